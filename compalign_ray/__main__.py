@@ -1,0 +1,4 @@
+from compalign_ray.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="compalign-search")

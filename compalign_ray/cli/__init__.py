@@ -1,0 +1,32 @@
+"""The command `compalign-search`. Commands import their work lazily, so that --help answers at once."""
+
+from typing import Any
+
+import click
+
+from compalign_ray import __version__
+from compalign_ray.cli.run import run
+from compalign_ray.cli.status import status
+from compalign_ray.errors import CompalignError
+
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except CompalignError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(error.exit_code)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(cls=_Commands, commands=[run, status], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Find which word embeddings, combined and composed how, work best on a task.
+
+    Exit codes: 0 complete, 1 incomplete or failed, 2 bad input, 130 interrupted.
+    """

@@ -1,0 +1,84 @@
+"""Progress on stderr: bars on a terminal, and now and then a line in a log."""
+
+import shlex
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn
+from rich.table import Column
+
+from compalign_ray.progress import Reporter
+
+LOG_SECONDS = 15.0
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def watch_command(out: str) -> str:
+    return shlex.join(["tensorboard", "--logdir", f"{out.rstrip('/')}/tensorboard"])
+
+
+class _Terminal(Reporter):
+    def __init__(self, bars: Progress) -> None:
+        self.bars, self.logged = bars, time.monotonic()
+        self.search: TaskID | None = None
+
+    def note(self, message: str) -> None:
+        self.bars.console.print(message, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+    def _show(self, task: TaskID, text: str, share: float, seconds_left: float | None) -> None:
+        left = "" if seconds_left is None else f"about {duration(seconds_left)} left"
+        self.bars.update(task, description=text, completed=share, left=left)
+        if not self.bars.console.is_interactive and time.monotonic() > self.logged + LOG_SECONDS:
+            self.note(f"{text}: {share:.0%}{left and ', '}{left}")
+            self.logged = time.monotonic()
+
+    @contextmanager
+    def stage(self, name: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+        task, start = self.bars.add_task(name, total=1 if total else None, left=""), time.monotonic()
+
+        def advance(done: float) -> None:
+            if total and done:
+                self._show(task, name, done / total, (time.monotonic() - start) * (total / done - 1))
+
+        try:
+            yield advance
+        finally:
+            self.bars.remove_task(task)
+        if (seconds := time.monotonic() - start) > 1 and total:
+            self.note(f"{name}: done in {duration(seconds)}")
+
+    def started(self, out: str) -> None:
+        self.note(f"To watch the trials:\n  {watch_command(out)}")
+
+    def trials(self, summary: str, share: float, seconds_left: float | None) -> None:
+        if self.search is None:
+            self.search = self.bars.add_task("", total=1, left="")
+        self._show(self.search, f"Trials: {summary}", share, seconds_left)
+
+
+@contextmanager
+def terminal() -> Iterator[Reporter]:
+    console = Console(stderr=True)
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold")),
+        BarColumn(bar_width=16),
+        TextColumn("{task.fields[left]}"),
+    )
+    quiet = not console.is_interactive
+    bars = Progress(
+        *columns, console=console, transient=True, refresh_per_second=4, disable=quiet, redirect_stdout=False
+    )
+    bars.start()
+    try:
+        yield _Terminal(bars)
+    finally:
+        if not quiet:
+            bars.stop()

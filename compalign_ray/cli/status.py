@@ -1,0 +1,48 @@
+"""`compalign-search status`"""
+
+import json
+import time
+
+import click
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.command()
+@click.argument("out")
+@json_option
+def status(out: str, as_json: bool) -> None:
+    """Show how far the study in OUT is, also while it runs."""
+    from compalign_ray.cli.display import duration
+    from compalign_ray.cli.results import print_results
+    from compalign_ray.report.standing import describe_progress
+    from compalign_ray.report.tables import cell_row
+    from compalign_ray.store.location import open_files
+    from compalign_ray.store.study import Study
+
+    study = Study(open_files(out))
+    snapshot = study.snapshot()
+    progress = describe_progress(snapshot, (study.description() or {}).get("started_at", 0))
+    epochs = [record for trial in snapshot.trials() for record in snapshot.history(trial).epochs]
+    last = max((record.finished_at for record in epochs), default=None)
+    if as_json:
+        answer = {
+            "name": snapshot.plan.name,
+            "complete": snapshot.complete,
+            "trials": snapshot.counts(),
+            "epochs": len(epochs),
+            "last_epoch_at": last,
+            "seconds_left": progress.seconds_left,
+            "cells": [cell_row(snapshot, cell) for cell in snapshot.plan.cells],
+        }
+        click.echo(json.dumps(answer, indent=2))
+        return
+    click.echo(
+        f"{snapshot.plan.name} is {'complete' if snapshot.complete else 'incomplete'}: {progress.summary}."
+    )
+    if last and progress.seconds_left:
+        click.echo(
+            f"The last epoch ended {duration(time.time() - last)} ago. "
+            f"At that run's pace, about {duration(progress.seconds_left)} of work is left."
+        )
+    print_results(snapshot, out)

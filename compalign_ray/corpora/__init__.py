@@ -1,0 +1,1 @@
+"""One reader for each format, then splits, tokens and a vocabulary."""

@@ -1,0 +1,139 @@
+"""A task's texts and labels, in three splits."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from compalign_ray.corpora.imdb import read_imdb
+from compalign_ray.corpora.snli import read_snli
+from compalign_ray.corpora.splitting import hold_out, related, stratified
+from compalign_ray.corpora.table import read_table
+from compalign_ray.errors import InputError, suggest
+from compalign_ray.identity import seed_for
+from compalign_ray.inputs.archives import explained
+from compalign_ray.inputs.cache import cached, fingerprint
+from compalign_ray.inputs.downloads import CORPORA, download
+from compalign_ray.inputs.fetch import fetch
+from compalign_ray.progress import Reporter
+from compalign_ray.space.schema import TaskSpec
+
+SPLITS = ("train", "dev", "test")
+HELD_OUT = 0.1
+"""The share of the training file that becomes dev, and again test, where the task has none."""
+MAX_CLASSES = 2000
+_READERS = {"imdb": read_imdb, "snli": read_snli}
+_REVISION = 1
+
+
+@dataclass(frozen=True)
+class Corpus:
+    splits: dict[str, pa.Table]
+    """Each has the columns `text`, `label` and, for pairs, `text2`."""
+    labels: list[str]
+    notes: list[str]
+
+    def overlap(self) -> dict[str, int]:
+        """How many examples of dev and of test also stand in train."""
+        train = set(_contents(self.splits["train"]))
+        return {name: sum(text in train for text in _contents(self.splits[name])) for name in SPLITS[1:]}
+
+
+def text_columns(rows: pa.Table) -> list[str]:
+    return [name for name in ("text", "text2") if name in rows.column_names]
+
+
+def _contents(rows: pa.Table) -> list[tuple[str, ...]]:
+    return list(zip(*(rows[name].to_pylist() for name in text_columns(rows)), strict=True))
+
+
+def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
+    rows, notes = _read(task, reporter)
+    splits = {name: rows.filter(pc.field("split") == name) for name in SPLITS}
+    source = task.train or task.path or task.format
+    _check_classes(splits["train"], source)
+
+    def rng(purpose: str) -> np.random.Generator:
+        return np.random.default_rng(seed_for(seed, purpose))
+
+    for name, parent in (("test", "train"), ("dev", task.dev_from)):
+        if not len(splits[name]):
+            share = 0.5 if parent == "test" else HELD_OUT
+            splits[parent], splits[name] = _divide(splits[parent], share, rng(name))
+        if not len(splits[name]):
+            raise InputError(
+                f"{source} has too few distinct rows to make a {name} split. Add rows, or give task.{name}."
+            )
+    labels = sorted(splits["train"]["label"].unique().to_pylist())
+    for name in SPLITS[1:]:
+        for label in sorted(set(splits[name]["label"].unique().to_pylist()) - set(labels)):
+            raise InputError(
+                f"{getattr(task, name) or source}: the {name} split has the label {label!r}, which no training "
+                f"row has. {suggest(label, labels[:50])} Correct it, or add training rows for it."
+            )
+    for name in SPLITS:
+        if (limit := getattr(task.limit, name)) and limit < len(splits[name]):
+            if name == "train" and limit < len(labels):
+                raise InputError(
+                    f"task.limit.train is {limit}, but there are {len(labels)} classes. Raise it."
+                )
+            splits[name] = splits[name].filter(
+                stratified(splits[name]["label"].to_pylist(), limit, rng(f"limit {name}"))
+            )
+    corpus = Corpus(splits, labels, notes)
+    notes += _warnings(corpus)
+    return corpus
+
+
+def _read(task: TaskSpec, reporter: Reporter) -> tuple[pa.Table, list[str]]:
+    if task.format == "table":
+        files = {name: getattr(task, name) for name in SPLITS if getattr(task, name)}
+        parts = [read_table(fetch(location, reporter), name, task) for name, location in files.items()]
+        return pa.concat_tables(rows for rows, _ in parts), [note for _, notes in parts for note in notes]
+    path = fetch(task.path, reporter) if task.path else download(task.format, CORPORA[task.format], reporter)
+    with explained(path), reporter.stage(f"Reading {path.name}"):
+        key = (task.format, _REVISION, fingerprint(path))
+        return cached("corpora", key, lambda: _READERS[task.format](path)), []
+
+
+def _check_classes(train: pa.Table, source: str) -> None:
+    labels = train["label"].unique().to_pylist()
+    if not labels:
+        raise InputError(f"{source}: the train split is empty. Check task.path.")
+    if len(labels) == 1:
+        raise InputError(
+            f"{source}: every training row has the label {labels[0]!r}. A classifier needs two classes or more; "
+            "check task.label."
+        )
+    if len(labels) > MAX_CLASSES:
+        raise InputError(
+            f"{source} has {len(labels):,} labels and the limit is {MAX_CLASSES:,}. Check task.label."
+        )
+
+
+def _divide(rows: pa.Table, share: float, rng: np.random.Generator) -> tuple[pa.Table, pa.Table]:
+    """Copies of one text stay on one side, as a group's rows do."""
+    keys = [_contents(rows), *([rows["group"].to_pylist()] if "group" in rows.column_names else [])]
+    held = hold_out(rows["label"].to_pylist(), related(*keys), share, rng)
+    return rows.filter(~held), rows.filter(held)
+
+
+def _warnings(corpus: Corpus) -> list[str]:
+    notes = [
+        f"{count:,} of the {len(corpus.splits[name]):,} {name} examples also stand in train, which flatters that score."
+        for name, count in corpus.overlap().items()
+        if count
+    ]
+    for name in SPLITS[1:]:
+        if absent := sorted(set(corpus.labels) - set(corpus.splits[name]["label"].unique().to_pylist())):
+            notes.append(
+                f"{len(absent)} classes are too rare to have a {name} example: {', '.join(absent[:8])}."
+            )
+    spellings = Counter(label.casefold() for label in corpus.labels)
+    if alike := [label for label in corpus.labels if spellings[label.casefold()] > 1]:
+        notes.append(
+            f"These labels differ only in case, and count as separate classes: {', '.join(alike[:8])}."
+        )
+    return notes

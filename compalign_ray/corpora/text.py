@@ -1,0 +1,39 @@
+"""Bytes to text, with a message for a file in another encoding."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from compalign_ray.errors import InputError
+from compalign_ray.inputs.archives import Member
+
+
+def decode(
+    data: bytes, place: str, encoding: str = "utf-8", *, advice: str = "Save it as UTF-8.", line: int = 1
+) -> str:
+    try:
+        return data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeError as error:
+        line += data.count(b"\n", 0, getattr(error, "start", 0))
+        raise InputError(
+            f"{place}, line {line}: the text is not in the encoding {encoding}. {advice}"
+        ) from None
+
+
+def lines(member: Member) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, with their numbers. Only a line feed ends a line; U+0085 does not."""
+    for number, data in enumerate(member.stream, start=1):
+        if data.strip():
+            yield number, decode(data, member.place, line=number).rstrip("\r\n")
+
+
+def json_object(line: str, place: str, number: int) -> dict[str, Any]:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        record = None
+    if not isinstance(record, dict):
+        raise InputError(
+            f"{place}, line {number}: this is not one whole JSON object. Mend or remove the line."
+        )
+    return record

@@ -1,0 +1,29 @@
+"""The errors that reach a user as a message, and never as a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class CompalignError(Exception):
+    """The root of every error that this package raises on purpose."""
+
+    exit_code = 1
+
+
+class InputError(CompalignError):
+    """Something that the user supplied is wrong. The message names the place and the fix."""
+
+    exit_code = 2
+
+
+class StoreError(CompalignError):
+    """A study's folder or bucket could not be read or written."""
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """The sentence that follows "unknown name": the nearest known one, or all of them."""
+    options = {option.casefold(): option for option in known}
+    close = difflib.get_close_matches(str(name).casefold(), options, n=1)
+    if close:
+        return f"Did you mean {options[close[0]]!r}?"
+    return f"Choose from: {', '.join(options.values())}."

@@ -1,0 +1,84 @@
+"""The official corpora and the thesis's vector files, fetched once into the cache."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+import pooch
+import requests
+
+from compalign_ray.errors import InputError
+from compalign_ray.inputs.cache import cache_folder
+from compalign_ray.progress import Reporter
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    sha256: str | None = None
+    size: int | None = None
+
+
+CORPORA = {
+    "imdb": Download(
+        "https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz",
+        "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe",
+    ),
+    "snli": Download(
+        "https://nlp.stanford.edu/projects/snli/snli_1.0.zip",
+        "afb3d70a5af5d8de0d9d81e2637e0fb8c22d1235c2749d83125ca43dab0dbd3e",
+    ),
+}
+VECTORS = {
+    "fasttext-wiki-news-subword": Download(
+        "https://dl.fbaipublicfiles.com/fasttext/vectors-english/wiki-news-300d-1M-subword.vec.zip"
+    ),
+    "glove-840b": Download(
+        "https://huggingface.co/stanfordnlp/glove/resolve/main/glove.840B.300d.zip", size=2_176_768_927
+    ),
+    "word2vec-wiki-2017": Download("http://vectors.nlpl.eu/repository/20/6.zip"),
+}
+
+
+def download(name: str, source: Download, reporter: Reporter) -> Path:
+    """Only a whole, checked file ever has its final name, so one that is there is not checked again."""
+    target = cache_folder(f"downloads/{name}") / source.url.rpartition("/")[2]
+
+    def transfer(url: str, draft: str, _: Any) -> None:
+        with requests.get(url, stream=True, timeout=30) as response, open(draft, "wb") as file:
+            response.raise_for_status()
+            size = int(response.headers.get("Content-Length", 0)) or source.size
+            with reporter.stage(f"Downloading {name}", size) as done:
+                for block in response.iter_content(2**20):
+                    file.write(block)
+                    done(file.tell())
+            if source.size not in (None, file.tell()):
+                raise ValueError(f"{file.tell()} bytes came instead of {source.size}")
+
+    with filelock.FileLock(target.with_name(".lock")):
+        if target.exists():
+            return target
+        pooch.get_logger().setLevel(logging.ERROR)
+        try:
+            checksum = source.sha256 and f"sha256:{source.sha256}"
+            pooch.retrieve(source.url, checksum, target.name, target.parent, downloader=transfer)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot download {name} from {source.url}: {_cause(error)}. "
+                "Try again, or fetch the file yourself and give its path in the space."
+            ) from None
+    return target
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, requests.HTTPError):
+        return f"the server answered {error.response.status_code}"
+    if isinstance(error, requests.exceptions.ChunkedEncodingError):
+        return "the transfer was cut short"
+    if isinstance(error, requests.RequestException):
+        return "the server cannot be reached, so this machine may be offline"
+    if isinstance(error, OSError):
+        return str(error.strerror)
+    return "the file's checksum is wrong" if "hash" in str(error) else str(error)

@@ -1,0 +1,44 @@
+"""From an input's location to a path on this machine."""
+
+from pathlib import Path
+
+from compalign_ray.errors import InputError, StoreError
+from compalign_ray.identity import digest
+from compalign_ray.inputs import demo
+from compalign_ray.inputs.cache import cache_folder
+from compalign_ray.progress import Reporter
+from compalign_ray.store.location import BRIEF, is_s3
+
+
+def fetch(location: str, reporter: Reporter) -> Path:
+    if location.startswith(demo.PREFIX):
+        return demo.generate(location.removeprefix(demo.PREFIX))
+    if not is_s3(location):
+        return Path(location).expanduser()
+    try:
+        return _copy_from_s3(location.rstrip("/"), reporter)
+    except StoreError as error:
+        raise InputError(str(error)) from None
+
+
+def _copy_from_s3(location: str, reporter: Reporter) -> Path:
+    from compalign_ray.store.s3 import S3Files
+
+    parent, _, name = location.rpartition("/")
+    if parent == "s3:/":
+        raise InputError(f"{location} is a whole bucket. Name a file or a folder in it.")
+    files = S3Files(parent, BRIEF)
+    versions = files.versions(name)
+    if not versions:
+        raise InputError(f"There is no file or folder {location}. Check the address.")
+    folder = cache_folder(f"s3/{digest(location, versions)[:32]}").resolve()
+    missing = [key for key in versions if not (folder / key).exists()]
+    with reporter.stage(f"Fetching {location}", len(missing)) as done:
+        for count, key in enumerate(missing, start=1):
+            target = (folder / key).resolve()
+            if not target.is_relative_to(folder):
+                raise InputError(f"{files.place(key)} has `..` in its key. Rename it.")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            files.download(key, target)
+            done(count)
+    return folder / name

@@ -1,0 +1,1 @@
+"""The networks. This package imports only torch, numpy and, for its CPU kernels, numba."""

@@ -1,0 +1,34 @@
+"""AlignEmbed (Zhu, §3.2): align the views of each word, then compose."""
+
+import torch
+
+from compalign_ray.models.base import Phase
+from compalign_ray.models.batch import Batch
+from compalign_ray.models.classifier import Classifier
+from compalign_ray.models.composer import Composer
+from compalign_ray.models.consensus import Consensus, ConsensusSettings, Latents
+from compalign_ray.models.fusion import Project
+from compalign_ray.models.heads import ClassHead
+from compalign_ray.models.views import Views
+
+
+class AlignEmbed(Classifier):
+    fusion: Project
+
+    def __init__(
+        self,
+        views: Views,
+        encoders: Project,
+        composer: Composer,
+        head: ClassHead,
+        settings: ConsensusSettings,
+    ) -> None:
+        super().__init__(views, encoders, composer, head)
+        self.consensus = Consensus(len(views.widths), encoders.latent, settings)
+
+    def latents(self, batch: Batch) -> Latents:
+        """x_i^(e) = E_e(v_i^(e)), once for each distinct word, weighted by its count."""
+        return Latents(torch.stack(self.fusion.latents(self.views(batch.texts))), batch.texts.shares)
+
+    def phases(self) -> list[Phase]:
+        return self.consensus.phases(self.latents, self.fusion.parameters()) + super().phases()

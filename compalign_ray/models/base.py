@@ -1,0 +1,37 @@
+"""All that the trainer knows of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Loss:
+    value: Tensor
+    measures: Mapping[str, Tensor] = field(default_factory=dict)
+    """Scalars to log beside the loss, by their TensorBoard tag."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One optimiser step of each batch. A phase changes its own parameters and no others."""
+
+    name: str
+    parameters: Sequence[nn.Parameter]
+    loss: Callable[[Any], Loss]
+    lr_scale: float = 1.0
+
+
+class Model(nn.Module, ABC):
+    """A batch is whatever the task yields, and outputs are whatever the task can score."""
+
+    @abstractmethod
+    def phases(self) -> list[Phase]:
+        """The steps to take on each batch, in order."""
+
+    @abstractmethod
+    def predict(self, batch: Any) -> Any:
+        """The outputs for one batch."""

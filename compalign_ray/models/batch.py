@@ -1,0 +1,78 @@
+"""A batch of texts as its distinct words and an index into them.
+
+Frozen vectors make every occurrence of a word the same input, so whatever acts on one word at a time
+runs once per distinct word. A batch of 64 reviews has about five tokens for each.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`range(start, start + length)` for each pair, end to end."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+
+
+def runs(lengths: np.ndarray, tokens: int) -> Iterator[slice]:
+    """Cut consecutive texts into runs of about `tokens` tokens. A longer text stays whole."""
+    group = (np.cumsum(lengths) - lengths) // tokens
+    starts = np.flatnonzero(np.diff(group, prepend=-1)).tolist()
+    for start, stop in zip(starts, [*starts[1:], len(lengths)], strict=True):
+        yield slice(start, stop)
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Texts end to end, without padding. The arrays stay on the host, so that no step waits for a GPU."""
+
+    words: np.ndarray
+    """(words,) the distinct vocabulary ids, ascending."""
+    index: np.ndarray
+    """(tokens,) each token's place in `words`."""
+    lengths: np.ndarray
+    """(texts,) each at least 1."""
+    device: torch.device
+
+    @classmethod
+    def of(cls, tokens: np.ndarray, lengths: np.ndarray, device: torch.device) -> Self:
+        words, index = np.unique(tokens, return_inverse=True)
+        return cls(words.astype(np.int64), index.astype(np.int64), lengths.astype(np.int64), device)
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device, non_blocking=True)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """(texts + 1,) where each text starts, and where the last one ends."""
+        return np.concatenate([[0], np.cumsum(self.lengths)])
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """(tokens,) the text that each token belongs to."""
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @cached_property
+    def shares(self) -> Tensor:
+        """(words,) each distinct word's share of the tokens."""
+        counts = np.bincount(self.index, minlength=len(self.words))
+        return self.tensor((counts / len(self.index)).astype(np.float32))
+
+    def parts(self, tokens: int) -> Iterator[Self]:
+        """The same texts in smaller batches that still index the same `words`."""
+        for run in runs(self.lengths, tokens):
+            index = self.index[self.bounds[run.start] : self.bounds[run.stop]]
+            yield replace(self, index=index, lengths=self.lengths[run])
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    texts: Texts
+    """For a siamese pair task, each first text is followed by its second."""
+    labels: Tensor
+    class_weights: Tensor | None = None

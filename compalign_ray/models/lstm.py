@@ -1,0 +1,87 @@
+"""The bidirectional LSTM (Zhu, eq. 3.1) over a batch of distinct words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from compalign_ray.models.batch import Texts
+from compalign_ray.models.settings import Settings, number, setting, whole
+
+SCORING_TOKENS = {"cpu": 16_384, "cuda": 131_072}
+"""Without gradients, states are made for this many tokens at a time, so a batch can be far larger."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LSTMSettings(Settings):
+    hidden: int = setting(128, whole(1, 4096))
+    layers: int = setting(1, whole(1, 16))
+    input_dropout: float = setting(0.0, number(0, 0.95))
+
+
+@dataclass(frozen=True)
+class States:
+    texts: Texts
+    every: Tensor
+    """(tokens, 2H): h_t of the top layer."""
+    final: Tensor
+    """(texts, 4H): [h_N, c_N], where each direction ends at its own end of the text."""
+
+
+def uses_kernels(tensor: Tensor) -> bool:
+    return tensor.device.type == "cpu" and tensor.dtype == torch.float32
+
+
+class BiLSTM(nn.Module):
+    """The weights are an `nn.LSTM`'s. On CUDA that module runs, in cuDNN; on CPU the kernels read it."""
+
+    def __init__(self, width: int, settings: LSTMSettings) -> None:
+        super().__init__()
+        self.width = 2 * settings.hidden
+        self.dropout = nn.Dropout(settings.input_dropout)
+        self.lstm = nn.LSTM(width, settings.hidden, settings.layers, bidirectional=True)
+
+    def forward(self, vectors: Tensor, texts: Texts) -> Iterator[States]:
+        """The states of consecutive parts of `texts`, from the vectors of its distinct words."""
+        vectors = self.dropout(vectors)
+        parts = [texts] if torch.is_grad_enabled() else texts.parts(SCORING_TOKENS[vectors.device.type])
+        if uses_kernels(vectors):
+            inputs = self._project(vectors, layer=0)
+            return (self._with_kernels(inputs, part) for part in parts)
+        return (self._packed(vectors, part) for part in parts)
+
+    def _both(self, name: str, layer: int) -> Tensor:
+        return torch.stack([getattr(self.lstm, f"{name}_l{layer}{suffix}") for suffix in ("", "_reverse")])
+
+    def _project(self, vectors: Tensor, layer: int) -> Tensor:
+        from compalign_ray.models.kernels.lstm import project
+
+        bias = self._both("bias_ih", layer) + self._both("bias_hh", layer)
+        return project(vectors, self._both("weight_ih", layer).flatten(0, 1), bias.flatten())
+
+    def _with_kernels(self, inputs: Tensor, texts: Texts) -> States:
+        from compalign_ray.models.kernels.lstm import recur
+
+        every, final = recur(inputs, texts.index, texts, self._both("weight_hh", 0))
+        for layer in range(1, self.lstm.num_layers):
+            inputs = self._project(every, layer)
+            every, final = recur(inputs, np.arange(len(every)), texts, self._both("weight_hh", layer))
+        return States(texts, every, final)
+
+    def _packed(self, vectors: Tensor, texts: Texts) -> States:
+        # The packing is worked out on the host, so the device sees two gathers and one cuDNN call.
+        rank = np.argsort(np.argsort(-texts.lengths, kind="stable"))
+        step = np.arange(len(texts.index)) - texts.bounds[texts.owners]
+        batch_sizes = np.bincount(step)
+        place = (np.cumsum(batch_sizes) - batch_sizes)[step] + rank[texts.owners]
+        index = np.empty_like(texts.index)
+        index[place] = texts.index
+        packed = PackedSequence(vectors.index_select(0, texts.tensor(index)), torch.from_numpy(batch_sizes))
+        every, (h, c) = self.lstm(packed)
+        final = torch.cat([h[-2], h[-1], c[-2], c[-1]], dim=1)
+        return States(
+            texts, every.data.index_select(0, texts.tensor(place)), final.index_select(0, texts.tensor(rank))
+        )

@@ -1,0 +1,89 @@
+"""How a component declares the trial parameters that it reads, with their defaults and rules."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from compalign_ray.errors import suggest
+
+Params = Mapping[str, Any]
+Check = Callable[[Any], Any]
+"""Returns a value in its one canonical, JSON-ready form, or raises ValueError with the rule it broke."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Parameter:
+    default: Any
+    check: Check
+    applies: Callable[[Params], bool]
+
+
+def setting(default: Any, check: Check, *, applies: Callable[[Params], bool] = lambda _: True) -> Any:
+    """Declare a field of a `Settings`. Where `applies` is false of a trial, the parameter is dropped."""
+    parameter = Parameter(default, check, applies)
+    return dataclasses.field(default_factory=lambda: default, metadata={"parameter": parameter})
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A group of trial parameters that one component reads."""
+
+    @classmethod
+    def parameters(cls) -> dict[str, Parameter]:
+        return {field.name: field.metadata["parameter"] for field in dataclasses.fields(cls)}
+
+    @classmethod
+    def pick(cls, params: Params) -> Self:
+        """This group's share of a trial's parameters."""
+        return cls(**{name: params[name] for name in cls.parameters() if name in params})
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def whole(low: int, high: int) -> Check:
+    def check(value: Any) -> int:
+        if not (_is_number(value) and value == int(value) and low <= value <= high):
+            raise ValueError(f"Give a whole number from {low} to {high}.")
+        return int(value)
+
+    return check
+
+
+def number(low: float, high: float) -> Check:
+    def check(value: Any) -> float:
+        if not (_is_number(value) and low <= value <= high):
+            raise ValueError(f"Give a number from {low:g} to {high:g}.")
+        return float(value)
+
+    return check
+
+
+def choice(*options: str) -> Check:
+    def check(value: Any) -> str:
+        value = "none" if value is None else value
+        if value not in options:
+            raise ValueError(suggest(value, options))
+        return str(value)
+
+    return check
+
+
+def flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("Give true or false.")
+    return value
+
+
+def or_none(inner: Check) -> Check:
+    def check(value: Any) -> Any:
+        if value is None or value == "none":
+            return None
+        try:
+            return inner(value)
+        except ValueError as error:
+            raise ValueError(f"{str(error).removesuffix('.')}, or none.") from None
+
+    return check

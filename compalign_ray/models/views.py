@@ -1,0 +1,77 @@
+"""Views: the tables that give a word its vectors."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from compalign_ray.models.batch import Texts
+from compalign_ray.models.settings import Settings, flag, setting
+
+COMMON_NORM = 8.0
+"""The median norm that `normalize` gives every view."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewSettings(Settings):
+    normalize: bool = setting(True, flag)
+
+
+def share(matrix: np.ndarray, device: torch.device) -> Tensor:
+    """A matrix as a tensor, without a copy on CPU. Other trials read the same memory: never write to it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(matrix).to(device)
+
+
+class View(nn.Module):
+    """Maps vocabulary ids, (words,), to vectors, (words, width)."""
+
+    width: int
+
+
+class FrozenView(View):
+    """Pretrained vectors. The matrix is neither a parameter nor a buffer, so no checkpoint holds it."""
+
+    def __init__(self, matrix: Tensor, scale: float = 1.0) -> None:
+        super().__init__()
+        self.matrix, self.scale, self.width = matrix, scale, matrix.shape[1]
+
+    def forward(self, words: Tensor) -> Tensor:
+        return self.matrix.index_select(0, words).mul_(self.scale)
+
+
+class LearnedView(View):
+    """Vectors learned with the model. Training words have the lowest ids; any other word gets zeros."""
+
+    def __init__(self, train_words: int, width: int) -> None:
+        super().__init__()
+        self.width = width
+        # Small beside the frozen views: a rare word keeps its first value, which is only noise.
+        self.weight = nn.Parameter(torch.randn(train_words, width) / math.sqrt(width))
+
+    def forward(self, words: Tensor) -> Tensor:
+        known = words < len(self.weight)
+        return self.weight.index_select(0, words * known) * known.unsqueeze(1)
+
+
+class Views(nn.Module):
+    def __init__(self, views: Sequence[View]) -> None:
+        super().__init__()
+        self.tables = nn.ModuleList(views)
+        self.widths = [view.width for view in views]
+
+    def forward(self, texts: Texts) -> list[Tensor]:
+        """For each view, the vectors of the batch's distinct words: (words, width)."""
+        words = texts.tensor(texts.words)
+        return [table(words) for table in self.tables]
+
+
+def widen(vectors: Sequence[Tensor]) -> list[Tensor]:
+    """Zero-pad each view to the widest, so that one network can read them all."""
+    width = max(view.shape[1] for view in vectors)
+    return [v if v.shape[1] == width else nn.functional.pad(v, (0, width - v.shape[1])) for v in vectors]

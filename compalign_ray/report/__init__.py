@@ -1,0 +1,1 @@
+"""What a study found: progress, tables and statistics, from the store alone."""

@@ -1,0 +1,68 @@
+"""How far a study is, and how long the rest will take."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+from statistics import fmean
+
+from compalign_ray.store.snapshot import Snapshot
+
+_UNFINISHED = ("started", "waiting")
+
+
+@dataclass(frozen=True)
+class Progress:
+    summary: str
+    share: float
+    """Of the epochs that the study is expected to take."""
+    seconds_left: float | None
+
+
+def _summary(counts: dict[str, Counter[str]]) -> str:
+    parts = []
+    for stage, states in counts.items():
+        if states:
+            done = states.total() - sum(states[state] for state in _UNFINISHED)
+            extras = [f"{states[s]} {s}" for s in ("pruned", "collapsed", "diverged", "failed") if states[s]]
+            parts.append(f"{stage} {done}/{states.total()}" + (f" ({', '.join(extras)})" if extras else ""))
+    return ", ".join(parts)
+
+
+def epochs_ahead(done: int, max_epochs: int, rungs: list[int], survival: float) -> float:
+    """The epochs that a trial can expect still to run, if `survival` of the trials pass each rung."""
+    total, chance = 0.0, 1.0
+    for stop in [*(rung for rung in rungs if rung > done), max_epochs]:
+        total, chance, done = total + chance * (stop - done), chance * survival, stop
+    return total
+
+
+def survival(trials: int, reduction_factor: float) -> float:
+    """The share that passes a rung. The k-th to arrive passes if it is among the best ceil(k / factor)."""
+    return fmean(-(-k // reduction_factor) / k for k in range(1, trials + 1))
+
+
+def describe_progress(snapshot: Snapshot, since: float) -> Progress:
+    """The time left assumes the pace, and the number of trials at once, of the epochs after `since`."""
+    plan = snapshot.plan
+    ahead = cache(lambda done, share: epochs_ahead(done, plan.max_epochs, plan.rungs, share))
+    left: dict[str, float] = {}
+    seconds: dict[str, list[float]] = {}
+    recent = []
+    for cell in plan.cells:
+        share = survival(len(cell.trials), plan.reduction_factor)
+        left[cell.name] = 0 if snapshot.searched(cell) else plan.seeds * plan.max_epochs
+        for trial in (*cell.trials, *snapshot.confirmations(cell)):
+            epochs = snapshot.history(trial).epochs
+            seconds.setdefault(cell.name, []).extend(record.seconds for record in epochs)
+            recent += [record for record in epochs if record.finished_at > since]
+            if not snapshot.outcome(trial):
+                left[cell.name] += ahead(len(epochs), share if trial.stage == "search" else 1.0)
+    everything = [value for values in seconds.values() for value in values]
+    seconds_left = None
+    if recent:
+        span = max(r.finished_at for r in recent) - min(r.finished_at - r.seconds for r in recent)
+        usual = fmean(everything)
+        work = sum(epochs * fmean(seconds[name] or [usual]) for name, epochs in left.items())
+        seconds_left = work * span / sum(record.seconds for record in recent)
+    total = len(everything) + sum(left.values())
+    return Progress(_summary(snapshot.counts()), len(everything) / total if total else 1.0, seconds_left)

@@ -1,0 +1,116 @@
+"""`trials.parquet`, a row for each trial, and `summary.parquet`, a row for each cell."""
+
+import io
+from statistics import fmean, stdev
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from compalign_ray.store.files import Files
+from compalign_ray.store.records import FORMAT_VERSION, Cell, Trial, label
+from compalign_ray.store.snapshot import Snapshot
+
+_TRIAL_KEYS = {
+    "trial_id": "string",
+    "stage": "string",
+    "cell": "string",
+    "model": "string",
+    "views": "string",
+    "seed": "int64",
+}
+_TRIAL_RESULTS = {
+    "outcome": "string",
+    "epochs": "int64",
+    "best_epoch": "int64",
+    "dev_score": "double",
+    "dev_loss": "double",
+    "test_score": "double",
+    "train_seconds": "double",
+    "node": "string",
+    "error": "string",
+}
+_CELL_RESULTS = {
+    "winner_id": "string",
+    "trials": "int64",
+    "dev_score": "double",
+    "collapse_rate": "double",
+    "seeds": "int64",
+    **dict.fromkeys(("test_mean", "test_std", "delta", "delta_low", "delta_high", "p_adjusted"), "double"),
+}
+
+
+def _columns(params: dict[str, Any]) -> dict[str, Any]:
+    """Noise is text, so that `none` differs from the null of a model that has no noise."""
+    return {name: label(value) if name == "noise" else value for name, value in params.items()}
+
+
+def trial_row(snapshot: Snapshot, trial: Trial) -> dict[str, Any]:
+    history, outcome = snapshot.history(trial), snapshot.outcome(trial)
+    best = history.best
+    return {
+        "trial_id": trial.id,
+        "stage": trial.stage,
+        "cell": trial.cell,
+        "seed": trial.seed,
+        **_columns(trial.params),
+        "outcome": outcome,
+        "epochs": len(history.epochs),
+        "best_epoch": best and best.epoch,
+        "dev_score": best and best.dev_score,
+        "dev_loss": best and best.dev_loss,
+        "test_score": history.test and history.test.score,
+        "train_seconds": sum(record.train_seconds for record in history.epochs),
+        "node": history.epochs[-1].node if history.epochs else None,
+        "error": str(history.failure).partition("\n")[0] if outcome == "failed" else None,
+    }
+
+
+def cell_row(snapshot: Snapshot, cell: Cell) -> dict[str, Any]:
+    winner, leader = snapshot.winner(cell), snapshot.leader(cell)
+    standing = leader and snapshot.history(leader).standing
+    ended = [outcome for trial in cell.trials if (outcome := snapshot.outcome(trial)) not in (None, "failed")]
+    scores = [test.score for trial in snapshot.confirmations(cell) if (test := snapshot.history(trial).test)]
+    return {
+        "cell": cell.name,
+        **_columns(cell.values),
+        "winner_id": winner and winner.id,
+        "trials": len(cell.trials),
+        "dev_score": standing[0] if standing else None,
+        "collapse_rate": ended.count("collapsed") / len(ended) if ended else None,
+        "seeds": len(scores),
+        "test_mean": fmean(scores) if scores else None,
+        "test_std": stdev(scores) if len(scores) > 1 else None,
+    }
+
+
+def _table(rows: list[dict[str, Any]], types: dict[str, str | None]) -> pa.Table:
+    def column(name: str, kind: str | None) -> pa.Array:
+        values = [row.get(name) for row in rows]
+        kinds = {type(value) for value in values if value is not None}
+        if kind is None and (len(kinds) > 1 or kinds & {dict, list}):
+            values = [None if value is None else label(value) for value in values]
+        return pa.array(values, kind)
+
+    columns = {name: column(name, kind) for name, kind in types.items()}
+    return pa.table(columns, metadata={"format_version": str(FORMAT_VERSION)})
+
+
+def trials_table(snapshot: Snapshot) -> pa.Table:
+    trials = snapshot.trials()
+    params = {name: None for trial in trials for name in trial.params if name not in _TRIAL_KEYS}
+    return _table(
+        [trial_row(snapshot, trial) for trial in trials], {**_TRIAL_KEYS, **params, **_TRIAL_RESULTS}
+    )
+
+
+def summary_table(snapshot: Snapshot) -> pa.Table:
+    rows = [cell_row(snapshot, cell) for cell in snapshot.plan.cells]
+    return _table(rows, {"cell": "string", **dict.fromkeys(snapshot.plan.grid), **_CELL_RESULTS})
+
+
+def write_tables(files: Files, snapshot: Snapshot) -> None:
+    for name, table in (("trials", trials_table(snapshot)), ("summary", summary_table(snapshot))):
+        buffer = io.BytesIO()
+        pq.write_table(table, buffer)
+        files.write(f"{name}.parquet", buffer.getvalue())

@@ -1,0 +1,1 @@
+"""Running a study. Only `runtime`, `resources`, `worker` and `tuning` import Ray."""

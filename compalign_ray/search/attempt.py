@@ -1,0 +1,85 @@
+"""One attempt at a trial: pick up from the store, do the next epoch, commit it."""
+
+import hashlib
+import socket
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from uuid import uuid4
+
+import safetensors.numpy
+
+from compalign_ray.store.records import EpochRecord, History, TestRecord, Trial
+from compalign_ray.store.trial_files import DamagedTrial, TrialFiles
+from compalign_ray.training import checkpoint
+from compalign_ray.training.trainer import Trainer
+
+
+class Attempt:
+    def __init__(
+        self, trial: Trial, files: TrialFiles, max_epochs: int, build: Callable[[], Trainer]
+    ) -> None:
+        self.trial, self.files, self.max_epochs, self.build = trial, files, max_epochs, build
+        self.name = uuid4().hex[:12]
+        self.history = files.history()
+        self.trainer: Trainer | None = None
+
+    def advance(self) -> History:
+        """Commit the next epoch or, for a confirm trial that has them all, the test score."""
+        if self.history.settled(self.trial, self.max_epochs):
+            return self.history
+        try:
+            won = self._test() if self.history.trained(self.max_epochs) else self._train()
+        except DamagedTrial:
+            # Another attempt may have moved on and deleted the checkpoint that this one wanted.
+            if self.files.history() == self.history:
+                raise
+            won = False
+        if not won:
+            self.history, self.trainer = self.files.history(), None
+        return self.history
+
+    def _load(self, record: EpochRecord | None) -> Trainer:
+        trainer = self.build()
+        if record:
+            checkpoint.restore(trainer, self.files.checkpoint(record))
+        return trainer
+
+    def _train(self) -> bool:
+        start, epochs, best = time.perf_counter(), self.history.epochs, self.history.best
+        if not epochs:
+            self.files.describe(self.trial)
+        self.trainer = self.trainer or self._load(epochs[-1] if epochs else None)
+        number = len(epochs) + 1
+        epoch = self.trainer.train_epoch(number)
+        dev, standing = epoch.dev, self.history.standing
+        improved = dev and (standing is None or self.trainer.improves(dev, standing[0], -standing[1]))
+        state = checkpoint.dump(self.trainer) if dev else None
+        record = EpochRecord(
+            epoch=number,
+            measures=epoch.measures,
+            dev_score=dev.score if dev else None,
+            dev_loss=dev.loss if dev else None,
+            collapsed=bool(dev and dev.collapsed),
+            best_epoch=number if improved else best.epoch if best else None,
+            checkpoint=f"checkpoint-{number}-{self.name}.safetensors" if state else None,
+            checkpoint_sha256=hashlib.sha256(state).hexdigest() if state else None,
+            train_seconds=epoch.seconds,
+            seconds=time.perf_counter() - start,
+            finished_at=time.time(),
+            node=socket.gethostname(),
+        )
+        if not self.files.commit_epoch(record, state):
+            return False
+        self.history = History([*epochs, record])
+        if epochs:
+            self.files.tidy(self.history)
+        return True
+
+    def _test(self) -> bool:
+        """At the best checkpoint. A seed that diverged before it had one counts as it was initialised."""
+        self.trainer = None
+        test = self._load(self.history.best).evaluate("test")
+        record = TestRecord(test.score, test.loss, f"predictions-{self.name}.safetensors")
+        self.history = replace(self.history, test=record)
+        return self.files.commit_test(record, safetensors.numpy.save(dict(test.examples)))

@@ -1,0 +1,98 @@
+"""Run a study from its space to its tables."""
+
+import threading
+from contextlib import suppress
+from uuid import uuid4
+
+from compalign_ray.errors import InputError, StoreError
+from compalign_ray.progress import SILENT, Reporter
+from compalign_ray.report.tables import write_tables
+from compalign_ray.search.ledger import Ledger
+from compalign_ray.search.planning import changed_inputs, describe, make_plan
+from compalign_ray.search.preparation import Prepared, prepare
+from compalign_ray.search.runtime import check_address, ray_session
+from compalign_ray.space.expansion import Expansion
+from compalign_ray.store.location import PATIENT, open_files
+from compalign_ray.store.snapshot import Snapshot
+from compalign_ray.store.study import Study
+
+
+def run_study(
+    expansion: Expansion, out: str, address: str | None = None, reporter: Reporter = SILENT
+) -> Snapshot:
+    """Run whatever the space names and `out` does not hold yet."""
+    check_address(address)
+    _check_out(out)
+    prepared = prepare(expansion, reporter)
+    plan, description = make_plan(expansion, prepared), describe(expansion, prepared)
+    for note in plan.notes:
+        reporter.note(note)
+
+    study, token = Study(open_files(out, PATIENT)), uuid4().hex
+    with study.files.exclusive(reporter) as check_lease:
+        before = study.description()
+        if before and (changed := changed_inputs(before, description)):
+            reporter.note(
+                f"The content of {', '.join(changed)} has changed since the last run. Trials that saw the old "
+                "content stay in the store but leave the tables, and are run again."
+            )
+        study.begin(description, plan, token)
+        with reporter.stage("Reading the store"):
+            ledger = Ledger(
+                study, plan, pooled=expansion.space.asha.scope == "study", check_lease=check_lease
+            )
+        if not ledger.exhausted:
+            reporter.started(study.files.location)
+            try:
+                _search(ledger, prepared, expansion, address, token, reporter)
+            except KeyboardInterrupt:
+                _save_tables_in_haste(ledger)
+                raise
+        check_lease()
+        ledger.write_index()
+        write_tables(study.files, ledger.snapshot)
+    return ledger.snapshot
+
+
+def _check_out(out: str) -> None:
+    files = open_files(out)
+    files.check_writable()
+    names = set(files.names(""))
+    # A run overwrites these, so they must be a study's own.
+    if not names & {"study.json", "trials"} and (
+        foreign := names & {"plan.json", "index.json", "report.html"}
+    ):
+        raise InputError(f"{files.location} holds {min(foreign)} but no study. Choose another --out.")
+
+
+def _search(
+    ledger: Ledger,
+    prepared: Prepared,
+    expansion: Expansion,
+    address: str | None,
+    token: str,
+    reporter: Reporter,
+) -> None:
+    shared_bytes = sum(
+        sum(view.matrix.nbytes for view in variant.views.values())
+        + sum(sum(array.nbytes for array in vars(split).values()) for split in variant.data.splits.values())
+        for variant in prepared.variants.values()
+    )
+    reporter.trials("joining the cluster" if address else "starting Ray", 0, None)
+    with ray_session(address, shared_bytes) as scratch:
+        from compalign_ray.search.tuning import run_trials
+
+        run_trials(ledger, prepared, expansion.space.resources, token, scratch, reporter, local=not address)
+
+
+def _save_tables_in_haste(ledger: Ledger) -> None:
+    """After Ctrl-C. An S3 that does not answer must not hold the user up."""
+
+    def save() -> None:
+        with suppress(StoreError):
+            ledger.check_lease()
+            write_tables(ledger.study.files, ledger.snapshot)
+
+    saver = threading.Thread(target=save, daemon=True)
+    saver.start()
+    saver.join(timeout=3)

@@ -1,0 +1,60 @@
+"""Everything that trials need of the corpus and the vectors, made before Ray starts."""
+
+from dataclasses import dataclass
+
+from compalign_ray.corpora.corpus import Corpus, load_corpus
+from compalign_ray.corpora.encoding import Encoded, encode
+from compalign_ray.identity import digest
+from compalign_ray.progress import Reporter
+from compalign_ray.space.expansion import Expansion
+from compalign_ray.training.setup import Shape
+from compalign_ray.vectors.views import ViewMatrix, build_view
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The data under one value of `preprocess`."""
+
+    data: Encoded
+    views: dict[str, ViewMatrix]
+    shape: Shape
+
+    def search_hashes(self) -> dict[str, str]:
+        """Of all that a search trial can see: `train`, `dev`, and `view NAME`."""
+        seen = self.data.known["dev"]
+        return {
+            **{split: self.data.content_hash(split) for split in ("train", "dev")},
+            **{f"view {name}": digest(view.matrix[:seen]) for name, view in self.views.items()},
+            **{f"view {name}": digest(width) for name, width in self.shape.learned_widths.items()},
+        }
+
+
+@dataclass(frozen=True)
+class Prepared:
+    corpus: Corpus
+    variants: dict[str, Variant]
+
+    def test_hashes(self) -> dict[str, str]:
+        hashes = {}
+        for preprocess, variant in self.variants.items():
+            hashes[preprocess] = variant.data.content_hash("test")
+            for name, view in variant.views.items():
+                hashes[f"{preprocess}/{name}"] = digest(view.matrix[variant.data.known["dev"] :])
+        return hashes
+
+
+def prepare(expansion: Expansion, reporter: Reporter) -> Prepared:
+    space = expansion.space
+    corpus = load_corpus(space.task, space.seed, reporter)
+    variants = {}
+    for preprocess, names in expansion.views_by_preprocess().items():
+        data = encode(corpus, preprocess, space.task.language, reporter)
+        learned = {name: width for name in names if (width := space.embeddings[name].learn)}
+        frozen = [name for name in names if name not in learned]
+        views = {
+            name: build_view(name, space.embeddings[name], data, space.seed, reporter) for name in frozen
+        }
+        norms = {name: view.median_norm for name, view in views.items()}
+        shape = Shape(len(corpus.labels), space.task.metric, data.known["train"], norms, learned)
+        variants[preprocess] = Variant(data, views, shape)
+    return Prepared(corpus, variants)

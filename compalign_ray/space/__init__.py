@@ -1,0 +1,1 @@
+"""From a YAML file to a validated space, and from that to the parameters of each trial."""

@@ -1,0 +1,150 @@
+"""Check every trial parameter that a space names, and put each value in its canonical form."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from compalign_ray.errors import suggest
+from compalign_ray.models.catalogue import CATALOGUE, find_model
+from compalign_ray.models.settings import Check
+from compalign_ray.space.parameters import known
+from compalign_ray.space.sampling import KINDS, Distribution
+from compalign_ray.space.schema import Space, SpaceFault, Where
+
+
+@dataclass(frozen=True)
+class Choices:
+    grid: dict[str, list[Any]]
+    crossed: dict[str, list[Any]]
+    sampled: dict[str, Distribution]
+    fixed: dict[str, Any]
+    overrides: list[tuple[dict[str, list[Any]], dict[str, Any]]]
+    reference: dict[str, Any]
+
+
+def same(name: str, a: Any, b: Any) -> bool:
+    """F+G and G+F name the same views."""
+    return sorted(a.split("+")) == sorted(b.split("+")) if name == "views" else a == b
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _check_model(name: Any) -> str:
+    find_model(str(name))
+    return str(name)
+
+
+class _Checker:
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.checks: dict[str, Check] = {"model": _check_model, "views": self._check_views}
+        sections = [name for name in ("grid", "search", "fixed") if "model" in getattr(space, name)]
+        if not sections:
+            raise SpaceFault(
+                ("grid",), f"Name a model, as in `model: [lstm-classify]`. {suggest('', CATALOGUE)}"
+            )
+        models = self.values((sections[0], "model"), getattr(space, sections[0])["model"])
+        self.checks |= {name: parameter.check for name, parameter in known([*CATALOGUE, *models]).items()}
+
+    def _check_views(self, value: Any) -> str:
+        if not isinstance(value, str | int):
+            raise ValueError("Join the names of views with +, as in F+G.")
+        names = [name.strip() for name in str(value).split("+")]
+        for name in names:
+            if name not in self.space.embeddings:
+                raise ValueError(f"`embeddings` has no view {name!r}. {suggest(name, self.space.embeddings)}")
+        if len(set(names)) < len(names):
+            raise ValueError("Name each view once.")
+        return "+".join(names)
+
+    def _check(self, where: Where) -> Check:
+        name = str(where[-1])
+        if name in ("epochs", "max_epochs"):
+            raise SpaceFault(where, "The number of epochs is not a trial parameter. Set asha.max_epochs.")
+        if name not in self.checks:
+            raise SpaceFault(where, f"There is no such parameter. {suggest(name, self.checks)}")
+        return self.checks[name]
+
+    def value(self, where: Where, value: Any, *position: int) -> Any:
+        check = self._check(where)
+        if isinstance(value, dict) and value.keys() & set(KINDS):
+            raise SpaceFault((*where, *position), "A distribution stands directly under a key of `search`.")
+        if isinstance(value, list) and not position:
+            raise SpaceFault(where, "Give one value here. A list belongs in `grid` or `search`.")
+        try:
+            return check(value)
+        except ValueError as error:
+            raise SpaceFault((*where, *position), f"{value!r} is not valid. {error}") from None
+
+    def values(self, where: Where, given: Any) -> list[Any]:
+        values = [self.value(where, value, position) for position, value in enumerate(_listed(given))]
+        if not values:
+            raise SpaceFault(where, "The list is empty. Give at least one value.")
+        name, seen = str(where[-1]), set()
+        for position, value in enumerate(values):
+            key = frozenset(value.split("+")) if name == "views" else repr(value)
+            if key in seen:
+                raise SpaceFault(
+                    (*where, position), f"{_listed(given)[position]!r} repeats an earlier value. Remove one."
+                )
+            seen.add(key)
+        return values
+
+    def distribution(self, where: Where, given: dict[str, Any]) -> Distribution:
+        try:
+            return Distribution.parse(given, self._check(where))
+        except ValueError as error:
+            raise SpaceFault(where, f"{given!r} is not valid. {error}") from None
+
+    def among(self, where: Where, given: Any, options: dict[str, list[Any]]) -> list[Any]:
+        """Values that pick out cells, spelled as the grid spells them."""
+        name, values = str(where[-1]), self.values(where, given)
+        if name not in options:
+            raise SpaceFault(where, f"Cells are picked by the keys of `grid`. {suggest(name, options)}")
+        return [option for option in options[name] if any(same(name, option, value) for value in values)]
+
+
+def check_choices(space: Space) -> Choices:
+    for name in space.embeddings:
+        if not name.replace("-", "").replace("_", "").isalnum():
+            raise SpaceFault(("embeddings", name), "Name a view with letters, digits, - and _ only.")
+    for first, second in (("grid", "search"), ("grid", "fixed"), ("search", "fixed")):
+        for name in getattr(space, first).keys() & getattr(space, second).keys():
+            raise SpaceFault((second, name), f"It is also in `{first}`. Keep one of the two.")
+    checker = _Checker(space)
+    grid = {name: checker.values(("grid", name), given) for name, given in space.grid.items()}
+    fixed = {name: checker.value(("fixed", name), given) for name, given in space.fixed.items()}
+    crossed, sampled = {}, {}
+    for name, given in space.search.items():
+        if isinstance(given, dict) and "kind" not in given:
+            sampled[name] = checker.distribution(("search", name), given)
+        else:
+            crossed[name] = checker.values(("search", name), given)
+
+    overrides = []
+    pickable = {name: [value] for name, value in fixed.items()} | grid
+    for number, override in enumerate(space.overrides):
+        at = ("overrides", number)
+        for name in override.set.keys() & {*grid, "model"}:
+            raise SpaceFault((*at, "set", name), "An override cannot change the model or a key of `grid`.")
+        overrides.append(
+            (
+                {
+                    name: checker.among((*at, "where", name), given, pickable)
+                    for name, given in override.where.items()
+                },
+                {name: checker.value((*at, "set", name), given) for name, given in override.set.items()},
+            )
+        )
+
+    reference = {}
+    for name, given in space.confirm.reference.items():
+        where = ("confirm", "reference", name)
+        matches = checker.among(where, [checker.value(where, given)], grid)
+        if not matches:
+            raise SpaceFault(
+                where, f"No cell has {given!r}. Add it to grid.{name}, or name a value from there."
+            )
+        reference[name] = matches[0]
+    return Choices(grid, crossed, sampled, fixed, overrides, reference)

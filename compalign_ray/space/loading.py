@@ -1,0 +1,152 @@
+"""Read a space, apply `--set`, and turn any fault into a message that names its place."""
+
+import difflib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pydantic
+import yaml
+
+from compalign_ray.errors import InputError, suggest
+from compalign_ray.inputs import demo
+from compalign_ray.space.document import parse
+from compalign_ray.space.expansion import Expansion, expand
+from compalign_ray.space.schema import Space, SpaceFault, Where
+from compalign_ray.store.location import is_s3
+
+SHIPPED = Path(__file__).parent.parent / "search_spaces"
+MAX_BYTES = 2**20
+_PARAMETER_SECTIONS = ("grid", "search", "fixed")
+
+
+def load_space(source: str | Path, changes: Sequence[str] = ()) -> Expansion:
+    """`source` is a YAML file or the name of a shipped space, and each change is `key.key=value`."""
+    path = _find(str(source))
+    data, lines = _read(path)
+    changed = [_apply(data, change) for change in changes]
+
+    def was_set(where: Where) -> bool:
+        return any(where[: len(keys)] == keys for keys in changed)
+
+    try:
+        data.setdefault("name", path.stem)
+        for where, section in _locations(data):
+            base = Path.cwd() if was_set(where) or path.parent == SHIPPED else path.parent
+            section[where[-1]] = _resolve(where, str(section[where[-1]]), base)
+        return expand(_validate(data))
+    except SpaceFault as fault:
+        keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in fault.where).lstrip(".")
+        known = [fault.where[:n] for n in range(len(fault.where), 0, -1) if fault.where[:n] in lines]
+        place = f"{path}, line {lines[known[0]]}" if known else str(path)
+        if was_set(fault.where) or (
+            not known and any(keys[: len(fault.where)] == fault.where for keys in changed)
+        ):
+            place = "--set"
+        raise InputError(f"{place}: {keys}: {fault}") from None
+
+
+def _find(source: str) -> Path:
+    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
+    if is_s3(source):
+        raise InputError(
+            "A space is a local file. Copy it here first; the data that it names may stay on S3."
+        )
+    if os.path.isfile(source):
+        return Path(source)
+    if source in shipped:
+        return shipped[source]
+    nearby = [*shipped, *map(str, Path(source).parent.glob("*.y*ml"))]
+    raise InputError(f"{source} is neither a file nor a shipped space. {suggest(source, nearby)}")
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[Where, int]]:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than 1 MB, so it is not a search space. Give the YAML file.")
+    try:
+        data, lines = parse(path.read_bytes())
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(
+            f"{path}, line {line}: {error.problem}. Correct the YAML; indent with spaces."
+        ) from None
+    except (yaml.YAMLError, RecursionError):
+        raise InputError(f"{path} is not YAML in UTF-8. Save it as UTF-8 text.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if not isinstance(data, dict):
+        raise InputError(f"{path} is not a search space, which has the keys task, embeddings and grid.")
+    return data, lines
+
+
+def _apply(data: dict[str, Any], change: str) -> Where:
+    dotted, equals, text = change.partition("=")
+    if not equals or not dotted:
+        raise InputError("--set takes key=value, as in --set asha.max_epochs=3.")
+    try:
+        value = parse(text)[0]
+    except yaml.YAMLError:
+        raise InputError(
+            f"--set {dotted}: the value is not valid YAML. Check its brackets and quotes."
+        ) from None
+    *parents, last = keys = dotted.split(".")
+    if len(keys) == 2 and keys[0] in _PARAMETER_SECTIONS:
+        for other in _PARAMETER_SECTIONS:
+            if other != keys[0] and isinstance(data.get(other), dict):
+                data[other].pop(last, None)
+    section = data
+    for key in parents:
+        if isinstance(section.get(key), list):
+            raise InputError(f"--set {dotted}: {key} is a list. Set the whole of it, as in {key}=[a, b].")
+        if not isinstance(section.get(key), dict):
+            section[key] = {}
+        section = section[key]
+    if value is None:
+        section.pop(last, None)
+    else:
+        section[last] = value
+    return tuple(keys)
+
+
+def _locations(data: dict[str, Any]) -> Iterator[tuple[Where, dict[Any, Any]]]:
+    """Each key that names a file, with the mapping that holds it."""
+    task, views = data.get("task"), data.get("embeddings")
+    for key in ("path", "train", "dev", "test", "unlabelled"):
+        if isinstance(task, dict) and task.get(key) is not None:
+            yield ("task", key), task
+    for name, view in views.items() if isinstance(views, dict) else ():
+        if isinstance(view, dict) and view.get("path") is not None:
+            yield ("embeddings", name, "path"), view
+
+
+def _resolve(where: Where, location: str, base: Path) -> str:
+    try:
+        if location.startswith(demo.PREFIX) or is_s3(location):
+            return location
+    except InputError as error:
+        raise SpaceFault(where, str(error)) from None
+    path = Path(os.path.abspath(base / os.path.expanduser(location)))
+    if not os.path.exists(path):
+        close = difflib.get_close_matches(path.name, [sibling.name for sibling in path.parent.glob("*")], n=1)
+        advice = f"Did you mean {close[0]!r}?" if close else f"A relative path starts from {base.absolute()}."
+        raise SpaceFault(where, f"There is no file or folder {path}. {advice}")
+    return str(path)
+
+
+def _validate(data: dict[str, Any]) -> Space:
+    try:
+        return Space.model_validate(data)
+    except pydantic.ValidationError as errors:
+        error = errors.errors()[0]
+    where, cause = error["loc"], error.get("ctx", {}).get("error")
+    if cause and isinstance(inner := cause.args[0], SpaceFault):
+        raise SpaceFault((*where, *inner.where), str(inner))
+    if cause:
+        raise SpaceFault(where, str(cause))
+    if error["type"] == "missing":
+        raise SpaceFault(where, "This key is required. Add it.")
+    rule = error["msg"].replace("Input should", "It should")
+    if error["type"] in ("model_type", "dict_type"):
+        rule = "It should hold keys and values"
+    raise SpaceFault(where, f"{error['input']!r} is not valid. {rule}.")

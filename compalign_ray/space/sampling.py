@@ -1,0 +1,45 @@
+"""The distributions that `search` can draw from."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from compalign_ray.errors import suggest
+from compalign_ray.identity import seed_for
+from compalign_ray.models.settings import Check
+
+KINDS = ("uniform", "loguniform", "randint", "choice")
+
+
+@dataclass(frozen=True)
+class Distribution:
+    kind: str
+    values: tuple[Any, ...]
+    """Both bounds, included, or the choices."""
+
+    @classmethod
+    def parse(cls, given: dict[str, Any], check: Check) -> "Distribution":
+        kind, values = next(iter(given.items()), (None, None))
+        if len(given) != 1 or kind not in KINDS:
+            raise ValueError(f"Give a list or one distribution. {suggest(kind, KINDS)}")
+        if not isinstance(values, list) or not values or (kind != "choice" and len(values) != 2):
+            raise ValueError(f"Write {{{kind}: [{'a, b, …' if kind == 'choice' else 'low, high'}]}}.")
+        values = tuple(map(check, values))
+        if kind != "choice":
+            if not all(type(value) in (int, float) for value in values) or values[0] > values[1]:
+                raise ValueError("The bounds must be numbers, the lower one first.")
+            if kind == "loguniform" and values[0] <= 0:
+                raise ValueError("The bounds of loguniform must be above 0.")
+        return cls(str(kind), values)
+
+    def draw(self, *key: Any) -> Any:
+        """The draw that belongs to `key`: it depends on nothing else, so a study can grow around it."""
+        u = seed_for(*key) / 2**31
+        if self.kind == "choice":
+            return self.values[int(u * len(self.values))]
+        low, high = self.values
+        whole = isinstance(low, int) or self.kind == "randint"
+        top = high + 1 if whole else high
+        value = low * (top / low) ** u if self.kind == "loguniform" else low + u * (top - low)
+        # Six digits are the same on every platform, and can be typed into a later space.
+        return type(low)(min(max(math.floor(value) if whole else float(f"{value:.6g}"), low), high))

@@ -1,0 +1,198 @@
+"""The shape of a search space. `checks` covers the trial parameters, which depend on the models."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from compalign_ray.errors import suggest
+from compalign_ray.inputs.downloads import VECTORS
+
+Where = tuple[str | int, ...]
+
+
+class SpaceFault(Exception):
+    """A fault at one place of a space. The loader adds the file and the line."""
+
+    def __init__(self, where: Where, message: str) -> None:
+        super().__init__(message)
+        self.where = where
+
+
+def _no_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("Give a number.")
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_no_flag), Field(ge=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        for key in data:
+            if key not in cls.model_fields:
+                raise ValueError(
+                    SpaceFault((key,), f"There is no such key. {suggest(key, cls.model_fields)}")
+                )
+        return {key: value for key, value in data.items() if value is not None}
+
+
+class Limit(Section):
+    train: Count | None = None
+    dev: Count | None = None
+    test: Count | None = None
+
+
+class TableOptions(Section):
+    """How a table file is saved, where that cannot be read off the file."""
+
+    encoding: str = "utf-8"
+    header_row: Count = 1
+    sheet: str | None = None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            b"a".decode(name, "ignore")
+        except LookupError:
+            raise ValueError(
+                f"There is no encoding {name!r}. Common ones are utf-8, cp1252 and utf-16."
+            ) from None
+        return name
+
+
+_TABLE_KEYS = ("train", "dev", "test", "text", "text2", "label", "group", *TableOptions.model_fields)
+
+
+class TaskSpec(TableOptions):
+    format: Literal["imdb", "snli", "table"]
+    path: str | None = None
+    train: str | None = None
+    dev: str | None = None
+    test: str | None = None
+    text: str = "text"
+    text2: str | None = None
+    label: str = "label"
+    group: str | None = None
+    limit: Limit = Limit()
+    language: str = "en"
+    metric: Annotated[
+        Literal["accuracy", "macro-f1"], BeforeValidator(lambda name: str(name).lower().replace("_", "-"))
+    ] = "accuracy"
+    dev_from: Literal["train", "test"] = "train"
+
+    @property
+    def paired(self) -> bool:
+        return self.format == "snli" or self.text2 is not None
+
+    @model_validator(mode="after")
+    def _keys_suit_format(self) -> Self:
+        if self.format == "table" and self.train is None:
+            raise ValueError("A table is named by `train: FILE`, with `dev` and `test` if you have them.")
+        for key in ("path",) if self.format == "table" else _TABLE_KEYS:
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(SpaceFault((key,), f"The format {self.format} does not use it. Remove it."))
+        if self.label in (self.text, self.text2):
+            raise ValueError(SpaceFault(("label",), "It is also the text's column. Name another."))
+        return self
+
+
+_KINDS = {
+    "catalogue": (),
+    "path": ("pickle",),
+    "spacy": (),
+    "train": ("dim", "epochs", "window", "min_count"),
+    "learn": (),
+}
+
+
+class ViewSpec(Section):
+    catalogue: str | None = None
+    path: str | None = None
+    pickle: bool = False
+    spacy: str | None = None
+    train: Literal["word2vec", "fasttext"] | None = None
+    dim: Annotated[Count, Field(le=4096)] = 100
+    epochs: Count = 5
+    window: Count = 5
+    min_count: Count = 2
+    learn: Annotated[Count, Field(le=4096)] | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        kinds = [kind for kind in _KINDS if getattr(self, kind) is not None]
+        if len(kinds) != 1:
+            raise ValueError("Give exactly one of a catalogue name, path, spacy, train and learn.")
+        for key in self.model_dump(exclude_defaults=True).keys() - {*kinds, *_KINDS[kinds[0]]}:
+            raise ValueError(SpaceFault((key,), f"It does not go with `{kinds[0]}`. Remove it."))
+        if self.catalogue is not None and self.catalogue not in VECTORS:
+            raise ValueError(
+                f"{self.catalogue!r} is not in the catalogue. {suggest(self.catalogue, VECTORS)} "
+                f"For a file of your own, write {{path: {self.catalogue}}}."
+            )
+        return self
+
+
+class Override(Section):
+    where: dict[str, Any]
+    set: dict[str, Any]
+
+
+class Asha(Section):
+    max_epochs: Annotated[Count, Field(le=10_000)] = 9
+    grace_epochs: Count = 1
+    reduction_factor: Annotated[float, Field(gt=1)] = 3
+    scope: Literal["cell", "study"] = "cell"
+
+    def rungs(self) -> list[int]:
+        """The epochs after which a trial may be pruned."""
+        rungs, epoch = [], self.grace_epochs
+        while epoch < self.max_epochs:
+            rungs.append(epoch)
+            epoch = math.ceil(epoch * self.reduction_factor)
+        return rungs
+
+
+class Confirm(Section):
+    seeds: Annotated[int, BeforeValidator(_no_flag), Field(ge=0, le=1000)] = 3
+    reference: dict[str, Any] = {}
+
+
+class Resources(Section):
+    cpu: Annotated[float, Field(ge=0.01)] = 1
+    gpu: float | Literal["auto"] = "auto"
+
+    @field_validator("gpu", mode="before")
+    @classmethod
+    def _share_of_a_card(cls, value: Any) -> Any:
+        if value != "auto" and not (type(value) in (int, float) and (value == 0 or 0.01 <= value <= 1)):
+            raise ValueError("Give auto, 0, 1, or the fraction of a card that a trial takes, such as 0.25.")
+        return value
+
+
+class Space(Section):
+    name: str = "study"
+    task: TaskSpec
+    embeddings: Annotated[
+        dict[
+            str, Annotated[ViewSpec, BeforeValidator(lambda v: {"catalogue": v} if isinstance(v, str) else v)]
+        ],
+        Field(min_length=1),
+    ]
+    grid: dict[str, Any]
+    search: dict[str, Any] = {}
+    samples: Count = 1
+    fixed: dict[str, Any] = {}
+    overrides: list[Override] = []
+    asha: Asha = Asha()
+    confirm: Confirm = Confirm()
+    resources: Resources = Resources()
+    seed: Annotated[int, BeforeValidator(_no_flag), Field(ge=0, lt=2**31)] = 0

@@ -1,0 +1,33 @@
+"""From what a user typed to a folder or a bucket."""
+
+from compalign_ray.errors import InputError
+from compalign_ray.store.disk import DiskFiles
+from compalign_ray.store.files import Files
+
+BRIEF = 5.0
+"""Seconds to wait for S3 when a person is waiting too."""
+PATIENT = 600.0
+"""Seconds to wait for S3 in the middle of a search."""
+
+
+def is_s3(location: str) -> bool:
+    """Also refuses the addresses that are neither S3 nor a path, without repeating any secret in them."""
+    scheme, separator, rest = location.partition("://")
+    if not separator:
+        return False
+    if scheme != "s3":
+        raise InputError(f"{scheme}:// addresses are not supported. Give a local path or s3://bucket/prefix.")
+    if any(mark in rest.partition("/")[0] for mark in ":@") or "secret_key=" in rest or "access_key=" in rest:
+        raise InputError(
+            "An s3:// address holds only a bucket and a prefix. Put keys in the environment or in ~/.aws, "
+            "and a server's address in AWS_ENDPOINT_URL."
+        )
+    return True
+
+
+def open_files(location: str, patience: float = BRIEF) -> Files:
+    if not is_s3(location):
+        return DiskFiles(location)
+    from compalign_ray.store.s3 import S3Files
+
+    return S3Files(location, patience)

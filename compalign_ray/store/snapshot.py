@@ -1,0 +1,59 @@
+"""A study at one moment: which trials count, how each stands, and who has won."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from compalign_ray.store.records import Cell, History, Plan, Trial
+
+_UNSTARTED = History()
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    plan: Plan
+    histories: dict[str, History]
+
+    def history(self, trial: Trial) -> History:
+        return self.histories.get(trial.id, _UNSTARTED).until(self.plan.max_epochs)
+
+    def outcome(self, trial: Trial) -> str | None:
+        return self.history(trial).outcome(trial, self.plan.max_epochs)
+
+    def searched(self, cell: Cell) -> bool:
+        return all(self.outcome(trial) for trial in cell.trials)
+
+    def leader(self, cell: Cell) -> Trial | None:
+        """The best on dev so far. One that ran all its epochs ranks above any that did not."""
+
+        def rank(trial: Trial) -> tuple[object, ...]:
+            history = self.history(trial)
+            whole = len(history.epochs) == self.plan.max_epochs and not history.diverged
+            return whole, not history.pruned, history.standing, trial.id
+
+        scored = (t for t in cell.trials if self.history(t).standing and self.outcome(t) != "failed")
+        return max(scored, key=rank, default=None)
+
+    def winner(self, cell: Cell) -> Trial | None:
+        return self.leader(cell) if self.searched(cell) else None
+
+    def confirmations(self, cell: Cell) -> list[Trial]:
+        winner = self.winner(cell)
+        return self.plan.confirmations(winner) if winner else []
+
+    def trials(self) -> list[Trial]:
+        return [trial for cell in self.plan.cells for trial in (*cell.trials, *self.confirmations(cell))]
+
+    def counts(self) -> dict[str, Counter[str]]:
+        """Trials by stage and state. Confirmations of cells that have no winner yet are `waiting`."""
+        counts: dict[str, Counter[str]] = {"search": Counter(), "confirm": Counter()}
+        for trial in self.trials():
+            state = self.outcome(trial) or ("started" if self.history(trial).epochs else "waiting")
+            counts[trial.stage][state] += 1
+        counts["confirm"]["waiting"] += self.plan.seeds * sum(not self.searched(c) for c in self.plan.cells)
+        return {stage: +counter for stage, counter in counts.items()}
+
+    @property
+    def complete(self) -> bool:
+        """Every trial has run to its end, and every cell has a winner."""
+        settled = all(self.outcome(trial) not in (None, "failed") for trial in self.trials())
+        return settled and all(self.winner(cell) for cell in self.plan.cells)

@@ -1,0 +1,96 @@
+"""A study's own files: its description, its plan, and an index of the trials that have ended."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from compalign_ray.errors import InputError, StoreError
+from compalign_ray.store.files import Files
+from compalign_ray.store.records import History, Plan, Trial
+from compalign_ray.store.snapshot import Snapshot
+from compalign_ray.store.trial_files import DamagedTrial, TrialFiles, decode, encode
+
+READERS = 8
+
+
+class Study:
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self.indexed: set[str] = set()
+        """The trials that the last snapshot took from the index."""
+
+    def trial(self, trial: Trial) -> TrialFiles:
+        return TrialFiles(self.files, trial.id)
+
+    def _load(self, key: str) -> dict[str, Any] | None:
+        data = self.files.read(key)
+        try:
+            return None if data is None else decode(data, self.files.place(key))
+        except ValueError as error:
+            raise StoreError(
+                f"{self.files.place(key)} is damaged ({error}). Delete it; the next run writes it again."
+            ) from None
+
+    def description(self) -> dict[str, Any] | None:
+        return self._load("study.json")
+
+    def plan(self) -> Plan:
+        self.description()  # refuses a study from a newer release
+        data = self._load("plan.json")
+        if data is None:
+            raise InputError(
+                f"{self.files.location} holds no study. Give the --out of a run; one that has just started "
+                "appears there once its data are prepared."
+            )
+        return Plan.load(data)
+
+    def begin(self, description: dict[str, Any], plan: Plan, token: str) -> None:
+        self.files.write("study.json", encode(description))
+        self.files.write("plan.json", encode(vars(plan), indent=None))
+        self.files.write("driver-token", token.encode())
+
+    def driver_token(self) -> str | None:
+        data = self.files.read("driver-token")
+        return data.decode() if data else None
+
+    def snapshot(self, plan: Plan | None = None) -> Snapshot:
+        """Read the index, and then only the trials that it does not settle."""
+        snapshot = Snapshot(plan or self.plan(), {})
+        started, index = set(self.files.names("trials")), self._index()
+        self.indexed = set()
+
+        def add(trials: Iterable[Trial]) -> None:
+            unread = []
+            for trial in (trial for trial in trials if trial.id in started):
+                history = index.get(trial.id)
+                if history and history.settled(trial, snapshot.plan.max_epochs):
+                    snapshot.histories[trial.id] = history
+                    self.indexed.add(trial.id)
+                else:
+                    unread.append(trial)
+            snapshot.histories.update(self.histories(unread))
+
+        add(trial for cell in snapshot.plan.cells for trial in cell.trials)
+        add([trial for cell in snapshot.plan.cells for trial in snapshot.confirmations(cell)])
+        return snapshot
+
+    def histories(self, trials: Sequence[Trial]) -> dict[str, History]:
+        """Read from the trials' own folders. A trial with a damaged record shows as failed."""
+        with ThreadPoolExecutor(READERS) as pool:
+            return dict(zip((trial.id for trial in trials), pool.map(self._history, trials), strict=True))
+
+    def _history(self, trial: Trial) -> History:
+        try:
+            return self.trial(trial).history()
+        except DamagedTrial as error:
+            return History(failure=str(error))
+
+    def _index(self) -> dict[str, History]:
+        try:
+            index = self._load("index.json") or {"trials": {}}
+            return {trial_id: History.load(data) for trial_id, data in index["trials"].items()}
+        except (StoreError, KeyError, TypeError):
+            return {}
+
+    def write_index(self, histories: Mapping[str, History]) -> None:
+        self.files.write("index.json", encode({"trials": histories}, indent=None))

@@ -1,0 +1,1 @@
+"""Tasks and the one trainer. This package imports only torch, numpy and safetensors."""

@@ -1,0 +1,26 @@
+"""All that the trainer knows of a task."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    score: float
+    """A fraction; higher is better."""
+    loss: float
+    collapsed: bool = False
+    """Nearly every prediction is one label, and the score is no better than a constant's."""
+    examples: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Per-example results, each with a row for every example of the split."""
+
+
+class Task(Protocol):
+    def batches(self, split: str, rng: np.random.Generator | None) -> Iterable[Any]:
+        """Shuffled training batches, given `rng`. Without it, batches for scoring, always in one order."""
+
+    def evaluate(self, split: str, outputs: Sequence[Any]) -> Evaluation:
+        """Score a model's outputs for the scoring batches of `split`."""

@@ -1,0 +1,95 @@
+"""The one trainer. It knows a `Task` and a `Model`, and nothing of words, windows, trees or consensus."""
+
+import math
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from compalign_ray.models.base import Model
+from compalign_ray.models.settings import Settings, choice, number, or_none, setting
+from compalign_ray.training.task import Evaluation, Task
+
+CHECK_EVERY = 50
+"""Batches between looks at the loss for divergence. Each look waits for the GPU."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainerSettings(Settings):
+    lr: float = setting(1e-3, number(1e-12, 1e30))
+    lr_decay: float = setting(1.0, number(0.01, 1))
+    """Each epoch's rate over the one before. No schedule may depend on `max_epochs`, which can be raised."""
+    weight_decay: float = setting(0.0, number(0, 10))
+    clip: float | None = setting(None, or_none(number(1e-6, 1e6)))
+    select: str = setting("score", choice("score", "loss"))
+
+
+@dataclass(frozen=True)
+class Epoch:
+    measures: dict[str, float]
+    """The mean over batches of each phase's loss and measures."""
+    seconds: float
+    dev: Evaluation | None
+    """None if the model diverged."""
+
+
+class Trainer:
+    def __init__(self, model: Model, task: Task, settings: TrainerSettings, seed: int) -> None:
+        self.model, self.task, self.settings, self.seed = model, task, settings, seed
+        self.phases = model.phases()
+        self.optimizers = [
+            torch.optim.AdamW(phase.parameters, weight_decay=settings.weight_decay, fused=True)
+            for phase in self.phases
+        ]
+
+    def train_epoch(self, epoch: int) -> Epoch:
+        """Train epoch 1, 2, … and score dev. Its draws depend on the seed and `epoch` alone."""
+        rng = np.random.default_rng([self.seed, epoch])
+        torch.manual_seed(int(rng.integers(2**63)))
+        torch.set_flush_denormal(True)
+        for phase, optimizer in zip(self.phases, self.optimizers, strict=True):
+            lr = self.settings.lr * self.settings.lr_decay ** (epoch - 1)
+            optimizer.param_groups[0]["lr"] = lr * phase.lr_scale
+        self.model.train()
+        start = time.perf_counter()
+        log: dict[str, list[Tensor]] = defaultdict(list)
+        for step, batch in enumerate(self.task.batches("train", rng), start=1):
+            for name, value in self.step(batch).items():
+                log[name].append(value)
+            if step % CHECK_EVERY == 0 and not all(values[-1].isfinite() for values in log.values()):
+                break
+        measures = {name: torch.stack(values).mean().item() for name, values in log.items()}
+        seconds = time.perf_counter() - start
+        dev = self.evaluate("dev") if all(map(math.isfinite, measures.values())) else None
+        if dev and not math.isfinite(dev.score + dev.loss):
+            dev = None
+        return Epoch({name: value for name, value in measures.items() if math.isfinite(value)}, seconds, dev)
+
+    def step(self, batch: object) -> dict[str, Tensor]:
+        """Take each phase's step on one batch."""
+        measures = {}
+        for phase, optimizer in zip(self.phases, self.optimizers, strict=True):
+            loss = phase.loss(batch)
+            loss.value.backward(inputs=list(phase.parameters))
+            if self.settings.clip is not None:
+                torch.nn.utils.clip_grad_norm_(phase.parameters, self.settings.clip)
+            optimizer.step()
+            optimizer.zero_grad()
+            measures |= {f"loss/{phase.name}": loss.value, **loss.measures}
+        return {name: value.detach() for name, value in measures.items()}
+
+    @torch.no_grad()
+    def evaluate(self, split: str) -> Evaluation:
+        self.model.eval()
+        return self.task.evaluate(
+            split, [self.model.predict(batch) for batch in self.task.batches(split, None)]
+        )
+
+    def improves(self, dev: Evaluation, best_score: float, best_loss: float) -> bool:
+        """Whether `dev` beats the best epoch so far. Equal scores are decided by the loss."""
+        if self.settings.select == "loss":
+            return dev.loss < best_loss
+        return (dev.score, -dev.loss) > (best_score, -best_loss)

@@ -1,0 +1,1 @@
+"""From vector files and gensim to one matrix for each view."""

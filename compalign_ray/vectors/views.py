@@ -1,0 +1,84 @@
+"""One view's matrix for a study's words."""
+
+import importlib.metadata
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from compalign_ray.corpora.encoding import Encoded
+from compalign_ray.errors import InputError
+from compalign_ray.inputs.cache import cached, fingerprint
+from compalign_ray.inputs.downloads import VECTORS, download
+from compalign_ray.inputs.fetch import fetch
+from compalign_ray.progress import Reporter
+from compalign_ray.space.schema import ViewSpec
+from compalign_ray.vectors.sources import Taken, from_file, from_gensim, from_spacy, spellings
+from compalign_ray.vectors.trained import train_vectors
+
+_REVISION = 1
+
+
+@dataclass(frozen=True)
+class ViewMatrix:
+    matrix: np.ndarray
+    """(words, dim), unscaled, with zeros for the words that the view lacks."""
+    median_norm: float
+    """Over the distinct training words that it has."""
+    coverage: float
+    """The share of training tokens that it has."""
+    missing: list[tuple[str, int]]
+    """The commonest training words that it lacks, with their counts."""
+
+
+def locate(spec: ViewSpec, reporter: Reporter) -> Path | None:
+    if spec.catalogue:
+        return download(spec.catalogue, VECTORS[spec.catalogue], reporter)
+    return fetch(spec.path, reporter) if spec.path else None
+
+
+def take(
+    name: str,
+    spec: ViewSpec,
+    data: Encoded,
+    wanted: Collection[str],
+    seed: int,
+    reporter: Reporter,
+    first: int = 0,
+) -> Taken:
+    if path := locate(spec, reporter):
+        return from_file(path, wanted, reporter, first=first, pickle=spec.pickle)
+    if spec.spacy:
+        return from_spacy(spec.spacy, wanted, first)
+    return from_gensim(train_vectors(name, spec, data, seed, reporter), wanted, first)
+
+
+def build_view(name: str, spec: ViewSpec, data: Encoded, seed: int, reporter: Reporter) -> ViewMatrix:
+    def make() -> pa.Table:
+        matrix = take(name, spec, data, spellings(data.words), seed, reporter).lookup(data.words)
+        return pa.table({"vector": pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])})
+
+    path = locate(spec, reporter)
+    source: object = path and fingerprint(path)
+    if spec.train:
+        source = (spec.model_dump(), seed, data.content_hash("train"), importlib.metadata.version("gensim"))
+    column = cached("vectors", (_REVISION, source, spec.pickle, data.words), make)["vector"].chunk(0)
+    matrix = column.values.to_numpy().reshape(len(data.words), -1)
+
+    counts, norms = data.train_counts(), np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+    covered = (norms > 0) & (counts > 0)
+    lacking = np.where(covered, 0, counts)
+    missing = [
+        (data.words[i], int(lacking[i])) for i in np.argsort(-lacking, kind="stable")[:10] if lacking[i]
+    ]
+    if not covered.any():
+        raise InputError(
+            f"embeddings.{name}: {path or spec.spacy} has a vector for no word of the training text, such as "
+            f"{', '.join(repr(word) for word, _ in missing[:3])}. Check that it is for this language; "
+            "`compalign-search inspect vectors` shows what a file holds."
+        )
+    return ViewMatrix(
+        matrix, float(np.median(norms[covered])), float(counts[covered].sum() / counts.sum()), missing
+    )
