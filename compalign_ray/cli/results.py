@@ -37,16 +37,12 @@ def print_results(snapshot: Snapshot, out: str) -> None:
     for cell in plan.cells:
         row, leader = cell_row(snapshot, cell), snapshot.leader(cell)
         outcomes = [snapshot.outcome(trial) for trial in cell.trials]
-        odd = [
-            f"{outcomes.count(o)} {o}" for o in ("pruned", "collapsed", "diverged", "failed") if o in outcomes
-        ]
+        odd = [f"{outcomes.count(o)} {o}" for o in ("pruned", "collapsed", "diverged", "failed") if o in outcomes]
         rows.append(
             {
                 **{key: label(cell.values[key]) if key in cell.values else "" for key in plan.grid},
                 f"dev {plan.metric}": _score(row["dev_score"]),
-                f"test {plan.metric}": " ± ".join(
-                    filter(None, map(_score, (row["test_mean"], row["test_std"])))
-                ),
+                f"test {plan.metric}": " ± ".join(filter(None, map(_score, (row["test_mean"], row["test_std"])))),
                 "trials": ", ".join([f"{sum(map(bool, outcomes))}/{len(outcomes)}", *odd]),
                 "best": " ".join(
                     f"{n}={label(leader.params[n])}" for n in cell.tuned() if leader and n in leader.params
@@ -59,9 +55,7 @@ def print_results(snapshot: Snapshot, out: str) -> None:
     print_table(header, [[row[name] for name in header] for row in rows])
     click.echo()
     if f"test {plan.metric}" in header:
-        click.echo(
-            f"Rows are in order of dev score. Test is the mean ± s.d. of up to {plan.seeds} fresh seeds."
-        )
+        click.echo(f"Rows are in order of dev score. Test is the mean ± s.d. of up to {plan.seeds} fresh seeds.")
     for note in plan.notes:
         click.echo(note)
     _print_failures(snapshot, out)
@@ -78,6 +72,4 @@ def _print_failures(snapshot: Snapshot, out: str) -> None:
         click.echo("The same `run` command tries failed trials again.", err=True)
     for cell in snapshot.plan.cells:
         if all(snapshot.outcome(trial) == "diverged" for trial in cell.trials) and not snapshot.winner(cell):
-            click.echo(
-                f"Every trial of {cell.name} diverged in its first epoch. Lower lr, or set clip.", err=True
-            )
+            click.echo(f"Every trial of {cell.name} diverged in its first epoch. Lower lr, or set clip.", err=True)

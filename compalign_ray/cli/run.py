@@ -28,14 +28,10 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 @click.command()
 @click.argument("space", default="demo")
 @click.option("--out", metavar="DIR|s3://…", help="Where the study is kept.  [default: studies/NAME]")
-@click.option(
-    "--address", metavar="RAY", help="Join a cluster (`auto` on its head) instead of starting a local Ray."
-)
+@click.option("--address", metavar="RAY", help="Join a cluster (`auto` on its head) instead of starting a local Ray.")
 @set_option
 @click.pass_context
-def run(
-    ctx: click.Context, space: str, out: str | None, address: str | None, changes: tuple[str, ...]
-) -> None:
+def run(ctx: click.Context, space: str, out: str | None, address: str | None, changes: tuple[str, ...]) -> None:
     """Search, confirm and report. The same command again resumes or extends.
 
     SPACE is a YAML file or the name of a shipped space. Without one, the offline demo runs.

@@ -37,9 +37,7 @@ def status(out: str, as_json: bool) -> None:
         }
         click.echo(json.dumps(answer, indent=2))
         return
-    click.echo(
-        f"{snapshot.plan.name} is {'complete' if snapshot.complete else 'incomplete'}: {progress.summary}."
-    )
+    click.echo(f"{snapshot.plan.name} is {'complete' if snapshot.complete else 'incomplete'}: {progress.summary}.")
     if last and progress.seconds_left:
         click.echo(
             f"The last epoch ended {duration(time.time() - last)} ago. "

@@ -76,9 +76,7 @@ def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
     for name in SPLITS:
         if (limit := getattr(task.limit, name)) and limit < len(splits[name]):
             if name == "train" and limit < len(labels):
-                raise InputError(
-                    f"task.limit.train is {limit}, but there are {len(labels)} classes. Raise it."
-                )
+                raise InputError(f"task.limit.train is {limit}, but there are {len(labels)} classes. Raise it.")
             splits[name] = splits[name].filter(
                 stratified(splits[name]["label"].to_pylist(), limit, rng(f"limit {name}"))
             )
@@ -108,9 +106,7 @@ def _check_classes(train: pa.Table, source: str) -> None:
             "check task.label."
         )
     if len(labels) > MAX_CLASSES:
-        raise InputError(
-            f"{source} has {len(labels):,} labels and the limit is {MAX_CLASSES:,}. Check task.label."
-        )
+        raise InputError(f"{source} has {len(labels):,} labels and the limit is {MAX_CLASSES:,}. Check task.label.")
 
 
 def _divide(rows: pa.Table, share: float, rng: np.random.Generator) -> tuple[pa.Table, pa.Table]:
@@ -128,12 +124,8 @@ def _warnings(corpus: Corpus) -> list[str]:
     ]
     for name in SPLITS[1:]:
         if absent := sorted(set(corpus.labels) - set(corpus.splits[name]["label"].unique().to_pylist())):
-            notes.append(
-                f"{len(absent)} classes are too rare to have a {name} example: {', '.join(absent[:8])}."
-            )
+            notes.append(f"{len(absent)} classes are too rare to have a {name} example: {', '.join(absent[:8])}.")
     spellings = Counter(label.casefold() for label in corpus.labels)
     if alike := [label for label in corpus.labels if spellings[label.casefold()] > 1]:
-        notes.append(
-            f"These labels differ only in case, and count as separate classes: {', '.join(alike[:8])}."
-        )
+        notes.append(f"These labels differ only in case, and count as separate classes: {', '.join(alike[:8])}.")
     return notes

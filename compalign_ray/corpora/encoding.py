@@ -55,13 +55,12 @@ def encode(corpus: Corpus, preprocess: str, language: str, reporter: Reporter) -
         texts = interleave([rows[column].combine_chunks() for column in text_columns(rows)])
         tokens = tokenise_cached(texts, preprocess, language, reporter, f"Tokenising {name}")
         ids = [vocabulary.setdefault(word, len(vocabulary)) for word in tokens.values.dictionary.to_pylist()]
-        splits[name] = as_examples(
-            tokens, ids, np.array([classes[x] for x in rows["label"].to_pylist()], np.int64)
-        )
+        splits[name] = as_examples(tokens, ids, np.array([classes[x] for x in rows["label"].to_pylist()], np.int64))
         known[name] = len(vocabulary)
         if (longest := splits[name].lengths.max()) > MAX_TOKENS:
             start = texts[int(splits[name].lengths.argmax())].as_py()[:40]
             raise InputError(
-                f"The {name} text that starts {start!r} has {longest:,} tokens and the limit is {MAX_TOKENS:,}. Shorten it."
+                f"The {name} text that starts {start!r} has {longest:,} tokens and the limit is {MAX_TOKENS:,}. "
+                "Shorten it."
             )
     return Encoded(list(vocabulary), splits, known)

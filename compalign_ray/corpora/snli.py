@@ -27,9 +27,7 @@ def read_snli(path: Path) -> pa.Table:
         for number, record in _records(member) if member.name in chosen else ():
             for field in _FIELDS:
                 if not isinstance(record.get(field), str):
-                    raise InputError(
-                        f"{member.place}, line {number}: {field} is missing. Mend or remove the line."
-                    )
+                    raise InputError(f"{member.place}, line {number}: {field} is missing. Mend or remove the line.")
             if record["gold_label"] != _NO_MAJORITY:
                 rows.append((chosen[member.name], *(record[field] for field in _FIELDS)))
     columns = ("split", "text", "text2", "label")

@@ -54,9 +54,7 @@ class Table:
         for matches in (lambda cell: cell == name, lambda cell: _loose(cell) == _loose(name)):
             found = [position for position, cell in enumerate(self.header) if matches(cell)]
             if len(found) > 1:
-                raise InputError(
-                    f"{self.place} has {len(found)} columns called {name!r}. Rename all but one."
-                )
+                raise InputError(f"{self.place} has {len(found)} columns called {name!r}. Rename all but one.")
             if found:
                 return found[0]
         for number, row in self.first:
@@ -65,9 +63,7 @@ class Table:
                     f"{self.place}: the header seems to be on line {number}, below a title. Set header_row: {number}."
                 )
         names = [cell[:40] for cell in self.header if cell.strip()]
-        raise InputError(
-            f"{self.place} has no column {name!r}. {suggest(name, names)} Name it with {option}."
-        )
+        raise InputError(f"{self.place} has no column {name!r}. {suggest(name, names)} Name it with {option}.")
 
 
 def _split(cell: str) -> list[str]:
@@ -86,10 +82,23 @@ def table_from_stream(stream: IO[bytes], name: str, options: TableOptions) -> Ta
 def _table(place: str, rows: Rows, options: TableOptions) -> Table:
     for _, header in rows:
         if any(cell.strip() for cell in header):
-            return Table(place, [cell.strip() for cell in header], list(islice(rows, _LOOKAHEAD)), rows)
-    raise InputError(
-        f"{place} has no header on line {options.header_row} or below. Give a table with named columns."
-    )
+            return Table(place, [cell.strip() for cell in header], *_peek(rows))
+    raise InputError(f"{place} has no header on line {options.header_row} or below. Give a table with named columns.")
+
+
+def _peek(rows: Rows) -> tuple[list[tuple[int, list[str]]], Rows]:
+    """A fault in the first rows waits its turn, since a title above the header may be its cause."""
+
+    def failing(error: InputError) -> Rows:
+        raise error
+        yield
+
+    first: list[tuple[int, list[str]]] = []
+    try:
+        first.extend(islice(rows, _LOOKAHEAD))
+    except InputError as error:
+        return first, failing(error)
+    return first, rows
 
 
 def _file_rows(path: Path, options: TableOptions) -> Rows:
@@ -111,9 +120,7 @@ def _stream_rows(stream: IO[bytes], name: str, place: str, options: TableOptions
     if suffix in (".xlsx", ".xlsm"):
         return _xlsx(stream, place, options)
     text = text_lines(stream, place, options.encoding)
-    return (
-        _json_lines(text, place) if suffix in (".jsonl", ".ndjson", ".json") else _csv(text, place, options)
-    )
+    return _json_lines(text, place) if suffix in (".jsonl", ".ndjson", ".json") else _csv(text, place, options)
 
 
 def text_lines(stream: IO[bytes], place: str, encoding: str) -> Iterator[str]:
@@ -124,9 +131,7 @@ def text_lines(stream: IO[bytes], place: str, encoding: str) -> Iterator[str]:
     )
     number = 1
     try:
-        for number, line in enumerate(
-            io.TextIOWrapper(stream, encoding, "surrogateescape", newline=""), start=1
-        ):
+        for number, line in enumerate(io.TextIOWrapper(stream, encoding, "surrogateescape", newline=""), start=1):
             line.encode()
             if "\0" in line:
                 raise UnicodeError
@@ -193,9 +198,7 @@ def _parquet(stream: IO[bytes], place: str) -> Rows:
         file = pq.ParquetFile(stream)
         yield 0, file.schema_arrow.names
         rows = (
-            row
-            for batch in file.iter_batches()
-            for row in zip(*(c.to_pylist() for c in batch.columns), strict=True)
+            row for batch in file.iter_batches() for row in zip(*(c.to_pylist() for c in batch.columns), strict=True)
         )
         yield from enumerate(map(_cells, rows), start=1)
     except pa.ArrowException as error:
@@ -209,16 +212,12 @@ def _xlsx(stream: IO[bytes], place: str, options: TableOptions) -> Rows:
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
     except (zipfile.BadZipFile, KeyError, ValueError):
-        raise InputError(
-            f"{place} is not an xlsx workbook, or it has a password. Save it again as .xlsx."
-        ) from None
+        raise InputError(f"{place} is not an xlsx workbook, or it has a password. Save it again as .xlsx.") from None
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # some programs write a wrong size, which would hide rows
     filled = [s.title for s in book.worksheets if s.sheet_state == "visible" and any(map(any, s.values))]
     if options.sheet is None and len(filled) > 1:
-        raise InputError(
-            f"{place} has several sheets: {', '.join(filled)}. Name one with the option `sheet`."
-        )
+        raise InputError(f"{place} has several sheets: {', '.join(filled)}. Name one with the option `sheet`.")
     if options.sheet is not None and options.sheet not in book.sheetnames:
         raise InputError(f"{place} has no sheet {options.sheet!r}. {suggest(options.sheet, book.sheetnames)}")
     for title in [options.sheet] if options.sheet else filled:

@@ -15,9 +15,7 @@ def decode(
         return data.decode(encoding).removeprefix("\ufeff")
     except UnicodeError as error:
         line += data.count(b"\n", 0, getattr(error, "start", 0))
-        raise InputError(
-            f"{place}, line {line}: the text is not in the encoding {encoding}. {advice}"
-        ) from None
+        raise InputError(f"{place}, line {line}: the text is not in the encoding {encoding}. {advice}") from None
 
 
 def lines(member: Member) -> Iterator[tuple[int, str]]:
@@ -33,7 +31,5 @@ def json_object(line: str, place: str, number: int) -> dict[str, Any]:
     except (ValueError, RecursionError):
         record = None
     if not isinstance(record, dict):
-        raise InputError(
-            f"{place}, line {number}: this is not one whole JSON object. Mend or remove the line."
-        )
+        raise InputError(f"{place}, line {number}: this is not one whole JSON object. Mend or remove the line.")
     return record

@@ -61,17 +61,13 @@ def _plain(texts: list[str], language: str) -> list[list[str]]:
 
 def _pieces(pieces: list[str], language: str) -> list[list[str]]:
     tokenizer = _blank(language)
-    return [
-        [piece] if len(piece) > MAX_PIECE else [token.text for token in tokenizer(piece)] for piece in pieces
-    ]
+    return [[piece] if len(piece) > MAX_PIECE else [token.text for token in tokenizer(piece)] for piece in pieces]
 
 
 def _tagged(texts: list[str], language: str, attribute: str) -> list[list[str]]:
     """Zhu, §5.1.1 and §5.1.3."""
     if max(map(len, texts)) > MAX_TAGGED:
-        raise InputError(
-            f"A text has more than {MAX_TAGGED:,} characters, too many to tag. Use `preprocess: plain`."
-        )
+        raise InputError(f"A text has more than {MAX_TAGGED:,} characters, too many to tag. Use `preprocess: plain`.")
     docs = _tagger(language).pipe((" ".join(_MARKUP.sub(" ", text).split()) for text in texts), batch_size=32)
     return [
         [getattr(token, attribute).lower() for token in doc if not (token.is_punct or token.pos_ in _DROPPED)]
@@ -101,9 +97,7 @@ def _lists(values: pa.Array, offsets: np.ndarray) -> pa.Array:
     return pa.LargeListArray.from_arrays(offsets, values)
 
 
-def tokenise(
-    texts: pa.Array, preprocess: str, language: str, reporter: Reporter, name: str = "Tokenising"
-) -> pa.Array:
+def tokenise(texts: pa.Array, preprocess: str, language: str, reporter: Reporter, name: str = "Tokenising") -> pa.Array:
     """For each text, its tokens, dictionary-encoded in the order in which words first occur."""
     from spacy.tokenizer import Tokenizer
 
@@ -134,17 +128,13 @@ def _by_distinct_piece(texts: pa.Array, language: str, reporter: Reporter, name:
     return _lists(pa.DictionaryArray.from_arrays(ids, words.dictionary), offsets)
 
 
-def tokenise_cached(
-    texts: pa.Array, preprocess: str, language: str, reporter: Reporter, name: str
-) -> pa.Array:
+def tokenise_cached(texts: pa.Array, preprocess: str, language: str, reporter: Reporter, name: str) -> pa.Array:
     versions = [importlib.metadata.version("spacy"), REVISION]
     if preprocess != "plain":
         versions.append(_tagger(language).meta["version"])
     content = digest(pc.binary_length(texts).to_numpy(), _characters(texts))
     key = (content, preprocess, language, versions)
-    table = cached(
-        "tokens", key, lambda: pa.table({"tokens": tokenise(texts, preprocess, language, reporter, name)})
-    )
+    table = cached("tokens", key, lambda: pa.table({"tokens": tokenise(texts, preprocess, language, reporter, name)}))
     return table["tokens"].combine_chunks()
 
 

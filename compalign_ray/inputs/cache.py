@@ -21,9 +21,7 @@ def cache_folder(name: str) -> Path:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(
-            f"Cannot use {folder}: {error.strerror}. Set COMPALIGN_CACHE to another folder."
-        ) from None
+        raise InputError(f"Cannot use {folder}: {error.strerror}. Set COMPALIGN_CACHE to another folder.") from None
     return folder
 
 

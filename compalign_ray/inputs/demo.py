@@ -38,11 +38,7 @@ def _reviews(count: int, rng: np.random.Generator) -> str:
 
 def _vectors(lacking: int, width: int, scale: float, rng: np.random.Generator) -> str:
     polarity, opinion, negation = rng.normal(size=(3, width))
-    meanings = {
-        word: sign * polarity + opinion
-        for i, (word, sign) in enumerate(_OPINIONS.items())
-        if i % 3 != lacking
-    }
+    meanings = {word: sign * polarity + opinion for i, (word, sign) in enumerate(_OPINIONS.items()) if i % 3 != lacking}
     meanings |= dict.fromkeys(_FILLERS, np.zeros(width)) | {"not": 2 * negation}
     rows = (
         " ".join([word, *(f"{x:.4f}" for x in scale * (meaning + 0.7 * rng.normal(size=width)))])

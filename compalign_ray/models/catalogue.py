@@ -1,5 +1,6 @@
 """The models that a search space can name."""
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -73,6 +74,16 @@ CATALOGUE = {
 
 
 def find_model(name: str) -> Entry:
-    if name not in CATALOGUE:
+    """A name from the catalogue, or `package.module:entry` for a user's own. Raises ValueError."""
+    if name in CATALOGUE:
+        return CATALOGUE[name]
+    module, colon, attribute = name.partition(":")
+    if not colon:
         raise ValueError(suggest(name, CATALOGUE))
-    return CATALOGUE[name]
+    try:
+        entry = getattr(importlib.import_module(module), attribute, None)
+    except Exception as error:  # whatever the user's module raises
+        raise ValueError(f"Importing {module} failed ({error!r}). Put it beside the space, or install it.") from None
+    if not isinstance(entry, Entry):
+        raise ValueError(f"{module} has no `{attribute} = Entry(…)`.")
+    return entry

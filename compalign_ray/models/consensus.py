@@ -61,7 +61,7 @@ class Consensus(nn.Module):
             return self.discriminator_loss(handed[batch])
 
         def resist(batch: Batch) -> Loss:
-            return self.encoder_loss(handed.pop(batch, None) or encode(batch))
+            return self.encoder_loss(handed.pop(batch) if batch in handed else encode(batch))
 
         phases = [Phase("discriminator", list(self.parameters()), discriminate)]
         return [*phases, Phase("encoders", list(encoders), resist, rate)] if rate > 0 else phases

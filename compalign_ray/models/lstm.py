@@ -82,6 +82,4 @@ class BiLSTM(nn.Module):
         packed = PackedSequence(vectors.index_select(0, texts.tensor(index)), torch.from_numpy(batch_sizes))
         every, (h, c) = self.lstm(packed)
         final = torch.cat([h[-2], h[-1], c[-2], c[-1]], dim=1)
-        return States(
-            texts, every.data.index_select(0, texts.tensor(place)), final.index_select(0, texts.tensor(rank))
-        )
+        return States(texts, every.data.index_select(0, texts.tensor(place)), final.index_select(0, texts.tensor(rank)))

@@ -99,9 +99,7 @@ def _table(rows: list[dict[str, Any]], types: dict[str, str | None]) -> pa.Table
 def trials_table(snapshot: Snapshot) -> pa.Table:
     trials = snapshot.trials()
     params = {name: None for trial in trials for name in trial.params if name not in _TRIAL_KEYS}
-    return _table(
-        [trial_row(snapshot, trial) for trial in trials], {**_TRIAL_KEYS, **params, **_TRIAL_RESULTS}
-    )
+    return _table([trial_row(snapshot, trial) for trial in trials], {**_TRIAL_KEYS, **params, **_TRIAL_RESULTS})
 
 
 def summary_table(snapshot: Snapshot) -> pa.Table:

@@ -16,9 +16,7 @@ from compalign_ray.training.trainer import Trainer
 
 
 class Attempt:
-    def __init__(
-        self, trial: Trial, files: TrialFiles, max_epochs: int, build: Callable[[], Trainer]
-    ) -> None:
+    def __init__(self, trial: Trial, files: TrialFiles, max_epochs: int, build: Callable[[], Trainer]) -> None:
         self.trial, self.files, self.max_epochs, self.build = trial, files, max_epochs, build
         self.name = uuid4().hex[:12]
         self.history = files.history()

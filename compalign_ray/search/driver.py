@@ -1,7 +1,10 @@
 """Run a study from its space to its tables."""
 
+import sys
+import sysconfig
 import threading
 from contextlib import suppress
+from pathlib import Path
 from uuid import uuid4
 
 from compalign_ray.errors import InputError, StoreError
@@ -13,13 +16,12 @@ from compalign_ray.search.preparation import Prepared, prepare
 from compalign_ray.search.runtime import check_address, ray_session
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.store.location import PATIENT, open_files
+from compalign_ray.store.records import Plan
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
 
 
-def run_study(
-    expansion: Expansion, out: str, address: str | None = None, reporter: Reporter = SILENT
-) -> Snapshot:
+def run_study(expansion: Expansion, out: str, address: str | None = None, reporter: Reporter = SILENT) -> Snapshot:
     """Run whatever the space names and `out` does not hold yet."""
     check_address(address)
     _check_out(out)
@@ -38,9 +40,7 @@ def run_study(
             )
         study.begin(description, plan, token)
         with reporter.stage("Reading the store"):
-            ledger = Ledger(
-                study, plan, pooled=expansion.space.asha.scope == "study", check_lease=check_lease
-            )
+            ledger = Ledger(study, plan, pooled=expansion.space.asha.scope == "study", check_lease=check_lease)
         if not ledger.exhausted:
             reporter.started(study.files.location)
             try:
@@ -59,9 +59,7 @@ def _check_out(out: str) -> None:
     files.check_writable()
     names = set(files.names(""))
     # A run overwrites these, so they must be a study's own.
-    if not names & {"study.json", "trials"} and (
-        foreign := names & {"plan.json", "index.json", "report.html"}
-    ):
+    if not names & {"study.json", "trials"} and (foreign := names & {"plan.json", "index.json", "report.html"}):
         raise InputError(f"{files.location} holds {min(foreign)} but no study. Choose another --out.")
 
 
@@ -79,10 +77,18 @@ def _search(
         for variant in prepared.variants.values()
     )
     reporter.trials("joining the cluster" if address else "starting Ray", 0, None)
-    with ray_session(address, shared_bytes) as scratch:
+    with ray_session(address, shared_bytes, _own_modules(ledger.plan)) as scratch:
         from compalign_ray.search.tuning import run_trials
 
         run_trials(ledger, prepared, expansion.space.resources, token, scratch, reporter, local=not address)
+
+
+def _own_modules(plan: Plan) -> list[str]:
+    """The files or packages of a user's own models. One that is installed must be installed on every node."""
+    models = {trial.params["model"] for cell in plan.cells for trial in cell.trials}
+    roots = (sys.modules[model.partition(":")[0].partition(".")[0]] for model in models if ":" in model)
+    paths = {next(iter(getattr(root, "__path__", [])), str(root.__file__)) for root in roots}
+    return sorted(path for path in paths if not Path(path).is_relative_to(sysconfig.get_path("purelib")))
 
 
 def _save_tables_in_haste(ledger: Ledger) -> None:

@@ -34,9 +34,7 @@ def make_plan(expansion: Expansion, prepared: Prepared) -> Plan:
     return Plan(
         name=space.name,
         grid=list(space.grid),
-        cells=[
-            Cell(c.name, c.values, [trial(c.name, params) for params in c.trials]) for c in expansion.cells
-        ],
+        cells=[Cell(c.name, c.values, [trial(c.name, params) for params in c.trials]) for c in expansion.cells],
         max_epochs=space.asha.max_epochs,
         rungs=space.asha.rungs(),
         reduction_factor=space.asha.reduction_factor,

@@ -51,9 +51,7 @@ def prepare(expansion: Expansion, reporter: Reporter) -> Prepared:
         data = encode(corpus, preprocess, space.task.language, reporter)
         learned = {name: width for name in names if (width := space.embeddings[name].learn)}
         frozen = [name for name in names if name not in learned]
-        views = {
-            name: build_view(name, space.embeddings[name], data, space.seed, reporter) for name in frozen
-        }
+        views = {name: build_view(name, space.embeddings[name], data, space.seed, reporter) for name in frozen}
         norms = {name: view.median_norm for name, view in views.items()}
         shape = Shape(len(corpus.labels), space.task.metric, data.known["train"], norms, learned)
         variants[preprocess] = Variant(data, views, shape)

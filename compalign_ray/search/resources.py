@@ -35,9 +35,9 @@ def live_nodes() -> list[NodeKind]:
 
 def startable_nodes(bootstrap: Path) -> list[NodeKind] | None:
     """The workers in the file that `ray up` leaves on the head. None if some are of unknown size."""
-    config = yaml.safe_load(bootstrap.read_bytes()) if bootstrap.exists() else None
+    config = (yaml.safe_load(bootstrap.read_bytes()) if bootstrap.exists() else None) or {}
     kinds = []
-    for name, kind in (config or {}).get("available_node_types", {}).items():
+    for name, kind in config.get("available_node_types", {}).items():
         count = min(kind.get("max_workers", MAX_WAITING), config.get("max_workers", MAX_WAITING))
         if count and (name != config.get("head_node_type") or "max_workers" in kind):
             if "CPU" not in kind.get("resources", {}):
@@ -50,8 +50,7 @@ def resolve(wanted: Resources, live: list[NodeKind], startable: list[NodeKind] |
     kinds = live + (startable or [])
     gpu = float(any(kind.gpus for kind in kinds)) if wanted.gpu == "auto" else wanted.gpu
     places = sum(
-        kind.count * int(min(kind.cpus / wanted.cpu, kind.gpus / gpu if gpu else MAX_WAITING) + 1e-9)
-        for kind in kinds
+        kind.count * int(min(kind.cpus / wanted.cpu, kind.gpus / gpu if gpu else MAX_WAITING) + 1e-9) for kind in kinds
     )
     if startable is None:
         return Request(wanted.cpu, gpu, max(places, MAX_WAITING // 8))

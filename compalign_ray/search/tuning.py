@@ -103,13 +103,9 @@ class _Watcher(_Detached, tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         cause = trial.get_pickled_error()
-        summary = (
-            f"Its worker was lost {MAX_FAILURES + 1} times in a row, which often means it ran out of memory."
-        )
+        summary = f"Its worker was lost {MAX_FAILURES + 1} times in a row, which often means it ran out of memory."
         if isinstance(cause, ray.exceptions.RayTaskError) or "creation task" in str(cause):
-            summary = (
-                f"Its worker failed {MAX_FAILURES + 1} times in a row: {str(cause).strip().splitlines()[-1]}"
-            )
+            summary = f"Its worker failed {MAX_FAILURES + 1} times in a row: {str(cause).strip().splitlines()[-1]}"
         else:
             summary += f" {OUT_OF_MEMORY_ADVICE}"
         with _halting():

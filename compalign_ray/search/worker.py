@@ -22,7 +22,9 @@ from compalign_ray.store.study import Study
 from compalign_ray.training.setup import Shape, build_trainer, view_names
 from compalign_ray.training.trainer import Trainer
 
-OUT_OF_MEMORY_ADVICE = "Lower batch_size or hidden, set a window for long texts, or give each trial more of a node in `resources`."
+OUT_OF_MEMORY_ADVICE = (
+    "Lower batch_size or hidden, set a window for long texts, or give each trial more of a node in `resources`."
+)
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,7 @@ class Worker(tune.Trainable):
     def _advance(self) -> History:
         if self.attempt is None:
             self._check_store()
-            self.attempt = Attempt(
-                self.trial, self.study.trial(self.trial), self.shared.max_epochs, self._build
-            )
+            self.attempt = Attempt(self.trial, self.study.trial(self.trial), self.shared.max_epochs, self._build)
             # An attempt that died may have committed an epoch which the scheduler has yet to judge.
             if len(self.attempt.history.epochs) > self.reported:
                 return self.attempt.history
@@ -105,16 +105,12 @@ class Worker(tune.Trainable):
         preprocess = trial.params["preprocess"]
         names = ("train", "dev", "test") if trial.stage == "confirm" else ("train", "dev")
         splits = {name: ray.get(shared.splits[preprocess, name]) for name in names}
-        keys = [
-            (preprocess, name) for name in view_names(trial.params) if (preprocess, name) in shared.matrices
-        ]
+        keys = [(preprocess, name) for name in view_names(trial.params) if (preprocess, name) in shared.matrices]
         for key in keys:
             if key not in self.matrices:
                 self.matrices[key] = share(ray.get(shared.matrices[key]), self.device)
         matrices = {key[1]: self.matrices[key] for key in keys}
-        return build_trainer(
-            trial.params, trial.seed, shared.shapes[preprocess], splits, matrices, self.device
-        )
+        return build_trainer(trial.params, trial.seed, shared.shapes[preprocess], splits, matrices, self.device)
 
     def _free_memory(self) -> None:
         self.attempt = None

@@ -41,9 +41,7 @@ class _Checker:
         self.checks: dict[str, Check] = {"model": _check_model, "views": self._check_views}
         sections = [name for name in ("grid", "search", "fixed") if "model" in getattr(space, name)]
         if not sections:
-            raise SpaceFault(
-                ("grid",), f"Name a model, as in `model: [lstm-classify]`. {suggest('', CATALOGUE)}"
-            )
+            raise SpaceFault(("grid",), f"Name a model, as in `model: [lstm-classify]`. {suggest('', CATALOGUE)}")
         models = self.values((sections[0], "model"), getattr(space, sections[0])["model"])
         self.checks |= {name: parameter.check for name, parameter in known([*CATALOGUE, *models]).items()}
 
@@ -130,10 +128,7 @@ def check_choices(space: Space) -> Choices:
             raise SpaceFault((*at, "set", name), "An override cannot change the model or a key of `grid`.")
         overrides.append(
             (
-                {
-                    name: checker.among((*at, "where", name), given, pickable)
-                    for name, given in override.where.items()
-                },
+                {name: checker.among((*at, "where", name), given, pickable) for name, given in override.where.items()},
                 {name: checker.value((*at, "set", name), given) for name, given in override.set.items()},
             )
         )
@@ -143,8 +138,6 @@ def check_choices(space: Space) -> Choices:
         where = ("confirm", "reference", name)
         matches = checker.among(where, [checker.value(where, given)], grid)
         if not matches:
-            raise SpaceFault(
-                where, f"No cell has {given!r}. Add it to grid.{name}, or name a value from there."
-            )
+            raise SpaceFault(where, f"No cell has {given!r}. Add it to grid.{name}, or name a value from there.")
         reference[name] = matches[0]
     return Choices(grid, crossed, sampled, fixed, overrides, reference)

@@ -35,9 +35,7 @@ def parse(source: str | bytes) -> tuple[Any, dict[Where, int]]:
 
     def visit(node: yaml.Node, where: Where) -> None:
         if len(lines) > MAX_NODES or len(where) > 20:
-            raise yaml.MarkedYAMLError(
-                problem="the file is too large or too deep", problem_mark=node.start_mark
-            )
+            raise yaml.MarkedYAMLError(problem="the file is too large or too deep", problem_mark=node.start_mark)
         children = list(enumerate(node.value)) if isinstance(node, yaml.SequenceNode) else []
         for key, child in node.value if isinstance(node, yaml.MappingNode) else children:
             name, mark = (key, child.start_mark) if isinstance(key, int) else (str(key.value), key.start_mark)

@@ -37,9 +37,7 @@ class Expansion:
         needed: dict[str, set[str]] = {}
         for preprocess, views in sorted(used):
             needed.setdefault(preprocess, set()).update(views.split("+"))
-        return {
-            key: [name for name in self.space.embeddings if name in views] for key, views in needed.items()
-        }
+        return {key: [name for name in self.space.embeddings if name in views] for key, views in needed.items()}
 
 
 def _combinations(lists: dict[str, list[Any]]) -> list[Params]:
@@ -62,9 +60,7 @@ class _Expander:
         lists = (*self.choices.grid.values(), *self.choices.crossed.values())
         size = math.prod(map(len, lists)) * (space.samples if self.choices.sampled else 1)
         if size > MAX_TRIALS:
-            raise SpaceFault(
-                ("grid",), f"The space has {size:,} trials and the limit is {MAX_TRIALS:,}. Split it."
-            )
+            raise SpaceFault(("grid",), f"The space has {size:,} trials and the limit is {MAX_TRIALS:,}. Split it.")
         self.crossed = _combinations(self.choices.crossed)
 
     def trial(self, cell: Params, crossed: Params, draw: int) -> Params:
@@ -95,9 +91,9 @@ class _Expander:
         samples = self.space.samples if self.choices.sampled else 1
         found: dict[str, tuple[Params, Params, dict[str, Params]]] = {}
         for cell in _combinations(self.choices.grid):
-            trials = list(self.draws(cell, range(samples)))
-            values = {name: value for name, value in cell.items() if any(name in trial for trial in trials)}
-            found.setdefault(_key(values), (cell, values, {_key(trial): trial | values for trial in trials}))
+            drawn = list(self.draws(cell, range(samples)))
+            values = {name: value for name, value in cell.items() if any(name in trial for trial in drawn)}
+            found.setdefault(_key(values), (cell, values, {_key(trial): trial | values for trial in drawn}))
         budget = max(len(trials) for _, _, trials in found.values())
         for cell, values, trials in found.values() if self.choices.sampled else ():
             # A distribution of few values runs out, so the drawing has an end.
@@ -105,10 +101,7 @@ class _Expander:
                 if len(trials) == budget:
                     break
                 trials.setdefault(_key(trial), trial | values)
-        return [
-            CellDraft(cell_name(values), values, list(trials.values()))
-            for _, values, trials in found.values()
-        ]
+        return [CellDraft(cell_name(values), values, list(trials.values())) for _, values, trials in found.values()]
 
 
 def expand(space: Space) -> Expansion:

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ def load_space(source: str | Path, changes: Sequence[str] = ()) -> Expansion:
     def was_set(where: Where) -> bool:
         return any(where[: len(keys)] == keys for keys in changed)
 
+    # A user's own model is imported from the space's folder or the current one.
+    sys.path += [str(folder) for folder in (path.parent.absolute(), Path.cwd()) if _names_a_module(data)]
     try:
         data.setdefault("name", path.stem)
         for where, section in _locations(data):
@@ -40,19 +43,20 @@ def load_space(source: str | Path, changes: Sequence[str] = ()) -> Expansion:
         keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in fault.where).lstrip(".")
         known = [fault.where[:n] for n in range(len(fault.where), 0, -1) if fault.where[:n] in lines]
         place = f"{path}, line {lines[known[0]]}" if known else str(path)
-        if was_set(fault.where) or (
-            not known and any(keys[: len(fault.where)] == fault.where for keys in changed)
-        ):
+        if was_set(fault.where) or (not known and any(keys[: len(fault.where)] == fault.where for keys in changed)):
             place = "--set"
         raise InputError(f"{place}: {keys}: {fault}") from None
+
+
+def _names_a_module(data: dict[str, Any]) -> bool:
+    sections = (data.get(name) for name in _PARAMETER_SECTIONS)
+    return any(":" in str(section.get("model")) for section in sections if isinstance(section, dict))
 
 
 def _find(source: str) -> Path:
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
     if is_s3(source):
-        raise InputError(
-            "A space is a local file. Copy it here first; the data that it names may stay on S3."
-        )
+        raise InputError("A space is a local file. Copy it here first; the data that it names may stay on S3.")
     if os.path.isfile(source):
         return Path(source)
     if source in shipped:
@@ -68,9 +72,7 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[Where, int]]:
         data, lines = parse(path.read_bytes())
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(
-            f"{path}, line {line}: {error.problem}. Correct the YAML; indent with spaces."
-        ) from None
+        raise InputError(f"{path}, line {line}: {error.problem}. Correct the YAML; indent with spaces.") from None
     except (yaml.YAMLError, RecursionError):
         raise InputError(f"{path} is not YAML in UTF-8. Save it as UTF-8 text.") from None
     except OSError as error:
@@ -87,9 +89,7 @@ def _apply(data: dict[str, Any], change: str) -> Where:
     try:
         value = parse(text)[0]
     except yaml.YAMLError:
-        raise InputError(
-            f"--set {dotted}: the value is not valid YAML. Check its brackets and quotes."
-        ) from None
+        raise InputError(f"--set {dotted}: the value is not valid YAML. Check its brackets and quotes.") from None
     *parents, last = keys = dotted.split(".")
     if len(keys) == 2 and keys[0] in _PARAMETER_SECTIONS:
         for other in _PARAMETER_SECTIONS:

@@ -38,9 +38,7 @@ class Section(BaseModel):
             return data
         for key in data:
             if key not in cls.model_fields:
-                raise ValueError(
-                    SpaceFault((key,), f"There is no such key. {suggest(key, cls.model_fields)}")
-                )
+                raise ValueError(SpaceFault((key,), f"There is no such key. {suggest(key, cls.model_fields)}"))
         return {key: value for key, value in data.items() if value is not None}
 
 
@@ -63,9 +61,7 @@ class TableOptions(Section):
         try:
             b"a".decode(name, "ignore")
         except LookupError:
-            raise ValueError(
-                f"There is no encoding {name!r}. Common ones are utf-8, cp1252 and utf-16."
-            ) from None
+            raise ValueError(f"There is no encoding {name!r}. Common ones are utf-8, cp1252 and utf-16.") from None
         return name
 
 
@@ -182,9 +178,7 @@ class Space(Section):
     name: str = "study"
     task: TaskSpec
     embeddings: Annotated[
-        dict[
-            str, Annotated[ViewSpec, BeforeValidator(lambda v: {"catalogue": v} if isinstance(v, str) else v)]
-        ],
+        dict[str, Annotated[ViewSpec, BeforeValidator(lambda v: {"catalogue": v} if isinstance(v, str) else v)]],
         Field(min_length=1),
     ]
     grid: dict[str, Any]

@@ -18,15 +18,11 @@ def run_name(trial: Trial, tuned: Sequence[str]) -> str:
     values = {name: trial.params[name] for name in tuned if name in trial.params}
     words = [f"{name}={f'{v:.3g}' if isinstance(v, float) else label(v)}" for name, v in values.items()]
     parts = trial.stage, trial.cell, " ".join([*words, trial.id[-6:]])
-    return "/".join(
-        re.sub(r"[^\w +=(),.-]", "_", part).encode()[-200:].decode(errors="ignore") for part in parts
-    )
+    return "/".join(re.sub(r"[^\w +=(),.-]", "_", part).encode()[-200:].decode(errors="ignore") for part in parts)
 
 
 def _scalars(values: Mapping[str, float | None]) -> Summary:
-    return Summary(
-        value=[Summary.Value(tag=tag, simple_value=v) for tag, v in values.items() if v is not None]
-    )
+    return Summary(value=[Summary.Value(tag=tag, simple_value=v) for tag, v in values.items() if v is not None])
 
 
 def _hparams(trial: Trial, name: str, time: float) -> Summary:
@@ -49,7 +45,7 @@ def publish(files: Files, trial: Trial, name: str, history: History, *, since: i
     for record in history.epochs[since:]:
         best = history.until(record.epoch).best
         scores = {"dev/score": record.dev_score, "dev/loss": record.dev_loss}
-        summaries = [_scalars({**scores, "dev/best_score": best and best.dev_score, **record.measures})]
+        summaries = [_scalars({**scores, "dev/best_score": best.dev_score if best else None, **record.measures})]
         if record.epoch == 1:
             summaries.append(_hparams(trial, name, record.finished_at))
         write(f"{record.epoch:06d}", record.epoch, record.finished_at, summaries)

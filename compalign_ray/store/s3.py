@@ -67,9 +67,7 @@ class S3Files(Files):
 
     @cached_property
     def client(self) -> Any:
-        config = Config(
-            connect_timeout=5, read_timeout=30, max_pool_connections=32, retries={"total_max_attempts": 1}
-        )
+        config = Config(connect_timeout=5, read_timeout=30, max_pool_connections=32, retries={"total_max_attempts": 1})
         return boto3.session.Session().client("s3", config=config)
 
     def _patiently(self, action: str, key: str, request: Callable[..., T]) -> T:
@@ -119,9 +117,7 @@ class S3Files(Files):
 
     def _pages(self, key: str, **options: str) -> list[dict[str, Any]]:
         def request(Bucket: str, Key: str) -> list[dict[str, Any]]:
-            return list(
-                self.client.get_paginator("list_objects_v2").paginate(Bucket=Bucket, Prefix=Key, **options)
-            )
+            return list(self.client.get_paginator("list_objects_v2").paginate(Bucket=Bucket, Prefix=Key, **options))
 
         return self._patiently("list", key, request)
 
@@ -144,9 +140,7 @@ class S3Files(Files):
         }
         if name in found:
             return {name: found[name]}
-        return {
-            key: tag for key, tag in found.items() if key.startswith(f"{name}/") and not key.endswith("/")
-        }
+        return {key: tag for key, tag in found.items() if key.startswith(f"{name}/") and not key.endswith("/")}
 
     def download(self, key: str, target: Path) -> None:
         self._patiently("read", key, lambda **where: self.client.download_file(Filename=str(target), **where))

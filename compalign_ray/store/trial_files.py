@@ -29,9 +29,7 @@ def decode(data: bytes, place: str) -> dict[str, Any]:
     if not isinstance(record, dict) or not isinstance(version := record.pop("format_version", None), int):
         raise ValueError("it has no format_version")
     if version > FORMAT_VERSION:
-        raise InputError(
-            f"{place} has format version {version}, from a newer release. Upgrade compalign-ray."
-        )
+        raise InputError(f"{place} has format version {version}, from a newer release. Upgrade compalign-ray.")
     return record
 
 
@@ -81,9 +79,7 @@ class TrialFiles:
     def commit_test(self, record: TestRecord, predictions: bytes) -> bool:
         return self._commit("test.json", record, record.predictions, predictions)
 
-    def _commit(
-        self, name: str, record: EpochRecord | TestRecord, payload: str | None, data: bytes | None
-    ) -> bool:
+    def _commit(self, name: str, record: EpochRecord | TestRecord, payload: str | None, data: bytes | None) -> bool:
         if payload and data:
             self.files.write(self._key(payload), data)
         won = self.files.create(self._key(name), encode(vars(record)))

@@ -40,9 +40,7 @@ class WindowSettings(Settings):
 @dataclass(frozen=True, kw_only=True)
 class PairSettings(Settings):
     pairing: str = setting("siamese", choice("siamese", "joined"))
-    joined_length: int = setting(
-        40, whole(1, 1_000_000), applies=lambda params: params["pairing"] == "joined"
-    )
+    joined_length: int = setting(40, whole(1, 1_000_000), applies=lambda params: params["pairing"] == "joined")
 
 
 class Classification:
@@ -51,9 +49,7 @@ class Classification:
     ) -> None:
         self.splits, self.classes, self.metric, self.device = splits, classes, METRICS[metric], device
         self.batching, self.windows = BatchSettings.pick(params), WindowSettings.pick(params)
-        self.items = {
-            name: self._cut(examples, PairSettings.pick(params)) for name, examples in splits.items()
-        }
+        self.items = {name: self._cut(examples, PairSettings.pick(params)) for name, examples in splits.items()}
 
     def _cut(self, examples: Examples, pairs: PairSettings) -> Items:
         if pairs.pairing == "joined":
@@ -75,9 +71,7 @@ class Classification:
             groups = np.split(rng.permutation(len(labels)), range(size, len(labels), size))
             if self.batching.class_weights == "balanced":
                 counts = np.bincount(labels, minlength=self.classes).clip(min=1)
-                weights = torch.tensor(
-                    len(labels) / self.classes / counts, dtype=torch.float32, device=self.device
-                )
+                weights = torch.tensor(len(labels) / self.classes / counts, dtype=torch.float32, device=self.device)
         for rows in groups:
             texts = Texts.of(*items.take(rows), self.device)
             yield Batch(texts, texts.tensor(labels[rows]), weights)

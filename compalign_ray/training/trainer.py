@@ -11,6 +11,7 @@ from torch import Tensor
 
 from compalign_ray.models.base import Model
 from compalign_ray.models.settings import Settings, choice, number, or_none, setting
+from compalign_ray.training.optimizer import AdamW
 from compalign_ray.training.task import Evaluation, Task
 
 CHECK_EVERY = 50
@@ -40,19 +41,15 @@ class Trainer:
     def __init__(self, model: Model, task: Task, settings: TrainerSettings, seed: int) -> None:
         self.model, self.task, self.settings, self.seed = model, task, settings, seed
         self.phases = model.phases()
-        self.optimizers = [
-            torch.optim.AdamW(phase.parameters, weight_decay=settings.weight_decay, fused=True)
-            for phase in self.phases
-        ]
+        self.optimizers = [AdamW(phase.parameters, settings.weight_decay) for phase in self.phases]
+        self.lr = settings.lr
 
     def train_epoch(self, epoch: int) -> Epoch:
         """Train epoch 1, 2, … and score dev. Its draws depend on the seed and `epoch` alone."""
         rng = np.random.default_rng([self.seed, epoch])
         torch.manual_seed(int(rng.integers(2**63)))
         torch.set_flush_denormal(True)
-        for phase, optimizer in zip(self.phases, self.optimizers, strict=True):
-            lr = self.settings.lr * self.settings.lr_decay ** (epoch - 1)
-            optimizer.param_groups[0]["lr"] = lr * phase.lr_scale
+        self.lr = self.settings.lr * self.settings.lr_decay ** (epoch - 1)
         self.model.train()
         start = time.perf_counter()
         log: dict[str, list[Tensor]] = defaultdict(list)
@@ -70,23 +67,20 @@ class Trainer:
 
     def step(self, batch: object) -> dict[str, Tensor]:
         """Take each phase's step on one batch."""
-        measures = {}
+        measures: dict[str, Tensor] = {}
         for phase, optimizer in zip(self.phases, self.optimizers, strict=True):
             loss = phase.loss(batch)
             loss.value.backward(inputs=list(phase.parameters))
             if self.settings.clip is not None:
                 torch.nn.utils.clip_grad_norm_(phase.parameters, self.settings.clip)
-            optimizer.step()
-            optimizer.zero_grad()
+            optimizer.step(self.lr * phase.lr_scale)
             measures |= {f"loss/{phase.name}": loss.value, **loss.measures}
         return {name: value.detach() for name, value in measures.items()}
 
     @torch.no_grad()
     def evaluate(self, split: str) -> Evaluation:
         self.model.eval()
-        return self.task.evaluate(
-            split, [self.model.predict(batch) for batch in self.task.batches(split, None)]
-        )
+        return self.task.evaluate(split, [self.model.predict(batch) for batch in self.task.batches(split, None)])
 
     def improves(self, dev: Evaluation, best_score: float, best_loss: float) -> bool:
         """Whether `dev` beats the best epoch so far. Equal scores are decided by the loss."""

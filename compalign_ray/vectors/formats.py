@@ -71,9 +71,7 @@ def _unpack(data: bytes) -> np.ndarray:
     return np.frombuffer(data, "<f4")
 
 
-def _parser(
-    place: str, unit: str, convert: Callable[[bytes], np.ndarray]
-) -> Callable[[int, bytes], np.ndarray]:
+def _parser(place: str, unit: str, convert: Callable[[bytes], np.ndarray]) -> Callable[[int, bytes], np.ndarray]:
     def parse(number: int, data: bytes) -> np.ndarray:
         try:
             with np.errstate(over="ignore"):
@@ -82,9 +80,7 @@ def _parser(
                 return vector
         except ValueError:
             pass
-        raise InputError(
-            f"{place}, {unit} {number}: a value is not a finite number. Mend or remove the {unit}."
-        )
+        raise InputError(f"{place}, {unit} {number}: a value is not a finite number. Mend or remove the {unit}.")
 
     return parse
 
@@ -123,9 +119,7 @@ def _binary(stream: IO[bytes], data: bytes, count: int, dim: int, place: str) ->
     size, at = 4 * dim, 0
     for number in range(1, count + 1):
         # A key may be a space itself, and a newline may or may not end the record before.
-        while (space := data.find(b" ", at + 1 + data.startswith(b"\n ", at))) < 0 or space + 1 + size > len(
-            data
-        ):
+        while (space := data.find(b" ", at + 1 + data.startswith(b"\n ", at))) < 0 or space + 1 + size > len(data):
             block = stream.read(_BLOCK)
             if not block or len(data) - at > MAX_LINE + size:
                 raise InputError(

@@ -49,9 +49,7 @@ def spellings(words: Iterable[str]) -> set[str]:
 def _vector_member(path: Path, reporter: Reporter) -> Iterator[Member]:
     """The one vector file in `path`. Of one model in two forms, the binary one is quicker."""
     if path.is_dir():
-        raise InputError(
-            f"{path} is a folder. Give the vector file itself, or {{spacy: …}} for a spaCy pipeline."
-        )
+        raise InputError(f"{path} is a folder. Give the vector file itself, or {{spacy: …}} for a spaCy pipeline.")
     with explained(path):
         names = [member.name for member in members(path)]
         if len(names) > 1:
@@ -100,9 +98,7 @@ def _load_model(path: Path, member: Member, *, fasttext: bool, pickle: bool) -> 
     import gensim
 
     if member.place != str(path):
-        raise InputError(
-            f"{member.place} is a whole model, which cannot be read inside an archive. Unpack it."
-        )
+        raise InputError(f"{member.place} is a whole model, which cannot be read inside an archive. Unpack it.")
     if not fasttext and not pickle:
         raise InputError(
             f"{path} is a pickle, such as gensim saves, and opening a pickle can run any code. If you trust it, "
@@ -140,12 +136,8 @@ def from_spacy(name: str, wanted: Collection[str], first: int = 0) -> Taken:
             f"There is no spaCy pipeline {name!r}. Install it with `python -m spacy download {name}`."
         ) from None
     if not vocab.vectors.size:
-        raise InputError(
-            f"The spaCy pipeline {name!r} has no word vectors. Choose one that ends in _md or _lg."
-        )
+        raise InputError(f"The spaCy pipeline {name!r} has no word vectors. Choose one that ends in _md or _lg.")
     rows = sorted(vocab.vectors.key2row.items(), key=lambda entry: entry[1])
     words = [vocab.strings[key] for key, _ in rows if key in vocab.strings]
     kept = {word: vocab.get_vector(word) for row, word in enumerate(words) if row < first or word in wanted}
-    return Taken(
-        len(words), vocab.vectors.shape[1], kept, vocab.get_vector if vocab.vectors.mode == "floret" else None
-    )
+    return Taken(len(words), vocab.vectors.shape[1], kept, vocab.get_vector if vocab.vectors.mode == "floret" else None)

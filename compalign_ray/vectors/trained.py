@@ -30,9 +30,7 @@ def train_vectors(name: str, spec: ViewSpec, data: Encoded, seed: int, reporter:
     from gensim.models.callbacks import CallbackAny2Vec
 
     if data.train_counts().max() < spec.min_count:
-        raise InputError(
-            f"embeddings.{name}: no training word occurs {spec.min_count} times. Lower min_count."
-        )
+        raise InputError(f"embeddings.{name}: no training word occurs {spec.min_count} times. Lower min_count.")
     with reporter.stage(f"Training {spec.train} for {name}", spec.epochs) as done:
         epochs = iter(range(1, spec.epochs + 1))
 

@@ -70,15 +70,11 @@ def build_view(name: str, spec: ViewSpec, data: Encoded, seed: int, reporter: Re
     counts, norms = data.train_counts(), np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
     covered = (norms > 0) & (counts > 0)
     lacking = np.where(covered, 0, counts)
-    missing = [
-        (data.words[i], int(lacking[i])) for i in np.argsort(-lacking, kind="stable")[:10] if lacking[i]
-    ]
+    missing = [(data.words[i], int(lacking[i])) for i in np.argsort(-lacking, kind="stable")[:10] if lacking[i]]
     if not covered.any():
         raise InputError(
             f"embeddings.{name}: {path or spec.spacy} has a vector for no word of the training text, such as "
             f"{', '.join(repr(word) for word, _ in missing[:3])}. Check that it is for this language; "
             "`compalign-search inspect vectors` shows what a file holds."
         )
-    return ViewMatrix(
-        matrix, float(np.median(norms[covered])), float(counts[covered].sum() / counts.sum()), missing
-    )
+    return ViewMatrix(matrix, float(np.median(norms[covered])), float(counts[covered].sum() / counts.sum()), missing)

@@ -36,9 +36,7 @@ def _add_weighted(weights: ndarray, states: ndarray, out: ndarray) -> None:
 
 
 @kernel
-def _forward(
-    states: ndarray, queries: ndarray, bounds: ndarray, softmax: bool, weights: ndarray, out: ndarray
-) -> None:
+def _forward(states: ndarray, queries: ndarray, bounds: ndarray, softmax: bool, weights: ndarray, out: ndarray) -> None:
     for text in range(len(out)):
         own, w = states[bounds[text] : bounds[text + 1]], weights[bounds[text] : bounds[text + 1]]
         _dots(own, queries, w)
@@ -86,9 +84,7 @@ class Attend(torch.autograd.Function):
         states = states.contiguous()
         weights = torch.empty(len(states), len(queries))
         out = torch.zeros(len(bounds) - 1, *queries.shape)
-        _forward(
-            states.detach().numpy(), queries.detach().numpy(), bounds, softmax, weights.numpy(), out.numpy()
-        )
+        _forward(states.detach().numpy(), queries.detach().numpy(), bounds, softmax, weights.numpy(), out.numpy())
         ctx.save_for_backward(states, queries, weights)
         ctx.bounds, ctx.softmax = bounds, softmax
         return out

@@ -72,9 +72,7 @@ class _Projection(torch.autograd.Function):
 
 class _Recurrence(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, inputs: Tensor, weight: Tensor, index: np.ndarray, texts: Texts
-    ) -> tuple[Tensor, Tensor]:
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, index: np.ndarray, texts: Texts) -> tuple[Tensor, Tensor]:
         size, tokens = weight.shape[2], len(index)
         plan = recurrence.schedule(texts.bounds, np.argsort(-texts.lengths, kind="stable"))
         layout = (plan, index, texts.owners, texts.bounds)
@@ -82,9 +80,7 @@ class _Recurrence(torch.autograd.Function):
         tape = borrow(2, tokens if any(ctx.needs_input_grad) else 0, 5 * size)
         panels = [_panels(half.T) for half in weight]
         table, outputs = inputs.detach().numpy(), (states.numpy(), finals.numpy())
-        _both_directions(
-            lambda d: recurrence.forward(d, *layout, table, panels[d], *outputs, tape[d].numpy())
-        )
+        _both_directions(lambda d: recurrence.forward(d, *layout, table, panels[d], *outputs, tape[d].numpy()))
         ctx.save_for_backward(weight, states, tape)
         ctx.layout, ctx.shape = layout, inputs.shape
         return states, finals
@@ -97,9 +93,7 @@ class _Recurrence(torch.autograd.Function):
         d_inputs = borrow(*ctx.shape).zero_()
         panels = [_panels(half) for half in weight]
         _both_directions(
-            lambda d: recurrence.backward(
-                d, *ctx.layout, *d_outputs, panels[d], tape[d].numpy(), d_inputs.numpy()
-            )
+            lambda d: recurrence.backward(d, *ctx.layout, *d_outputs, panels[d], tape[d].numpy(), d_inputs.numpy())
         )
         # The tape is spent: a second backward pass must fail, not give wrong numbers.
         torch.autograd.graph.increment_version(tape)

@@ -44,6 +44,14 @@ def schedule(bounds: ndarray, longest_first: ndarray) -> ndarray:
 
 
 @njit(forceinline=True)
+def _scratch(width: int) -> ndarray:
+    """Zeros, a row for each slot, starting on a cache line."""
+    block = np.zeros(SLOTS * width + LANES, np.float32)
+    start = -np.int64(block.ctypes.data // 4) % LANES
+    return block[start : start + SLOTS * width].reshape(SLOTS, width)
+
+
+@njit(forceinline=True)
 def _multiply(rows: ndarray, panels: ndarray, panel: int, out: ndarray) -> None:
     """One STRIP of columns of rows @ weights. `panels` is the weights as (panels, depth, STRIP)."""
     depth, width = panels.shape[1], out.shape[1]
@@ -85,9 +93,9 @@ def forward(
     tape: ndarray,  # out: (tokens, 5H), the gates and the cell for `backward`; no rows if not wanted
 ) -> None:
     size, steps, taping = panels.shape[1], len(plan), len(tape) > 0
-    hidden = np.zeros((SLOTS, size), np.float32)
-    cells = np.zeros((SLOTS, size), np.float32)
-    sums = np.empty((SLOTS, 4 * size), np.float32)
+    hidden = _scratch(size)
+    cells = _scratch(size)
+    sums = _scratch(4 * size)
     for step in range(steps):
         row = steps - 1 - step if reverse else step
         for panel in range(len(panels)):
@@ -142,9 +150,9 @@ def backward(
 ) -> None:
     size, steps = panels.shape[1] // 4, len(plan)
     width = len(panels) * STRIP
-    d_hidden = np.zeros((SLOTS, width), np.float32)
-    d_cells = np.zeros((SLOTS, size), np.float32)
-    d_sums = np.zeros((SLOTS, 4 * size), np.float32)
+    d_hidden = _scratch(width)
+    d_cells = _scratch(size)
+    d_sums = _scratch(4 * size)
     before = 1 if reverse else -1
     for step in range(steps):
         row = step if reverse else steps - 1 - step

@@ -41,9 +41,7 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector
     if isinstance(kind, Vector):
         return value
     empty = context.get_value_type(vector)(ir.Undefined)
-    first = builder.insert_element(
-        empty, context.cast(builder, value, kind, types.float32), ir.IntType(32)(0)
-    )
+    first = builder.insert_element(empty, context.cast(builder, value, kind, types.float32), ir.IntType(32)(0))
     return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), vector.width)(None))
 
 
@@ -51,9 +49,7 @@ def _loader(vector: Vector) -> Any:
     @intrinsic
     def load(_: Any, array: Any, offset: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return builder.load(
-                _address(context, builder, signature, args, context.get_value_type(vector)), align=4
-            )
+            return builder.load(_address(context, builder, signature, args, context.get_value_type(vector)), align=4)
 
         return vector(array, types.intp), build
 
@@ -63,9 +59,7 @@ def _loader(vector: Vector) -> Any:
 def _filler(vector: Vector) -> Any:
     @intrinsic
     def fill(_: Any, value: Any) -> Any:
-        return vector(value), lambda context, builder, _, args: _as_vector(
-            context, builder, args[0], value, vector
-        )
+        return vector(value), lambda context, builder, _, args: _as_vector(context, builder, args[0], value, vector)
 
     return fill
 
@@ -150,9 +144,7 @@ def _low_bits_as_exponent(_: Any, vector: Any) -> Any:
 # Adding this rounds a float32 to a whole number, and leaves that number's biased exponent in the low bits.
 _ROUNDER = 1.5 * 2**23 + 127
 _EXP2 = tuple(
-    np.polynomial.Chebyshev.interpolate(np.exp2, 5, [-0.5, 0.5])
-    .convert(kind=np.polynomial.Polynomial)
-    .coef.tolist()
+    np.polynomial.Chebyshev.interpolate(np.exp2, 5, [-0.5, 0.5]).convert(kind=np.polynomial.Polynomial).coef.tolist()
 )
 _LOG2_E = math.log2(math.e)
 

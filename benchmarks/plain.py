@@ -1,0 +1,103 @@
+"""The peer: the same five models, token by token, on length-sorted, padded batches and `nn.LSTM`.
+
+It is written as a careful user of PyTorch would write it. Batches are sorted so that little is padding,
+nothing is packed (several times slower on CPU), Adam is fused, and the discriminator's and the encoders'
+steps share one forward pass. Only torch and numpy are imported.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+Padded = tuple[Tensor, Tensor, Tensor]
+
+
+def sorted_batches(examples, size: int, device: torch.device) -> list[Padded]:
+    """Token ids (longest, texts), a mask, and labels."""
+    lengths, starts = examples.lengths[:, 0], examples.starts[:, 0]
+    batches = []
+    for rows in np.split(np.argsort(lengths, kind="stable"), range(size, len(lengths), size)):
+        mask = np.arange(lengths[rows].max()) < lengths[rows, None]
+        ids = np.zeros(mask.shape, np.int64)
+        ids[mask] = np.concatenate([examples.tokens[starts[r] : starts[r] + lengths[r]] for r in rows])
+        batches.append(
+            tuple(torch.from_numpy(a).to(device) for a in (ids.T.copy(), mask.T.copy(), examples.labels[rows]))
+        )
+    return batches
+
+
+class Block(nn.Module):
+    def __init__(self, width: int, hidden: int, heads: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(width, hidden, bidirectional=True)
+        self.attention = nn.Linear(2 * hidden, heads, bias=False)
+
+    def forward(self, x: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        states, (h, c) = self.lstm(x)
+        weights = self.attention(states).masked_fill(~mask.unsqueeze(2), -torch.inf).softmax(0)
+        attended = torch.bmm(weights.permute(1, 2, 0), states.transpose(0, 1)).flatten(1)
+        return attended, torch.cat([attended, *h, *c], 1)
+
+
+class PlainModel(nn.Module):
+    def __init__(self, name: str, matrices: list[Tensor], hidden=128, latent=128, heads=4, classes=2) -> None:
+        super().__init__()
+        views, width = len(matrices), matrices[0].shape[1]
+        self.by_word, self.by_text = "embed" in name, "attention" in name
+        self.tables = matrices if self.by_word or self.by_text else [torch.cat(matrices, 1)]
+        copies = views if name.endswith("separate") else 1
+        self.encoders = nn.ModuleList(nn.Linear(width, latent) for _ in range(copies * self.by_word))
+        if self.by_text:
+            self.blocks = nn.ModuleList(Block(width, hidden, heads) for _ in range(copies))
+        else:
+            self.blocks = nn.ModuleList([Block(views * (latent if self.by_word else width), hidden, heads)])
+        self.head = nn.Linear((heads + 2) * 2 * hidden * (views if self.by_text else 1), classes)
+        self.discriminator = nn.Linear(heads * 2 * hidden if self.by_text else latent, views + 1)
+
+    def _views(self, ids: Tensor, modules: nn.ModuleList, *more: Tensor) -> list:
+        vectors = [nn.functional.embedding(ids, table) for table in self.tables]
+        return [modules[i % len(modules)](view, *more) for i, view in enumerate(vectors)]
+
+    def latents(self, ids: Tensor, mask: Tensor) -> Tensor:
+        if self.by_word:
+            return torch.stack(self._views(ids[mask], self.encoders))
+        return torch.stack([attended for attended, _ in self._views(ids, self.blocks, mask)])
+
+    def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
+        if self.by_word:
+            return self.head(self.blocks[0](torch.cat(self._views(ids, self.encoders), 2), mask)[1])
+        return self.head(torch.cat([root for _, root in self._views(ids, self.blocks, mask)], 1))
+
+
+class PlainTrainer:
+    def __init__(self, model: PlainModel, lr: float = 1e-3, consensus_rate: float = 0.03) -> None:
+        self.model, self.consensus = model, model.by_word or model.by_text
+        trained = [p for name, p in model.named_parameters() if not name.startswith("discriminator")]
+        encoders = model.encoders if model.by_word else model.blocks
+        self.classifier = torch.optim.Adam(trained, lr, fused=True)
+        self.discriminator = torch.optim.Adam(model.discriminator.parameters(), lr, fused=True)
+        self.encoders = torch.optim.Adam(encoders.parameters(), lr * consensus_rate, fused=True)
+
+    @staticmethod
+    def _step(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+        loss.backward(inputs=optimizer.param_groups[0]["params"])
+        optimizer.step()
+        optimizer.zero_grad()
+
+    def step(self, batch: Padded) -> None:
+        ids, mask, labels = batch
+        self.model.train()
+        if self.consensus:
+            latents = self.model.latents(ids, mask)
+            seen = torch.cat([latents.detach(), 2**0.5 * torch.randn_like(latents[:1])])
+            log_p = self.model.discriminator(seen).transpose(1, 2).log_softmax(1)
+            self._step(self.discriminator, -log_p.diagonal().mean())
+            self._step(self.encoders, -self.model.discriminator(latents).transpose(1, 2).log_softmax(1).mean())
+        self._step(self.classifier, cross_entropy(self.model(ids, mask), labels))
+
+    @torch.inference_mode()
+    def score(self, batches: list[Padded]) -> float:
+        self.model.eval()
+        hits = [self.model(ids, mask).argmax(1) == labels for ids, mask, labels in batches]
+        return torch.cat(hits).float().mean().item()

@@ -1,0 +1,49 @@
+"""Small models and batches."""
+
+import numpy as np
+import torch
+
+from compalign_ray.models.batch import Batch, Texts
+from compalign_ray.training.setup import Shape, build_model
+
+THESIS_MODELS = [
+    "lstm-classify",
+    "align-embed-shared",
+    "align-embed-separate",
+    "align-attention-shared",
+    "align-attention-separate",
+]
+WORDS = 30
+_generator = torch.Generator().manual_seed(0)
+MATRICES = {name: torch.randn(WORDS, width, generator=_generator) for name, width in zip("ABC", (6, 9, 4), strict=True)}
+SHAPE = Shape(3, "accuracy", 20, dict.fromkeys(MATRICES, 2.0), {"L": 5})
+PARAMS = {
+    "views": "A+B+C",
+    "normalize": False,
+    "hidden": 5,
+    "layers": 1,
+    "latent": 7,
+    "attention_heads": 2,
+    "attention": "softmax",
+    "readout": "full",
+    "adversary": "confusion",
+    "discriminator_layers": 1,
+    "dropout": 0.0,
+    "input_dropout": 0.0,
+}
+
+
+def small_model(name, **changes):
+    torch.manual_seed(1)
+    params = {**PARAMS, "model": name, **changes}
+    return build_model(params, SHAPE, MATRICES), params
+
+
+def random_texts(lengths, seed=0):
+    rng = np.random.default_rng(seed)
+    return [rng.integers(WORDS, size=length) for length in lengths]
+
+
+def batch_of(texts, labels=None):
+    packed = Texts.of(np.concatenate(texts), np.array([len(text) for text in texts]), torch.device("cpu"))
+    return Batch(packed, torch.arange(len(texts)) % 3 if labels is None else labels)

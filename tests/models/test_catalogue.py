@@ -1,0 +1,87 @@
+"""What every model in the catalogue has to do."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from compalign_ray.models import lstm
+from compalign_ray.models.catalogue import CATALOGUE
+from compalign_ray.training import checkpoint
+from compalign_ray.training.trainer import Trainer, TrainerSettings
+from tests.models.small import MATRICES, THESIS_MODELS, batch_of, random_texts, small_model
+
+TEXTS = random_texts([5, 1, 40, 3, 8, 2, 17, 6, 6])
+
+
+def trainer_of(model):
+    return Trainer(model, None, TrainerSettings(lr=0.01), seed=0)
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_neighbours_order_and_scoring_parts_change_no_prediction(name, either_path, monkeypatch):
+    model = small_model(name, dropout=0.3, input_dropout=0.3)[0].eval()
+    alone = torch.cat([model.predict(batch_of([text])) for text in TEXTS])
+    assert_close(model.predict(batch_of(TEXTS)), alone)
+    assert_close(model.predict(batch_of(TEXTS[::-1])).flip(0), alone)
+    monkeypatch.setitem(lstm.SCORING_TOKENS, "cpu", 10)
+    with torch.no_grad():
+        assert_close(model.predict(batch_of(TEXTS)), alone)
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_training_moves_every_weight_and_no_shared_matrix(name):
+    model, matrices = small_model(name, views="A+B+L", normalize=True)[0], {k: m.clone() for k, m in MATRICES.items()}
+    before = {key: value.clone() for key, value in model.named_parameters()}
+    trainer_of(model).step(batch_of(TEXTS))
+    assert [key for key, value in model.named_parameters() if torch.equal(value, before[key])] == []
+    assert_close(MATRICES, matrices, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_a_checkpoint_gives_the_same_predictions_and_holds_no_matrix(name):
+    saved, loaded, batch = trainer_of(small_model(name)[0]), trainer_of(small_model(name)[0]), batch_of(TEXTS)
+    saved.step(batch)
+    data = checkpoint.dump(saved)
+    checkpoint.restore(loaded, data)
+    assert torch.equal(loaded.model.predict(batch), saved.model.predict(batch))
+    assert not any(matrix[3].numpy().tobytes() in data for matrix in MATRICES.values())
+
+
+@pytest.mark.parametrize("name", THESIS_MODELS[1:])
+def test_each_step_changes_only_its_own_part(name):
+    encoders = "fusion" if "embed" in name else "composers"
+    expected = {"discriminator": {"consensus"}, "encoders": {encoders}}
+    expected["classifier"] = {encoders, "head"} | ({"composer"} if "embed" in name else set())
+    assert [phase.name for phase in small_model(name)[0].phases()] == list(expected)
+    for position, (phase, parts) in enumerate(expected.items()):
+        trainer = trainer_of(small_model(name)[0])
+        trainer.phases, trainer.optimizers = [trainer.phases[position]], [trainer.optimizers[position]]
+        before = {key: value.clone() for key, value in trainer.model.named_parameters()}
+        trainer.step(batch_of(TEXTS))
+        moved = {key for key, value in trainer.model.named_parameters() if not torch.equal(value, before[key])}
+        assert moved == {key for key in before if key.split(".")[0] in parts}, phase
+        assert all(value.grad is None for value in trainer.model.parameters())
+
+
+def test_rate_zero_is_the_same_network_without_the_adversarial_step():
+    assert [p.name for p in small_model("align-embed-shared", consensus_rate=0.0)[0].phases()] == [
+        "discriminator",
+        "classifier",
+    ]
+    assert small_model("align-embed-shared", consensus_rate=0.25)[0].phases()[1].lr_scale == 0.25
+
+
+def test_a_learned_view_gives_zeros_to_words_that_training_never_saw():
+    vectors = small_model("lstm-classify", views="L")[0].views.tables[0](torch.tensor([0, 19, 20, 29]))
+    assert (vectors.norm(dim=1) > 0).tolist() == [True, True, False, False]
+
+
+@pytest.mark.slow
+def test_models_and_training_import_nothing_heavier_than_torch():
+    code = "import sys, compalign_ray.training.setup, compalign_ray.training.checkpoint; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "torch" in loaded
+    assert not loaded & {"ray", "spacy", "gensim", "pyarrow", "pydantic", "boto3", "numba", "scipy", "yaml"}

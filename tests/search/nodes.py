@@ -1,0 +1,14 @@
+"""A Ray cluster of several nodes on this machine. It prints its address, then obeys lines on stdin."""
+
+import sys
+
+from ray.cluster_utils import Cluster
+
+if __name__ == "__main__":
+    options = {"node_ip_address": "127.0.0.1", "object_store_memory": 2**27}
+    cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False, **options})
+    nodes = [cluster.add_node(num_cpus=2, num_gpus=1, **options) for _ in range(2)]
+    print("address", cluster.address, flush=True)
+    for _ in sys.stdin:
+        cluster.remove_node(nodes.pop(), allow_graceful=False)
+    cluster.shutdown()

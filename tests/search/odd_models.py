@@ -1,0 +1,27 @@
+"""Users' own models that misbehave on cue. A test names them as `odd_models:NAME`."""
+
+import os
+import signal
+import time
+from dataclasses import replace
+
+import torch
+
+from compalign_ray.models.catalogue import CATALOGUE
+
+_BASE = CATALOGUE["align-embed-separate"]
+
+
+def _doing(action):
+    def build(context):
+        model = _BASE.build(context)
+        model.head.register_forward_pre_hook(lambda *_: action() and None)
+        return model
+
+    return replace(_BASE, build=build)
+
+
+slow = _doing(lambda: time.sleep(0.04))
+broken = _doing(lambda: 1 / 0)
+greedy = _doing(lambda: torch.empty(2**50))
+killed = _doing(lambda: os.kill(os.getpid(), signal.SIGKILL))

@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+from compalign_ray.report.standing import epochs_ahead, survival
+from compalign_ray.search.rungs import Rungs
+from compalign_ray.space.schema import Asha
+
+
+def test_rungs_stand_at_powers_of_the_factor_below_the_budget():
+    assert Asha(max_epochs=9).rungs() == [1, 3]
+    assert Asha(max_epochs=10, grace_epochs=2, reduction_factor=1.5).rungs() == [2, 3, 5, 8]
+    assert Asha(max_epochs=4, grace_epochs=4).rungs() == []
+
+
+def test_a_trial_passes_in_the_top_share_of_its_own_group():
+    rungs = Rungs([1], 3)
+    scores = [0.5, 0.4, 0.6, 0.55, 0.1]
+    assert [rungs.record("a", 1, (score, 0)) for score in scores] == [True, False, True, True, False]
+    assert rungs.record("b", 1, (0.0, 0))
+    assert rungs.record("a", 2, (0.0, 0))
+
+
+def test_the_expected_epochs_agree_with_the_rule():
+    rng, epochs = np.random.default_rng(0), []
+    for _ in range(300):
+        rungs = Rungs([1], 3)
+        epochs += [4 if rungs.record("a", 1, (score, 0)) else 1 for score in rng.random(9)]
+    assert np.mean(epochs) == pytest.approx(epochs_ahead(0, 4, [1], survival(9, 3)), rel=0.04)
