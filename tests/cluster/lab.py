@@ -116,9 +116,7 @@ def _serve_s3(laptop):
 
 def _write_aws_config(host, keys):
     (host.home / ".aws").mkdir()
-    (host.home / ".aws" / "config").write_text(
-        f"[default]\nregion = us-east-1\nendpoint_url = {S3_ENDPOINT}\n"
-    )
+    (host.home / ".aws" / "config").write_text(f"[default]\nregion = us-east-1\nendpoint_url = {S3_ENDPOINT}\n")
     (host.home / ".aws" / "credentials").write_text(
         "[default]\n"
         f"aws_access_key_id = {keys['AccessKeyId']}\n"

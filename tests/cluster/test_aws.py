@@ -65,9 +65,7 @@ def report(group_id, tmp_path_factory):
 @pytest.fixture(scope="module")
 def nodes(aws, report):
     """The running instances, by kind."""
-    running = aws.resource("ec2").instances.filter(
-        Filters=[{"Name": "instance-state-name", "Values": ["running"]}]
-    )
+    running = aws.resource("ec2").instances.filter(Filters=[{"Name": "instance-state-name", "Values": ["running"]}])
     found = [({tag["Key"]: tag["Value"] for tag in node.tags}["ray-node-type"], node) for node in running]
     assert sorted(kind for kind, _ in found) == ["head", "worker"]
     return dict(found)
@@ -111,9 +109,7 @@ def test_only_ssh_from_the_named_range_gets_in(aws, nodes, group_id):
         for rule in rules
         for addresses in rule["IpRanges"]
     ]
-    from_groups = [
-        (rule["IpProtocol"], pair["GroupId"]) for rule in rules for pair in rule["UserIdGroupPairs"]
-    ]
+    from_groups = [(rule["IpProtocol"], pair["GroupId"]) for rule in rules for pair in rule["UserIdGroupPairs"]]
     assert from_addresses == [("tcp", 22, 22, SSH_RANGE)]
     assert from_groups == [("-1", group_id)]
 
@@ -150,9 +146,7 @@ def test_none_of_rays_default_images_or_commands_is_left(report):
 def test_the_head_may_make_the_ec2_calls_it_needs_and_no_others(aws, nodes, report):
     statements = inline_statements(role_of(aws, nodes["head"]))
     allowed = {action for statement in statements for action in statement["Action"]}
-    assert {action for action in allowed if action.startswith("ec2:")} == {
-        call["action"] for call in report["head"]
-    }
+    assert {action for action in allowed if action.startswith("ec2:")} == {call["action"] for call in report["head"]}
 
 
 def test_workers_carry_the_tag_that_the_heads_policy_demands(aws, nodes, report):

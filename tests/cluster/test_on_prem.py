@@ -63,13 +63,13 @@ def test_trials_run_on_both_nodes_and_write_to_s3(objects):
     assert "failed" not in {row["outcome"] for row in rows}
     for row in rows:
         assert any(key.startswith(f"{STUDY}/trials/{row['trial_id']}/epoch-") for key in objects)
-    assert f"{STUDY}/report.html" in objects
+    assert f"{STUDY}/summary.parquet" in objects
 
 
 def test_the_laptop_follows_the_study_from_s3(lab, objects):
-    study = json.loads(objects[f"{STUDY}/study.json"])
-    assert study
-    assert "demo" in lab.laptop.run(BIN / "compalign-search", "status", OUT)
+    status = json.loads(lab.laptop.run(BIN / "compalign-search", "status", OUT, "--json"))
+    assert status["complete"]
+    assert status["epochs"] == sum(row["epochs"] for row in trials(objects))
 
 
 def test_tensorboard_reads_scalars_from_s3(lab, objects):
@@ -106,6 +106,6 @@ def test_ray_down_leaves_no_ray_process_and_the_cluster_can_come_back(lab):
     assert all(node.ray_processes() for node in nodes)
     lab.ray("down", "--yes")
     # Ray stops only the head. A worker exits when it has been out of touch with it for a minute.
-    wait_for(lambda: not any(node.ray_processes() for node in nodes), "Ray to exit on both nodes", 180)
+    wait_for(lambda: not any(node.ray_processes() for node in nodes), "Ray to exit on both nodes", 300)
     bring_up(lab)
     assert all(node.ray_processes() for node in nodes)
