@@ -2,7 +2,7 @@
 
 It is written as a careful user of PyTorch would write it. Batches are sorted so that little is padding,
 nothing is packed (several times slower on CPU), Adam is fused, and the discriminator's and the encoders'
-steps share one forward pass. Only torch and numpy are imported.
+steps share one forward pass.
 """
 
 import numpy as np
@@ -10,7 +10,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from compalign_ray.models.views import COMMON_NORM
+
+MODELS = ["lstm-classify", *(f"align-{a}-{b}" for a in ("embed", "attention") for b in ("shared", "separate"))]
 Padded = tuple[Tensor, Tensor, Tensor]
+
+
+def scaled(matrices: dict[str, Tensor], median_norms: dict[str, float]) -> list[Tensor]:
+    return [matrix * (COMMON_NORM / median_norms[name]) for name, matrix in matrices.items()]
 
 
 def sorted_batches(examples, size: int, device: torch.device) -> list[Padded]:

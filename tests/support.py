@@ -169,10 +169,11 @@ def alive(process):
 
 
 def workers(processes):
+    """The trial actors, which `tune.with_parameters` names."""
     found = []
     for process in processes:
         with suppress(psutil.Error):
-            found += [process] * any(word.startswith("ray::Worker") for word in process.cmdline())
+            found += [process] * any(word.startswith("ray::_Inner") for word in process.cmdline())
     return found
 
 

@@ -1,14 +1,18 @@
 """What each trial asks Ray for, checked against what the cluster has or can start."""
 
+import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import ray
 import yaml
 
 from compalign_ray.errors import InputError
+from compalign_ray.progress import Reporter
 from compalign_ray.space.schema import Resources
 
+JOIN_SECONDS = 300
 MAX_WAITING = 256
 """Trials that wait for a place at one time. The autoscaler sees only these."""
 
@@ -33,9 +37,29 @@ def live_nodes() -> list[NodeKind]:
     return [NodeKind(node.get("CPU", 0), node.get("GPU", 0), 1) for node in nodes]
 
 
-def startable_nodes(bootstrap: Path) -> list[NodeKind] | None:
-    """The workers in the file that `ray up` leaves on the head. None if some are of unknown size."""
-    config = (yaml.safe_load(bootstrap.read_bytes()) if bootstrap.exists() else None) or {}
+def launcher_config() -> dict[str, Any]:
+    """The cluster's YAML, which `ray up` leaves on the head."""
+    path = Path("~/ray_bootstrap_config.yaml").expanduser()
+    return (yaml.safe_load(path.read_bytes()) if path.exists() else None) or {}
+
+
+def request_for(wanted: Resources, config: dict[str, Any], reporter: Reporter) -> Request:
+    listed = config.get("provider", {}).get("worker_ips")
+    if listed is None:
+        return resolve(wanted, live_nodes(), startable_nodes(config))
+    # A lab's machines are listed by address alone, so what they have is known only once they have joined.
+    expected, deadline = 1 + min(len(listed), config.get("max_workers", len(listed))), time.monotonic() + JOIN_SECONDS
+    with reporter.stage("Waiting for the workers to join", expected) as done:
+        while len(live := live_nodes()) < expected and time.monotonic() < deadline:
+            done(len(live))
+            time.sleep(1)
+    if len(live) < expected:
+        reporter.note(f"Starting on {len(live)} of {expected} machines. `ray status` shows which are missing.")
+    return resolve(wanted, live, None if len(live) < expected else [])
+
+
+def startable_nodes(config: dict[str, Any]) -> list[NodeKind] | None:
+    """The workers that the autoscaler can add. None if some are of unknown size."""
     kinds = []
     for name, kind in config.get("available_node_types", {}).items():
         count = min(kind.get("max_workers", MAX_WAITING), config.get("max_workers", MAX_WAITING))

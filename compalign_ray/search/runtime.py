@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from compalign_ray.errors import CompalignError, InputError
+from compalign_ray.search.janitor import clearing_up
 
 REAL_HOME = "COMPALIGN_REAL_HOME"
 _TOKEN = secrets.token_hex(32)
@@ -55,8 +56,9 @@ def ray_session(address: str | None, shared_bytes: int, modules: list[str]) -> I
     """
     # Ray's socket paths are limited to about 100 bytes, which a long TMPDIR would use up.
     parent = "/tmp" if len(tempfile.gettempdir()) > 20 else None
+    scratch = Path(tempfile.mkdtemp(prefix="compalign-", dir=parent))
     with (
-        tempfile.TemporaryDirectory(prefix="compalign-", dir=parent, ignore_cleanup_errors=True) as scratch,
+        clearing_up(scratch) as hand_over,
         environment(**_TUNE, **({} if address else _LOCAL)),
         warnings.catch_warnings(action="ignore"),
     ):
@@ -68,9 +70,11 @@ def ray_session(address: str | None, shared_bytes: int, modules: list[str]) -> I
             if address:
                 _join(address, modules)
             else:
-                _start(Path(scratch), shared_bytes, modules)
-            yield Path(scratch)
+                _start(scratch, shared_bytes, modules)
+            hand_over()
+            yield scratch
         finally:
+            hand_over()
             ray.shutdown()
 
 

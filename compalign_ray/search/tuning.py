@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,21 +17,14 @@ from compalign_ray.progress import Reporter
 from compalign_ray.report.standing import describe_progress
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.preparation import Prepared
-from compalign_ray.search.resources import MAX_WAITING, Request, live_nodes, resolve, startable_nodes
+from compalign_ray.search.resources import MAX_WAITING, Request, launcher_config, live_nodes, request_for
 from compalign_ray.search.runtime import environment
-from compalign_ray.search.worker import OUT_OF_MEMORY_ADVICE, Shared, Step, Worker
+from compalign_ray.search.worker import OUT_OF_MEMORY_ADVICE, Job, Shared, Step, Worker
 from compalign_ray.space.schema import Resources
 from compalign_ray.store.records import Trial
 
 MAX_FAILURES = 3
 """Workers that one trial may lose in a row, without finishing an epoch, before it counts as failed."""
-
-
-@dataclass(frozen=True, repr=False)
-class Job:
-    trial: Trial
-    epochs: int
-    """How many the scheduler knew of when it handed the trial out."""
 
 
 class _Halt(BaseException):
@@ -58,15 +50,15 @@ class _Detached:
 
 
 class _Queue(_Detached, tune.search.Searcher):
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, request: Request) -> None:
         super().__init__()
-        self.ledger = ledger
+        self.ledger, self.resources = ledger, {"CPU": request.cpu, "GPU": request.gpu}
 
     def suggest(self, trial_id: str) -> Any:
         if not self.ledger.queue:
             return self.FINISHED if self.ledger.exhausted else None
         trial = self.ledger.queue.popleft()
-        return {"job": Job(trial, len(self.ledger.snapshot.history(trial).epochs))}
+        return {"job": Job(trial, len(self.ledger.snapshot.history(trial).epochs), self.resources)}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has told the ledger already."""
@@ -100,6 +92,17 @@ class _Watcher(_Detached, tune.Callback):
     def __init__(self, ledger: Ledger, request: Request, reporter: Reporter) -> None:
         self.ledger, self.request, self.reporter = ledger, request, reporter
         self.started, self.next_report = time.time(), 0.0
+        self.warned = {""}
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
+    ) -> None:
+        if (node := result["unused_gpu_on"]) not in self.warned:
+            self.warned.add(node)
+            self.reporter.note(
+                f"Trials on {node} hold a GPU that torch cannot use, so they train on its CPU. "
+                "Check NVIDIA's driver there, and that torch is a CUDA build."
+            )
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         cause = trial.get_pickled_error()
@@ -154,16 +157,15 @@ def run_trials(
     *,
     local: bool,
 ) -> None:
-    startable = [] if local else startable_nodes(Path("~/ray_bootstrap_config.yaml").expanduser())
-    request = resolve(wanted, live_nodes(), startable)
+    request = request_for(wanted, {} if local else launcher_config(), reporter)
     # Tune would copy the driver's AWS keys into each trial's runtime environment, which Ray logs.
     class_cache.ENV_VARS_TO_PROPAGATE -= {name for name in class_cache.ENV_VARS_TO_PROPAGATE if "AWS" in name}
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     worker = tune.with_parameters(Worker, shared=_share(prepared, ledger, token, request))
     tuner = tune.Tuner(
-        tune.with_resources(worker, {"cpu": request.cpu, "gpu": request.gpu}),
+        worker,
         tune_config=tune.TuneConfig(
-            search_alg=_Queue(ledger),
+            search_alg=_Queue(ledger, request),
             scheduler=_Scheduler(ledger),
             num_samples=-1,
             reuse_actors=True,

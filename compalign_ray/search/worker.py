@@ -43,6 +43,16 @@ class Shared:
     """References, by `preprocess` and view."""
 
 
+@dataclass(frozen=True, repr=False)
+class Job:
+    """A trial as Tune's config holds it."""
+
+    trial: Trial
+    epochs: int
+    """How many the scheduler knew of when it handed the trial out."""
+    resources: dict[str, float]
+
+
 @dataclass(frozen=True)
 class Step:
     """One of: what is now committed, why this trial failed, or why the whole run has to stop."""
@@ -53,6 +63,10 @@ class Step:
 
 
 class Worker(tune.Trainable):
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory([config["job"].resources])
+
     def setup(self, config: dict[str, Any], shared: Shared) -> None:
         if REAL_HOME in os.environ:  # the user's AWS configuration is there
             os.environ["HOME"] = os.environ[REAL_HOME]
@@ -82,7 +96,10 @@ class Worker(tune.Trainable):
             step = Step(failure=_explain(error))
         if step.history is None:
             self._free_memory()
-        return {"step": step}
+        return {
+            "step": step,
+            "unused_gpu_on": socket.gethostname() if self.shared.gpu and self.device.type == "cpu" else "",
+        }
 
     def _advance(self) -> History:
         if self.attempt is None:

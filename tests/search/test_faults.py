@@ -61,7 +61,7 @@ def test_signals_a_second_driver_a_killed_driver_and_a_killed_worker(tmp_path, u
         command.process.suspend()
         assert "Another run is using" in finished(arguments, tmp_path, code=2).stderr
         command.process.kill()
-        wait_for(lambda: not command.family(), 60)
+        wait_for(lambda: not command.family(), 15)
     seen.append(committed(out))
 
     with started(arguments, tmp_path) as command:
@@ -139,10 +139,10 @@ def test_an_s3_outage_is_survived_and_no_secret_is_stored(
     with started(run_arguments(out, *SLOW), tmp_path) as command:
         more_epochs(command, out)
         before = committed(out)
+        raylet = next(process for process in command.family() if process.name() == "raylet")
+        logs = {path: path.read_bytes() for path in Path(raylet.environ()["HOME"]).rglob("*") if path.is_file()}
         minio.stop()
         time.sleep(seconds)
-        scratch = Path(workers(command.family())[0].environ()["HOME"])
-        logs = {path: path.read_bytes() for path in scratch.rglob("*") if path.is_file()}
         minio.start()
         assert command.finish() == 0, command.stderr
     assert_unbroken(out, unbroken_numbers(*SLOW), before)

@@ -9,6 +9,7 @@ from subprocess import PIPE
 
 import psutil
 import pytest
+import torch
 
 from tests.search.test_faults import SLOW, assert_unbroken, more_epochs
 from tests.support import SECRET_KEY, committed, finished, run_arguments, started, wait_for, workers
@@ -49,6 +50,7 @@ def test_half_gpus_and_a_removed_node(cluster, bucket, tmp_path, unbroken_number
         more_epochs(command, out, 4)
         command.process.terminate()
         assert command.finish(15) == 130
+    assert "hold a GPU that torch cannot use" in command.stderr or torch.cuda.is_available()
     wait_for(lambda: not cluster.trials(), 15)
     seen.append(committed(out))
     finished(arguments, tmp_path)

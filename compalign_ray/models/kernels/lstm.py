@@ -67,7 +67,7 @@ class _Projection(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
         (vectors, weight), (grad,) = ctx.saved_tensors, grads
-        return grad @ weight if ctx.needs_input_grad[0] else None, grad.T @ vectors, grad.sum(0)
+        return grad @ weight if ctx.needs_input_grad[0] else None, (vectors.T @ grad).T, grad.sum(0)
 
 
 class _Recurrence(torch.autograd.Function):
@@ -99,5 +99,5 @@ class _Recurrence(torch.autograd.Function):
         torch.autograd.graph.increment_version(tape)
         # Each step's gates against the state before it, which is the neighbouring row.
         d_gates = tape[:, :, : 4 * size]
-        d_weight = torch.stack([d_gates[0, 1:].T @ states[:-1, :size], d_gates[1, :-1].T @ states[1:, size:]])
-        return d_inputs, d_weight, None, None
+        d_weight = torch.stack([states[:-1, :size].T @ d_gates[0, 1:], states[1:, size:].T @ d_gates[1, :-1]])
+        return d_inputs, d_weight.mT, None, None
