@@ -10,7 +10,9 @@ from pathlib import Path
 
 import psutil
 import pytest
+from click.testing import CliRunner
 
+from compalign_ray.cli import main
 from compalign_ray.progress import SILENT, Reporter
 
 ACCESS_KEY, SECRET_KEY = "test-access-key", "test-secret-6d1f0c9a7b"
@@ -40,6 +42,12 @@ def write_csv(path, rows, **options):
     with open(path, "w", newline="", encoding=options.pop("encoding", "utf-8")) as file:
         csv.writer(file, **options).writerows(rows)
     return path
+
+
+def invoke(*arguments, code=0, **options):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
+    assert result.exit_code == code, result.stderr
+    return result
 
 
 def tiny_space(*changes):

@@ -5,6 +5,12 @@ from typing import Any
 import click
 
 from compalign_ray import __version__
+from compalign_ray.cli.export import export
+from compalign_ray.cli.init import init
+from compalign_ray.cli.inspect import inspect
+from compalign_ray.cli.plan import plan
+from compalign_ray.cli.predict import predict
+from compalign_ray.cli.report import report
 from compalign_ray.cli.run import run
 from compalign_ray.cli.status import status
 from compalign_ray.errors import CompalignError
@@ -23,7 +29,11 @@ class _Commands(click.Group):
             ctx.exit(INTERRUPTED)
 
 
-@click.group(cls=_Commands, commands=[run, status], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=[init, plan, run, status, report, inspect, export, predict],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__)
 def main() -> None:
     """Find which word embeddings, combined and composed how, work best on a task.

@@ -1,6 +1,5 @@
 """The closing table of cells, on stdout."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import click
@@ -9,11 +8,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from compalign_ray.report.tables import cell_row
-from compalign_ray.store.records import label
+from compalign_ray.report.findings import Comparison, audit_verdict, verdict
+from compalign_ray.report.formats import caption, main_table
 from compalign_ray.store.snapshot import Snapshot
 
-MAX_FAILURES_SHOWN = 5
+MAX_SHOWN = 5
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
@@ -28,45 +27,40 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     console.print(table)
 
 
-def _score(value: float | None) -> str:
-    return "" if value is None else f"{value:.3f}"
-
-
-def print_results(snapshot: Snapshot, out: str) -> None:
-    plan, rows = snapshot.plan, []
-    for cell in plan.cells:
-        row, leader = cell_row(snapshot, cell), snapshot.leader(cell)
+def print_results(snapshot: Snapshot, out: str, comparisons: dict[str, Comparison] | None) -> None:
+    """Without `comparisons` it shows how far each cell is; with them, what was found."""
+    plan, rows = snapshot.plan, {}
+    for cell, row in zip(plan.cells, main_table(snapshot, comparisons or {}), strict=True):
         outcomes = [snapshot.outcome(trial) for trial in cell.trials]
         odd = [f"{outcomes.count(o)} {o}" for o in ("pruned", "collapsed", "diverged", "failed") if o in outcomes]
-        rows.append(
-            {
-                **{key: label(cell.values[key]) if key in cell.values else "" for key in plan.grid},
-                f"dev {plan.metric}": _score(row["dev_score"]),
-                f"test {plan.metric}": " ± ".join(filter(None, map(_score, (row["test_mean"], row["test_std"])))),
-                "trials": ", ".join([f"{sum(map(bool, outcomes))}/{len(outcomes)}", *odd]),
-                "best": " ".join(
-                    f"{n}={label(leader.params[n])}" for n in cell.tuned() if leader and n in leader.params
-                ),
-            }
-        )
-    header = [name for name in rows[0] if any(row[name] for row in rows)]
-    rows.sort(key=lambda row: row[f"dev {plan.metric}"], reverse=True)
+        trials = ", ".join([f"{sum(map(bool, outcomes))}/{len(outcomes)}", *odd])
+        rows[cell.name] = row | {"trials": trials, "best": cell.tuned_values(snapshot.leader(cell))}
+    # What every row shares is said once, and what the report has in full is left to it, so that lines fit.
+    first = rows[plan.cells[0].name]
+    shared = {
+        k: first[k] for k in plan.grid if k in first and len(rows) > 1 and all(r[k] == first[k] for r in rows.values())
+    }
+    omitted = {*shared, "95% interval", *(["trials"] if comparisons else [])}
+    header = [name for name in first if name not in omitted and any(row[name] for row in rows.values())]
+    order = dict.fromkeys(cell.name for cell in (*snapshot.ranked_cells(), *plan.cells))
     click.echo()
-    print_table(header, [[row[name] for name in header] for row in rows])
-    click.echo()
-    if f"test {plan.metric}" in header:
-        click.echo(f"Rows are in order of dev score. Test is the mean ± s.d. of up to {plan.seeds} fresh seeds.")
+    print_table(header, [[rows[cell][name] for name in header] for cell in order])
+    facts = "".join(f" Every row has {name} {value}." for name, value in shared.items())
+    click.echo(f"\n{caption(snapshot)} Rows are in order of dev score.{facts}")
     for note in plan.notes:
         click.echo(note)
+    if comparisons is not None:
+        head, *sentences = verdict(snapshot, comparisons)
+        more = [f"The report has {len(sentences) - MAX_SHOWN} more."] * (len(sentences) > MAX_SHOWN)
+        click.echo("\n- ".join([f"\n{head}", *sentences[:MAX_SHOWN], *more]))
+        if audit := audit_verdict(snapshot):
+            click.echo(audit)
     _print_failures(snapshot, out)
 
 
 def _print_failures(snapshot: Snapshot, out: str) -> None:
-    causes = defaultdict(list)
-    for trial in snapshot.trials():
-        if snapshot.outcome(trial) == "failed":
-            causes[str(snapshot.history(trial).failure).partition("\n")[0]].append(trial.id)
-    for cause, ids in list(causes.items())[:MAX_FAILURES_SHOWN]:
+    causes = snapshot.failures()
+    for cause, ids in list(causes.items())[:MAX_SHOWN]:
         click.echo(f"{len(ids)} failed: {cause}\n  More in {out}/trials/{ids[0]}/failure.txt", err=True)
     if causes:
         click.echo("The same `run` command tries failed trials again.", err=True)

@@ -7,15 +7,8 @@ from types import FrameType
 
 import click
 
+from compalign_ray.cli.options import set_option
 from compalign_ray.errors import StoreError
-
-set_option = click.option(
-    "--set",
-    "changes",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="Change one key of the space, as in asha.max_epochs=3. The value is YAML; null removes the key.",
-)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
@@ -65,7 +58,7 @@ def _run(space: str, out: str | None, address: str | None, changes: tuple[str, .
             from compalign_ray.search.driver import run_study
 
         out = out or "studies/" + re.sub(r"[^\w-]", "_", expansion.space.name)
-        snapshot = run_study(expansion, out, address, reporter)
-    print_results(snapshot, out)
-    click.echo(f"\nThe study is in {out}. To see its curves:\n  {watch_command(out)}")
-    return snapshot.complete
+        results = run_study(expansion, out, address, reporter)
+    print_results(results.snapshot, out, results.comparisons)
+    click.echo(f"\nThe report is {out.rstrip('/')}/report.html. To see every curve:\n  {watch_command(out)}")
+    return results.snapshot.complete

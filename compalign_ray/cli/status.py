@@ -5,7 +5,7 @@ import time
 
 import click
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+from compalign_ray.cli.options import json_option
 
 
 @click.command()
@@ -13,9 +13,8 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 @json_option
 def status(out: str, as_json: bool) -> None:
     """Show how far the study in OUT is, also while it runs."""
-    from compalign_ray.cli.display import duration
     from compalign_ray.cli.results import print_results
-    from compalign_ray.report.standing import describe_progress
+    from compalign_ray.report.standing import describe_progress, duration
     from compalign_ray.report.tables import cell_row
     from compalign_ray.store.location import open_files
     from compalign_ray.store.study import Study
@@ -43,4 +42,4 @@ def status(out: str, as_json: bool) -> None:
             f"The last epoch ended {duration(time.time() - last)} ago. "
             f"At that run's pace, about {duration(progress.seconds_left)} of work is left."
         )
-    print_results(snapshot, out)
+    print_results(snapshot, out, None)

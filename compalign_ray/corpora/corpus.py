@@ -11,6 +11,7 @@ from compalign_ray.corpora.imdb import read_imdb
 from compalign_ray.corpora.snli import read_snli
 from compalign_ray.corpora.splitting import hold_out, related, stratified
 from compalign_ray.corpora.table import read_table
+from compalign_ray.corpora.unlabelled import read_unlabelled
 from compalign_ray.errors import InputError, suggest
 from compalign_ray.identity import seed_for
 from compalign_ray.inputs.archives import explained
@@ -34,6 +35,7 @@ class Corpus:
     """Each has the columns `text`, `label` and, for pairs, `text2`."""
     labels: list[str]
     notes: list[str]
+    unlabelled: pa.Array | None = None
 
     def overlap(self) -> dict[str, int]:
         """How many examples of dev and of test also stand in train."""
@@ -80,7 +82,8 @@ def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
             splits[name] = splits[name].filter(
                 stratified(splits[name]["label"].to_pylist(), limit, rng(f"limit {name}"))
             )
-    corpus = Corpus(splits, labels, notes)
+    unlabelled = read_unlabelled(fetch(task.unlabelled, reporter), task) if task.unlabelled else None
+    corpus = Corpus(splits, labels, notes, unlabelled)
     notes += _warnings(corpus)
     return corpus
 

@@ -1,5 +1,6 @@
 """Tokens become ids. Train's words come first and test's last, so the test split moves no other word."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from compalign_ray.corpora.tokenising import tokenise_cached
 from compalign_ray.errors import InputError
 from compalign_ray.identity import digest
 from compalign_ray.progress import Reporter
-from compalign_ray.training.examples import BLANK, RESERVED_WORDS, Examples
+from compalign_ray.training.examples import BLANK, RESERVED_WORDS, UNLABELLED, Examples
 
 MAX_TOKENS = 100_000
 """In one text. Training keeps 6 kB for each token of a batch."""
@@ -47,20 +48,34 @@ def as_examples(tokens: pa.Array, ids: list[int], labels: np.ndarray) -> Example
     return Examples(flat, lengths.clip(min=1).reshape(len(labels), -1), labels)
 
 
+def check_lengths(examples: Examples, texts: pa.Array) -> None:
+    if (longest := examples.lengths.max()) > MAX_TOKENS:
+        start = texts[int(examples.lengths.argmax())].as_py()[:40]
+        raise InputError(f"The text that starts {start!r} has {longest:,} tokens. Shorten it to {MAX_TOKENS:,}.")
+
+
+def _parts(corpus: Corpus) -> Iterator[tuple[str, pa.Array, np.ndarray]]:
+    classes = {label: number for number, label in enumerate(corpus.labels)}
+    for name, rows in corpus.splits.items():
+        if name == "test" and corpus.unlabelled is not None:
+            yield UNLABELLED, corpus.unlabelled, np.zeros(len(corpus.unlabelled), np.int64)
+        texts = interleave([rows[column].combine_chunks() for column in text_columns(rows)])
+        yield name, texts, np.array([classes[label] for label in rows["label"].to_pylist()], np.int64)
+
+
+def fold_case(words: list[str]) -> np.ndarray:
+    """For each word, the id of the first that differs from it only in case."""
+    first: dict[str, int] = {}
+    return np.array([first.setdefault(word.lower(), number) for number, word in enumerate(words)], np.int32)
+
+
 def encode(corpus: Corpus, preprocess: str, language: str, reporter: Reporter) -> Encoded:
     vocabulary = {word: number for number, word in enumerate(RESERVED_WORDS)}
-    classes = {label: number for number, label in enumerate(corpus.labels)}
     splits, known = {}, {}
-    for name, rows in corpus.splits.items():
-        texts = interleave([rows[column].combine_chunks() for column in text_columns(rows)])
+    for name, texts, labels in _parts(corpus):
         tokens = tokenise_cached(texts, preprocess, language, reporter, f"Tokenising {name}")
         ids = [vocabulary.setdefault(word, len(vocabulary)) for word in tokens.values.dictionary.to_pylist()]
-        splits[name] = as_examples(tokens, ids, np.array([classes[x] for x in rows["label"].to_pylist()], np.int64))
+        splits[name] = as_examples(tokens, ids, labels)
         known[name] = len(vocabulary)
-        if (longest := splits[name].lengths.max()) > MAX_TOKENS:
-            start = texts[int(splits[name].lengths.argmax())].as_py()[:40]
-            raise InputError(
-                f"The {name} text that starts {start!r} has {longest:,} tokens and the limit is {MAX_TOKENS:,}. "
-                "Shorten it."
-            )
+        check_lengths(splits[name], texts)
     return Encoded(list(vocabulary), splits, known)

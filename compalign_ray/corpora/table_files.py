@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,7 @@ from compalign_ray.space.schema import TableOptions
 
 MAX_FIELD = 10_000_000
 """Characters in one cell. More is a sign of a quote that was never closed."""
+TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".ods"}
 _DELIMITERS = ",;\t"
 _LOOKAHEAD = 20
 Rows = Iterator[tuple[int, list[str]]]
@@ -58,7 +60,7 @@ class Table:
             if found:
                 return found[0]
         for number, row in self.first:
-            if any(_loose(name) in map(_loose, _split(cell)) for cell in row):
+            if any(names_column(cell, name) for cell in row):
                 raise InputError(
                     f"{self.place}: the header seems to be on line {number}, below a title. Set header_row: {number}."
                 )
@@ -66,9 +68,9 @@ class Table:
         raise InputError(f"{self.place} has no column {name!r}. {suggest(name, names)} Name it with {option}.")
 
 
-def _split(cell: str) -> list[str]:
-    """A title line can mislead the choice of separator, and then the header is one cell."""
-    return [part.strip('"') for part in cell.replace(";", ",").replace("\t", ",").split(",")]
+def names_column(line: str, name: str) -> bool:
+    """Whatever the separator. A title line can mislead the choice of one, and then the header is one cell."""
+    return _loose(name) in (_loose(part.strip('"\r')) for part in re.split(f"[{_DELIMITERS}]", line))
 
 
 def open_table(path: Path, options: TableOptions) -> Table:

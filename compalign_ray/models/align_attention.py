@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from compalign_ray.models.base import Model, Phase
-from compalign_ray.models.batch import Batch
+from compalign_ray.models.batch import Batch, Texts
 from compalign_ray.models.classifier import classifier_phase
 from compalign_ray.models.composer import Composed, Composer
 from compalign_ray.models.consensus import Consensus, ConsensusSettings, Latents
@@ -24,22 +24,25 @@ class AlignAttention(Model):
         self.views, self.composers, self.head = views, nn.ModuleList(composers), head
         self.consensus = Consensus(len(views.widths), composers[0].summary_width, settings)
 
-    def compose(self, batch: Batch) -> list[Composed]:
+    def compose(self, texts: Texts) -> list[Composed]:
         """a^(e) = AttentionalLSTM(v^(e))"""
-        vectors = self.views(batch.texts)
+        vectors = self.views(texts)
         if len(self.composers) == 1:
-            return [self.composers[0](view, batch.texts) for view in widen(vectors)]
-        return [composer(view, batch.texts) for composer, view in zip(self.composers, vectors, strict=True)]
+            return [self.composers[0](view, texts) for view in widen(vectors)]
+        return [composer(view, texts) for composer, view in zip(self.composers, vectors, strict=True)]
 
     def latents(self, batch: Batch) -> Latents:
         # (views, texts, d_w · d_h)
-        attentions = torch.stack([composed.summary for composed in self.compose(batch)])
+        attentions = torch.stack([composed.summary for composed in self.compose(batch.consensus_texts)])
         texts = attentions.shape[1]
         return Latents(attentions, attentions.new_full((texts,), 1 / texts))
 
     def predict(self, batch: Batch) -> Tensor:
         """C([a_1, a_2, …])"""
-        return self.head(torch.cat([composed.root for composed in self.compose(batch)], dim=1))
+        return self.head(torch.cat([composed.root for composed in self.compose(batch.texts)], dim=1))
+
+    def pictures(self, batch: Batch) -> dict[str, Tensor]:
+        return self.latents(batch).pictures()
 
     def phases(self) -> list[Phase]:
         return [*self.consensus.phases(self.latents, self.composers.parameters()), classifier_phase(self)]

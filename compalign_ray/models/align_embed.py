@@ -1,6 +1,7 @@
 """AlignEmbed (Zhu, §3.2): align the views of each word, then compose."""
 
 import torch
+from torch import Tensor
 
 from compalign_ray.models.base import Phase
 from compalign_ray.models.batch import Batch
@@ -28,7 +29,11 @@ class AlignEmbed(Classifier):
 
     def latents(self, batch: Batch) -> Latents:
         """x_i^(e) = E_e(v_i^(e)), once for each distinct word, weighted by its count."""
-        return Latents(torch.stack(self.fusion.latents(self.views(batch.texts))), batch.texts.shares)
+        texts = batch.consensus_texts
+        return Latents(torch.stack(self.fusion.latents(self.views(texts))), texts.shares)
+
+    def pictures(self, batch: Batch) -> dict[str, Tensor]:
+        return self.latents(batch).pictures()
 
     def phases(self) -> list[Phase]:
         return self.consensus.phases(self.latents, self.fusion.parameters()) + super().phases()

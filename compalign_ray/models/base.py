@@ -35,3 +35,7 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def predict(self, batch: Any) -> Any:
         """The outputs for one batch."""
+
+    def pictures(self, batch: Any) -> dict[str, Tensor]:
+        """Small arrays that show the model's inside, for the report."""
+        return {}

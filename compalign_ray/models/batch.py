@@ -76,3 +76,9 @@ class Batch:
     """For a siamese pair task, each first text is followed by its second."""
     labels: Tensor
     class_weights: Tensor | None = None
+    with_unlabelled: Texts | None = None
+    """`texts` and as many without a label, where the task has such."""
+
+    @property
+    def consensus_texts(self) -> Texts:
+        return self.with_unlabelled or self.texts

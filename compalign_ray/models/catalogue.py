@@ -1,49 +1,42 @@
 """The models that a search space can name."""
 
 import importlib
-from collections.abc import Callable
-from dataclasses import dataclass
+import sys
+from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 
 from compalign_ray.errors import suggest
 from compalign_ray.models.align_attention import AlignAttention
 from compalign_ray.models.align_embed import AlignEmbed
 from compalign_ray.models.attentional_lstm import AttentionalLSTM, AttentionSettings
 from compalign_ray.models.base import Model
-from compalign_ray.models.classifier import Classifier
+from compalign_ray.models.bilstm_max import BiLSTMMax
 from compalign_ray.models.consensus import ConsensusSettings
-from compalign_ray.models.fusion import Concatenate, LatentSettings, Project
-from compalign_ray.models.heads import ClassHead, HeadSettings
-from compalign_ray.models.settings import Params, Settings
-from compalign_ray.models.views import Views, ViewSettings
-
-
-@dataclass(frozen=True)
-class Context:
-    """What a model is built from."""
-
-    params: Params
-    views: Views
-    classes: int
-
-    def head(self, width: int) -> ClassHead:
-        siamese = self.params.get("pairing") == "siamese"
-        return ClassHead(width, self.classes, HeadSettings.pick(self.params), siamese=siamese)
-
-
-@dataclass(frozen=True)
-class Entry:
-    build: Callable[[Context], Model]
-    settings: tuple[type[Settings], ...]
-    """The parameters that it declares. Any other is dropped from its trials."""
-    revision: int = 1
-    """Part of each trial's id. Raise it when the same parameters would give other numbers."""
+from compalign_ray.models.entry import Context, Entry
+from compalign_ray.models.fusion import (
+    FusionSettings,
+    LatentSettings,
+    Project,
+)
+from compalign_ray.models.heads import HeadSettings
+from compalign_ray.models.lstm import LSTMSettings
+from compalign_ray.models.sum_of_words import SumOfWords
+from compalign_ray.models.tfidf import TfidfLinear
+from compalign_ray.models.views import ViewSettings
 
 
 def _lstm_classify(context: Context) -> Model:
-    fusion = Concatenate(context.views.widths)
-    composer = AttentionalLSTM(fusion.width, AttentionSettings.pick(context.params))
-    return Classifier(context.views, fusion, composer, context.head(composer.width))
+    return context.classifier(lambda width: AttentionalLSTM(width, AttentionSettings.pick(context.params)))
+
+
+def _bilstm_max(context: Context) -> Model:
+    return context.classifier(lambda width: BiLSTMMax(width, LSTMSettings.pick(context.params)))
+
+
+def _tfidf_linear(context: Context) -> Model:
+    train = context.train() if context.train else None
+    return TfidfLinear(train, context.folded, context.classes, siamese=context.siamese)
 
 
 def _align_embed(context: Context, *, shared: bool) -> Model:
@@ -65,11 +58,14 @@ _ALIGN_EMBED = (*_ATTENTIONAL, LatentSettings, ConsensusSettings)
 _ALIGN_ATTENTION = (*_ATTENTIONAL, ConsensusSettings)
 
 CATALOGUE = {
-    "lstm-classify": Entry(_lstm_classify, _ATTENTIONAL),
+    "lstm-classify": Entry(_lstm_classify, (*_ATTENTIONAL, FusionSettings)),
     "align-embed-shared": Entry(partial(_align_embed, shared=True), _ALIGN_EMBED),
     "align-embed-separate": Entry(partial(_align_embed, shared=False), _ALIGN_EMBED),
     "align-attention-shared": Entry(partial(_align_attention, shared=True), _ALIGN_ATTENTION),
     "align-attention-separate": Entry(partial(_align_attention, shared=False), _ALIGN_ATTENTION),
+    "bilstm-max": Entry(_bilstm_max, (ViewSettings, FusionSettings, LSTMSettings, HeadSettings)),
+    "sum-of-words": Entry(lambda context: context.classifier(SumOfWords), (ViewSettings, FusionSettings, HeadSettings)),
+    "tfidf-linear": Entry(_tfidf_linear, (), uses_views=False),
 }
 
 
@@ -87,3 +83,9 @@ def find_model(name: str) -> Entry:
     if not isinstance(entry, Entry):
         raise ValueError(f"{module} has no `{attribute} = Entry(…)`.")
     return entry
+
+
+def allow_own_models(names: Iterable[str], *folders: Path) -> None:
+    """If a name is `module:entry`, let its module be found in `folders` or in the current one."""
+    if any(":" in name for name in names):
+        sys.path += [path for folder in (*folders, Path()) if (path := str(folder.absolute())) not in sys.path]

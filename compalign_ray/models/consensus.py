@@ -17,6 +17,7 @@ from compalign_ray.models.noise import check_noise, draw_noise
 from compalign_ray.models.settings import Settings, choice, number, setting, whole
 
 DISCRIMINATOR_HIDDEN = 128
+PICTURED = 150
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,13 @@ class Latents:
     """(views, items, width), where an item is a distinct word or a text."""
     shares: Tensor
     """(items,) each item's weight. They sum to 1."""
+
+    def pictures(self) -> dict[str, Tensor]:
+        """The heaviest items on the first two principal components of all views: (views, items, 2)."""
+        values = self.values[:, self.shares.argsort(descending=True, stable=True)[:PICTURED]].nan_to_num(0, 0, 0)
+        centred = values - values.mean((0, 1))
+        points = centred @ torch.linalg.svd(centred.flatten(0, 1), full_matrices=False).Vh[:2].T
+        return {"latents": nn.functional.pad(points, (0, 2 - points.shape[2]))}
 
 
 class Consensus(nn.Module):

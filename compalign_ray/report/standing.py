@@ -18,6 +18,12 @@ class Progress:
     seconds_left: float | None
 
 
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
 def _summary(counts: dict[str, Counter[str]]) -> str:
     parts = []
     for stage, states in counts.items():
@@ -51,7 +57,7 @@ def describe_progress(snapshot: Snapshot, since: float) -> Progress:
     for cell in plan.cells:
         share = survival(len(cell.trials), plan.reduction_factor)
         left[cell.name] = 0 if snapshot.searched(cell) else plan.seeds * plan.max_epochs
-        for trial in (*cell.trials, *snapshot.confirmations(cell)):
+        for trial in (*cell.trials, *snapshot.followers(cell)):
             epochs = snapshot.history(trial).epochs
             seconds.setdefault(cell.name, []).extend(record.seconds for record in epochs)
             recent += [record for record in epochs if record.finished_at > since]

@@ -7,6 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from compalign_ray.report.findings import Comparison
+from compalign_ray.report.statistics import wilson
 from compalign_ray.store.files import Files
 from compalign_ray.store.records import FORMAT_VERSION, Cell, Trial, label
 from compalign_ray.store.snapshot import Snapshot
@@ -35,6 +37,9 @@ _CELL_RESULTS = {
     "trials": "int64",
     "dev_score": "double",
     "collapse_rate": "double",
+    "collapse_low": "double",
+    "collapse_high": "double",
+    "reference": "string",
     "seeds": "int64",
     **dict.fromkeys(("test_mean", "test_std", "delta", "delta_low", "delta_high", "p_adjusted"), "double"),
 }
@@ -71,6 +76,7 @@ def cell_row(snapshot: Snapshot, cell: Cell) -> dict[str, Any]:
     standing = leader and snapshot.history(leader).standing
     ended = [outcome for trial in cell.trials if (outcome := snapshot.outcome(trial)) not in (None, "failed")]
     scores = [test.score for trial in snapshot.confirmations(cell) if (test := snapshot.history(trial).test)]
+    low, high = wilson(ended.count("collapsed"), len(ended)) if ended else (None, None)
     return {
         "cell": cell.name,
         **_columns(cell.values),
@@ -78,6 +84,9 @@ def cell_row(snapshot: Snapshot, cell: Cell) -> dict[str, Any]:
         "trials": len(cell.trials),
         "dev_score": standing[0] if standing else None,
         "collapse_rate": ended.count("collapsed") / len(ended) if ended else None,
+        "collapse_low": low,
+        "collapse_high": high,
+        "reference": cell.reference,
         "seeds": len(scores),
         "test_mean": fmean(scores) if scores else None,
         "test_std": stdev(scores) if len(scores) > 1 else None,
@@ -97,18 +106,25 @@ def _table(rows: list[dict[str, Any]], types: dict[str, str | None]) -> pa.Table
 
 
 def trials_table(snapshot: Snapshot) -> pa.Table:
-    trials = snapshot.trials()
+    trials = [trial for trial in snapshot.trials() if trial.stage != "audit"]
     params = {name: None for trial in trials for name in trial.params if name not in _TRIAL_KEYS}
     return _table([trial_row(snapshot, trial) for trial in trials], {**_TRIAL_KEYS, **params, **_TRIAL_RESULTS})
 
 
-def summary_table(snapshot: Snapshot) -> pa.Table:
-    rows = [cell_row(snapshot, cell) for cell in snapshot.plan.cells]
+def _comparison_columns(comparison: Comparison | None) -> dict[str, Any]:
+    if comparison is None:
+        return {}
+    low, high = comparison.interval or (None, None)
+    return {"delta": comparison.delta, "delta_low": low, "delta_high": high, "p_adjusted": comparison.p_adjusted}
+
+
+def summary_table(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> pa.Table:
+    rows = [cell_row(snapshot, c) | _comparison_columns(comparisons.get(c.name)) for c in snapshot.plan.cells]
     return _table(rows, {"cell": "string", **dict.fromkeys(snapshot.plan.grid), **_CELL_RESULTS})
 
 
-def write_tables(files: Files, snapshot: Snapshot) -> None:
-    for name, table in (("trials", trials_table(snapshot)), ("summary", summary_table(snapshot))):
+def write_tables(files: Files, snapshot: Snapshot, comparisons: dict[str, Comparison]) -> None:
+    for name, table in (("trials", trials_table(snapshot)), ("summary", summary_table(snapshot, comparisons))):
         buffer = io.BytesIO()
         pq.write_table(table, buffer)
         files.write(f"{name}.parquet", buffer.getvalue())

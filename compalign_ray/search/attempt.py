@@ -1,6 +1,7 @@
 """One attempt at a trial: pick up from the store, do the next epoch, commit it."""
 
 import hashlib
+import math
 import socket
 import time
 from collections.abc import Callable
@@ -77,7 +78,11 @@ class Attempt:
     def _test(self) -> bool:
         """At the best checkpoint. A seed that diverged before it had one counts as it was initialised."""
         self.trainer = None
-        test = self._load(self.history.best).evaluate("test")
-        record = TestRecord(test.score, test.loss, f"predictions-{self.name}.safetensors")
+        trainer = self._load(self.history.best)
+        test = trainer.evaluate("test")
+        arrays = {**test.examples, **{f"picture/{name}": array for name, array in trainer.pictures().items()}}
+        record = TestRecord(
+            test.score, test.loss if math.isfinite(test.loss) else None, f"predictions-{self.name}.safetensors"
+        )
         self.history = replace(self.history, test=record)
-        return self.files.commit_test(record, safetensors.numpy.save(dict(test.examples)))
+        return self.files.commit_test(record, safetensors.numpy.save(arrays))

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
-from compalign_ray.errors import InputError, StoreError
+from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.progress import SILENT, Reporter
-from compalign_ray.report.tables import write_tables
+from compalign_ray.report.results import Results, write_results
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.planning import changed_inputs, describe, make_plan
 from compalign_ray.search.preparation import Prepared, prepare
@@ -17,11 +17,10 @@ from compalign_ray.search.runtime import check_address, ray_session
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.store.location import PATIENT, open_files
 from compalign_ray.store.records import Plan
-from compalign_ray.store.snapshot import Snapshot
-from compalign_ray.store.study import Study
+from compalign_ray.store.study import PAGE, TEST_TEXTS, Study
 
 
-def run_study(expansion: Expansion, out: str, address: str | None = None, reporter: Reporter = SILENT) -> Snapshot:
+def run_study(expansion: Expansion, out: str, address: str | None = None, reporter: Reporter = SILENT) -> Results:
     """Run whatever the space names and `out` does not hold yet."""
     check_address(address)
     _check_out(out)
@@ -38,6 +37,8 @@ def run_study(expansion: Expansion, out: str, address: str | None = None, report
                 f"The content of {', '.join(changed)} has changed since the last run. Trials that saw the old "
                 "content stay in the store but leave the tables, and are run again."
             )
+        if plan.seeds:
+            study.files.write(TEST_TEXTS, prepared.test_texts())
         study.begin(description, plan, token)
         with reporter.stage("Reading the store"):
             ledger = Ledger(study, plan, pooled=expansion.space.asha.scope == "study", check_lease=check_lease)
@@ -50,8 +51,8 @@ def run_study(expansion: Expansion, out: str, address: str | None = None, report
                 raise
         check_lease()
         ledger.write_index()
-        write_tables(study.files, ledger.snapshot)
-    return ledger.snapshot
+        with reporter.stage("Writing the report"):
+            return write_results(study, ledger.snapshot)
 
 
 def _check_out(out: str) -> None:
@@ -59,7 +60,7 @@ def _check_out(out: str) -> None:
     files.check_writable()
     names = set(files.names(""))
     # A run overwrites these, so they must be a study's own.
-    if not names & {"study.json", "trials"} and (foreign := names & {"plan.json", "index.json", "report.html"}):
+    if not names & {"study.json", "trials", TEST_TEXTS} and (foreign := names & {"plan.json", "index.json", PAGE}):
         raise InputError(f"{files.location} holds {min(foreign)} but no study. Choose another --out.")
 
 
@@ -71,13 +72,8 @@ def _search(
     token: str,
     reporter: Reporter,
 ) -> None:
-    shared_bytes = sum(
-        sum(view.matrix.nbytes for view in variant.views.values())
-        + sum(sum(array.nbytes for array in vars(split).values()) for split in variant.data.splits.values())
-        for variant in prepared.variants.values()
-    )
     reporter.trials("joining the cluster" if address else "starting Ray", 0, None)
-    with ray_session(address, shared_bytes, _own_modules(ledger.plan)) as scratch:
+    with ray_session(address, prepared.shared_bytes(), _own_modules(ledger.plan)) as scratch:
         from compalign_ray.search.tuning import run_trials
 
         run_trials(ledger, prepared, expansion.space.resources, token, scratch, reporter, local=not address)
@@ -95,9 +91,9 @@ def _save_tables_in_haste(ledger: Ledger) -> None:
     """After Ctrl-C. An S3 that does not answer must not hold the user up."""
 
     def save() -> None:
-        with suppress(StoreError):
+        with suppress(CompalignError):
             ledger.check_lease()
-            write_tables(ledger.study.files, ledger.snapshot)
+            write_results(ledger.study, ledger.snapshot, page=False)
 
     saver = threading.Thread(target=save, daemon=True)
     saver.start()

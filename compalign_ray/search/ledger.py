@@ -36,12 +36,12 @@ class Ledger:
         for trial in self._enqueue(sorted(trials, key=lambda trial: digest(trial.id))):
             self.searching[trial.cell].add(trial.id)
         for cell in plan.cells:
-            self._confirm_if_searched(cell)
+            self._follow_if_searched(cell)
 
     @property
     def exhausted(self) -> bool:
         """Whether no further trial will be handed out."""
-        return not self.queue and not (self.plan.seeds and any(self.searching.values()))
+        return not self.queue and not ((self.plan.seeds or self.plan.audit) and any(self.searching.values()))
 
     def report(self, trial: Trial, history: History) -> bool:
         """Take a trial's newly committed records, and say whether it goes on."""
@@ -110,11 +110,11 @@ class Ledger:
     def _ended(self, trial: Trial) -> None:
         if trial.stage == "search":
             self.searching[trial.cell].discard(trial.id)
-            self._confirm_if_searched(self.cells[trial.cell])
+            self._follow_if_searched(self.cells[trial.cell])
 
-    def _confirm_if_searched(self, cell: Cell) -> None:
+    def _follow_if_searched(self, cell: Cell) -> None:
         if not self.searching[cell.name]:
-            trials = self.snapshot.confirmations(cell)
+            trials = self.snapshot.followers(cell)
             # An earlier run may have had the same winner.
             unread = [trial for trial in trials if trial.id not in self.snapshot.histories]
             self.snapshot.histories.update(self.study.histories(unread))

@@ -13,7 +13,8 @@ from compalign_ray.models.catalogue import find_model
 from compalign_ray.search.preparation import Prepared
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.store.records import Cell, Plan, Trial
-from compalign_ray.training.setup import view_names
+from compalign_ray.training.examples import UNLABELLED
+from compalign_ray.training.setup import reads_unlabelled, view_names
 
 GENERATED_NOTE = "The data are generated, so these scores say nothing about real text."
 _PACKAGES = ("ray", "torch", "numpy", "numba", "spacy", "gensim", "pyarrow")
@@ -26,7 +27,9 @@ def make_plan(expansion: Expansion, prepared: Prepared) -> Plan:
     def trial(cell: str, params: dict[str, Any]) -> Trial:
         # No path, resource, package version, epoch budget or test data goes into an id.
         inputs = ["train", "dev", *(f"view {name}" for name in view_names(params))]
-        content = [hashes[params["preprocess"]][key] for key in inputs]
+        if space.task.unlabelled and reads_unlabelled(params):
+            inputs += [UNLABELLED, *(f"{UNLABELLED} view {name}" for name in view_names(params))]
+        content = [hashes[params["preprocess"]].get(key) for key in inputs]
         code = [find_model(params["model"]).revision, tokenising.REVISION, space.task.metric]
         return Trial(digest(params, space.seed, code, content)[:16], cell, params, space.seed)
 
@@ -34,10 +37,14 @@ def make_plan(expansion: Expansion, prepared: Prepared) -> Plan:
     return Plan(
         name=space.name,
         grid=list(space.grid),
-        cells=[Cell(c.name, c.values, [trial(c.name, params) for params in c.trials]) for c in expansion.cells],
+        cells=[
+            Cell(c.name, c.values, [trial(c.name, params) for params in c.trials], expansion.reference_of(c))
+            for c in expansion.cells
+        ],
         max_epochs=space.asha.max_epochs,
         rungs=space.asha.rungs(),
         reduction_factor=space.asha.reduction_factor,
+        audit=space.asha.audit,
         seeds=space.confirm.seeds,
         metric=space.task.metric,
         labels=prepared.corpus.labels,
@@ -50,7 +57,7 @@ def describe(expansion: Expansion, prepared: Prepared) -> dict[str, Any]:
     """The contents of `study.json`."""
     variants = prepared.variants.items()
     return {
-        "space": expansion.space.model_dump(mode="json"),
+        "space": expansion.space.resolved(),
         "started_at": time.time(),
         "inputs": {key: {**v.search_hashes(), "test": v.data.content_hash("test")} for key, v in variants},
         "examples": {name: len(rows) for name, rows in prepared.corpus.splits.items()},
@@ -72,5 +79,5 @@ def changed_inputs(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
         if before["inputs"].get(preprocess, {}).get(name, content) != content
     ]
     # Other words give a view other rows, though its file is the same.
-    texts_changed = {"train", "dev"} & set(changed)
-    return [name for name in dict.fromkeys(changed) if not (texts_changed and name.startswith("view "))]
+    texts_changed = {"train", "dev", UNLABELLED} & set(changed)
+    return [name for name in dict.fromkeys(changed) if not (texts_changed and "view " in name)]

@@ -120,7 +120,9 @@ class Worker(tune.Trainable):
     def _build(self) -> Trainer:
         trial, shared = self.trial, self.shared
         preprocess = trial.params["preprocess"]
-        names = ("train", "dev", "test") if trial.stage == "confirm" else ("train", "dev")
+        names = [
+            name for key, name in shared.splits if key == preprocess and (name != "test" or trial.stage == "confirm")
+        ]
         splits = {name: ray.get(shared.splits[preprocess, name]) for name in names}
         keys = [(preprocess, name) for name in view_names(trial.params) if (preprocess, name) in shared.matrices]
         for key in keys:

@@ -15,7 +15,7 @@ grid:
   noise: [{kind: gaussian, variance: 2.0}, {kind: gumbel, scale: 0.1}, {kind: rayleigh, scale: 1.0}]
 search:
   lr: {loguniform: [3e-3, 3e-2]}
-samples: 4
+samples: 3
 fixed: {hidden: 16, latent: 16, attention_heads: 2, batch_size: 64}
 asha: {max_epochs: 4, grace_epochs: 1, reduction_factor: 2}
-confirm: {seeds: 2}
+confirm: {seeds: 3}

@@ -8,10 +8,12 @@ from functools import cache
 from itertools import count, islice, product
 from typing import Any
 
+from compalign_ray.models.catalogue import find_model
 from compalign_ray.space.checks import check_choices
 from compalign_ray.space.parameters import declared
 from compalign_ray.space.schema import Space, SpaceFault
-from compalign_ray.store.records import label
+from compalign_ray.store.records import cell_name
+from compalign_ray.training.setup import view_names
 
 MAX_TRIALS = 100_000
 Params = dict[str, Any]
@@ -29,14 +31,23 @@ class Expansion:
     space: Space
     cells: list[CellDraft]
     reference: Params
+    """The grid values that each cell's reference has."""
     notes: list[str] = field(default_factory=list)
+
+    def reference_of(self, cell: CellDraft) -> str | None:
+        """The cell with the reference's values and otherwise the same. Where that leaves a choice, the first."""
+        wanted = cell.values | self.reference
+        for other in (cell, *self.cells):
+            if all(wanted.get(name, value) == value for name, value in other.values.items()):
+                return None if other is cell else other.name
+        return None
 
     def views_by_preprocess(self) -> dict[str, list[str]]:
         """What has to be prepared."""
-        used = {(params["preprocess"], params["views"]) for cell in self.cells for params in cell.trials}
+        used = {(params["preprocess"], tuple(view_names(params))) for cell in self.cells for params in cell.trials}
         needed: dict[str, set[str]] = {}
         for preprocess, views in sorted(used):
-            needed.setdefault(preprocess, set()).update(views.split("+"))
+            needed.setdefault(preprocess, set()).update(views)
         return {key: [name for name in self.space.embeddings if name in views] for key, views in needed.items()}
 
 
@@ -46,11 +57,6 @@ def _combinations(lists: dict[str, list[Any]]) -> list[Params]:
 
 def _key(params: Params) -> str:
     return json.dumps(params, sort_keys=True)
-
-
-def cell_name(values: Params) -> str:
-    bare = {name: name in ("model", "views") or isinstance(value, dict) for name, value in values.items()}
-    return " ".join(label(v) if bare[name] else f"{name}={label(v)}" for name, v in values.items()) or "all"
 
 
 class _Expander:
@@ -82,7 +88,11 @@ class _Expander:
             )
         views = given.get("views", "+".join(self.space.embeddings))
         applying = {name: value for name, value in params.items() if parameters[name].applies(params)}
-        return {"model": given["model"], "views": views, **applying}
+        return {
+            "model": given["model"],
+            **({"views": views} if find_model(given["model"]).uses_views else {}),
+            **applying,
+        }
 
     def draws(self, cell: Params, numbers: Iterator[int] | range) -> Iterator[Params]:
         return (self.trial(cell, crossed, draw) for draw in numbers for crossed in self.crossed)
@@ -119,4 +129,7 @@ def expand(space: Space) -> Expansion:
     used = {name for cell in cells for trial in cell.trials for name in trial}
     if idle := [name for name in (*space.grid, *space.search, *space.fixed) if name not in used]:
         notes.append(f"No trial of this space uses {', '.join(idle)}.")
-    return Expansion(space, cells, expander.choices.reference, notes)
+    # By default the first model or, with one model, the first value of the first key that has several.
+    grid = expander.choices.grid
+    varied = [name for name in ("model", *grid) if len(grid.get(name, ())) > 1]
+    return Expansion(space, cells, expander.choices.reference or {name: grid[name][0] for name in varied[:1]}, notes)

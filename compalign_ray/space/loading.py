@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import yaml
 
 from compalign_ray.errors import InputError, suggest
 from compalign_ray.inputs import demo
+from compalign_ray.models.catalogue import allow_own_models
 from compalign_ray.space.document import parse
 from compalign_ray.space.expansion import Expansion, expand
 from compalign_ray.space.schema import Space, SpaceFault, Where
@@ -31,8 +31,8 @@ def load_space(source: str | Path, changes: Sequence[str] = ()) -> Expansion:
     def was_set(where: Where) -> bool:
         return any(where[: len(keys)] == keys for keys in changed)
 
-    # A user's own model is imported from the space's folder or the current one.
-    sys.path += [str(folder) for folder in (path.parent.absolute(), Path.cwd()) if _names_a_module(data)]
+    sections = (data.get(name) for name in _PARAMETER_SECTIONS)
+    allow_own_models([str(section.get("model")) for section in sections if isinstance(section, dict)], path.parent)
     try:
         data.setdefault("name", path.stem)
         for where, section in _locations(data):
@@ -46,11 +46,6 @@ def load_space(source: str | Path, changes: Sequence[str] = ()) -> Expansion:
         if was_set(fault.where) or (not known and any(keys[: len(fault.where)] == fault.where for keys in changed)):
             place = "--set"
         raise InputError(f"{place}: {keys}: {fault}") from None
-
-
-def _names_a_module(data: dict[str, Any]) -> bool:
-    sections = (data.get(name) for name in _PARAMETER_SECTIONS)
-    return any(":" in str(section.get("model")) for section in sections if isinstance(section, dict))
 
 
 def _find(source: str) -> Path:
@@ -95,6 +90,9 @@ def _apply(data: dict[str, Any], change: str) -> Where:
         for other in _PARAMETER_SECTIONS:
             if other != keys[0] and isinstance(data.get(other), dict):
                 data[other].pop(last, None)
+        for override in data["overrides"] if isinstance(data.get("overrides"), list) else ():
+            if isinstance(override, dict) and isinstance(override.get("set"), dict):
+                override["set"].pop(last, None)
     section = data
     for key in parents:
         if isinstance(section.get(key), list):

@@ -84,6 +84,7 @@ class TaskSpec(TableOptions):
         Literal["accuracy", "macro-f1"], BeforeValidator(lambda name: str(name).lower().replace("_", "-"))
     ] = "accuracy"
     dev_from: Literal["train", "test"] = "train"
+    unlabelled: str | None = None
 
     @property
     def paired(self) -> bool:
@@ -147,6 +148,7 @@ class Asha(Section):
     grace_epochs: Count = 1
     reduction_factor: Annotated[float, Field(gt=1)] = 3
     scope: Literal["cell", "study"] = "cell"
+    audit: Annotated[float, Field(ge=0, le=1)] = 0
 
     def rungs(self) -> list[int]:
         """The epochs after which a trial may be pruned."""
@@ -190,3 +192,11 @@ class Space(Section):
     confirm: Confirm = Confirm()
     resources: Resources = Resources()
     seed: Annotated[int, BeforeValidator(_no_flag), Field(ge=0, lt=2**31)] = 0
+
+    def resolved(self) -> dict[str, Any]:
+        """As a file that would give this space again: every default but those that do not apply."""
+        brief = {
+            "task": self.task.model_dump(exclude_defaults=True),
+            "embeddings": {name: view.model_dump(exclude_defaults=True) for name, view in self.embeddings.items()},
+        }
+        return self.model_dump(mode="json") | brief

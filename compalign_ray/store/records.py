@@ -18,18 +18,24 @@ def label(value: Any) -> str:
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
+def cell_name(values: dict[str, Any]) -> str:
+    bare = {name: name in ("model", "views") or isinstance(value, dict) for name, value in values.items()}
+    return " ".join(label(v) if bare[name] else f"{name}={label(v)}" for name, v in values.items()) or "all"
+
+
 @dataclass(frozen=True)
 class Trial:
     id: str
     cell: str
     params: dict[str, Any]
     seed: int
-    winner_id: str | None = None
-    """For a confirm trial, the search trial that it repeats."""
+    stage: str = "search"
+    """Or `confirm` or `audit`, which repeat a search trial."""
+    repeats: str | None = None
 
     @property
-    def stage(self) -> str:
-        return "confirm" if self.winner_id else "search"
+    def views(self) -> list[str]:
+        return self.params["views"].split("+") if "views" in self.params else []
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,12 @@ class Cell:
     values: dict[str, Any]
     """Its value of each grid key that applies to it."""
     trials: list[Trial]
+    reference: str | None
+    """The cell that it is compared with. None for a reference itself."""
+
+    def tuned_values(self, trial: Trial | None) -> str:
+        params = trial.params if trial else {}
+        return " ".join(f"{name}={label(params[name])}" for name in self.tuned() if name in params)
 
     def tuned(self) -> list[str]:
         """The parameters in which its trials differ."""
@@ -56,6 +68,7 @@ class Plan:
     max_epochs: int
     rungs: list[int]
     reduction_factor: float
+    audit: float
     seeds: int
     metric: str
     labels: list[str]
@@ -66,24 +79,25 @@ class Plan:
 
     @classmethod
     def load(cls, data: dict[str, Any]) -> Self:
-        cells = [Cell(c["name"], c["values"], [Trial(**t) for t in c["trials"]]) for c in data["cells"]]
+        cells = [Cell(**{**c, "trials": [Trial(**t) for t in c["trials"]]}) for c in data["cells"]]
         return cls(**{**data, "cells": cells})
 
     def confirmations(self, winner: Trial) -> list[Trial]:
         """The winner again, on seeds that no other trial has. More seeds leave the first ones as they were."""
         preprocess = winner.params["preprocess"]
-        keys = [preprocess, *(f"{preprocess}/{view}" for view in winner.params["views"].split("+"))]
+        keys = [preprocess, *(f"{preprocess}/{view}" for view in winner.views)]
         test = [self.test_hashes.get(key) for key in keys]
         seeds = [seed_for("confirm", winner.id, number) for number in range(self.seeds)]
+        ids = [f"confirm-{digest(winner.id, seed, self.max_epochs, test)[:16]}" for seed in seeds]
         return [
-            replace(
-                winner,
-                id=f"confirm-{digest(winner.id, seed, self.max_epochs, test)[:16]}",
-                seed=seed,
-                winner_id=winner.id,
-            )
-            for seed in seeds
+            Trial(id, winner.cell, winner.params, seed, "confirm", winner.id)
+            for id, seed in zip(ids, seeds, strict=True)
         ]
+
+    def audits(self, pruned: list[Trial]) -> list[Trial]:
+        """A seeded share of pruned trials again, with their own seeds, to run to the end outside the competition."""
+        chosen = (trial for trial in pruned if seed_for("audit", trial.id) < self.audit * 2**31)
+        return [replace(trial, id=f"audit-{trial.id}", stage="audit", repeats=trial.id) for trial in chosen]
 
 
 @dataclass(frozen=True)
@@ -107,7 +121,7 @@ class EpochRecord:
 @dataclass(frozen=True)
 class TestRecord:
     score: float
-    loss: float
+    loss: float | None
     predictions: str
     """The name of the file of per-example results."""
 
@@ -152,7 +166,7 @@ class History:
 
     def settled(self, trial: Trial, max_epochs: int) -> bool:
         """Whether nothing is left to run."""
-        return self.test is not None if trial.winner_id else self.trained(max_epochs)
+        return self.test is not None if trial.stage == "confirm" else self.trained(max_epochs)
 
     def outcome(self, trial: Trial, max_epochs: int) -> str | None:
         """None while the trial is unfinished."""

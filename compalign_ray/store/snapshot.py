@@ -40,12 +40,38 @@ class Snapshot:
         winner = self.winner(cell)
         return self.plan.confirmations(winner) if winner else []
 
+    def audits(self, cell: Cell) -> list[Trial]:
+        if not self.plan.audit or not self.searched(cell):
+            return []
+        return self.plan.audits([trial for trial in cell.trials if self.history(trial).pruned])
+
+    def followers(self, cell: Cell) -> list[Trial]:
+        """What runs once a cell is searched."""
+        return self.confirmations(cell) + self.audits(cell)
+
+    def ranked_cells(self) -> list[Cell]:
+        """Those that have a score, the best on dev first."""
+        standings = {c.name: self.history(leader).standing for c in self.plan.cells if (leader := self.leader(c))}
+        scored = (cell for cell in self.plan.cells if cell.name in standings)
+        return sorted(scored, key=lambda cell: standings[cell.name] or (), reverse=True)
+
+    def best_cell(self) -> Cell | None:
+        return next(iter(self.ranked_cells()), None)
+
+    def failures(self) -> dict[str, list[str]]:
+        """The ids of failed trials, by the first line of the cause."""
+        causes: dict[str, list[str]] = {}
+        for trial in self.trials():
+            if self.outcome(trial) == "failed":
+                causes.setdefault(str(self.history(trial).failure).partition("\n")[0], []).append(trial.id)
+        return causes
+
     def trials(self) -> list[Trial]:
-        return [trial for cell in self.plan.cells for trial in (*cell.trials, *self.confirmations(cell))]
+        return [trial for cell in self.plan.cells for trial in (*cell.trials, *self.followers(cell))]
 
     def counts(self) -> dict[str, Counter[str]]:
         """Trials by stage and state. Confirmations of cells that have no winner yet are `waiting`."""
-        counts: dict[str, Counter[str]] = {"search": Counter(), "confirm": Counter()}
+        counts: dict[str, Counter[str]] = {"search": Counter(), "confirm": Counter(), "audit": Counter()}
         for trial in self.trials():
             state = self.outcome(trial) or ("started" if self.history(trial).epochs else "waiting")
             counts[trial.stage][state] += 1

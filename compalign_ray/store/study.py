@@ -11,6 +11,9 @@ from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.trial_files import DamagedTrial, TrialFiles, decode, encode
 
 READERS = 8
+PAGE = "report.html"
+TEST_TEXTS = "test-texts.parquet"
+"""The start of each test text, for the report's list of errors."""
 
 
 class Study:
@@ -71,13 +74,21 @@ class Study:
             snapshot.histories.update(self.histories(unread))
 
         add(trial for cell in snapshot.plan.cells for trial in cell.trials)
-        add([trial for cell in snapshot.plan.cells for trial in snapshot.confirmations(cell)])
+        add([trial for cell in snapshot.plan.cells for trial in snapshot.followers(cell)])
         return snapshot
 
     def histories(self, trials: Sequence[Trial]) -> dict[str, History]:
         """Read from the trials' own folders. A trial with a damaged record shows as failed."""
         with ThreadPoolExecutor(READERS) as pool:
             return dict(zip((trial.id for trial in trials), pool.map(self._history, trials), strict=True))
+
+    def test_looks(self, snapshot: Snapshot) -> tuple[int, int]:
+        """How many runs have scored a test split: in the current space, and outside it."""
+        current = {trial.id: snapshot.history(trial).test for trial in snapshot.trials()}
+        others = [name for name in self.files.names("trials") if name.startswith("confirm-") and name not in current]
+        with ThreadPoolExecutor(READERS) as pool:
+            earlier = sum(pool.map(lambda name: "test.json" in self.files.names(f"trials/{name}"), others))
+        return sum(test is not None for test in current.values()), earlier
 
     def _history(self, trial: Trial) -> History:
         try:

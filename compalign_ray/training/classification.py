@@ -10,7 +10,7 @@ from torch import Tensor
 from compalign_ray.metrics import METRICS, confusion
 from compalign_ray.models.batch import Batch, Texts, runs
 from compalign_ray.models.settings import Params, Settings, choice, or_none, setting, whole
-from compalign_ray.training.examples import Examples, Items
+from compalign_ray.training.examples import UNLABELLED, Examples, Items
 from compalign_ray.training.task import Evaluation
 
 # A scoring batch is as large as memory allows, since its cost per token falls as more words repeat.
@@ -52,7 +52,7 @@ class Classification:
         self.items = {name: self._cut(examples, PairSettings.pick(params)) for name, examples in splits.items()}
 
     def _cut(self, examples: Examples, pairs: PairSettings) -> Items:
-        if pairs.pairing == "joined":
+        if pairs.pairing == "joined" and examples.lengths.shape[1] == 2:
             return Items.joined(examples, pairs.joined_length)
         if size := self.windows.window:
             return Items.windows(examples, size, self.windows.window_step or size)
@@ -73,8 +73,12 @@ class Classification:
                 counts = np.bincount(labels, minlength=self.classes).clip(min=1)
                 weights = torch.tensor(len(labels) / self.classes / counts, dtype=torch.float32, device=self.device)
         for rows in groups:
-            texts = Texts.of(*items.take(rows), self.device)
-            yield Batch(texts, texts.tensor(labels[rows]), weights)
+            tokens, lengths = items.take(rows)
+            texts, together = Texts.of(tokens, lengths, self.device), None
+            if rng is not None and (spare := self.items.get(UNLABELLED)):
+                more_tokens, more_lengths = spare.take(rng.integers(len(spare.owners), size=len(lengths)))
+                together = Texts.of(np.append(tokens, more_tokens), np.append(lengths, more_lengths), self.device)
+            yield Batch(texts, texts.tensor(labels[rows]), weights, together)
 
     def vote(self, split: str, outputs: Sequence[Tensor]) -> tuple[np.ndarray, np.ndarray]:
         """Each example's mean probabilities over its windows, and its predicted class."""

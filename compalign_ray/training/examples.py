@@ -10,6 +10,8 @@ from compalign_ray.models.batch import ranges
 RESERVED_WORDS = ("", ".")
 """Every vocabulary starts with these: the word that stands for an empty text, and the pair separator."""
 BLANK, PERIOD = 0, 1
+UNLABELLED = "unlabelled"
+"""The split that only the consensus steps read. Its examples are single texts."""
 
 
 @dataclass(frozen=True)

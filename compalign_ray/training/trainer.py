@@ -82,6 +82,13 @@ class Trainer:
         self.model.eval()
         return self.task.evaluate(split, [self.model.predict(batch) for batch in self.task.batches(split, None)])
 
+    @torch.no_grad()
+    def pictures(self) -> dict[str, np.ndarray]:
+        """Of one batch of dev."""
+        self.model.eval()
+        batch = next(iter(self.task.batches("dev", np.random.default_rng(0))))
+        return {name: value.cpu().contiguous().numpy() for name, value in self.model.pictures(batch).items()}
+
     def improves(self, dev: Evaluation, best_score: float, best_loss: float) -> bool:
         """Whether `dev` beats the best epoch so far. Equal scores are decided by the loss."""
         if self.settings.select == "loss":

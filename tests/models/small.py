@@ -16,7 +16,7 @@ THESIS_MODELS = [
 WORDS = 30
 _generator = torch.Generator().manual_seed(0)
 MATRICES = {name: torch.randn(WORDS, width, generator=_generator) for name, width in zip("ABC", (6, 9, 4), strict=True)}
-SHAPE = Shape(3, "accuracy", 20, dict.fromkeys(MATRICES, 2.0), {"L": 5})
+SHAPE = Shape(3, "accuracy", 20, dict.fromkeys(MATRICES, 2.0), {"L": 5}, np.arange(WORDS))
 PARAMS = {
     "views": "A+B+C",
     "normalize": False,
@@ -36,7 +36,7 @@ PARAMS = {
 def small_model(name, **changes):
     torch.manual_seed(1)
     params = {**PARAMS, "model": name, **changes}
-    return build_model(params, SHAPE, MATRICES), params
+    return build_model(params, SHAPE, MATRICES, lambda: batch_of(random_texts([9] * 40)).texts), params
 
 
 def random_texts(lengths, seed=0):

@@ -33,7 +33,10 @@ def test_neighbours_order_and_scoring_parts_change_no_prediction(name, either_pa
 
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_training_moves_every_weight_and_no_shared_matrix(name):
-    model, matrices = small_model(name, views="A+B+L", normalize=True)[0], {k: m.clone() for k, m in MATRICES.items()}
+    model, matrices = (
+        small_model(name, views="A+B+L", normalize=True, fusion="dme")[0],
+        {k: m.clone() for k, m in MATRICES.items()},
+    )
     before = {key: value.clone() for key, value in model.named_parameters()}
     trainer_of(model).step(batch_of(TEXTS))
     assert [key for key, value in model.named_parameters() if torch.equal(value, before[key])] == []

@@ -146,7 +146,7 @@ def test_an_attempt_that_loses_an_epoch_takes_the_winners(attempt, tmp_path):
 
 def test_a_confirm_seed_that_diverges_at_once_still_counts(attempt):
     trial = attempt().trial
-    doomed = attempt(replace(trial, winner_id=trial.id, params={**trial.params, "lr": 1e30}))
+    doomed = attempt(replace(trial, stage="confirm", params={**trial.params, "lr": 1e30}))
     assert doomed.advance().diverged
     assert 0.2 < doomed.advance().test.score < 0.8
 

@@ -1,0 +1,132 @@
+"""A commented space for a user's own table, sized to the data and with its controls."""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from compalign_ray.corpora.corpus import MAX_CLASSES
+from compalign_ray.corpora.table_files import open_table
+from compalign_ray.errors import InputError
+from compalign_ray.inputs.downloads import VECTORS
+from compalign_ray.space.schema import TableOptions
+
+_TEXT_NAMES = ("text", "sentence", "review", "body", "content", "message", "comment", "description")
+_LABEL_NAMES = ("label", "labels", "class", "category", "target", "sentiment", "intent", "topic")
+SMALL_WORDS, LARGE_WORDS = 300_000, 3_000_000
+
+
+@dataclass(frozen=True)
+class Guess:
+    text: str
+    label: str
+    classes: Counter[str]
+    words: int
+    other_labels: list[str]
+    """Further columns with few enough values to be the label."""
+
+    @property
+    def uneven(self) -> bool:
+        return max(self.classes.values()) >= 3 * min(self.classes.values())
+
+    def sentence(self) -> str:
+        others = f" The label could also be {', '.join(map(repr, self.other_labels))}." if self.other_labels else ""
+        return (
+            f"The text is in {self.text!r} and the label in {self.label!r}: {self.classes.total():,} rows, "
+            f"{len(self.classes)} {'uneven ' * self.uneven}classes, about {self.words:,} words.{others}"
+        )
+
+
+def guess_columns(path: Path, options: TableOptions, text: str | None, label: str | None) -> Guess:
+    table = open_table(path, options)
+    rows = [row for _, row in table.rows()]
+    columns = {name: [row[i].strip() for row in rows if row[i].strip()] for i, name in enumerate(table.header) if name}
+    lengths = {name: sum(map(len, cells)) * len(set(cells)) / max(len(cells), 1) for name, cells in columns.items()}
+
+    def settle(given: str | None, option: str, usual: Sequence[str], candidates: list[str]) -> str:
+        if given:
+            return table.header[table.column(given, option)]
+        if not candidates:
+            raise InputError(
+                f"{path}: no column looks like the {option[2:]}; there are {', '.join(map(repr, columns))}. "
+                f"Name one with {option}, or give --header-row if a title stands above the header."
+            )
+        return next((name for name in candidates if name.lower() in usual), candidates[0])
+
+    longest = max(lengths.values())
+    by_length = sorted((n for n in columns if n != label and lengths[n] > longest / 4), key=lambda n: -lengths[n])
+    text = settle(text, "--text", _TEXT_NAMES, by_length)
+    most = min(MAX_CLASSES, max(len(rows) // 3, 2))
+    few = [name for name in reversed(columns) if name != text and 2 <= len(set(columns[name])) <= most]
+    label = settle(label, "--label", _LABEL_NAMES, few)
+    if len(set(columns[label])) < 2:
+        raise InputError(f"{path}: the column {label!r} has fewer than two values. Name another with --label.")
+    words = sum(len(cell.split()) for cell in columns[text])
+    return Guess(text, label, Counter(columns[label]), words, [name for name in few if name != label])
+
+
+def _quoted(value: object) -> str:
+    """JSON is YAML, and leaves no doubt that a name is text."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _views(vectors: Sequence[str], folder: Path) -> dict[str, str]:
+    views: dict[str, str] = {}
+    for source in vectors:
+        if source not in VECTORS and "://" not in source and not os.path.exists(source):
+            raise InputError(f"--vectors: {source} is neither a file nor one of {', '.join(VECTORS)}.")
+        name = re.split(r"\W", Path(source).name)[0] or "vectors"
+        location = source if "://" in source else _relative(Path(source), folder)
+        views[f"{name}{len(views) + 1}" if name in views else name] = (
+            source if source in VECTORS else f"{{path: {_quoted(location)}}}"
+        )
+    return views or {"trained": "{train: fasttext, epochs: 15}"}
+
+
+def _relative(path: Path, folder: Path) -> str:
+    path = Path(os.path.abspath(path))
+    return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
+
+
+def write_space(path: Path, guess: Guess, task: dict[str, object], vectors: Sequence[str], folder: Path) -> str:
+    """`task` holds further keys of the task, and `folder` is where the space will be saved."""
+    views = _views(vectors, folder)
+    size = (guess.words > SMALL_WORDS) + (guess.words > LARGE_WORDS)
+    models = ["tfidf-linear", "sum-of-words", "bilstm-max", *["align-embed-separate"] * (len(views) > 1)]
+    keys = {"train": _relative(path, folder), "text": guess.text, "label": guess.label, **task}
+    lines = [
+        f"name: {_quoted(path.name.partition('.')[0])}",
+        "task:",
+        "  format: table",
+        "  # A tenth is set aside for test and a tenth for dev, unless you add `test: FILE` and `dev: FILE`.",
+        "  # If several rows come from one author or thread, add `group: COLUMN` to keep them in one split.",
+        *(f"  {key}: {_quoted(value)}" for key, value in keys.items()),
+        *["  metric: macro-f1  # the classes are uneven, so accuracy would reward ignoring the rare ones"]
+        * guess.uneven,
+        "embeddings:",
+        *(f"  {_quoted(name)}: {view}" for name, view in views.items()),
+        *[
+            "  # These are trained on your own text, so they need no download. Pretrained vectors mostly do better:",
+            "  # glove: glove-840b  # English; 2 GB, downloaded once",
+            "  # mine: {path: vectors.vec}",
+        ]
+        * (not vectors),
+        "grid:",
+        "  # The first two are controls: no vectors, and no word order. The others are compared with the first.",
+        f"  model: [{', '.join(models)}]",
+        "search:",
+        "  lr: {loguniform: [5e-4, 4e-3]}",
+        f"samples: {(4, 3, 2)[size]}  # trials for each model",
+        "fixed:",
+        f"  hidden: {(64, 64, 128)[size]}",
+        f"  batch_size: {32 if guess.classes.total() < 20_000 else 64}",
+        "  input_dropout: 0.3",
+        "  dropout: 0.3",
+        *["  class_weights: balanced"] * guess.uneven,
+        f"asha: {{max_epochs: {(8, 6, 4)[size]}, grace_epochs: {(2, 2, 1)[size]}}}  # weak trials stop early",
+        "confirm: {seeds: 3}  # each winner is trained again this often, and only then sees the test split",
+    ]
+    return "\n".join(lines) + "\n"

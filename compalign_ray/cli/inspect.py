@@ -1,0 +1,81 @@
+"""`compalign-search inspect`"""
+
+import json
+from pathlib import Path
+
+import click
+
+from compalign_ray.cli.options import json_option, set_option
+
+
+@click.group()
+def inspect() -> None:
+    """Show what a vector file or a corpus holds."""
+
+
+@inspect.command()
+@click.argument("path")
+@click.option("--word", help="Show this word's vector and its neighbours.")
+@click.option(
+    "--similarity",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="Score on this copy of SimLex-999 or SimVerb-3500. Can be repeated.",
+)
+@click.option("--pickle", is_flag=True, help="Open a model that gensim saved. A pickle can run any code.")
+@json_option
+def vectors(path: str, word: str | None, similarity: tuple[Path, ...], pickle: bool, as_json: bool) -> None:
+    """PATH is a vector file, a catalogue name, a spaCy pipeline or an exported model."""
+    from compalign_ray.advice.contents import describe_vectors
+    from compalign_ray.cli.display import terminal
+
+    with terminal() as reporter:
+        answer = describe_vectors(path, word, similarity, reporter, pickle=pickle)
+    if as_json:
+        click.echo(json.dumps(answer))
+        return
+    click.echo(
+        f"{answer['words']:,} words of {answer['dim']} dimensions, starting {' '.join(map(repr, answer['first']))}"
+    )
+    if word:
+        click.echo(f"{word!r}: {' '.join(f'{x:.4g}' for x in answer['vector'][:8])}{' …' * (answer['dim'] > 8)}")
+        click.echo(f"Nearest by cosine: {', '.join(f'{w!r} {c:.2f}' for w, c in answer['neighbours'].items())}")
+    for name, result in answer.get("similarity", {}).items():
+        rho = "undefined" if result["spearman"] is None else f"{result['spearman']:.3f}"
+        click.echo(f"{name}: Spearman {rho}, on the {result['covered']:,} of {result['pairs']:,} pairs that it covers")
+
+
+@inspect.command()
+@click.argument("space")
+@set_option
+@json_option
+def data(space: str, changes: tuple[str, ...], as_json: bool) -> None:
+    """Show the splits, labels and lengths of SPACE's corpus, and each view's coverage."""
+    from compalign_ray.advice.contents import describe_data
+    from compalign_ray.cli.display import terminal
+    from compalign_ray.cli.results import print_table
+    from compalign_ray.search.preparation import prepare
+    from compalign_ray.space.loading import load_space
+
+    with terminal() as reporter:
+        answer = describe_data(prepare(load_space(space, changes), reporter))
+    if as_json:
+        click.echo(json.dumps(answer, indent=2))
+        return
+    tables = {
+        ("split", "examples", "also in train"): [
+            [name, count, answer["overlap"].get(name, "")] for name, count in answer["examples"].items()
+        ],
+        ("label", "in train"): list(answer["labels"].items()),
+        ("tokens in a text", "median", "95%", "longest"): [[k, *v.values()] for k, v in answer["lengths"].items()],
+        ("view", "dim", "median norm", "tokens covered", "commonest missing"): [
+            [name, view["dim"], f"{view['median_norm']:.2f}", f"{view['coverage']:.1%}", " ".join(view["missing"])]
+            for name, view in answer["views"].items()
+        ],
+    }
+    for header, rows in tables.items():
+        if rows:
+            print_table(header, rows)
+            click.echo()
+    for note in answer["notes"]:
+        click.echo(note)

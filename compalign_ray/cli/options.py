@@ -1,0 +1,40 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from compalign_ray.errors import InputError
+
+if TYPE_CHECKING:
+    from compalign_ray.space.schema import TableOptions
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+set_option = click.option(
+    "--set",
+    "changes",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Change one key of the space, as in asha.max_epochs=3. The value is YAML; null removes the key.",
+)
+
+
+def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in (
+        click.option("--sheet", help="The sheet of an xlsx workbook."),
+        click.option("--header-row", type=click.IntRange(min=1), help="The header's line, below any title."),
+        click.option("--encoding", help="The file's encoding, if it is not UTF-8."),
+    ):
+        command = option(command)
+    return command
+
+
+def saved_as(options: dict[str, Any]) -> "TableOptions":
+    """The values of `table_options`, checked."""
+    from compalign_ray.space.schema import TableOptions
+
+    try:
+        return TableOptions(**options)
+    except ValueError:
+        raise InputError(f"--encoding: there is no {options['encoding']!r}. Try utf-8, cp1252 or utf-16.") from None

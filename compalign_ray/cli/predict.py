@@ -1,0 +1,32 @@
+"""`compalign-search predict`"""
+
+import csv
+import io
+import sys
+from typing import Any
+
+import click
+
+from compalign_ray.cli.options import saved_as, table_options
+
+
+@click.command()
+@click.argument("model_dir")
+@click.argument("file", default="-")
+@click.option("--lines/--table", default=None, help="Read a text from each line, or a table.  [default: by the file]")
+@click.option(
+    "--verbatim", is_flag=True, help="Put no apostrophe before text that a spreadsheet would run as a formula."
+)
+@table_options
+def predict(model_dir: str, file: str, lines: bool | None, verbatim: bool, **saving: Any) -> None:
+    """Print each row of FILE, or of stdin, as CSV with its prediction and probabilities."""
+    from compalign_ray.export.classifier import TextClassifier
+    from compalign_ray.export.streaming import predict_rows
+    from compalign_ray.report.escaping import spreadsheet_text
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    rows = predict_rows(TextClassifier(model_dir), file, saved_as(saving), lines=lines)
+    csv.writer(sys.stdout, lineterminator="\n").writerows(
+        rows if verbatim else (map(spreadsheet_text, row) for row in rows)
+    )

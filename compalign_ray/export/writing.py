@@ -1,0 +1,146 @@
+"""Write one trial's best checkpoint, with its words and vectors, as a model that stands alone."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from compalign_ray import __version__
+from compalign_ray.errors import CompalignError, InputError, suggest
+from compalign_ray.export.classifier import DESCRIPTION, PRECISIONS, VECTORS, WEIGHTS, WORDS
+from compalign_ray.models.catalogue import allow_own_models
+from compalign_ray.progress import SILENT, Reporter
+from compalign_ray.report.escaping import markdown_text
+from compalign_ray.report.findings import tested
+from compalign_ray.report.formats import score_text
+from compalign_ray.search.planning import make_plan
+from compalign_ray.search.preparation import Variant, prepare
+from compalign_ray.space.expansion import CellDraft, Expansion
+from compalign_ray.space.schema import Space
+from compalign_ray.store.disk import DiskFiles
+from compalign_ray.store.location import open_files
+from compalign_ray.store.records import Trial, label
+from compalign_ray.store.snapshot import Snapshot
+from compalign_ray.store.study import Study
+from compalign_ray.store.trial_files import encode
+from compalign_ray.training import checkpoint
+from compalign_ray.vectors.sources import spellings
+from compalign_ray.vectors.views import take
+
+COMMONEST = 100_000
+
+
+def choose(snapshot: Snapshot, cell_name: str | None) -> Trial:
+    """The cell, and then the confirm seed, that are best on dev. The test score chooses nothing."""
+    names = [cell.name for cell in snapshot.plan.cells]
+    if cell_name is not None and cell_name not in names:
+        raise InputError(f"--cell: the study has no cell {cell_name!r}. {suggest(cell_name, names)}")
+    for cell in (cell for cell in snapshot.ranked_cells() if cell_name in (None, cell.name)):
+        for trials in (tested(snapshot, cell), [snapshot.leader(cell)]):
+            kept = [t for t in trials if t and snapshot.history(t).standing and not snapshot.history(t).pruned]
+            if kept:
+                return max(kept, key=lambda trial: snapshot.history(trial).standing or ())
+    raise CompalignError("No trial there has weights to export. `compalign-search status` shows how far the study is.")
+
+
+def export_model(
+    out: str, folder: str | Path, cell: str | None = None, commonest: int = COMMONEST, reporter: Reporter = SILENT
+) -> dict[str, Any]:
+    """Returns the model's description. The study's corpus and vector files are read once more."""
+    target, study = DiskFiles(folder), Study(open_files(out))
+    if target.root.is_file() or (target.names("") and WORDS not in target.names("")):
+        raise InputError(f"{folder} holds something that is not a model. Give a new or empty folder.")
+    snapshot = study.snapshot()
+    trial, space = choose(snapshot, cell), Space(**(study.description() or {})["space"])
+    history = snapshot.history(trial)
+    stored = safetensors.torch.load(study.trial(trial).checkpoint(best)) if (best := history.best) else {}
+    weights = {k.removeprefix(checkpoint.WEIGHTS): v for k, v in stored.items() if k.startswith(checkpoint.WEIGHTS)}
+    variant = _prepare_again(space, trial, reporter)
+    words, vectors = _vocabulary(space, variant, commonest, reporter)
+    description = {
+        "study": snapshot.plan.name,
+        "cell": trial.cell,
+        "trial": trial.id,
+        "epoch": best and best.epoch,
+        "dev_score": best and best.dev_score,
+        "test_score": history.test and history.test.score,
+        "labels": snapshot.plan.labels,
+        "columns": ["sentence1", "sentence2"]
+        if space.task.format == "snli"
+        else [*filter(None, (space.task.text, space.task.text2))],
+        "language": space.task.language,
+        "params": trial.params,
+        "shape": {name: value for name, value in vars(variant.shape).items() if name != "folded"},
+        "exported_by": __version__,
+    }
+    # The description goes last, so a folder that has one is whole.
+    target.delete(DESCRIPTION)
+    target.write(WORDS, json.dumps(words, ensure_ascii=False).encode())
+    target.write(VECTORS, safetensors.torch.save(vectors))
+    target.write(WEIGHTS, safetensors.torch.save(weights))
+    target.write("README.md", _card(description, len(words), snapshot.plan.notes).encode())
+    target.write(DESCRIPTION, encode(description))
+    return description
+
+
+def _prepare_again(space: Space, trial: Trial, reporter: Reporter) -> Variant:
+    allow_own_models([trial.params["model"]])
+    alone = Expansion(space, [CellDraft(trial.cell, {}, [trial.params])], {})
+    prepared = prepare(alone, reporter)
+    if make_plan(alone, prepared).cells[0].trials[0].id != (trial.repeats or trial.id):
+        raise InputError(
+            "The corpus or the vectors are no longer those that the study was trained on. "
+            "Put them back, or run the study again."
+        )
+    return prepared.variants[trial.params["preprocess"]]
+
+
+def _vocabulary(
+    space: Space, variant: Variant, commonest: int, reporter: Reporter
+) -> tuple[list[str], dict[str, torch.Tensor]]:
+    """The study's words, and then each view's commonest: knowing words that training never saw is their point."""
+    own = variant.data.words
+    taken = {
+        name: take(name, space.embeddings[name], variant.data, spellings(own), space.seed, reporter, commonest)
+        for name in variant.views
+    }
+    words = list(dict.fromkeys([*own, *(word for source in taken.values() for word in source.vectors)]))
+    tensors = {}
+    for name, source in taken.items():
+        matrix = replace(source, subwords=None).lookup(words)
+        matrix[: len(own)] = variant.views[name].matrix
+        ids = np.flatnonzero(matrix.any(1))
+        for (precision, dtype), part in zip(PRECISIONS.items(), np.split(ids, [(ids < len(own)).sum()]), strict=True):
+            tensors[f"{name}/{precision}"] = torch.from_numpy(matrix[part]).to(dtype)
+            tensors[f"{name}/{precision}/ids"] = torch.from_numpy(part.astype(np.int32))
+    return words, tensors
+
+
+def _card(model: dict[str, Any], words: int, notes: list[str]) -> str:
+    metric = model["shape"]["metric"]
+    facts = {
+        "Cell": model["cell"],
+        "Labels": ", ".join(model["labels"]),
+        "Reads the columns": ", ".join(model["columns"]),
+        "Language": model["language"],
+        "Words known": f"{words:,}",
+        f"Dev {metric}, which chose it": score_text(model["dev_score"]),
+        f"Test {metric}": score_text(model["test_score"]) or "not measured",
+        "Parameters": " ".join(f"{name}={label(value)}" for name, value in model["params"].items()),
+    }
+    return "\n".join(
+        [
+            f"# {markdown_text(model['study'])}\n",
+            f"A text classifier, exported by compalign-ray {model['exported_by']}.\n",
+            "    compalign-search predict THIS_FOLDER texts.csv\n",
+            *(f"- {name}: {markdown_text(value)}" for name, value in facts.items()),
+            "\nIts scores hold for text like the study's. It carries the study's words and part of its word vectors, "
+            "with their biases and their licences.",
+            *(f"\n{markdown_text(note)}" for note in notes),
+            "",
+        ]
+    )

@@ -1,0 +1,139 @@
+"""Each cell against its reference, and what that comes to in plain words."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+import safetensors.numpy
+
+from compalign_ray.report.statistics import ALPHA, MAX_SEEDS, MIN_SEEDS, Difference, Runs, holm, wilson
+from compalign_ray.store.records import Cell, Trial
+from compalign_ray.store.snapshot import Snapshot
+from compalign_ray.store.study import READERS, Study
+
+
+@dataclass(frozen=True)
+class Comparison:
+    cell: str
+    reference: str
+    delta: float
+    difference: Difference | None = None
+    """None with too few seeds."""
+    p_adjusted: float | None = None
+    alpha: float = ALPHA
+    """What its own p has to be below, after the correction."""
+
+    @property
+    def resolved(self) -> bool:
+        return self.p_adjusted is not None and self.p_adjusted < ALPHA
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """At 95%, not corrected."""
+        return self.difference and (self.delta - self.difference.margin(), self.delta + self.difference.margin())
+
+
+def tested(snapshot: Snapshot, cell: Cell) -> list[Trial]:
+    return [trial for trial in snapshot.confirmations(cell) if snapshot.history(trial).test]
+
+
+def stored_predictions(study: Study, snapshot: Snapshot, trial: Trial) -> dict[str, np.ndarray]:
+    test = snapshot.history(trial).test
+    return safetensors.numpy.load(study.trial(trial).predictions(test)) if test else {}
+
+
+def compare(study: Study, snapshot: Snapshot) -> dict[str, Comparison]:
+    """By cell, for those that have test scores and a reference with some."""
+
+    def runs_of(cell: Cell) -> Runs | None:
+        stored = [stored_predictions(study, snapshot, trial) for trial in tested(snapshot, cell)]
+        predictions = np.array([arrays["prediction"] for arrays in stored])
+        return Runs(stored[0]["label"], predictions, snapshot.plan.metric) if stored else None
+
+    cells = snapshot.plan.cells
+    with ThreadPoolExecutor(READERS) as pool:
+        runs = {cell.name: found for cell, found in zip(cells, pool.map(runs_of, cells), strict=True) if found}
+    pairs = {cell.name: cell.reference for cell in cells if cell.name in runs and cell.reference in runs}
+    comparisons, differences = {}, {}
+    for name, reference in pairs.items():
+        a, b = runs[name], runs[str(reference)]
+        comparisons[name] = Comparison(name, str(reference), fmean(a.scores) - fmean(b.scores))
+        if min(len(a.scores), len(b.scores)) >= MIN_SEEDS:
+            differences[name] = Difference.between(a, b)
+    # Comparisons still to come count too, so that a look in mid-run is no more generous than the last.
+    planned = sum(cell.reference is not None for cell in cells)
+    adjusted = holm([*(difference.p for difference in differences.values()), *[1.0] * (planned - len(differences))])
+    alpha = ALPHA / max(planned - sum(p < ALPHA for p in adjusted), 1)
+    for (name, difference), p in zip(differences.items(), adjusted, strict=False):
+        comparisons[name] = Comparison(name, str(pairs[name]), difference.delta, difference, p, alpha)
+    return comparisons
+
+
+def points(fraction: float) -> str:
+    return f"{100 * fraction:.1f}"
+
+
+def p_text(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def rate_text(count: int, total: int) -> str:
+    if not total:
+        return ""
+    low, high = wilson(count, total)
+    return f"{count}/{total} ({low:.0%} to {high:.0%})"
+
+
+def _sentence(comparison: Comparison, difference: Difference) -> str:
+    low, high = (f"{100 * bound:+.1f}" for bound in comparison.interval or ())
+    facts = f"{100 * comparison.delta:+.1f} points (95% interval {low} to {high}"
+    if comparison.resolved:
+        way = "better" if comparison.delta > 0 else "worse"
+        return (
+            f"{comparison.cell} is {way} than {comparison.reference}: {facts}; p {p_text(comparison.p_adjusted or 0)})."
+        )
+    seeds = difference.seeds_to_resolve(comparison.alpha)
+    advice = f"If the difference holds, about {seeds} seeds would resolve it."
+    if seeds is None:
+        advice = f"Even {MAX_SEEDS} seeds would not resolve one this small; a larger test split might."
+    return (
+        f"{comparison.cell} against {comparison.reference} is not resolved: {facts}). "
+        f"It would have taken {points(difference.margin(comparison.alpha))} points. {advice}"
+    )
+
+
+def verdict(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[str]:
+    """A headline, and then a sentence for each comparison, the resolved ones first."""
+    plan, best = snapshot.plan, snapshot.best_cell()
+    if best is None:
+        return ["No trial has a score, so there is nothing to compare."]
+    head = f"The best cell on dev{'' if snapshot.complete else ' so far'} is {best.name}."
+    if len(plan.cells) == 1:
+        return [f"The study has one cell, {best.name}, so there is nothing to compare."]
+    if plan.seeds < MIN_SEEDS:
+        return [f"{head} To learn which differences are real, set confirm.seeds to {MIN_SEEDS} or more."]
+    ready = [(comparison, comparison.difference) for comparison in comparisons.values() if comparison.difference]
+    if not ready:
+        return [f"{head} No cell and its reference have been confirmed yet."]
+    ready.sort(key=lambda pair: (not pair[0].resolved, -pair[0].delta))
+    resolved = sum(comparison.resolved for comparison, _ in ready)
+    head += f" Differences that are resolved at {ALPHA:.0%}, after Holm's correction: {resolved} of {len(ready)}."
+    return [head, *(_sentence(*pair) for pair in ready)]
+
+
+def audit_verdict(snapshot: Snapshot) -> str | None:
+    """How often a pruned trial, left to finish, beat its cell's winner on dev."""
+    gains = []
+    for cell in snapshot.plan.cells:
+        winner = snapshot.winner(cell)
+        for trial in snapshot.audits(cell):
+            own, best = snapshot.history(trial).standing, winner and snapshot.history(winner).standing
+            if best and snapshot.outcome(trial) not in (None, "failed"):
+                gains.append((own[0] if own else 0) - best[0])
+    if not gains:
+        return None
+    better = [gain for gain in gains if gain > 0]
+    most = f", by at most {points(max(better))} points" if better else ""
+    rate = rate_text(len(better), len(gains))
+    return f"Pruned trials that were left to finish and beat their cell's winner: {rate}{most}."

@@ -1,0 +1,188 @@
+"""`report.html`: one page that holds all it shows, and loads nothing."""
+
+import io
+from collections import Counter, defaultdict
+from statistics import fmean
+from typing import Any
+
+import jinja2
+import numpy as np
+import pyarrow.parquet as pq
+import yaml
+
+from compalign_ray.metrics import confusion
+from compalign_ray.report import plots
+from compalign_ray.report.findings import Comparison, audit_verdict, rate_text, stored_predictions, tested, verdict
+from compalign_ray.report.formats import main_table, score_text, spread_text
+from compalign_ray.report.standing import describe_progress, duration
+from compalign_ray.report.tables import cell_row
+from compalign_ray.store.records import Cell, Trial, cell_name, label
+from compalign_ray.store.snapshot import Snapshot
+from compalign_ray.store.study import TEST_TEXTS, Study
+
+MAX_CELLS, MAX_CURVES, MAX_CLASSES, MAX_ERRORS = 12, 40, 20, 10
+"""How many of each are drawn."""
+
+
+def render(study: Study, snapshot: Snapshot, comparisons: dict[str, Comparison]) -> str:
+    description = study.description() or {}
+    drawn = snapshot.ranked_cells()[:MAX_CELLS]
+    loader = jinja2.PackageLoader(__package__, ".")
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    return environment.get_template("page.html").render(
+        plan=snapshot.plan,
+        complete=snapshot.complete,
+        progress=describe_progress(snapshot, 0).summary,
+        verdict=verdict(snapshot, comparisons),
+        failures=snapshot.failures(),
+        by_views=_by_views(snapshot, comparisons),
+        main=main_table(snapshot, comparisons),
+        bars=_bars(snapshot, comparisons),
+        winners=[_winner_row(snapshot, cell) for cell in snapshot.plan.cells],
+        noise=_by_noise(snapshot),
+        drawn=len(drawn),
+        curves=_curves(snapshot, drawn),
+        budgets=_budgets(snapshot, drawn),
+        consensus=_consensus(study, snapshot, drawn),
+        errors=_errors(study, snapshot),
+        coverage=[
+            {"preprocess": key, "view": name, "training tokens covered": f"{share:.1%}"}
+            for key, views in description.get("coverage", {}).items()
+            for name, share in views.items()
+        ],
+        compute=_compute(snapshot),
+        audit=audit_verdict(snapshot),
+        looks=study.test_looks(snapshot),
+        description=description,
+        space=yaml.safe_dump(description.get("space"), sort_keys=False, allow_unicode=True, default_flow_style=None),
+    )
+
+
+def _by_views(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[dict[str, str]]:
+    """The thesis's Table 5.1: a row for each model, and a column for each set of views."""
+    cells = snapshot.plan.cells
+    columns = list(
+        dict.fromkeys(cell.values.get("views") or cell.trials[0].params.get("views", "no views") for cell in cells)
+    )
+    rows: dict[str, dict[str, str]] = {}
+    for cell in cells:
+        name, row = cell_name({k: v for k, v in cell.values.items() if k != "views"}), cell_row(snapshot, cell)
+        text = spread_text(row) or (score_text(row["dev_score"]) and f"{score_text(row['dev_score'])} (dev)")
+        if cell.name in comparisons and comparisons[cell.name].resolved:
+            text += " ▲" if comparisons[cell.name].delta > 0 else " ▼"
+        column = cell.values.get("views") or cell.trials[0].params.get("views", "no views")
+        rows.setdefault(name, {"": name, **dict.fromkeys(columns, "")})[column] = text
+    return list(rows.values())
+
+
+def _bars(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[dict[str, Any]]:
+    """Each interval, in per cent of a scale whose middle is no difference."""
+    intervals = {name: c.interval for name, c in comparisons.items() if c.interval}
+    reach = 1.05 * max((abs(bound) for interval in intervals.values() for bound in interval), default=0) or 1
+    return [
+        {"comparison": comparisons[name], "at": [50 + 50 * x / reach for x in (low, comparisons[name].delta, high)]}
+        for name, (low, high) in intervals.items()
+    ]
+
+
+def _collapses(snapshot: Snapshot, trials: list[Trial]) -> str:
+    outcomes = Counter(snapshot.outcome(trial) for trial in trials)
+    return rate_text(outcomes["collapsed"], outcomes.total() - outcomes[None] - outcomes["failed"])
+
+
+def _winner_row(snapshot: Snapshot, cell: Cell) -> dict[str, str]:
+    leader = snapshot.leader(cell)
+    best = leader and snapshot.history(leader).best
+    return {
+        "cell": cell.name,
+        "tuned values": cell.tuned_values(leader),
+        "best epoch": str(best.epoch) if best else "",
+        "collapsed (95% interval)": _collapses(snapshot, cell.trials),
+        "trial": leader.id if leader else "",
+        "all parameters": " ".join(f"{k}={label(v)}" for k, v in leader.params.items()) if leader else "",
+    }
+
+
+def _scores(snapshot: Snapshot, trials: list[Trial]) -> list[float]:
+    return [standing[0] for trial in trials if (standing := snapshot.history(trial).standing)]
+
+
+def _by_noise(snapshot: Snapshot) -> list[dict[str, str]]:
+    groups = defaultdict(list)
+    for trial in (trial for cell in snapshot.plan.cells for trial in cell.trials if "noise" in trial.params):
+        groups[label(trial.params["noise"])].append(trial)
+    return [
+        {
+            "noise": noise,
+            "best dev": score_text(max(scores := _scores(snapshot, trials), default=None)),
+            "mean dev": score_text(fmean(scores) if scores else None),
+            "collapsed (95% interval)": _collapses(snapshot, trials),
+        }
+        for noise, trials in groups.items()
+    ]
+
+
+def _curves(snapshot: Snapshot, cells: list[Cell]) -> dict[str, str]:
+    figures = {}
+    for cell in cells:
+        if leader := snapshot.leader(cell):
+            others = [snapshot.history(trial) for trial in cell.trials[:MAX_CURVES] if trial != leader]
+            figures[cell.name] = plots.learning_curves(others, snapshot.history(leader), snapshot.plan.metric)
+    return figures
+
+
+def _budgets(snapshot: Snapshot, cells: list[Cell]) -> dict[str, str]:
+    scores = {cell.name: found for cell in cells if len(found := _scores(snapshot, cell.trials)) > 1}
+    limits = min(map(fmean, scores.values()), default=0), max(map(max, scores.values()), default=1)
+    return {name: plots.best_by_budget(found, limits, snapshot.plan.metric) for name, found in scores.items()}
+
+
+def _consensus(study: Study, snapshot: Snapshot, cells: list[Cell]) -> dict[str, list[str]]:
+    figures = {}
+    for cell in cells:
+        leader = snapshot.leader(cell)
+        if leader is None or "consensus_rate" not in leader.params:
+            continue
+        measures = [
+            record.measures.get("consensus/discriminator_accuracy", np.nan)
+            for record in snapshot.history(leader).epochs
+        ]
+        figures[cell.name] = [plots.discriminator(measures, 1 / (len(leader.views) + bool(leader.params["noise"])))]
+        for trial in tested(snapshot, cell)[:1]:
+            if (points := stored_predictions(study, snapshot, trial).get("picture/latents")) is not None:
+                figures[cell.name].append(plots.latents(dict(zip(leader.views, points, strict=True))))
+    return figures
+
+
+def _errors(study: Study, snapshot: Snapshot) -> dict[str, Any] | None:
+    """Of the first confirm seed of the best cell on dev."""
+    cell = next((cell for cell in snapshot.ranked_cells() if tested(snapshot, cell)), None)
+    if cell is None:
+        return None
+    arrays, names = stored_predictions(study, snapshot, tested(snapshot, cell)[0]), snapshot.plan.labels
+    labels, predictions = arrays["label"], arrays["prediction"]
+    counts = confusion(labels, predictions, len(names))
+    shown = np.sort(np.argsort(-counts.sum(1), kind="stable")[:MAX_CLASSES])
+    stored = study.files.read(TEST_TEXTS)
+    texts = pq.read_table(io.BytesIO(stored))["text"].to_pylist() if stored else [""] * len(labels)
+    sureness = np.nan_to_num(arrays["probabilities"][np.arange(len(labels)), predictions])
+    wrong = [row for row in np.argsort(-sureness, kind="stable") if labels[row] != predictions[row]][:MAX_ERRORS]
+    return {
+        "cell": cell.name,
+        "names": [names[i] for i in shown],
+        "counts": counts[np.ix_(shown, shown)].tolist(),
+        "worst": [(texts[row], names[labels[row]], names[predictions[row]], f"{sureness[row]:.0%}") for row in wrong],
+    }
+
+
+def _compute(snapshot: Snapshot) -> dict[str, str]:
+    spent: dict[str, float] = defaultdict(float)
+    saved = 0.0
+    for trial in snapshot.trials():
+        history = snapshot.history(trial)
+        seconds = sum(record.seconds for record in history.epochs)
+        spent[trial.stage] += seconds
+        if history.pruned:
+            saved += seconds * (snapshot.plan.max_epochs / len(history.epochs) - 1)
+    rows = {f"Spent on {stage} trials": seconds for stage, seconds in spent.items()}
+    return {name: duration(seconds) for name, seconds in {**rows, "Saved by pruning, about": saved}.items() if seconds}

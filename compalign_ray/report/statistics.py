@@ -1,0 +1,121 @@
+"""Is a difference between two cells real? Both the seeds and the test documents are samples.
+
+Var(delta) = s²_A / k_A + s²_B / k_B + V, where V is the paired bootstrap variance, over documents, of the
+difference averaged over seeds. A bootstrap over documents alone finds differences between identical methods.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse, special
+
+from compalign_ray.metrics import METRICS, confusion, mean_f1
+
+ALPHA = 0.05
+MIN_SEEDS = 3
+MAX_SEEDS = 100
+RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Runs:
+    """One cell's confirm runs on the test split."""
+
+    labels: np.ndarray
+    predictions: np.ndarray
+    """(seeds, documents)"""
+    metric: str
+
+    @cached_property
+    def classes(self) -> int:
+        return int(max(self.labels.max(), self.predictions.max())) + 1
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        return np.array([METRICS[self.metric](confusion(self.labels, p, self.classes)) for p in self.predictions])
+
+    @cached_property
+    def resampled_f1(self) -> np.ndarray:
+        """The mean over seeds on each resample of the documents. Every cell draws the same resamples."""
+        count, rng = len(self.labels), np.random.default_rng(0)
+
+        def by_class(classes: np.ndarray, values: np.ndarray | int = 1) -> sparse.csr_array:
+            entries = np.broadcast_to(values, count).astype(float), (classes, np.arange(count))
+            return sparse.csr_array(entries, (self.classes, count))
+
+        seeds = [(by_class(p, p == self.labels), by_class(p) + by_class(self.labels)) for p in self.predictions]
+        means = []
+        for _ in range(RESAMPLES // 100):
+            draws = np.stack([np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(100)], 1)
+            means.append(np.mean([mean_f1((hits @ draws).T, (sizes @ draws).T) for hits, sizes in seeds], axis=0))
+        return np.concatenate(means)
+
+
+def document_variance(a: Runs, b: Runs) -> float:
+    if a.metric == "accuracy":  # the bootstrap variance of a mean is known exactly
+        difference = (a.predictions == a.labels).mean(0) - (b.predictions == b.labels).mean(0)
+        return float(difference.var() / len(difference))
+    return float((a.resampled_f1 - b.resampled_f1).var(ddof=1))
+
+
+@dataclass(frozen=True)
+class Difference:
+    delta: float
+    seed_variances: tuple[float, float]
+    seeds: tuple[int, int]
+    document_variance: float
+    documents: int
+
+    @classmethod
+    def between(cls, a: Runs, b: Runs) -> "Difference":
+        """Needs MIN_SEEDS runs of each."""
+        variances = float(a.scores.var(ddof=1)), float(b.scores.var(ddof=1))
+        delta = float(a.scores.mean() - b.scores.mean())
+        return cls(delta, variances, (len(a.scores), len(b.scores)), document_variance(a, b), len(a.labels))
+
+    def _error(self) -> tuple[float, float]:
+        """The standard error, and Satterthwaite's degrees of freedom."""
+        parts = [(variance / k, k - 1) for variance, k in zip(self.seed_variances, self.seeds, strict=True)]
+        parts.append((self.document_variance, max(self.documents - 1, 1)))
+        total, spread = sum(v for v, _ in parts), sum(v**2 / freedom for v, freedom in parts)
+        return math.sqrt(total), total**2 / spread if spread else math.inf
+
+    def margin(self, alpha: float = ALPHA) -> float:
+        error, freedom = self._error()
+        return float(special.stdtrit(freedom, 1 - alpha / 2)) * error
+
+    @property
+    def p(self) -> float:
+        error, freedom = self._error()
+        if error < 1e-12:
+            # Every document moved by the same amount, in every seed. Only a sign test is left.
+            return 1.0 if abs(self.delta) < 1e-12 else min(1.0, 2 * 0.5**self.documents)
+        return float(2 * special.stdtr(freedom, -abs(self.delta) / error))
+
+    def seeds_to_resolve(self, alpha: float) -> int | None:
+        """The fewest seeds at which a difference of this size would be resolved. None past MAX_SEEDS."""
+        counts = range(min(self.seeds) + 1, MAX_SEEDS + 1)
+        return next((k for k in counts if replace(self, seeds=(k, k)).p < alpha), None)
+
+
+def holm(ps: Sequence[float]) -> list[float]:
+    order = np.argsort(ps, kind="stable")
+    adjusted = np.empty(len(ps))
+    adjusted[order] = np.maximum.accumulate(np.array(ps)[order] * np.arange(len(ps), 0, -1)).clip(max=1)
+    return adjusted.tolist()
+
+
+def wilson(count: int, total: int) -> tuple[float, float]:
+    """A 95% interval for a rate."""
+    z, rate = float(special.ndtri(1 - ALPHA / 2)), count / total
+    centre, margin = rate + z**2 / (2 * total), z * math.sqrt(rate * (1 - rate) / total + z**2 / (4 * total**2))
+    return max((centre - margin) / (1 + z**2 / total), 0.0), min((centre + margin) / (1 + z**2 / total), 1.0)
+
+
+def expected_best(scores: Sequence[float], budgets: np.ndarray) -> np.ndarray:
+    """The mean best of n trials drawn from `scores`, for each n of `budgets` (Dodge et al. 2019)."""
+    below = np.linspace(0, 1, len(scores) + 1)
+    return np.diff(below ** budgets[:, None]) @ np.sort(scores)

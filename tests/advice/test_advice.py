@@ -1,0 +1,82 @@
+import json
+
+import numpy as np
+import pytest
+
+from compalign_ray.inputs.demo import generate
+from compalign_ray.search import driver
+from compalign_ray.space.loading import load_space
+from tests.support import invoke, run_here, write_csv
+
+ROWS = [
+    (n, f"2026-01-{n % 28 + 1:02d}", f"my parcel number {n} is {'late' if n % 5 else 'broken'} again", "ab"[n % 5 == 0])
+    for n in range(60)
+]
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(driver, "ray_session", None)
+
+
+def test_init_guesses_says_so_and_writes_a_space_that_runs():
+    write_csv("my tickets.csv", [("Export",), ("id", "day", "what: #1", "no"), *ROWS], delimiter=";", encoding="utf-16")
+    assert "encoding" in invoke("init", "my tickets.csv", code=2).stderr
+    assert "--header-row" in invoke("init", "my tickets.csv", "--encoding", "utf-16", code=2).stderr
+    options = ("init", "my tickets.csv", "--encoding", "utf-16", "--header-row", 2)
+    said = invoke(*options).stdout
+    assert "The text is in 'what: #1' and the label in 'no': 60 rows, 2 uneven classes" in said
+    assert "compalign-search run 'my tickets.yaml'" in said
+    assert "exists already" in invoke(*options, code=2).stderr
+    snapshot = run_here(load_space("my tickets.yaml", ["confirm.seeds=0", "samples=1"]), "out")
+    assert (snapshot.complete, snapshot.plan.metric, snapshot.plan.cells[0].name) == (True, "macro-f1", "tfidf-linear")
+
+
+def test_init_takes_vectors_and_a_named_label():
+    write_csv("t.csv", [("id", "day", "body", "queue"), *ROWS])
+    invoke(
+        "init",
+        "t.csv",
+        "--label",
+        "DAY",
+        "--vectors",
+        generate("a.vec"),
+        "--vectors",
+        "glove-840b",
+        "--out",
+        "s/t.yaml",
+    )
+    expansion = load_space("s/t.yaml")
+    assert (expansion.space.task.label, list(expansion.space.embeddings)) == ("day", ["a", "glove"])
+    assert expansion.cells[-1].name == "align-embed-separate"
+
+
+def test_plan_counts_and_estimates():
+    answer = json.loads(invoke("plan", "demo", "--json").stdout)
+    assert (len(answer["cells"]), answer["trials"], answer["rungs"]) == (13, 39, [1, 2])
+    assert 39 + 39 * 4 < answer["expected_epochs"] < 78 * 4
+    assert all(value > 0 for value in answer["estimate"].values())
+    assert "20 cells, 20 search trials and 100 to confirm" in invoke("plan", "thesis-imdb", "--quick").stdout
+
+
+def test_inspect_data():
+    answer = json.loads(invoke("inspect", "data", "demo", "--json").stdout)
+    assert answer["examples"] == {"train": 1200, "dev": 300, "test": 300}
+    assert answer["labels"]["positive"] == generate("train.csv").read_text().count("positive")
+    assert all(int(word.lstrip("godba")) % 3 == 0 for word in answer["views"]["A"]["missing"])
+    assert "commonest missing" in invoke("inspect", "data", "demo").stdout
+
+
+def test_inspect_vectors(tmp_path):
+    (tmp_path / "v").write_text("cat 2 0\ndog 1 0.1\ncar 0.5 1\nsky -1 0\n")
+    pairs = "word1\tword2\tPOS\tSimLex999\ncat\tdog\tN\t9\ncat\tcar\tN\t5\ncat\tsky\tN\t1\ncat\tyak\tN\t7\n"
+    (tmp_path / "pairs.txt").write_text(pairs)
+    options = ("inspect", "vectors", "v", "--word", "cat", "--similarity", "pairs.txt")
+    answer = json.loads(invoke(*options, "--json").stdout)
+    assert (answer["words"], answer["dim"], answer["vector"]) == (4, 2, [2, 0])
+    assert list(answer["neighbours"]) == ["dog", "car", "sky"]
+    assert answer["similarity"]["pairs.txt"] == {"spearman": pytest.approx(1), "pairs": 4, "covered": 3}
+    assert np.isclose(answer["neighbours"]["sky"], -1)
+    assert "Spearman 1.000" in invoke(*options).stdout
+    assert "no vector for 'yak'" in invoke("inspect", "vectors", "v", "--word", "yak", code=2).stderr
