@@ -111,7 +111,7 @@ def describe_vectors(
         answer["vector"] = vector.tolist()
         answer["neighbours"] = {others[i]: float(cosines[i]) for i in np.argsort(-cosines)[:10]}
     for name, rows in pairs.items():
-        first, second = (_unit(taken.lookup([row[side] for row in rows])) for side in (0, 1))
+        first, second = _unit(taken.lookup([row[0] for row in rows])), _unit(taken.lookup([row[1] for row in rows]))
         known = first.any(1) & second.any(1)
         scores = np.array([row[2] for row in rows])[known]
         rho = float(stats.spearmanr((first * second).sum(1)[known], scores).statistic) if len(scores) > 2 else math.nan

@@ -41,7 +41,7 @@ def _open(model: TextClassifier, file: str, options: TableOptions, lines: bool |
     """Yields once, while the file is open."""
     path = Path(file)
     if file == "-":
-        yield _from_stream(model, io.BufferedReader(sys.stdin.buffer), "stdin", options, lines)  # type: ignore[type-var]
+        yield _from_stream(model, io.BufferedReader(sys.stdin.buffer), "stdin", options, lines)
     elif path.is_dir() or (not lines and TABLE_SUFFIXES.intersection(map(str.lower, path.suffixes))):
         yield open_table(path, options), False
     else:

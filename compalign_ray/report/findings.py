@@ -31,7 +31,9 @@ class Comparison:
     @property
     def interval(self) -> tuple[float, float] | None:
         """At 95%, not corrected."""
-        return self.difference and (self.delta - self.difference.margin(), self.delta + self.difference.margin())
+        if self.difference is None:
+            return None
+        return self.delta - self.difference.margin(), self.delta + self.difference.margin()
 
 
 def tested(snapshot: Snapshot, cell: Cell) -> list[Trial]:
