@@ -1,5 +1,7 @@
 """The command `compalign-search`. Commands import their work lazily, so that --help answers at once."""
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -20,6 +22,8 @@ INTERRUPTED = 130
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # a result must not be lost to a terminal that lacks "±"
         try:
             return super().invoke(ctx)
         except CompalignError as error:

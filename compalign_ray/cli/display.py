@@ -21,7 +21,7 @@ def watch_command(out: str) -> str:
 
 class _Terminal(Reporter):
     def __init__(self, bars: Progress) -> None:
-        self.bars, self.logged = bars, time.monotonic()
+        self.bars, self.line, self.logged = bars, "", time.monotonic()
         self.search: TaskID | None = None
 
     def note(self, message: str) -> None:
@@ -30,9 +30,10 @@ class _Terminal(Reporter):
     def _show(self, task: TaskID, text: str, share: float, seconds_left: float | None) -> None:
         left = "" if seconds_left is None else f"about {duration(seconds_left)} left"
         self.bars.update(task, description=text, completed=share, left=left)
-        if not self.bars.console.is_interactive and time.monotonic() > self.logged + LOG_SECONDS:
-            self.note(f"{text}: {share:.0%}{left and ', '}{left}")
-            self.logged = time.monotonic()
+        line = f"{text}: {share:.0%}{left and ', '}{left}"
+        if not self.bars.console.is_interactive and line != self.line and time.monotonic() > self.logged + LOG_SECONDS:
+            self.note(line)
+            self.line, self.logged = line, time.monotonic()
 
     @contextmanager
     def stage(self, name: str, total: float | None = None) -> Iterator[Callable[[float], None]]:

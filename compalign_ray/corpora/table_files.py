@@ -128,7 +128,7 @@ def _stream_rows(stream: IO[bytes], name: str, place: str, options: TableOptions
 def text_lines(stream: IO[bytes], place: str, encoding: str) -> Iterator[str]:
     """Lines with their endings. Bytes of another encoding are refused, by the line that holds them."""
     refusal = (
-        f"the text is not in the encoding {encoding}. Save it as UTF-8, or name its encoding with the option "
+        f"this is not text in {encoding}, or it holds a NUL. Save it as UTF-8, or name its encoding with the option "
         "`encoding`: Windows programs mostly write cp1252 or utf-16."
     )
     number = 1

@@ -30,6 +30,10 @@ def json_object(line: str, place: str, number: int) -> dict[str, Any]:
         record = json.loads(line)
     except (ValueError, RecursionError):
         record = None
+    if line.lstrip().startswith("["):
+        raise InputError(
+            f"{place}, line {number}: this is a JSON array. Save it as JSON Lines: one object on each line."
+        )
     if not isinstance(record, dict):
         raise InputError(f"{place}, line {number}: this is not one whole JSON object. Mend or remove the line.")
     return record

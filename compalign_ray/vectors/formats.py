@@ -37,6 +37,8 @@ def open_stream(stream: IO[bytes], place: str) -> VectorStream:
         first, number = stream.readline(MAX_LINE), number + 1
     if first.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise InputError(f"{place} is in UTF-16. Save it as UTF-8.")
+    if b"\r" in first.rstrip():
+        raise InputError(f"{place}, line {number}: its lines end in a carriage return alone. Save it with line feeds.")
     if header := _HEADER.fullmatch(first):
         count, dim = int(header[1]), int(header[2])
         first, number = stream.readline(MAX_LINE), number + 1

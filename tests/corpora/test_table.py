@@ -95,6 +95,7 @@ def test_an_ambiguous_file_is_refused_with_the_option_that_reads_it(tmp_path, ro
         ("t.csv", "text,label\n", "the train split is empty"),
         ("t.csv", "", "no header"),
         ("t.jsonl", '{"text": "a", "label": "x"}\n{"text": "b\n', "line 2: this is not one whole JSON object"),
+        ("t.json", '[\n{"text": "a", "label": "x"}]', "line 1: this is a JSON array"),
         ("t.xlsx", "text,label\n", "not an xlsx workbook"),
         ("t.parquet", "text,label\n", "not a whole Parquet file"),
     ],

@@ -121,6 +121,7 @@ def test_any_file_is_read_back_whatever_the_block_size(words, dim, binary, block
         (as_binary() + b"more", "more follows"),
         (as_text().decode().encode("utf-16"), "UTF-16"),
         (b"text,label\nhello,a\n", "line 1: this is neither"),
+        (as_text(end="\r"), "carriage return"),
         (b"", "line 1: this is neither"),
     ],
 )
