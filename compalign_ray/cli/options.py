@@ -22,6 +22,7 @@ set_option = click.option(
 
 def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in (
+        click.option("--quotes/--no-quotes", default=None, help='Whether " encloses cells, or is plain text.'),
         click.option("--sheet", help="The sheet of an xlsx workbook."),
         click.option("--header-row", type=click.IntRange(min=1), help="The header's line, below any title."),
         click.option("--encoding", help="The file's encoding, if it is not UTF-8."),

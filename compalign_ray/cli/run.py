@@ -9,12 +9,14 @@ import click
 
 from compalign_ray.cli.options import set_option
 from compalign_ray.errors import StoreError
+from compalign_ray.store.files import GIVE_UP
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
     """Stop once, and then let the clean-up finish."""
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.SIG_IGN)
+    GIVE_UP.set()
     raise KeyboardInterrupt
 
 

@@ -12,12 +12,16 @@ from compalign_ray.inputs.archives import members
 _REVIEW = re.compile(r"(?:^|/)(train|test)/(neg|pos)/([^/]+)\.txt$")
 
 
+def plain_review(text: str) -> str:
+    return text.replace("<br />", "\n")
+
+
 def read_imdb(path: Path) -> pa.Table:
     reviews = []
     for member in members(path):
         if match := _REVIEW.search(member.name):
             text = decode(member.stream.read(), member.place)
-            reviews.append((*match.groups(), text.replace("<br />", "\n")))
+            reviews.append((*match.groups(), plain_review(text)))
     if not reviews:
         raise InputError(
             f"{path} holds no reviews as train/pos/*.txt and train/neg/*.txt. Give aclImdb_v1.tar.gz or its folder."

@@ -152,16 +152,31 @@ def _csv(lines: Iterator[str], place: str, options: TableOptions) -> Rows:
     else:
         return
     delimiter = max(_DELIMITERS, key=lambda mark: len(next(csv.reader([header], delimiter=mark))))
-    reader = csv.reader(chain([header], lines), delimiter=delimiter, strict=True, skipinitialspace=True)
-    number = skipped + 1
+    physical: list[str] = []
+
+    def noted() -> Iterator[str]:
+        for line in chain([header], lines):
+            physical.append(line)
+            yield line
+
+    quoting: Any = csv.QUOTE_NONE if options.quotes is False else csv.QUOTE_MINIMAL
+    number, plain = skipped + 1, "If quotes are plain text in this file, set `quotes: false` (or --no-quotes)."
     try:
-        for row in reader:
+        for row in csv.reader(noted(), delimiter=delimiter, strict=True, skipinitialspace=True, quoting=quoting):
+            # Tab-separated files often have no quoting, and then a stray quote would swallow whole rows.
+            tabs = {line.count("\t") for line in physical}
+            if options.quotes is None and delimiter == "\t" and len(physical) > 1 and tabs == {header.count("\t")}:
+                raise InputError(
+                    f"{place}, line {number}: a quote joins {len(physical)} lines that each look like a row. {plain} "
+                    "If they are one row, set `quotes: true`."
+                )
             yield number, row
-            number = skipped + reader.line_num + 1
+            number += len(physical)
+            physical.clear()
     except csv.Error as error:
         raise InputError(
             f"{place}, line {number}: a quote is not closed where its cell ends ({error}). Put quotes around the "
-            'whole cell and double those inside it, as in "a ""good"" film".'
+            f'whole cell and double those inside it, as in "a ""good"" film". {plain}'
         ) from None
 
 

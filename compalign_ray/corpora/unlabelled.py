@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from compalign_ray.corpora.imdb import plain_review
 from compalign_ray.corpora.table_files import TABLE_SUFFIXES, open_table, text_lines
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import explained, members
@@ -21,7 +22,7 @@ def read_unlabelled(path: Path, task: TaskSpec) -> pa.Array:
             files = (member for member in members(path) if member.name.endswith(".txt") or member.place == str(path))
             texts = [line for member in files for line in text_lines(member.stream, member.place, task.encoding)]
     if task.format == "imdb":
-        texts = [text.replace("<br />", "\n") for text in texts]
+        texts = [plain_review(text) for text in texts]
     if not (texts := [text.strip() for text in texts if text.strip()]):
         raise InputError(
             f"task.unlabelled: {path} holds no text. Give a table, or .txt files with a text on each line."

@@ -12,13 +12,13 @@ import safetensors.torch
 import torch
 
 from compalign_ray.corpora.encoding import as_examples, check_lengths, fold_case, interleave
+from compalign_ray.corpora.imdb import plain_review
 from compalign_ray.corpora.tokenising import tokenise
 from compalign_ray.errors import InputError
 from compalign_ray.models.catalogue import allow_own_models
 from compalign_ray.progress import SILENT
 from compalign_ray.store.trial_files import decode
 from compalign_ray.training.classification import Classification
-from compalign_ray.training.examples import BLANK
 from compalign_ray.training.setup import Shape, build_model
 
 DESCRIPTION, WORDS, WEIGHTS, VECTORS = "model.json", "words.json", "weights.safetensors", "vectors.safetensors"
@@ -51,6 +51,8 @@ class TextClassifier:
         self.params = self.description["params"]
         words = json.loads((folder / WORDS).read_bytes())
         self.ids = {word: number for number, word in enumerate(words)}
+        self.unknown = len(words)
+        words.append("\0 unknown")  # no token is like it, and every view gives it zeros
         self.shape = Shape(**self.description["shape"], folded=fold_case(words))
         stored, matrices = safetensors.torch.load_file(folder / VECTORS), {}
         for name in self.shape.median_norms:
@@ -62,7 +64,7 @@ class TextClassifier:
         self.network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
 
     def word_id(self, word: str) -> int:
-        return self.ids.get(word) or self.ids.get(word.lower(), BLANK)
+        return self.ids.get(word, self.ids.get(word.lower(), self.unknown))
 
     @torch.no_grad()
     def predict(self, texts: Sequence[str], second_texts: Sequence[str] | None = None) -> Predictions:
@@ -72,6 +74,8 @@ class TextClassifier:
             raise InputError(f"This model takes one list of texts, all of one length, for each of {self.columns}.")
         if not len(texts):
             return Predictions([], np.zeros((0, len(self.labels))))
+        if self.description["format"] == "imdb":
+            columns = [[plain_review(text) for text in texts]]
         joined = interleave([pa.array(column, pa.large_string()) for column in columns])
         tokens = tokenise(joined, self.params["preprocess"], self.description["language"], SILENT)
         ids = [self.word_id(word) for word in tokens.values.dictionary.to_pylist()]

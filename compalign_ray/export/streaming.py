@@ -25,11 +25,11 @@ CHUNK = 4096
 
 def predict_rows(model: TextClassifier, file: str, options: TableOptions, *, lines: bool | None) -> Iterator[list[str]]:
     """A header, and then each input row with its prediction and probabilities. `file` may be `-`."""
-    for table, plain in _open(model, file, options, lines):
+    for table in _open(model, file, options, lines):
         positions = [table.column(name, "the header") for name in model.columns]
         added = ["prediction", *(f"p_{label}" for label in model.labels)]
         yield [*(f"input_{name}" if name in added else name for name in table.header), *added]
-        rows = (row for _, row in table.rows() if plain or any(cell.strip() for cell in row))
+        rows = (row for _, row in table.rows() if len(row) == 1 or any(cell.strip() for cell in row))
         while chunk := list(islice(rows, CHUNK)):
             result = model.predict(*([row[position] for row in chunk] for position in positions))
             for row, label, probabilities in zip(chunk, result.labels, result.probabilities, strict=True):
@@ -37,27 +37,25 @@ def predict_rows(model: TextClassifier, file: str, options: TableOptions, *, lin
                 yield row + ([label, *(f"{p:.6f}" for p in probabilities)] if has_text else [""] * len(added))
 
 
-def _open(model: TextClassifier, file: str, options: TableOptions, lines: bool | None) -> Iterator[tuple[Table, bool]]:
+def _open(model: TextClassifier, file: str, options: TableOptions, lines: bool | None) -> Iterator[Table]:
     """Yields once, while the file is open."""
     path = Path(file)
     if file == "-":
         yield _from_stream(model, io.BufferedReader(sys.stdin.buffer), "stdin", options, lines)
     elif path.is_dir() or (not lines and TABLE_SUFFIXES.intersection(map(str.lower, path.suffixes))):
-        yield open_table(path, options), False
+        yield open_table(path, options)
     else:
         with explained(path):
             for member in islice(members(path), 1):
                 yield _from_stream(model, member.stream, member.place, options, lines)
 
 
-def _from_stream(
-    model: TextClassifier, stream: Any, place: str, options: TableOptions, lines: bool | None
-) -> tuple[Table, bool]:
+def _from_stream(model: TextClassifier, stream: Any, place: str, options: TableOptions, lines: bool | None) -> Table:
     """Unless the user says which it is, a stream is a table if its first line names the text column."""
     first = stream.peek(4096).decode(options.encoding, "ignore").lstrip("\ufeff \r\n").partition("\n")[0]
     records = first.startswith('{"')
     if lines is False or (lines is None and (records or names_column(first, model.columns[0]))):
-        return table_from_stream(stream, f"{place}.jsonl" if records else place, options), False
+        return table_from_stream(stream, f"{place}.jsonl" if records else place, options)
     if len(model.columns) > 1:
         raise InputError(
             f"{place}: this model reads pairs, so give a table with the columns {' and '.join(model.columns)}."
@@ -65,4 +63,4 @@ def _from_stream(
     rows = (
         (number, [line.rstrip("\r\n")]) for number, line in enumerate(text_lines(stream, place, options.encoding), 1)
     )
-    return Table(place, model.columns, [], rows), True
+    return Table(place, model.columns, [], rows)

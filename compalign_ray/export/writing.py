@@ -34,6 +34,12 @@ from compalign_ray.vectors.views import take
 COMMONEST = 100_000
 
 
+def _has_weights(snapshot: Snapshot, trial: Trial) -> bool:
+    """Only the best of all its epochs is kept, which a lowered `max_epochs` may leave out."""
+    best, whole = snapshot.history(trial).best, snapshot.histories[trial.id]
+    return best is not None and best == whole.best and not whole.pruned
+
+
 def choose(snapshot: Snapshot, cell_name: str | None) -> Trial:
     """The cell, and then the confirm seed, that are best on dev. The test score chooses nothing."""
     names = [cell.name for cell in snapshot.plan.cells]
@@ -41,10 +47,13 @@ def choose(snapshot: Snapshot, cell_name: str | None) -> Trial:
         raise InputError(f"--cell: the study has no cell {cell_name!r}. {suggest(cell_name, names)}")
     for cell in (cell for cell in snapshot.ranked_cells() if cell_name in (None, cell.name)):
         for trials in (tested(snapshot, cell), [snapshot.leader(cell)]):
-            kept = [t for t in trials if t and snapshot.history(t).standing and not snapshot.history(t).pruned]
+            kept = [t for t in trials if t and _has_weights(snapshot, t)]
             if kept:
                 return max(kept, key=lambda trial: snapshot.history(trial).standing or ())
-    raise CompalignError("No trial there has weights to export. `compalign-search status` shows how far the study is.")
+    raise CompalignError(
+        "No trial there has weights to export: it has not got far enough, was pruned, or was best after the "
+        "present asha.max_epochs. Run the study to its end with confirm.seeds of 1 or more."
+    )
 
 
 def export_model(
@@ -72,6 +81,7 @@ def export_model(
         "columns": ["sentence1", "sentence2"]
         if space.task.format == "snli"
         else [*filter(None, (space.task.text, space.task.text2))],
+        "format": space.task.format,
         "language": space.task.language,
         "params": trial.params,
         "shape": {name: value for name, value in vars(variant.shape).items() if name != "folded"},

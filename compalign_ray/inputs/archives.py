@@ -71,7 +71,7 @@ def _entries(path: Path, on_read: Callable[[float], None]) -> Iterator[tuple[str
             with zipfile.ZipFile(stream) as archive:
                 for info in archive.infolist():
                     if not info.is_dir():
-                        yield info.filename, f"{path} ({info.filename})", _buffered(archive.open(info))
+                        yield info.filename, f"{path} ({info.filename})", _buffered(_unzipped(archive, info))
         elif path.name.lower().endswith(_TAR_SUFFIXES):
             with tarfile.open(fileobj=stream) as tar:
                 for entry in tar:
@@ -79,6 +79,13 @@ def _entries(path: Path, on_read: Callable[[float], None]) -> Iterator[tuple[str
                         yield entry.name, f"{path} ({entry.name})", content
         else:
             yield path.name, str(path), stream
+
+
+def _unzipped(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> IO[bytes]:
+    try:
+        return archive.open(info)
+    except RuntimeError:  # also for Deflate64, which Windows uses for large files
+        raise InputError(f"{archive.filename} has a password or an unusual compression. Unpack it first.") from None
 
 
 def _buffered(stream: Any) -> IO[bytes]:

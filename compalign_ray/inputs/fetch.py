@@ -19,6 +19,10 @@ def fetch(location: str, reporter: Reporter) -> Path:
         return _copy_from_s3(location.rstrip("/"), reporter)
     except StoreError as error:
         raise InputError(str(error)) from None
+    except OSError as error:
+        raise InputError(
+            f"Cannot keep a copy of {location}: {error.strerror}. Set COMPALIGN_CACHE to a folder with room."
+        ) from None
 
 
 def _copy_from_s3(location: str, reporter: Reporter) -> Path:

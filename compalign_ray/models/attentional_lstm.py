@@ -1,8 +1,8 @@
 """The AttentionalLSTM block (Zhu, §3.1), which all five of the thesis's models share."""
 
 from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -43,12 +43,13 @@ class AttentionalLSTM(Composer):
             from compalign_ray.models.kernels.attention import Attend
 
             return Attend.apply(states.every, self.attention.weight, texts.bounds, self.softmax)
-        real = np.arange(texts.lengths.max()) < texts.lengths[:, None]
-        # (texts, longest, d_h), zero past each text's end
-        h = states.every.new_zeros(real.size, self.lstm.width)
-        h = h.index_copy(0, texts.tensor(np.flatnonzero(real)), states.every).unflatten(0, real.shape)
-        # (texts, longest, d_w)
-        w = self.attention(h)
+        # Sums over each text's own tokens, since padding to one long text could fill a GPU.
+        lengths, owners = texts.tensor(texts.lengths), texts.tensor(texts.owners)
+        by_text = partial(torch.segment_reduce, lengths=lengths, unsafe=True)
+        # (tokens, d_w)
+        w = self.attention(states.every)
         if self.softmax:
-            w = w.masked_fill(texts.tensor(~real).unsqueeze(2), -torch.inf).softmax(dim=1)
-        return w.transpose(1, 2) @ h
+            w = (w - by_text(w.detach(), "max").index_select(0, owners)).exp()
+        # (texts, d_w, d_h)
+        attended = by_text(w.unsqueeze(2) * states.every.unsqueeze(1), "sum")
+        return attended / by_text(w, "sum").unsqueeze(2) if self.softmax else attended

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-import safetensors.numpy
 
 from compalign_ray.report.statistics import ALPHA, MAX_SEEDS, MIN_SEEDS, Difference, Runs, holm, wilson
 from compalign_ray.store.records import Cell, Trial
@@ -42,7 +41,7 @@ def tested(snapshot: Snapshot, cell: Cell) -> list[Trial]:
 
 def stored_predictions(study: Study, snapshot: Snapshot, trial: Trial) -> dict[str, np.ndarray]:
     test = snapshot.history(trial).test
-    return safetensors.numpy.load(study.trial(trial).predictions(test)) if test else {}
+    return study.trial(trial).predictions(test) if test else {}
 
 
 def compare(study: Study, snapshot: Snapshot) -> dict[str, Comparison]:

@@ -15,8 +15,11 @@ class Results:
 
 
 def write_results(study: Study, snapshot: Snapshot, *, page: bool = True) -> Results:
-    comparisons = compare(study, snapshot)
-    write_tables(study.files, snapshot, comparisons)
+    comparisons = {}
+    try:
+        comparisons = compare(study, snapshot)
+    finally:  # a damaged file of predictions costs only the comparison columns
+        write_tables(study.files, snapshot, comparisons)
     if page:
         from compalign_ray.report.page import render
 

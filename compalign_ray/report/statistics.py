@@ -112,7 +112,8 @@ def wilson(count: int, total: int) -> tuple[float, float]:
     """A 95% interval for a rate."""
     z, rate = float(special.ndtri(1 - ALPHA / 2)), count / total
     centre, margin = rate + z**2 / (2 * total), z * math.sqrt(rate * (1 - rate) / total + z**2 / (4 * total**2))
-    return max((centre - margin) / (1 + z**2 / total), 0.0), min((centre + margin) / (1 + z**2 / total), 1.0)
+    low, high = (abs(round(bound / (1 + z**2 / total), 12)) for bound in (centre - margin, centre + margin))
+    return low, high
 
 
 def expected_best(scores: Sequence[float], budgets: np.ndarray) -> np.ndarray:

@@ -27,6 +27,8 @@ class Ledger:
         self.tuned = {cell.name: cell.tuned() for cell in plan.cells}
         self.indexable = {trial_id: self.snapshot.histories[trial_id] for trial_id in study.indexed}
         self.unindexed = 0
+        if study.index_outdated:  # before the folder is made again, and the old entry looks true
+            study.write_index(self.indexable)
         self.searching: dict[str, set[str]] = {cell.name: set() for cell in plan.cells}
 
         trials = [trial for cell in plan.cells for trial in cell.trials]

@@ -42,6 +42,8 @@ class _Checker:
         sections = [name for name in ("grid", "search", "fixed") if "model" in getattr(space, name)]
         if not sections:
             raise SpaceFault(("grid",), f"Name a model, as in `model: [lstm-classify]`. {suggest('', CATALOGUE)}")
+        if isinstance(getattr(space, sections[0])["model"], dict):
+            raise SpaceFault((sections[0], "model"), "Models cannot be drawn. Give a list of them.")
         models = self.values((sections[0], "model"), getattr(space, sections[0])["model"])
         self.checks |= {name: parameter.check for name, parameter in known([*CATALOGUE, *models]).items()}
 

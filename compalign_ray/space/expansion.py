@@ -131,5 +131,5 @@ def expand(space: Space) -> Expansion:
         notes.append(f"No trial of this space uses {', '.join(idle)}.")
     # By default the first model or, with one model, the first value of the first key that has several.
     grid = expander.choices.grid
-    varied = [name for name in ("model", *grid) if len(grid.get(name, ())) > 1]
+    varied = [name for name in ("model", *grid) if name in used and len(grid.get(name, ())) > 1]
     return Expansion(space, cells, expander.choices.reference or {name: grid[name][0] for name in varied[:1]}, notes)

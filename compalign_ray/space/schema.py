@@ -54,6 +54,8 @@ class TableOptions(Section):
     encoding: str = "utf-8"
     header_row: Count = 1
     sheet: str | None = None
+    quotes: bool | None = None
+    """Whether `"` encloses cells. Unless it is given, it does, and a file that may mean otherwise is refused."""
 
     @field_validator("encoding")
     @classmethod

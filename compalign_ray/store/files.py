@@ -1,5 +1,6 @@
 """The few operations that a study needs of a folder or a bucket."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -7,6 +8,9 @@ from uuid import uuid4
 
 from compalign_ray.errors import InputError, StoreError
 from compalign_ray.progress import Reporter
+
+GIVE_UP = threading.Event()
+"""Set when the user stops the program, so that no thread goes on waiting for a server."""
 
 
 class Files(ABC):

@@ -23,7 +23,7 @@ from botocore.exceptions import (
 
 from compalign_ray.errors import StoreError
 from compalign_ray.progress import Reporter
-from compalign_ray.store.files import Files
+from compalign_ray.store.files import GIVE_UP, Files
 from compalign_ray.store.lease import Lease
 
 T = TypeVar("T")
@@ -71,14 +71,15 @@ class S3Files(Files):
         return boto3.session.Session().client("s3", config=config)
 
     def _patiently(self, action: str, key: str, request: Callable[..., T]) -> T:
-        deadline, pause = time.monotonic() + self.patience, 0.1
+        deadline, pause = None, 0.1
         while True:
             try:
                 return request(Bucket=self.bucket, Key=self.prefix + key)
             except (BotoCoreError, Boto3Error, ClientError, ValueError) as error:
-                if not _is_passing(error) or time.monotonic() > deadline:
+                deadline = deadline or time.monotonic() + self.patience
+                if not _is_passing(error) or time.monotonic() > deadline or GIVE_UP.is_set():
                     raise StoreError(f"Cannot {action} {self.place(key)}: {_explain(error)}") from None
-            time.sleep(pause * random.uniform(0.5, 1))
+            GIVE_UP.wait(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, 5)
 
     def read(self, key: str) -> bytes | None:

@@ -21,6 +21,8 @@ class Study:
         self.files = files
         self.indexed: set[str] = set()
         """The trials that the last snapshot took from the index."""
+        self.index_outdated = False
+        """Whether the index names a trial whose folder has been deleted."""
 
     def trial(self, trial: Trial) -> TrialFiles:
         return TrialFiles(self.files, trial.id)
@@ -60,7 +62,7 @@ class Study:
         """Read the index, and then only the trials that it does not settle."""
         snapshot = Snapshot(plan or self.plan(), {})
         started, index = set(self.files.names("trials")), self._index()
-        self.indexed = set()
+        self.indexed, self.index_outdated = set(), not index.keys() <= started
 
         def add(trials: Iterable[Trial]) -> None:
             unread = []

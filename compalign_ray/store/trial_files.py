@@ -9,6 +9,9 @@ import json
 import re
 from typing import Any
 
+import numpy as np
+import safetensors.numpy
+
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.store.files import Files
 from compalign_ray.store.records import FORMAT_VERSION, EpochRecord, History, TestRecord, Trial
@@ -93,11 +96,11 @@ class TrialFiles:
             raise self._damaged(str(record.checkpoint))
         return data
 
-    def predictions(self, record: TestRecord) -> bytes:
-        data = self.files.read(self._key(record.predictions))
-        if data is None:
-            raise self._damaged(record.predictions)
-        return data
+    def predictions(self, record: TestRecord) -> dict[str, np.ndarray]:
+        try:
+            return safetensors.numpy.load(self.files.read(self._key(record.predictions)) or b"")
+        except safetensors.SafetensorError:
+            raise self._damaged(record.predictions) from None
 
     def prune(self, epoch: int) -> None:
         self.files.write(self._key("pruned.json"), encode({"epoch": epoch}))

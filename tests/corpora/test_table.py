@@ -106,6 +106,14 @@ def test_a_broken_file_is_refused(tmp_path, name, content, message):
         read(tmp_path / name)
 
 
+@pytest.mark.parametrize("texts", [['"Jaws" is great', "plain"], ['"I loved it', "plain", 'a screen of 15"']])
+def test_tabs_without_quoting_are_never_merged(tmp_path, texts):
+    (path := tmp_path / "t.tsv").write_text("text\tlabel\n" + "".join(f"{text}\tx\n" for text in texts))
+    with pytest.raises(InputError, match=r"line 2: .*`quotes: false`"):
+        read(path)
+    assert read(path, quotes=False)[0] == [(text, "x") for text in texts]
+
+
 def test_one_of_several_sheets_has_to_be_named(tmp_path):
     path = write_xlsx(tmp_path / "t.xlsx", [("notes",)], [("Title",), HEADER, *ROWS])
     with pytest.raises(InputError, match="several sheets: Data0, Data1"):
@@ -120,7 +128,7 @@ CELL = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0")
 def test_whatever_csv_writes_is_read_back(rows, delimiter):
     text = io.StringIO(newline="")
     csv.writer(text, delimiter=delimiter).writerows([HEADER, *rows])
-    table = table_from_stream(io.BytesIO(text.getvalue().encode()), "t.csv", TableOptions())
+    table = table_from_stream(io.BytesIO(text.getvalue().encode()), "t.csv", TableOptions(quotes=True))
     assert [tuple(row) for _, row in table.rows()] == rows
 
 

@@ -62,6 +62,34 @@ def folder(tmp_path_factory):
     return folder
 
 
+def test_an_imdb_model_reads_raw_reviews_and_gives_unknown_words_zeros(tmp_path):
+    for number in range(40):
+        (folder := tmp_path / "imdb" / ("train", "test")[number // 20] / ("pos", "neg")[number % 2]).mkdir(
+            parents=True, exist_ok=True
+        )
+        (folder / f"{number}.txt").write_text(f"{('good', 'bad')[number % 2]}<br />film {number}")
+    changes = (
+        f"task={{format: imdb, path: {tmp_path}/imdb}}",
+        "embeddings={L: {learn: 3}}",
+        "grid={model: [sum-of-words]}",
+    )
+    run_here(tiny_space(*changes, "samples=1", "confirm.seeds=0"), tmp_path / "out")
+    api.export(tmp_path / "out", tmp_path / "model")
+    model = api.load_model(tmp_path / "model")
+    raw, clean, unknown = model.predict(["good<br />film", "good film", "unheard"]).probabilities
+    np.testing.assert_allclose(raw, clean)
+    np.testing.assert_allclose(unknown, model.network.head.dense.bias.detach().softmax(0), rtol=1e-6)
+
+
+def test_a_lowered_budget_whose_weights_are_gone_is_explained(tmp_path):
+    for epochs in (3, 1):
+        run_here(
+            tiny_space("grid.model=[sum-of-words]", "samples=1", "confirm.seeds=0", f"asha.max_epochs={epochs}"),
+            tmp_path,
+        )
+    assert "best after the present asha.max_epochs" in invoke("export", tmp_path, tmp_path / "model", code=1).stderr
+
+
 def test_words_that_training_never_saw_are_known(folder):
     assert api.load_model(folder / "model").predict(["Splendid!", "a dreadful film"]).labels == ["=yes", "007"]
 
@@ -85,6 +113,10 @@ def test_plain_lines_and_json_lines(folder, tmp_path):
     output = rows(invoke("predict", folder / "model", tmp_path / "lines.txt", "--verbatim"))
     assert [(row["Body"], row["prediction"]) for row in output] == [('good, "very', "=yes"), ("", ""), ("bad", "007")]
     assert rows(invoke("predict", folder / "model", "-", input='{"Body": "bad"}\n'))[0]["prediction"] == "007"
+    assert [row["prediction"] for row in rows(invoke("predict", folder / "model", input='Body\n""\nbad\n'))] == [
+        "",
+        "007",
+    ]
     assert len(rows(invoke("predict", folder / "model", "--lines", input="body\nbad\n"))) == 2
 
 

@@ -163,12 +163,21 @@ def test_a_damaged_checkpoint_is_named_and_nothing_is_lost(attempt, tmp_path):
 def test_the_index_and_a_deleted_trial_are_rebuilt(tmp_path, unbroken):
     trial = run_here(tiny_space(), tmp_path).trials()[0]
     shutil.rmtree(tmp_path / "trials" / trial.id)
-    assert not read_study(tmp_path).snapshot().complete
+    assert not run_here(tiny_space(), tmp_path, steps=1).complete
     assert numbers(run_here(tiny_space(), tmp_path)) == numbers(unbroken)
     (tmp_path / "index.json").write_text("{")
     assert numbers(read_study(tmp_path).snapshot()) == numbers(unbroken)
     (tmp_path / "trials" / trial.id / "epoch-2.json").write_text("")
     assert "epoch-2.json is damaged" in read_study(tmp_path).snapshot().history(trial).failure
+
+
+def test_damaged_predictions_are_named_and_the_tables_are_still_written(tmp_path):
+    run_here(tiny_space(*ONE_TRIAL), tmp_path)
+    next(tmp_path.glob("trials/*/predictions-*")).write_bytes(b"cut")
+    (tmp_path / "trials.parquet").unlink()
+    with pytest.raises(DamagedTrial, match=r"predictions-.* is damaged"):
+        run_here(tiny_space(*ONE_TRIAL), tmp_path)
+    assert len(pq.read_table(tmp_path / "trials.parquet")) == 2
 
 
 def test_a_study_from_a_newer_release_is_left_alone(tmp_path):

@@ -50,6 +50,11 @@ def test_more_cells_and_samples_leave_the_other_draws_alone():
     assert large[3].trials[:2] == small[0].trials
 
 
+def test_the_default_reference_is_the_first_of_a_key_that_varies():
+    result = expanded(grid={"model": MODELS[:1], "noise": ["gaussian", "none"], "views": ["F", "G"]})
+    assert [result.reference_of(cell) for cell in result.cells] == [None, "lstm-classify F"]
+
+
 def test_an_override_reaches_only_its_cells():
     override = {"where": {"model": MODELS[1], "views": "G+F"}, "set": {"hidden": 7, "lr": 0.5}}
     result = expanded(grid={"model": MODELS, "views": ["F", "F+G"]}, search={"lr": LR}, overrides=[override])

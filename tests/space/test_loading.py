@@ -42,6 +42,7 @@ def write(tmp_path):
         ("train.csv", "trian.csv", "trian.csv. Did you mean 'train.csv'?"),
         ("[F+G]", "[F+W]", "line 9: grid.views[0]: 'F+W' is not valid. `embeddings` has no view 'W'."),
         ("[F+G]", "[F+G, G+F]", "grid.views[1]: 'G+F' repeats an earlier value"),
+        ("[lstm-classify, align-embed-shared]", "{choice: [lstm-classify]}", "Models cannot be drawn"),
         ("[F+G]", "[]", "The list is empty"),
         ("table", "csv", "line 2: task.format: 'csv' is not valid. It should be 'imdb'"),
         ("format: table", "format: imdb", "line 3: task.train: The format imdb does not use it"),

@@ -3,6 +3,7 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ from botocore.exceptions import ReadTimeoutError
 from compalign_ray.errors import InputError, StoreError
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.progress import SILENT
+from compalign_ray.store import s3
 from compalign_ray.store.location import open_files
 from tests.support import SECRET_KEY
 
@@ -137,6 +139,12 @@ class TestS3:
                 minio.start()
             writing.result()
         assert open_files(bucket).read("late") == b"data"
+
+    def test_stopping_the_program_ends_the_wait(self, monkeypatch):
+        monkeypatch.setattr(s3, "GIVE_UP", stopping := threading.Event())
+        threading.Timer(0.3, stopping.set).start()
+        with pytest.raises(StoreError, match="does not answer"):
+            open_files("s3://nothing-listens/x", patience=3600).read("key")
 
     def test_a_driver_that_was_taken_over_finds_out(self, bucket, monkeypatch):
         monkeypatch.setenv("COMPALIGN_LEASE_SECONDS", "0.6")

@@ -135,6 +135,10 @@ def test_archives_that_cannot_be_read(tmp_path):
         lookup(saved(tmp_path / "v.gz", gzip.compress(as_text())[:-20]))
     with pytest.raises(InputError, match=r"2 vector files: d50\.txt, d100\.txt"):
         lookup(zipped(tmp_path / "v.zip", d50_txt=as_text(), d100_txt=as_text()))
+    deflate64 = bytearray(zipped(tmp_path / "x.zip", v_txt=as_text()).read_bytes())
+    deflate64[deflate64.rindex(b"PK\x01\x02") + 10] = 9
+    with pytest.raises(InputError, match="Unpack it first"):
+        lookup(saved(tmp_path / "x.zip", deflate64))
     np.testing.assert_array_equal(lookup(zipped(tmp_path / "w.zip", model_txt=b"?", model_bin=as_binary())), VECTORS)
 
 
