@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from benchmarks.data import imdb
-from benchmarks.measuring import seconds, show, verdict
+from benchmarks.measuring import cpu_seconds, show, verdict
 from benchmarks.plain import MODELS, PlainModel, PlainTrainer, scaled, sorted_batches
 from compalign_ray.models.views import share
 from compalign_ray.training.setup import build_trainer
@@ -30,7 +30,7 @@ def product_flops(name: str, words: int, tokens: int) -> tuple[int, int]:
 
 def flops_per_second() -> float:
     a, b, out = torch.randn(3000, 900), torch.randn(900, 1024), torch.empty(3000, 1024)
-    return 2 * 3000 * 900 * 1024 / min(seconds(lambda: torch.mm(a, b, out=out)) for _ in range(10))
+    return 2 * 3000 * 900 * 1024 / min(cpu_seconds(lambda: torch.mm(a, b, out=out)) for _ in range(10))
 
 
 def compare(name: str, variant, rate: float) -> tuple[list, list]:
@@ -44,10 +44,10 @@ def compare(name: str, variant, rate: float) -> tuple[list, list]:
 
     our_time = peer_time = our_tokens = peer_tokens = flops = 0
     for theirs in padded[STRIDE // 2 :: STRIDE]:
-        start = time.perf_counter()
+        start = time.process_time()
         ours.step(batch := next(batches))
-        our_time += time.perf_counter() - start
-        peer_time += seconds(partial(peer.step, theirs))
+        our_time += time.process_time() - start
+        peer_time += cpu_seconds(partial(peer.step, theirs))
         texts = batch.texts
         our_tokens, peer_tokens = our_tokens + len(texts.index), peer_tokens + int(theirs[1].sum())
         flops += product_flops(name, len(texts.words), len(texts.index))[0]
@@ -57,7 +57,7 @@ def compare(name: str, variant, rate: float) -> tuple[list, list]:
     dev, tokens = sorted_batches(splits["dev"], 64, CPU), len(splits["dev"].tokens)
     ours.evaluate("dev")
     peer.score(dev[:1])
-    a, b = seconds(lambda: ours.evaluate("dev")) / tokens, seconds(lambda: peer.score(dev)) / tokens
+    a, b = cpu_seconds(lambda: ours.evaluate("dev")) / tokens, cpu_seconds(lambda: peer.score(dev)) / tokens
     flops = product_flops(name, len(np.unique(splits["dev"].tokens)), tokens)[1]
     return training, [name, f"{a * 1e6:.1f}", f"{b * 1e6:.0f}", verdict(b / a, 4), f"{a * tokens * rate / flops:.2f}×"]
 

@@ -17,6 +17,13 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def cpu_seconds(work: Callable[[], object]) -> float:
+    """For work on one thread, which another program on the machine then disturbs less."""
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
 def show(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """A Markdown table."""
     lines = (f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measuring import megabytes, seconds, show, verdict, watch
+from benchmarks.measuring import cpu_seconds, megabytes, show, verdict, watch
 
 VECTORS, WORDS = 1_000_000, 50_000
 
@@ -35,14 +35,14 @@ def read(side: str, path: Path, count: int) -> None:
     if side == "gensim":
         from gensim.models import KeyedVectors
 
-        took = seconds(
+        took = cpu_seconds(
             lambda: result.append(KeyedVectors.load_word2vec_format(path, binary=path.suffix == ".bin")[words])
         )
     else:
         from compalign_ray.progress import SILENT
         from compalign_ray.vectors.sources import from_file, spellings
 
-        took = seconds(lambda: result.append(from_file(path, spellings(words), SILENT).lookup(words)))
+        took = cpu_seconds(lambda: result.append(from_file(path, spellings(words), SILENT).lookup(words)))
     print(json.dumps([took, float(result[0].sum(dtype=np.float64))]))
 
 
