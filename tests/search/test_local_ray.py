@@ -35,7 +35,8 @@ def study(tmp_path_factory):
     (home := folder / "home").mkdir()
     out, addresses, actors = folder / "my study", set(), set()
     # The product has to set Ray's switches itself. The usage report's address stays on loopback in any case.
-    env = {k: v for k, v in os.environ.items() if k != "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"} | {"HOME": str(home)}
+    env = {k: v for k, v in os.environ.items() if k != "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"}
+    env |= {"HOME": str(home), "MPLCONFIGDIR": str(folder / "fonts")}
 
     def watch():
         family = command.family()
@@ -80,7 +81,7 @@ def test_ray_stays_on_loopback_out_of_home_and_reuses_its_actors(study):
     assert addresses
     assert all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses), addresses
     assert list(study.home.iterdir()) == []
-    assert 0 < len(study.actors) <= 2 * os.cpu_count() + 2
+    assert 0 < len(study.actors) <= os.cpu_count() + len(study.trials) // 3
 
 
 def test_results_go_to_stdout_and_ray_says_nothing(study):
