@@ -4,6 +4,7 @@ Set BENCH_S3 to an empty s3:// prefix to measure the store there too.
 """
 
 import os
+import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -59,8 +60,19 @@ def large_store(out: str) -> list[str]:
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(store, trials))
-    status, resume = watch(cli("status", out)), watch(cli("run", "demo", "--out", out, changes=changes))
-    return [f"{status.seconds:.1f} s", f"{resume.seconds:.1f} s"]
+    status = watch(cli("status", out)).seconds
+    return [f"{status:.1f} s", f"{seconds_to_resume(out, [*changes, 'samples=2501']):.1f} s"]
+
+
+def seconds_to_resume(out: str, changes: list[str]) -> float:
+    """From the command's start, imports included, until it knows what is left and would start Ray."""
+    start = time.perf_counter()
+    with subprocess.Popen(cli("run", "demo", "--out", out, changes=changes), stderr=subprocess.PIPE, text=True) as run:
+        next(line for line in run.stderr if line.startswith("To watch"))
+        took = time.perf_counter() - start
+        run.terminate()
+        run.stderr.read()
+    return took
 
 
 def pace(out: str, count: int) -> str:
@@ -74,6 +86,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         stores = {"Disk": f"{folder}/store", "S3": os.environ.get("BENCH_S3")}
         rows = [[name, *large_store(out)] for name, out in stores.items() if out]
-        show("A store of 10,000 trials", ["", "`status`", "`run`, with nothing left to train"], rows)
+        show("A store of 10,000 trials", ["", "`status`", "The start of a resume"], rows)
         rows = [[f"{count:,}", pace(f"{folder}/{count}", count)] for count in (100, 1000)]
         show("Real trials of one tiny epoch", ["Trials", "Wall time a trial, after the first ten"], rows)

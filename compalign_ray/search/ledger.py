@@ -5,15 +5,15 @@ It starts from the store alone, so starting, resuming, extending and retrying ar
 
 from collections import deque
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from compalign_ray.identity import digest
 from compalign_ray.search.rungs import Rungs
 from compalign_ray.store import events
 from compalign_ray.store.records import Cell, History, Plan, Trial
-from compalign_ray.store.study import Study
+from compalign_ray.store.study import READERS, Study
 
-INDEX_EVERY = 200
+INDEX_EVERY = 100
 """At most this many finished trials are missing from the index, and so are read one by one."""
 
 
@@ -34,8 +34,8 @@ class Ledger:
         trials = [trial for cell in plan.cells for trial in cell.trials]
         for trial in trials:
             self._enter_rungs(trial, self.snapshot.history(trial), since=0)
-        # Shuffled, since early arrivals at a rung are favoured.
-        for trial in self._enqueue(sorted(trials, key=lambda trial: digest(trial.id))):
+        # An id is a hash, so this shuffles them: early arrivals at a rung are favoured.
+        for trial in self._enqueue(sorted(trials, key=lambda trial: trial.id)):
             self.searching[trial.cell].add(trial.id)
         for cell in plan.cells:
             self._follow_if_searched(cell)
@@ -57,7 +57,8 @@ class Ledger:
         self._publish(trial, history, since=known)
         if not history.settled(trial, self.plan.max_epochs):
             return True
-        self._settle(trial, history)
+        self.study.trial(trial).tidy(history)
+        self._index(trial, history)
         self._ended(trial)
         return False
 
@@ -73,20 +74,25 @@ class Ledger:
 
     def _enqueue(self, trials: Iterable[Trial]) -> list[Trial]:
         """Queue the unfinished ones, and finish what a driver that died may have left undone."""
-        unfinished = []
-        for trial in trials:
-            history = self.snapshot.histories.get(trial.id, History())
-            if history.failure:
-                self.study.trial(trial).forget_failure()
-                history = self.snapshot.histories[trial.id] = replace(history, failure=None)
-            if trial.id not in self.indexable:
-                self._publish(trial, history, since=0)
-            if not history.settled(trial, self.plan.max_epochs):
-                unfinished.append(trial)
-            elif trial.id not in self.indexable:
-                self._settle(trial, history)
+        trials, histories = list(trials), self.snapshot.histories
+        behind = [trial for trial in trials if trial.id in histories and trial.id not in self.indexable]
+        with ThreadPoolExecutor(READERS) as pool:
+            histories.update(zip((trial.id for trial in behind), pool.map(self._catch_up, behind), strict=True))
+        for trial in behind:
+            if histories[trial.id].settled(trial, self.plan.max_epochs):
+                self._index(trial, histories[trial.id])
+        unfinished = [trial for trial in trials if trial.id not in self.indexable]
         self.queue += unfinished
         return unfinished
+
+    def _catch_up(self, trial: Trial) -> History:
+        history = self.snapshot.histories[trial.id]
+        if history.failure:
+            self.study.trial(trial).forget_failure()
+        self._publish(trial, history, since=0)
+        if history.settled(trial, self.plan.max_epochs):
+            self.study.trial(trial).tidy(history)
+        return replace(history, failure=None)
 
     def _enter_rungs(self, trial: Trial, history: History, *, since: int) -> bool:
         """Whether the trial passes at its latest epoch. An earlier rung is never decided again."""
@@ -102,8 +108,7 @@ class Ledger:
             name = events.run_name(trial, self.tuned[trial.cell])
             events.publish(self.study.files, trial, name, history, since=since)
 
-    def _settle(self, trial: Trial, history: History) -> None:
-        self.study.trial(trial).tidy(history)
+    def _index(self, trial: Trial, history: History) -> None:
         self.indexable[trial.id] = history
         self.unindexed += 1
         if self.unindexed >= INDEX_EVERY:

@@ -1,5 +1,6 @@
 """Hand the ledger's trials to Ray Tune, and Tune's results back to the ledger."""
 
+import itertools
 import logging
 import time
 from collections.abc import Iterator
@@ -53,21 +54,22 @@ class _Queue(_Detached, tune.search.Searcher):
     def __init__(self, ledger: Ledger, request: Request) -> None:
         super().__init__()
         self.ledger, self.resources = ledger, {"CPU": request.cpu, "GPU": request.gpu}
+        self.numbers = itertools.count()
 
     def suggest(self, trial_id: str) -> Any:
         if not self.ledger.queue:
             return self.FINISHED if self.ledger.exhausted else None
         trial = self.ledger.queue.popleft()
-        return {"job": Job(trial, len(self.ledger.snapshot.history(trial).epochs), self.resources)}
+        return {"job": Job(trial, next(self.numbers), len(self.ledger.snapshot.history(trial).epochs), self.resources)}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has told the ledger already."""
 
 
 class _Scheduler(_Detached, FIFOScheduler):
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, request: Request) -> None:
         super().__init__()
-        self.ledger = ledger
+        self.ledger, self.places = ledger, request.places
 
     def on_trial_result(self, controller: Any, running: Any, result: dict[str, Any]) -> str:
         trial, step = running.config["job"].trial, result["step"]
@@ -84,8 +86,16 @@ class _Scheduler(_Detached, FIFOScheduler):
             running.run_metadata.num_failures = 0
         return self.ledger.report(trial, step.history)
 
-    def choose_trial_to_run(self, controller: Any) -> None:
-        """Tune starts pending trials anyway. Its default would scan every past trial at every step."""
+    def choose_trial_to_run(self, controller: Any) -> Any:
+        """The trial that gets the next idle actor. Tune's default would scan every past trial at every step.
+
+        A trial that is handed an actor loses the one that was starting for it. So while there is room for more
+        actors, the newest trial is chosen, or trials shorter than an actor's start would keep to one core.
+        """
+        live = controller.get_live_trials()
+        has_room = sum(trial.status == "RUNNING" for trial in live) + 1 < self.places
+        pending = (trial for trial in live if trial.status == "PENDING")
+        return (max if has_room else min)(pending, key=lambda trial: trial.config["job"].number, default=None)
 
 
 class _Watcher(_Detached, tune.Callback):
@@ -166,7 +176,7 @@ def run_trials(
         worker,
         tune_config=tune.TuneConfig(
             search_alg=_Queue(ledger, request),
-            scheduler=_Scheduler(ledger),
+            scheduler=_Scheduler(ledger, request),
             num_samples=-1,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
@@ -181,7 +191,7 @@ def run_trials(
         ),
     )
     try:
-        with environment(TUNE_MAX_PENDING_TRIALS_PG=str(min(request.places, MAX_WAITING))):
+        with environment(TUNE_MAX_PENDING_TRIALS_PG=str(min(request.places + 1, MAX_WAITING))):
             tuner.fit()
     except _Halt as halt:
         raise halt.args[0] from None

@@ -48,6 +48,8 @@ class Job:
     """A trial as Tune's config holds it."""
 
     trial: Trial
+    number: int
+    """Its place in the order of handing out."""
     epochs: int
     """How many the scheduler knew of when it handed the trial out."""
     resources: dict[str, float]

@@ -75,7 +75,11 @@ def test_rungs_survive_a_restart_and_pruned_trials_stay_pruned(tmp_path):
 
 def test_pooled_rungs_prune_across_cells(tmp_path):
     def pruned(scope):
-        changes = ("grid={lr: [0.03, 0.01, 1e-5, 1e-6, 1e-7]}", "search={}", "fixed.model=lstm-classify")
+        changes = (
+            "grid={lr: [0.03, 0.02, 0.01, 3e-3, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7]}",
+            "search={}",
+            "fixed.model=lstm-classify",
+        )
         snapshot = run_here(tiny_space(*PRUNING, *changes, "confirm.seeds=0", f"asha.scope={scope}"), tmp_path / scope)
         return sum(snapshot.history(trial).pruned for trial in snapshot.trials())
 
