@@ -61,16 +61,13 @@ def render(study: Study, snapshot: Snapshot, comparisons: dict[str, Comparison])
 def _by_views(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[dict[str, str]]:
     """The thesis's Table 5.1: a row for each model, and a column for each set of views."""
     cells = snapshot.plan.cells
-    columns = list(
-        dict.fromkeys(cell.values.get("views") or cell.trials[0].params.get("views", "no views") for cell in cells)
-    )
+    columns = [cell.trials[0].params.get("views", "no views") for cell in cells]
     rows: dict[str, dict[str, str]] = {}
-    for cell in cells:
+    for cell, column in zip(cells, columns, strict=True):
         name, row = cell_name({k: v for k, v in cell.values.items() if k != "views"}), cell_row(snapshot, cell)
         text = spread_text(row) or (score_text(row["dev_score"]) and f"{score_text(row['dev_score'])} (dev)")
         if cell.name in comparisons and comparisons[cell.name].resolved:
             text += " ▲" if comparisons[cell.name].delta > 0 else " ▼"
-        column = cell.values.get("views") or cell.trials[0].params.get("views", "no views")
         rows.setdefault(name, {"": name, **dict.fromkeys(columns, "")})[column] = text
     return list(rows.values())
 
