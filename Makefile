@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 TOOLS := $(CURDIR)/.tools
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
+TWO_AT_ONCE := -n 2 --dist loadfile
 export PATH := $(BIN):$(TOOLS)/minio/bin:$(PATH)
 
 .PHONY: demo test test-fast rehearse lint bench tools
@@ -10,10 +11,10 @@ demo: .venv/installed
 	$(BIN)/compalign-search run
 
 test: .venv/installed-dev tools
-	$(BIN)/pytest
+	$(BIN)/pytest $(TWO_AT_ONCE)
 
 test-fast: .venv/installed-dev
-	$(BIN)/pytest -m "not slow and not rehearsal"
+	$(BIN)/pytest $(TWO_AT_ONCE) -m "not slow and not rehearsal"
 
 rehearse: .venv/installed-dev tools
 	$(BIN)/pytest -m rehearsal
@@ -36,7 +37,7 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.[dev,encoder]'
 	touch $@ .venv/installed
 
 # An S3 server and spaCy's English tagger, from conda-forge. Without them, their tests are skipped by name.

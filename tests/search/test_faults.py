@@ -11,7 +11,6 @@ import pytest
 
 from tests.support import (
     SECRET_KEY,
-    alive,
     committed,
     finished,
     numbers,
@@ -73,7 +72,10 @@ def test_signals_a_second_driver_a_killed_driver_and_a_killed_worker(tmp_path, u
 
 
 def test_a_worker_that_outlives_its_driver_harms_nothing(tmp_path, unbroken_numbers):
-    """The first run's whole Ray is frozen in mid-epoch, and its workers wake while a second run is going."""
+    """The first run is frozen in mid-epoch and loses its lock, and its workers wake while a second run is going.
+
+    Killing the driver would not do: the kernel hangs up on stopped processes whose parent dies.
+    """
     out = tmp_path / "out"
     arguments = run_arguments(out, *SLOW, "fixed.batch_size=16")
     with started(arguments, tmp_path) as first:
@@ -81,14 +83,14 @@ def test_a_worker_that_outlives_its_driver_harms_nothing(tmp_path, unbroken_numb
         time.sleep(0.15)
         frozen = first.family()
         orphans = workers(frozen)
-        for process in frozen:
+        for process in (first.process, *frozen):
             process.suspend()
-        first.process.kill()
+        (out / ".lock").unlink()
         before = committed(out)
         with started(arguments, tmp_path) as second:
             more_epochs(second, out, 1)
-            assert any(map(alive, orphans))
-            for process in filter(alive, orphans):
+            assert orphans
+            for process in orphans:
                 process.resume()
             assert second.finish() == 0, second.stderr
     assert_unbroken(out, unbroken_numbers(*SLOW, "fixed.batch_size=16"), before)
