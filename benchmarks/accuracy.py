@@ -9,7 +9,6 @@ from benchmarks.data import imdb
 from benchmarks.measuring import show
 from benchmarks.plain import PlainModel, PlainTrainer, scaled, sorted_batches
 from compalign_ray.models.views import share
-from compalign_ray.training.setup import build_trainer
 
 SEEDS, EPOCHS, HIDDEN = 3, 2, 64
 
@@ -22,7 +21,7 @@ def main() -> None:
     params = {"model": "lstm-classify", "views": "G", "hidden": HIDDEN, "batch_size": 32}
     scores: dict[str, list[float]] = {"Fast path": [], "Peer": []}
     for seed in range(SEEDS):
-        ours = build_trainer(params, seed, variant.shape, splits, matrices, cpu)
+        ours = variant.trainer(params, seed)
         scores["Fast path"].append(max(ours.train_epoch(epoch + 1).dev.score for epoch in range(EPOCHS)))
         peer = PlainTrainer(PlainModel("lstm-classify", scaled(matrices, variant.shape.median_norms), HIDDEN))
         best, rng = 0.0, np.random.default_rng(seed)

@@ -10,7 +10,6 @@ from benchmarks.data import imdb
 from benchmarks.measuring import cpu_seconds, show, verdict
 from benchmarks.plain import MODELS, PlainModel, PlainTrainer, scaled, sorted_batches
 from compalign_ray.models.views import share
-from compalign_ray.training.setup import build_trainer
 
 STRIDE = 10
 """Each side runs every tenth batch of an epoch, in turns, and is charged by the real token."""
@@ -35,7 +34,7 @@ def flops_per_second() -> float:
 
 def compare(name: str, variant, rate: float) -> tuple[list, list]:
     splits, matrices = variant.data.splits, {key: share(view.matrix, CPU) for key, view in variant.views.items()}
-    ours = build_trainer({"model": name, "views": "F+G+W"}, 0, variant.shape, splits, matrices, CPU)
+    ours = variant.trainer({"model": name, "views": "F+G+W"})
     peer = PlainTrainer(PlainModel(name, scaled(matrices, variant.shape.median_norms)))
     padded = sorted_batches(splits["train"], 64, CPU)
     batches = ours.task.batches("train", np.random.default_rng(0))

@@ -1,7 +1,8 @@
-"""Stable hashes: the same content gives the same id on any machine."""
+"""What a trial is made of, and stable hashes: the same content gives the same id on any machine."""
 
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,10 @@ def digest(*parts: Any) -> str:
         hasher.update(len(data).to_bytes(8))
         hasher.update(data)
     return hasher.hexdigest()
+
+
+def view_names(params: Mapping[str, Any]) -> list[str]:
+    return params["views"].split("+") if "views" in params else []
 
 
 def seed_for(*parts: Any) -> int:

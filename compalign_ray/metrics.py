@@ -1,26 +1,74 @@
-"""Classification scores, from confusion matrices of shape (…, true class, predicted class)."""
+"""Scores. Each is a function of a few sums over examples, so that a resample of the examples is only a reweighting."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+Terms = list[tuple[np.ndarray | int, np.ndarray | int]]
+"""For each example, which sum it adds to, and what it adds."""
+
+
+@dataclass(frozen=True)
+class Metric:
+    terms: Callable[[np.ndarray, np.ndarray], Terms]
+    group: int
+    """The sums come in groups of this many: one group for each class, or one in all."""
+    of_sums: Callable[[np.ndarray], np.ndarray]
+    """From (groups, self.group, …)."""
+
+    def entries(self, labels: np.ndarray, predictions: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+        """The places and the values, each (terms, examples), and how many sums there are."""
+        places, values = (
+            np.stack([np.broadcast_to(term, len(labels)) for term in side])
+            for side in zip(*self.terms(labels, predictions), strict=True)
+        )
+        return places, values.astype(float), (int(places.max()) // self.group + 1) * self.group
+
+    def score(self, sums: np.ndarray) -> np.ndarray:
+        """From (sums, …)."""
+        return self.of_sums(sums.reshape(-1, self.group, *sums.shape[1:]))
+
+    def __call__(self, labels: np.ndarray, predictions: np.ndarray) -> float:
+        places, values, count = self.entries(labels, predictions)
+        return float(self.score(np.bincount(places.ravel(), values.ravel(), count)))
+
 
 def confusion(labels: np.ndarray, predictions: np.ndarray, classes: int) -> np.ndarray:
+    """(true class, predicted class)"""
     return np.bincount(labels * classes + predictions, minlength=classes**2).reshape(classes, classes)
 
 
-def accuracy(counts: np.ndarray) -> np.ndarray:
-    return np.trace(counts, axis1=-2, axis2=-1) / counts.sum((-2, -1))
+def _f1_terms(labels: np.ndarray, predictions: np.ndarray, *, directed: bool = False) -> Terms:
+    """For each class: its right predictions, its labels and its predictions.
+
+    With `directed`, classes 2r − 1 and 2r are the two directions of relation r, and 0 is no relation.
+    """
+    true, guessed = ((side + 1) // 2 if directed else side for side in (labels, predictions))
+    return [(3 * true, labels == predictions), (3 * true + 1, 1), (3 * guessed + 2, 1)]
 
 
-def mean_f1(hits: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """From each class's right predictions, and its labels plus its predictions, as (…, classes)."""
-    return (2 * hits / np.maximum(sizes, 1)).sum(-1) / (sizes > 0).sum(-1)
+def _mean_f1(sums: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    f1 = 2 * sums[:, 0] / np.maximum(sums[:, 1] + sums[:, 2], 1)
+    return f1.sum(0) / np.maximum(counted.sum(0), 1)
 
 
-def macro_f1(counts: np.ndarray) -> np.ndarray:
-    """The mean F1 of the classes that occur among the labels or the predictions, as in scikit-learn."""
-    return mean_f1(np.diagonal(counts, axis1=-2, axis2=-1), counts.sum(-1) + counts.sum(-2))
+def _pearson_terms(labels: np.ndarray, predictions: np.ndarray) -> Terms:
+    x, y = (side.astype(float) - side.mean(dtype=float) for side in (labels, predictions))
+    return list(enumerate([1, x, y, x * x, y * y, x * y]))
 
 
-METRICS: dict[str, Callable[[np.ndarray], np.ndarray]] = {"accuracy": accuracy, "macro-f1": macro_f1}
+def _pearson(sums: np.ndarray) -> np.ndarray:
+    x, y, xx, yy, xy = sums[0, 1:] / sums[0, 0]
+    return (xy - x * y) / np.sqrt(np.maximum((xx - x * x) * (yy - y * y), 1e-24))
+
+
+METRICS = {
+    "accuracy": Metric(lambda labels, guesses: [(0, labels == guesses), (1, 1)], 2, lambda s: s[0, 0] / s[0, 1]),
+    # Over the classes that occur among the labels or the predictions, as in scikit-learn.
+    "macro-f1": Metric(_f1_terms, 3, lambda sums: _mean_f1(sums, sums[:, 1] + sums[:, 2] > 0)),
+    # SemEval-2010 task 8: over the relations among the labels, with direction counted and Other left out.
+    "semeval-f1": Metric(partial(_f1_terms, directed=True), 3, lambda sums: _mean_f1(sums[1:], sums[1:, 1] > 0)),
+    "pearson": Metric(_pearson_terms, 6, _pearson),
+}

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -61,23 +62,15 @@ def run_here(space, out, *, steps=None, reporter=SILENT):
 
     With `steps`, it is interrupted after that many.
     """
-    import torch
-
-    from compalign_ray.models.views import share
     from compalign_ray.search import driver
     from compalign_ray.search.attempt import Attempt
-    from compalign_ray.training.setup import build_trainer
 
     def search(ledger, prepared, *_):
-        cpu, taken = torch.device("cpu"), 0
+        taken = 0
         while ledger.queue:
             trial = ledger.queue.popleft()
-            variant = prepared.variants[trial.params["preprocess"]]
-            matrices = {name: share(view.matrix, cpu) for name, view in variant.views.items()}
-            arguments = (trial.params, trial.seed, variant.shape, variant.data.splits, matrices, cpu)
-            attempt = Attempt(
-                trial, ledger.study.trial(trial), ledger.plan.max_epochs, lambda a=arguments: build_trainer(*a)
-            )
+            build = partial(prepared.variants[trial.params["preprocess"]].trainer, trial.params, trial.seed)
+            attempt = Attempt(trial, ledger.study.trial(trial), ledger.plan.max_epochs, build)
             going = True
             while going:
                 if (taken := taken + 1) > (steps or taken):

@@ -39,9 +39,12 @@ def describe_data(prepared: Prepared) -> dict[str, Any]:
                 "median_norm": view.median_norm,
                 "missing": dict(view.missing),
             }
+    labels = corpus.splits["train"]["label"].to_pylist()
+    if any(variant.shape.graded for variant in prepared.variants.values()):
+        labels = [str(int(float(score) + 0.5)) for score in labels]
     return {
         "examples": {name: len(rows) for name, rows in corpus.splits.items()},
-        "labels": dict(Counter(corpus.splits["train"]["label"].to_pylist()).most_common()),
+        "labels": dict(Counter(labels).most_common()),
         "lengths": lengths,
         "overlap": corpus.overlap(),
         "views": views,

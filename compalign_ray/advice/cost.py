@@ -13,13 +13,11 @@ import psutil
 import torch
 
 from compalign_ray.models.kernels import buffers
-from compalign_ray.models.views import share
 from compalign_ray.progress import Reporter
 from compalign_ray.report.standing import epochs_ahead, survival
 from compalign_ray.search.preparation import Prepared
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.training import checkpoint
-from compalign_ray.training.setup import build_trainer
 
 MAX_PROBES = 12
 START_SECONDS = 25
@@ -47,11 +45,10 @@ def expected_epochs(expansion: Expansion) -> dict[str, float]:
 
 
 def _probe(params: dict[str, Any], prepared: Prepared) -> Probe:
-    variant, cpu, process = prepared.variants[params["preprocess"]], torch.device("cpu"), psutil.Process()
+    process = psutil.Process()
     buffers.release()
     before = process.memory_info().rss
-    matrices = {name: share(view.matrix, cpu) for name, view in variant.views.items()}
-    trainer = build_trainer(params, 0, variant.shape, variant.data.splits, matrices, cpu)
+    trainer = prepared.variants[params["preprocess"]].trainer(params)
     steps, scoring = [], []
     for batch in islice(trainer.task.batches("train", np.random.default_rng(0)), 4):
         start = time.perf_counter()

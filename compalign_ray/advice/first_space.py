@@ -91,11 +91,22 @@ def _relative(path: Path, folder: Path) -> str:
     return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
 
 
-def write_space(path: Path, guess: Guess, task: dict[str, object], vectors: Sequence[str], folder: Path) -> str:
+def write_space(
+    path: Path,
+    guess: Guess,
+    task: dict[str, object],
+    vectors: Sequence[str],
+    folder: Path,
+    encoder: str | None = None,
+) -> str:
     """`task` holds further keys of the task, and `folder` is where the space will be saved."""
     views = _views(vectors, folder)
     size = (guess.words > SMALL_WORDS) + (guess.words > LARGE_WORDS)
     models = ["tfidf-linear", "sum-of-words", "bilstm-max", *["align-embed-separate"] * (len(views) > 1)]
+    words, whole = "+".join(views), "sentences" + "_" * ("sentences" in views)
+    if encoder:
+        source = os.path.abspath(encoder) if os.path.isdir(encoder) else encoder
+        views[whole], models = f"{{encoder: {_quoted(source)}}}", [*models, "sentence-encoder"]
     keys = {"train": _relative(path, folder), "text": guess.text, "label": guess.label, **task}
     lines = [
         f"name: {_quoted(path.name.partition('.')[0])}",
@@ -117,16 +128,18 @@ def write_space(path: Path, guess: Guess, task: dict[str, object], vectors: Sequ
         "grid:",
         "  # The first two are controls: no vectors, and no word order. The others are compared with the first.",
         f"  model: [{', '.join(models)}]",
+        *[f"  views: {_quoted([words, f'{words}+{whole}'])}  # words alone, and beside the encoder"] * bool(encoder),
         "search:",
-        "  lr: {loguniform: [5e-4, 4e-3]}",
+        "  lr: {loguniform: [1e-3, 6e-3]}",
         f"samples: {(4, 3, 2)[size]}  # trials for each model",
         "fixed:",
         f"  hidden: {(64, 64, 128)[size]}",
         f"  batch_size: {32 if guess.classes.total() < 20_000 else 64}",
+        "  lr_decay: 0.8",
         "  input_dropout: 0.3",
         "  dropout: 0.3",
         *["  class_weights: balanced"] * guess.uneven,
-        f"asha: {{max_epochs: {(8, 6, 4)[size]}, grace_epochs: {(2, 2, 1)[size]}}}  # weak trials stop early",
+        f"asha: {{max_epochs: {(8, 5, 4)[size]}, grace_epochs: {(2, 2, 1)[size]}}}  # weak trials stop early",
         "confirm: {seeds: 3}  # each winner is trained again this often, and only then sees the test split",
     ]
     return "\n".join(lines) + "\n"

@@ -26,7 +26,7 @@ def export(out: str, model_dir: Path, cell: str | None, words: int) -> None:
 
     with terminal() as reporter:
         model = export_model(out, model_dir, cell, words, reporter)
-    size = decimal(sum(path.stat().st_size for path in model_dir.expanduser().iterdir()))
+    size = decimal(sum(path.stat().st_size for path in model_dir.expanduser().rglob("*") if path.is_file()))
     scores = ", ".join(
         f"{split} {score:.3f}" for split in ("dev", "test") if (score := model[f"{split}_score"]) is not None
     )

@@ -17,6 +17,7 @@ from compalign_ray.errors import InputError
 @click.option("--label", help="The column of the label, if the guess is wrong.")
 @click.option("--language", help="The text's language, as a code such as de.  [default: en]")
 @click.option("--vectors", multiple=True, help="A vector file, or a name such as glove-840b. Can be repeated.")
+@click.option("--encoder", help="Also try this sentence encoder, such as sentence-transformers/all-MiniLM-L6-v2.")
 @table_options
 def init(
     data: Path,
@@ -25,6 +26,7 @@ def init(
     label: str | None,
     language: str | None,
     vectors: tuple[str, ...],
+    encoder: str | None,
     **saving: Any,
 ) -> None:
     """Write a commented search space for your own table, DATA."""
@@ -34,7 +36,7 @@ def init(
     out = out or Path(f"{data.name.partition('.')[0]}.yaml")
     guess, folder = guess_columns(data, saved_as(saving), text, label), DiskFiles(out.parent)
     task = {key: value for key, value in {"language": language, **saving}.items() if value is not None}
-    if not folder.create(out.name, write_space(data, guess, task, vectors, folder.root).encode()):
+    if not folder.create(out.name, write_space(data, guess, task, vectors, folder.root, encoder).encode()):
         raise InputError(f"{out} exists already. Delete it, or choose another --out.")
     click.echo(f"{guess.sentence()}\nWrote {out}. Next:")
     for command in ("plan", "run"):

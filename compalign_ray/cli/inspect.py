@@ -2,15 +2,16 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
-from compalign_ray.cli.options import json_option, set_option
+from compalign_ray.cli.options import json_option, saved_as, set_option, table_options
 
 
 @click.group()
 def inspect() -> None:
-    """Show what a vector file or a corpus holds."""
+    """Show what a vector file, a corpus or a tree network holds."""
 
 
 @inspect.command()
@@ -79,3 +80,40 @@ def data(space: str, changes: tuple[str, ...], as_json: bool) -> None:
             click.echo()
     for note in answer["notes"]:
         click.echo(note)
+
+
+@inspect.command()
+@click.argument("model_dir")
+@click.argument("sentence")
+@json_option
+def tree(model_dir: str, sentence: str, as_json: bool) -> None:
+    """Draw an exported tree network's tree for SENTENCE, with each node's label and a TreeLSTM's forget gates."""
+    from compalign_ray.advice.inside import Inside
+    from compalign_ray.cli.results import print_tree
+
+    nodes = Inside(model_dir).tree(sentence)
+    if as_json:
+        click.echo(json.dumps(nodes))
+    else:
+        print_tree(nodes)
+
+
+@inspect.command()
+@click.argument("model_dir")
+@click.argument("phrase")
+@click.argument("file")
+@click.option("--count", type=click.IntRange(min=1), default=10, show_default=True, help="How many to list.")
+@table_options
+@json_option
+def phrases(model_dir: str, phrase: str, file: str, count: int, as_json: bool, **saving: Any) -> None:
+    """List the phrases in FILE's texts that an exported tree network puts nearest to PHRASE."""
+    from compalign_ray.advice.inside import Inside
+    from compalign_ray.cli.results import print_table
+    from compalign_ray.export.streaming import text_chunks
+
+    inside = Inside(model_dir)
+    nearest = inside.neighbours(phrase, text_chunks(inside.model, file, saved_as(saving)), count)
+    if as_json:
+        click.echo(json.dumps(nearest))
+    else:
+        print_table(("cosine", "phrase"), [[f"{cosine:.3f}", text] for text, cosine in nearest.items()])

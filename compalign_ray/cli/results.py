@@ -1,6 +1,7 @@
-"""The closing table of cells, on stdout."""
+"""Tables and trees on stdout, and the closing table of cells."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import click
 from rich import box
@@ -25,6 +26,22 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     console = Console()
     console.width = console.width if console.is_terminal else 1000
     console.print(table)
+
+
+def print_tree(nodes: Sequence[Mapping[str, Any]]) -> None:
+    """`nodes` run from the top down, each with its depth."""
+    columns = {"label": "label", "probability": "probability", "forget_gate": "kept by its parent"}
+    shown, rows, lines_down = [key for key in columns if any(key in node for node in nodes)], [], set[int]()
+    for node in reversed(nodes):
+        depth = node["depth"]
+        indent = "".join("│ " if level in lines_down else "  " for level in range(1, depth))
+        branch = ("├─" if depth in lines_down else "└─") * (depth > 0)
+        lines_down = {level for level in lines_down if level < depth} | {depth}
+        values = (node.get(key, "") for key in shown)
+        rows.append(
+            [indent + branch + (node["word"] or "•"), *(f"{v:.2f}" if isinstance(v, float) else v for v in values)]
+        )
+    print_table(["tree", *(columns[key] for key in shown)], rows[::-1])
 
 
 def print_results(snapshot: Snapshot, out: str, comparisons: dict[str, Comparison] | None) -> None:

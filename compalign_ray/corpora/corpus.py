@@ -1,12 +1,14 @@
 """A task's texts and labels, in three splits."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from compalign_ray.corpora import semeval, sick, sst
 from compalign_ray.corpora.imdb import read_imdb
 from compalign_ray.corpora.snli import read_snli
 from compalign_ray.corpora.splitting import hold_out, related, stratified
@@ -25,17 +27,25 @@ SPLITS = ("train", "dev", "test")
 HELD_OUT = 0.1
 """The share of the training file that becomes dev, and again test, where the task has none."""
 MAX_CLASSES = 2000
-_READERS = {"imdb": read_imdb, "snli": read_snli}
-_REVISION = 1
+_READERS: dict[str, Callable[..., pa.Table]] = {
+    "imdb": read_imdb,
+    "snli": read_snli,
+    "sst": sst.read_sst,
+    "sick": sick.read_sick,
+    "semeval": semeval.read_semeval,
+}
+_REVISION = 2
 
 
 @dataclass(frozen=True)
 class Corpus:
     splits: dict[str, pa.Table]
-    """Each has the columns `text`, `label` and, for pairs, `text2`."""
+    """Each has the columns `text`, `label` and, for pairs, `text2`; and perhaps `parse`, `parse2` and slices."""
     labels: list[str]
     notes: list[str]
     unlabelled: pa.Array | None = None
+    node_classes: dict[str | None, int] = field(default_factory=dict)
+    """The class of each label that stands at the nodes of the parses."""
 
     def overlap(self) -> dict[str, int]:
         """How many examples of dev and of test also stand in train."""
@@ -63,13 +73,13 @@ def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
     for name, parent in (("test", "train"), ("dev", task.dev_from)):
         if not len(splits[name]):
             share = 0.5 if parent == "test" else HELD_OUT
-            splits[parent], splits[name] = _divide(splits[parent], share, rng(name))
+            splits[parent], splits[name] = _divide(splits[parent], task, share, rng(name))
         if not len(splits[name]):
             raise InputError(
                 f"{source} has too few distinct rows to make a {name} split. Add rows, or give task.{name}."
             )
-    labels = sorted(splits["train"]["label"].unique().to_pylist())
-    for name in SPLITS[1:]:
+    labels = _fixed_labels(task) or sorted(splits["train"]["label"].unique().to_pylist())
+    for name in () if task.graded else SPLITS[1:]:
         for label in sorted(set(splits[name]["label"].unique().to_pylist()) - set(labels)):
             raise InputError(
                 f"{getattr(task, name) or source}: the {name} split has the label {label!r}, which no training "
@@ -79,13 +89,19 @@ def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
         if (limit := getattr(task.limit, name)) and limit < len(splits[name]):
             if name == "train" and limit < len(labels):
                 raise InputError(f"task.limit.train is {limit}, but there are {len(labels)} classes. Raise it.")
-            splits[name] = splits[name].filter(
-                stratified(splits[name]["label"].to_pylist(), limit, rng(f"limit {name}"))
-            )
+            splits[name] = splits[name].filter(stratified(_strata(splits[name], task), limit, rng(f"limit {name}")))
     unlabelled = read_unlabelled(fetch(task.unlabelled, reporter), task) if task.unlabelled else None
-    corpus = Corpus(splits, labels, notes, unlabelled)
-    notes += _warnings(corpus)
+    names = sst.NAMES[str(task.target)] if task.format == "sst" else {}
+    corpus = Corpus(splits, labels, notes, unlabelled, {key: labels.index(name) for key, name in names.items()})
+    notes += _warnings(corpus, task)
     return corpus
+
+
+def _fixed_labels(task: TaskSpec) -> list[str]:
+    """Where their order means something."""
+    if task.format == "sst":
+        return list(dict.fromkeys(sst.NAMES[str(task.target)].values()))
+    return list(sick.STEPS if task.graded else semeval.LABELS if task.format == "semeval" else ())
 
 
 def _read(task: TaskSpec, reporter: Reporter) -> tuple[pa.Table, list[str]]:
@@ -95,8 +111,9 @@ def _read(task: TaskSpec, reporter: Reporter) -> tuple[pa.Table, list[str]]:
         return pa.concat_tables(rows for rows, _ in parts), [note for _, notes in parts for note in notes]
     path = fetch(task.path, reporter) if task.path else download(task.format, CORPORA[task.format], reporter)
     with explained(path), reporter.stage(f"Reading {path.name}"):
-        key = (task.format, _REVISION, fingerprint(path))
-        return cached("corpora", key, lambda: _READERS[task.format](path)), []
+        target = [task.target] if task.target else []
+        key = (task.format, target, _REVISION, fingerprint(path))
+        return cached("corpora", key, lambda: _READERS[task.format](path, *target)), []
 
 
 def _check_classes(train: pa.Table, source: str) -> None:
@@ -112,20 +129,25 @@ def _check_classes(train: pa.Table, source: str) -> None:
         raise InputError(f"{source} has {len(labels):,} labels and the limit is {MAX_CLASSES:,}. Check task.label.")
 
 
-def _divide(rows: pa.Table, share: float, rng: np.random.Generator) -> tuple[pa.Table, pa.Table]:
+def _strata(rows: pa.Table, task: TaskSpec) -> list[str]:
+    """The classes, or a score's whole part."""
+    return [label[0] if task.graded else label for label in rows["label"].to_pylist()]
+
+
+def _divide(rows: pa.Table, task: TaskSpec, share: float, rng: np.random.Generator) -> tuple[pa.Table, pa.Table]:
     """Copies of one text stay on one side, as a group's rows do."""
     keys = [_contents(rows), *([rows["group"].to_pylist()] if "group" in rows.column_names else [])]
-    held = hold_out(rows["label"].to_pylist(), related(*keys), share, rng)
+    held = hold_out(_strata(rows, task), related(*keys), share, rng)
     return rows.filter(~held), rows.filter(held)
 
 
-def _warnings(corpus: Corpus) -> list[str]:
+def _warnings(corpus: Corpus, task: TaskSpec) -> list[str]:
     notes = [
         f"{count:,} of the {len(corpus.splits[name]):,} {name} examples also stand in train, which flatters that score."
         for name, count in corpus.overlap().items()
         if count
     ]
-    for name in SPLITS[1:]:
+    for name in () if task.graded else SPLITS[1:]:
         if absent := sorted(set(corpus.labels) - set(corpus.splits[name]["label"].unique().to_pylist())):
             notes.append(f"{len(absent)} classes are too rare to have a {name} example: {', '.join(absent[:8])}.")
     spellings = Counter(label.casefold() for label in corpus.labels)

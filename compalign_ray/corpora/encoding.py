@@ -1,20 +1,28 @@
 """Tokens become ids. Train's words come first and test's last, so the test split moves no other word."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
 
+from compalign_ray.corpora import dependencies
+from compalign_ray.corpora.brackets import Tree, parse_brackets
 from compalign_ray.corpora.corpus import Corpus, text_columns
-from compalign_ray.corpora.tokenising import tokenise_cached
+from compalign_ray.corpora.semeval import segments
+from compalign_ray.corpora.structures import given_forest, grow
+from compalign_ray.corpora.tokenising import as_tokens, tokenise, tokenise_cached
 from compalign_ray.errors import InputError
 from compalign_ray.identity import digest
+from compalign_ray.models.entities import BETWEEN, FIRST, OUTSIDE, SECOND
 from compalign_ray.progress import Reporter
-from compalign_ray.training.examples import BLANK, RESERVED_WORDS, UNLABELLED, Examples
+from compalign_ray.space.schema import SICK_PARSES, TaskSpec
+from compalign_ray.training.examples import BLANK, RESERVED_WORDS, UNLABELLED, Examples, Structure
 
 MAX_TOKENS = 100_000
 """In one text. Training keeps 6 kB for each token of a batch."""
+_SEGMENT_ROLES = np.array([OUTSIDE, FIRST, BETWEEN, SECOND, OUTSIDE], np.int8)
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,76 @@ class Encoded:
 
     def content_hash(self, split: str) -> str:
         examples = self.splits[split]
-        return digest(self.words[: self.known[split]], examples.tokens, examples.lengths, examples.labels)
+        roles = [] if examples.roles is None else [examples.roles]
+        return digest(self.words[: self.known[split]], examples.tokens, examples.lengths, examples.labels, *roles)
+
+    def sentences(self, split: str) -> list[list[str]]:
+        return spelled(self.words, self.splits[split].tokens, self.splits[split].lengths.ravel())
+
+
+def spelled(words: Sequence[str], tokens: np.ndarray, lengths: np.ndarray) -> list[list[str]]:
+    return [text.tolist() for text in np.split(np.array(words, object)[tokens], np.cumsum(lengths)[:-1])]
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Turns texts into `Examples`, in one way for a study's splits and for an exported model's new texts."""
+
+    preprocess: str
+    language: str
+    entities: bool
+    structures: Iterable[Structure]
+    word_id: Callable[[str], int]
+    reporter: Reporter
+    keep: bool
+    """Whether to cache tokens and parses."""
+
+    def read(
+        self,
+        name: str,
+        texts: pa.Array,
+        labels: np.ndarray,
+        trees: Sequence[Tree] | None = None,
+        node_classes: Mapping[str | None, int] = {},
+    ) -> tuple[Examples, Callable[[], list[list[str]]]]:
+        """The examples, and a function that spells their tokens. Given `trees`, their leaves are the tokens."""
+        if trees:
+            tokens = as_tokens([tree.words for tree in trees])
+        else:
+            pieces = _segmented(texts) if self.entities else texts
+            preprocess = "plain" if self.preprocess == "given" else self.preprocess
+            split = tokenise_cached if self.keep else tokenise
+            tokens = split(pieces, preprocess, self.language, self.reporter, f"Tokenising {name}")
+        words, sizes = tokens.values.dictionary.to_pylist(), tokens.value_lengths().to_numpy()
+        lengths = sizes.reshape(len(texts), -1).sum(1)
+        # A text without a token is one blank word.
+        blanks, lengths = np.cumsum(lengths)[lengths == 0], lengths.clip(min=1)
+        own = np.insert(tokens.flatten().indices.to_numpy(), blanks, len(words))
+        if (longest := lengths.max()) > MAX_TOKENS:
+            start = texts[int(lengths.argmax())].as_py()[:40]
+            raise InputError(f"The text that starts {start!r} has {longest:,} tokens. Shorten it to {MAX_TOKENS:,}.")
+        ids, roles = np.array([*map(self.word_id, words), BLANK], np.int32), None
+        if self.entities:
+            roles = np.insert(np.repeat(np.tile(_SEGMENT_ROLES, len(texts)), sizes), blanks, OUTSIDE)
+        examples = Examples(ids[own], lengths.reshape(len(labels), -1), labels, roles)
+
+        def sentences() -> list[list[str]]:
+            return spelled([*words, RESERVED_WORDS[BLANK]], own, lengths)
+
+        given = given_forest(trees, node_classes) if trees and self.structures else None
+        parse = cache(lambda: dependencies.parse(sentences(), self.language, self.reporter, keep=self.keep))
+        forests = {structure: grow(structure, examples, given, parse) for structure in self.structures}
+        return replace(examples, forests=forests), sentences
+
+
+def _segmented(texts: pa.Array) -> pa.Array:
+    pieces = []
+    for text in texts.to_pylist():
+        try:
+            pieces += segments(text) if text.strip() else [""] * len(_SEGMENT_ROLES)
+        except ValueError as error:
+            raise InputError(f"The text that starts {text[:40]!r}: {error}.") from None
+    return pa.array(pieces, pa.large_string())
 
 
 def interleave(columns: list[pa.Array]) -> pa.Array:
@@ -40,27 +117,8 @@ def interleave(columns: list[pa.Array]) -> pa.Array:
     return texts.take(np.arange(len(texts)).reshape(len(columns), -1).T.ravel())
 
 
-def as_examples(tokens: pa.Array, ids: list[int], labels: np.ndarray) -> Examples:
-    """`ids` gives the vocabulary id of each word of the tokens' own dictionary."""
-    lengths = tokens.value_lengths().to_numpy()
-    flat = np.array(ids, np.int32)[tokens.flatten().indices.to_numpy()]
-    flat = np.insert(flat, np.cumsum(lengths)[lengths == 0], BLANK)
-    return Examples(flat, lengths.clip(min=1).reshape(len(labels), -1), labels)
-
-
-def check_lengths(examples: Examples, texts: pa.Array) -> None:
-    if (longest := examples.lengths.max()) > MAX_TOKENS:
-        start = texts[int(examples.lengths.argmax())].as_py()[:40]
-        raise InputError(f"The text that starts {start!r} has {longest:,} tokens. Shorten it to {MAX_TOKENS:,}.")
-
-
-def _parts(corpus: Corpus) -> Iterator[tuple[str, pa.Array, np.ndarray]]:
-    classes = {label: number for number, label in enumerate(corpus.labels)}
-    for name, rows in corpus.splits.items():
-        if name == "test" and corpus.unlabelled is not None:
-            yield UNLABELLED, corpus.unlabelled, np.zeros(len(corpus.unlabelled), np.int64)
-        texts = interleave([rows[column].combine_chunks() for column in text_columns(rows)])
-        yield name, texts, np.array([classes[label] for label in rows["label"].to_pylist()], np.int64)
+def split_texts(rows: pa.Table, column: str = "text") -> pa.Array:
+    return interleave([rows[name.replace("text", column)].combine_chunks() for name in text_columns(rows)])
 
 
 def fold_case(words: list[str]) -> np.ndarray:
@@ -69,13 +127,39 @@ def fold_case(words: list[str]) -> np.ndarray:
     return np.array([first.setdefault(word.lower(), number) for number, word in enumerate(words)], np.int32)
 
 
-def encode(corpus: Corpus, preprocess: str, language: str, reporter: Reporter) -> Encoded:
+def _given_trees(rows: pa.Table, task: TaskSpec) -> list[Tree]:
+    trees, read = [], cache(lambda parse: parse_brackets(parse, labelled=task.format == "sst"))
+    for text, parse in zip(split_texts(rows).to_pylist(), split_texts(rows, "parse").to_pylist(), strict=True):
+        try:
+            trees.append(read(parse))
+        except ValueError as error:
+            fault = f"has a faulty parse: {error}" if parse else "has no parse"
+            where = f" in {SICK_PARSES}" * (task.format == "sick")
+            raise InputError(
+                f"{task.path or task.format}: the sentence {text[:60]!r} {fault}{where}. "
+                "Mend that, or use `trees: dependency` and `preprocess: plain`."
+            ) from None
+    return trees
+
+
+def encode(
+    corpus: Corpus, preprocess: str, task: TaskSpec, reporter: Reporter, structures: Iterable[Structure] = ()
+) -> Encoded:
     vocabulary = {word: number for number, word in enumerate(RESERVED_WORDS)}
-    splits, known = {}, {}
-    for name, texts, labels in _parts(corpus):
-        tokens = tokenise_cached(texts, preprocess, language, reporter, f"Tokenising {name}")
-        ids = [vocabulary.setdefault(word, len(vocabulary)) for word in tokens.values.dictionary.to_pylist()]
-        splits[name] = as_examples(tokens, ids, labels)
+
+    def word_id(word: str) -> int:
+        return vocabulary.setdefault(word, len(vocabulary))
+
+    reader = Reader(preprocess, task.language, task.entities, tuple(structures), word_id, reporter, keep=True)
+    classes, splits, known = {label: number for number, label in enumerate(corpus.labels)}, {}, {}
+    for name, rows in corpus.splits.items():
+        if name == "test" and (spare := corpus.unlabelled) is not None:
+            plain = replace(reader, entities=False, structures=())
+            splits[UNLABELLED] = plain.read(UNLABELLED, spare, np.zeros(len(spare), np.int64))[0]
+            known[UNLABELLED] = len(vocabulary)
+        values = rows["label"].to_pylist()
+        labels = np.array(values, float) if task.graded else np.array([classes[v] for v in values], np.int64)
+        trees = _given_trees(rows, task) if preprocess == "given" else None
+        splits[name] = reader.read(name, split_texts(rows), labels, trees, corpus.node_classes)[0]
         known[name] = len(vocabulary)
-        check_lengths(splits[name], texts)
     return Encoded(list(vocabulary), splits, known)

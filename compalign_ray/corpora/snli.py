@@ -29,8 +29,9 @@ def read_snli(path: Path) -> pa.Table:
                 if not isinstance(record.get(field), str):
                     raise InputError(f"{member.place}, line {number}: {field} is missing. Mend or remove the line.")
             if record["gold_label"] != _NO_MAJORITY:
-                rows.append((chosen[member.name], *(record[field] for field in _FIELDS)))
-    columns = ("split", "text", "text2", "label")
+                parses = (str(record.get(f"sentence{side}_binary_parse") or "") for side in "12")
+                rows.append((chosen[member.name], *(record[field] for field in _FIELDS), *parses))
+    columns = ("split", "text", "text2", "label", "parse", "parse2")
     return pa.table({name: pa.array([row[i] for row in rows], pa.string()) for i, name in enumerate(columns)})
 
 

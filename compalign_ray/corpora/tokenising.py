@@ -1,19 +1,19 @@
-"""spaCy turns texts into tokens, by one of the three values of `preprocess`."""
+"""spaCy turns texts into tokens, as `preprocess` says."""
 
 import importlib.metadata
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from compalign_ray.corpora.pipelines import content_key, in_jobs, pipeline
 from compalign_ray.errors import InputError
-from compalign_ray.identity import digest
 from compalign_ray.inputs.cache import cached
-from compalign_ray.models.batch import ranges, runs
+from compalign_ray.models.batch import ranges
 from compalign_ray.progress import Reporter
 
 REVISION = 1
@@ -23,9 +23,6 @@ MAX_PIECE = 200
 MAX_TAGGED = 1_000_000
 _MARKUP = re.compile(r"</?[a-zA-Z][^<>]{0,200}>")
 _DROPPED = {"PUNCT", "SYM", "X", "SPACE"}
-_JOB_CHARACTERS = 100_000
-_PARALLEL_CHARACTERS = 1_500_000
-_TOKENS = pa.large_list(pa.large_string())
 
 
 @cache
@@ -39,19 +36,6 @@ def _blank(language: str) -> Any:
             f"task.language: spaCy cannot tokenise {language!r}. Give a code such as en or de, or xx for any "
             f"language that uses spaces. spaCy says: {error}"
         ) from None
-
-
-@cache
-def _tagger(language: str) -> Any:
-    import spacy
-
-    names = [f"{language}_core_web_sm", f"{language}_core_news_sm"]
-    for name in filter(spacy.util.is_package, names):
-        return spacy.load(name, exclude=["parser", "ner", "senter"])
-    raise InputError(
-        "`preprocess: thesis` and `lemma` need spaCy's tagger. Install it with "
-        f"`python -m spacy download {names[language not in ('en', 'zh')]}`."
-    )
 
 
 def _plain(texts: list[str], language: str) -> list[list[str]]:
@@ -68,7 +52,9 @@ def _tagged(texts: list[str], language: str, attribute: str) -> list[list[str]]:
     """Zhu, §5.1.1 and §5.1.3."""
     if max(map(len, texts)) > MAX_TAGGED:
         raise InputError(f"A text has more than {MAX_TAGGED:,} characters, too many to tag. Use `preprocess: plain`.")
-    docs = _tagger(language).pipe((" ".join(_MARKUP.sub(" ", text).split()) for text in texts), batch_size=32)
+    docs = pipeline(language, "tagger").pipe(
+        (" ".join(_MARKUP.sub(" ", text).split()) for text in texts), batch_size=32
+    )
     return [
         [getattr(token, attribute).lower() for token in doc if not (token.is_punct or token.pos_ in _DROPPED)]
         for doc in docs
@@ -76,25 +62,19 @@ def _tagged(texts: list[str], language: str, attribute: str) -> list[list[str]]:
 
 
 def _in_jobs(
-    work: Callable[..., list[list[str]]], texts: pa.Array, *options: str, name: str, reporter: Reporter
+    work: Callable[..., list[list[str]]], texts: pa.Array, name: str, reporter: Reporter, **options: str
 ) -> pa.Array:
-    """Apply `work` to every text, on all cores if that repays starting them."""
-    import joblib
-
-    sizes = pc.binary_length(texts).to_numpy().astype(np.int64) + 1
-    jobs = list(runs(sizes, _JOB_CHARACTERS))
-    workers = max(1, min(joblib.cpu_count(), 16, int(sizes.sum()) // _PARALLEL_CHARACTERS))
-    parts = [pa.array([], _TOKENS)]
-    with reporter.stage(name, len(jobs)) as done:
-        parallel = joblib.Parallel(workers, return_as="generator", idle_worker_timeout=3)
-        for tokens in parallel(joblib.delayed(work)(texts[job].to_pylist(), *options) for job in jobs):
-            parts.append(pa.array(tokens, _TOKENS))
-            done(len(parts) - 1)
-    return pa.concat_arrays(parts)
+    return in_jobs(partial(work, **options), texts, pa.large_string(), name, reporter)
 
 
 def _lists(values: pa.Array, offsets: np.ndarray) -> pa.Array:
     return pa.LargeListArray.from_arrays(offsets, values)
+
+
+def as_tokens(words: pa.Array | list[list[str]]) -> pa.Array:
+    """Lists of words, in the form that `tokenise` returns."""
+    lists = pa.array(words, pa.large_list(pa.large_string()))
+    return _lists(lists.flatten().dictionary_encode(), lists.offsets.to_numpy())
 
 
 def tokenise(texts: pa.Array, preprocess: str, language: str, reporter: Reporter, name: str = "Tokenising") -> pa.Array:
@@ -102,21 +82,21 @@ def tokenise(texts: pa.Array, preprocess: str, language: str, reporter: Reporter
     from spacy.tokenizer import Tokenizer
 
     if preprocess != "plain":
-        _tagger(language)
+        pipeline(language, "tagger")
         attribute = "lemma_" if preprocess == "lemma" else "text"
-        tokens = _in_jobs(_tagged, texts, language, attribute, name=name, reporter=reporter)
+        tokens = _in_jobs(_tagged, texts, name, reporter, language=language, attribute=attribute)
     elif not isinstance(_blank(language), Tokenizer):
-        tokens = _in_jobs(_plain, texts, language, name=name, reporter=reporter)
+        tokens = _in_jobs(_plain, texts, name, reporter, language=language)
     else:
         return _by_distinct_piece(texts, language, reporter, name)
-    return _lists(tokens.flatten().dictionary_encode(), tokens.offsets.to_numpy())
+    return as_tokens(tokens)
 
 
 def _by_distinct_piece(texts: pa.Array, language: str, reporter: Reporter, name: str) -> pa.Array:
     """spaCy's rules act on what stands between spaces, so each distinct piece is tokenised once."""
     split = pc.utf8_split_whitespace(texts)
     pieces = split.flatten().dictionary_encode()
-    tokens = _in_jobs(_pieces, pieces.dictionary, language, name=name, reporter=reporter)
+    tokens = _in_jobs(_pieces, pieces.dictionary, name, reporter, language=language)
     words, bounds, index = (
         tokens.flatten().dictionary_encode(),
         tokens.offsets.to_numpy(),
@@ -131,13 +111,7 @@ def _by_distinct_piece(texts: pa.Array, language: str, reporter: Reporter, name:
 def tokenise_cached(texts: pa.Array, preprocess: str, language: str, reporter: Reporter, name: str) -> pa.Array:
     versions = [importlib.metadata.version("spacy"), REVISION]
     if preprocess != "plain":
-        versions.append(_tagger(language).meta["version"])
-    content = digest(pc.binary_length(texts).to_numpy(), _characters(texts))
-    key = (content, preprocess, language, versions)
+        versions.append(pipeline(language, "tagger").meta["version"])
+    key = (content_key(texts), preprocess, language, versions)
     table = cached("tokens", key, lambda: pa.table({"tokens": tokenise(texts, preprocess, language, reporter, name)}))
     return table["tokens"].combine_chunks()
-
-
-def _characters(texts: pa.Array) -> bytes:
-    whole = pa.LargeListArray.from_arrays([0, len(texts)], texts)
-    return pc.binary_join(whole, pa.scalar("", texts.type))[0].as_buffer().to_pybytes()

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,21 @@ import pyarrow as pa
 import safetensors.torch
 import torch
 
-from compalign_ray.corpora.encoding import as_examples, check_lengths, fold_case, interleave
+from compalign_ray.corpora import dependencies
+from compalign_ray.corpora.brackets import Tree, parse_brackets
+from compalign_ray.corpora.encoding import Reader, fold_case, interleave
 from compalign_ray.corpora.imdb import plain_review
-from compalign_ray.corpora.tokenising import tokenise
+from compalign_ray.corpora.structures import binarised_all, left_branching
 from compalign_ray.errors import InputError
 from compalign_ray.models.catalogue import allow_own_models
 from compalign_ray.progress import SILENT
 from compalign_ray.store.trial_files import decode
-from compalign_ray.training.classification import Classification
-from compalign_ray.training.setup import Shape, build_model
+from compalign_ray.training.examples import Examples
+from compalign_ray.training.setup import Shape, build_model, build_task, structure_of
+from compalign_ray.vectors.text_views import load_text_view
 
 DESCRIPTION, WORDS, WEIGHTS, VECTORS = "model.json", "words.json", "weights.safetensors", "vectors.safetensors"
+TEXT_VIEWS = "text-views"
 PRECISIONS = {"exact": torch.float32, "half": torch.float16}
 """The study's words keep their vectors to the bit, so that its scores repeat. Further words take half the room."""
 
@@ -29,6 +34,7 @@ PRECISIONS = {"exact": torch.float32, "half": torch.float16}
 @dataclass(frozen=True)
 class Predictions:
     labels: list[str]
+    """For a model of relatedness, each is the expected score."""
     probabilities: np.ndarray
     """(texts, classes), in the order of `TextClassifier.labels`."""
 
@@ -59,6 +65,8 @@ class TextClassifier:
             matrix = matrices[name] = torch.zeros(len(words), stored[f"{name}/exact"].shape[1])
             for precision in PRECISIONS:
                 matrix[stored[f"{name}/{precision}/ids"].long()] = stored[f"{name}/{precision}"].float()
+        kinds = self.description.get("text_views", {})
+        self.text_views = {name: load_text_view(kind, folder / TEXT_VIEWS / name) for name, kind in kinds.items()}
         allow_own_models([self.params["model"]])
         self.network = build_model(self.params, self.shape, matrices).eval()
         self.network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
@@ -74,13 +82,42 @@ class TextClassifier:
             raise InputError(f"This model takes one list of texts, all of one length, for each of {self.columns}.")
         if not len(texts):
             return Predictions([], np.zeros((0, len(self.labels))))
+        task = build_task(self.params, self.shape, {"new": self.read(*columns)[0]}, torch.device("cpu"))
+        probabilities, answers = task.vote("new", [self.network.predict(b) for b in task.batches("new", None)])
+        return Predictions([f"{a:.3f}" if self.shape.graded else self.labels[a] for a in answers], probabilities)
+
+    def read(self, *columns: Sequence[str]) -> tuple[Examples, list[list[str]]]:
+        """The texts as the study would have prepared them, and their tokens."""
         if self.description["format"] == "imdb":
-            columns = [[plain_review(text) for text in texts]]
-        joined = interleave([pa.array(column, pa.large_string()) for column in columns])
-        tokens = tokenise(joined, self.params["preprocess"], self.description["language"], SILENT)
-        ids = [self.word_id(word) for word in tokens.values.dictionary.to_pylist()]
-        examples = as_examples(tokens, ids, np.zeros(len(texts), np.int64))
-        check_lengths(examples, joined)
-        task = Classification({"new": examples}, len(self.labels), self.shape.metric, self.params, torch.device("cpu"))
-        probabilities, classes = task.vote("new", [self.network.predict(b) for b in task.batches("new", None)])
-        return Predictions([self.labels[number] for number in classes], probabilities)
+            columns = ([plain_review(text) for text in columns[0]],)
+        texts = interleave([pa.array(column, pa.large_string()) for column in columns])
+        structures = [structure_of(self.params)] if "trees" in self.params else []
+        options = (self.params["preprocess"], self.description["language"], self.shape.entities)
+        reader, trees = Reader(*options, [*filter(None, structures)], self.word_id, SILENT, keep=False), None
+        if reader.preprocess == "given":
+            texts, trees = self._given(texts.to_pylist(), replace(reader, structures=()))
+        examples, spell = reader.read("", texts, np.zeros(len(columns[0]), np.int64), trees)
+        sentences = spell() if structures or self.text_views else []
+        vectors = {name: view.embed(texts.to_pylist(), sentences, SILENT) for name, view in self.text_views.items()}
+        return replace(examples, text_views=vectors), sentences
+
+    def _given(self, texts: list[str], plain: Reader) -> tuple[pa.Array, list[Tree]]:
+        """A text may be a tree in the corpus's own notation. For any other, spaCy's tokens and parse stand in."""
+        trees: dict[int, Tree] = {}
+        labelled = self.description["format"] == "sst"
+        for number, text in enumerate(texts):
+            with suppress(ValueError):
+                start = text.lstrip()[:3]
+                if start in ("(0 ", "(1 ", "(2 ", "(3 ", "(4 ") if labelled else start.startswith("( "):
+                    trees[number] = parse_brackets(text, labelled=labelled)
+                    texts[number] = " ".join(trees[number].words)
+        if raw := [number for number in range(len(texts)) if number not in trees]:
+            examples, spell = plain.read("", pa.array([texts[n] for n in raw], pa.large_string()), np.zeros(len(raw)))
+            sentences, lengths = spell(), examples.lengths.ravel()
+            if self.params.get("trees") == "given":
+                shapes = binarised_all(dependencies.parse(sentences, plain.language, SILENT, keep=False), lengths)
+            else:
+                shapes = map(left_branching, lengths)
+            for number, words, parents in zip(raw, sentences, shapes, strict=True):
+                trees[number] = Tree(words, parents, [None] * len(parents))
+        return pa.array(texts, pa.large_string()), [trees[number] for number in range(len(texts))]

@@ -37,6 +37,15 @@ def predict_rows(model: TextClassifier, file: str, options: TableOptions, *, lin
                 yield row + ([label, *(f"{p:.6f}" for p in probabilities)] if has_text else [""] * len(added))
 
 
+def text_chunks(model: TextClassifier, file: str, options: TableOptions) -> Iterator[list[str]]:
+    """Every text of a table, or every line."""
+    for table in _open(model, file, options, None):
+        positions = [table.column(name, "the header") for name in model.columns]
+        texts = (row[position] for _, row in table.rows() for position in positions if row[position].strip())
+        while chunk := list(islice(texts, CHUNK)):
+            yield chunk
+
+
 def _open(model: TextClassifier, file: str, options: TableOptions, lines: bool | None) -> Iterator[Table]:
     """Yields once, while the file is open."""
     path = Path(file)

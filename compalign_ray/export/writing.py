@@ -1,6 +1,7 @@
 """Write one trial's best checkpoint, with its words and vectors, as a model that stands alone."""
 
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 
 from compalign_ray import __version__
 from compalign_ray.errors import CompalignError, InputError, suggest
-from compalign_ray.export.classifier import DESCRIPTION, PRECISIONS, VECTORS, WEIGHTS, WORDS
+from compalign_ray.export.classifier import DESCRIPTION, PRECISIONS, TEXT_VIEWS, VECTORS, WEIGHTS, WORDS
 from compalign_ray.models.catalogue import allow_own_models
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.escaping import markdown_text
@@ -32,6 +33,11 @@ from compalign_ray.vectors.sources import spellings
 from compalign_ray.vectors.views import take
 
 COMMONEST = 100_000
+GIVEN_TREES = (
+    "It was trained and scored on the corpus's own trees, and reads a text that is such a tree, in brackets. Any "
+    "other text is parsed by spaCy, whose trees differ, so expect a lower score there."
+)
+_COLUMNS = {"snli": ["sentence1", "sentence2"], "sick": ["sentence_A", "sentence_B"]}
 
 
 def _has_weights(snapshot: Snapshot, trial: Trial) -> bool:
@@ -78,13 +84,12 @@ def export_model(
         "dev_score": best and best.dev_score,
         "test_score": history.test and history.test.score,
         "labels": snapshot.plan.labels,
-        "columns": ["sentence1", "sentence2"]
-        if space.task.format == "snli"
-        else [*filter(None, (space.task.text, space.task.text2))],
+        "columns": _COLUMNS.get(space.task.format) or [*filter(None, (space.task.text, space.task.text2))],
         "format": space.task.format,
         "language": space.task.language,
         "params": trial.params,
         "shape": {name: value for name, value in vars(variant.shape).items() if name != "folded"},
+        "text_views": {name: space.embeddings[name].text_kind for name in variant.text_views},
         "exported_by": __version__,
     }
     # The description goes last, so a folder that has one is whole.
@@ -92,6 +97,9 @@ def export_model(
     target.write(WORDS, json.dumps(words, ensure_ascii=False).encode())
     target.write(VECTORS, safetensors.torch.save(vectors))
     target.write(WEIGHTS, safetensors.torch.save(weights))
+    shutil.rmtree(target.root / TEXT_VIEWS, ignore_errors=True)
+    for name, view in variant.text_views.items():
+        view.save(target.root / TEXT_VIEWS / name)
     target.write("README.md", _card(description, len(words), snapshot.plan.notes).encode())
     target.write(DESCRIPTION, encode(description))
     return description
@@ -150,6 +158,7 @@ def _card(model: dict[str, Any], words: int, notes: list[str]) -> str:
             *(f"- {name}: {markdown_text(value)}" for name, value in facts.items()),
             "\nIts scores hold for text like the study's. It carries the study's words and part of its word vectors, "
             "with their biases and their licences.",
+            *[f"\n{GIVEN_TREES}"] * (model["params"].get("trees") == "given"),
             *(f"\n{markdown_text(note)}" for note in notes),
             "",
         ]

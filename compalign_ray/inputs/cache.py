@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
 import platformdirs
 import pyarrow as pa
 
@@ -49,3 +50,12 @@ def cached(kind: str, key: tuple[Any, ...], make: Callable[[], pa.Table]) -> pa.
         draft.replace(path)
     draft.unlink(missing_ok=True)
     return table
+
+
+def cached_matrix(kind: str, key: tuple[Any, ...], make: Callable[[], np.ndarray]) -> np.ndarray:
+    def table() -> pa.Table:
+        matrix = make()
+        return pa.table({"vector": pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])})
+
+    column = cached(kind, key, table)["vector"].chunk(0)
+    return column.values.to_numpy().reshape(len(column), -1)

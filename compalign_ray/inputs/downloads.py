@@ -30,6 +30,7 @@ CORPORA = {
         "https://nlp.stanford.edu/projects/snli/snli_1.0.zip",
         "afb3d70a5af5d8de0d9d81e2637e0fb8c22d1235c2749d83125ca43dab0dbd3e",
     ),
+    "sst": Download("https://nlp.stanford.edu/sentiment/trainDevTestTrees_PTB.zip"),
 }
 VECTORS = {
     "fasttext-wiki-news-subword": Download(

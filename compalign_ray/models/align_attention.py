@@ -39,7 +39,8 @@ class AlignAttention(Model):
 
     def predict(self, batch: Batch) -> Tensor:
         """C([a_1, a_2, …])"""
-        return self.head(torch.cat([composed.root for composed in self.compose(batch.texts)], dim=1))
+        roots = torch.cat([composed.root for composed in self.compose(batch.texts)], dim=1)
+        return self.head(roots, batch.text_vectors)
 
     def pictures(self, batch: Batch) -> dict[str, Tensor]:
         return self.latents(batch).pictures()

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from compalign_ray.models.batch import Texts
-from compalign_ray.models.composer import Composed, Composer
-from compalign_ray.models.lstm import BiLSTM, LSTMSettings, States, uses_kernels
+from compalign_ray.models.composer import Composed, Composer, StackSettings
+from compalign_ray.models.lstm import LSTM, States, uses_kernels
 from compalign_ray.models.settings import choice, setting, whole
 
 
 @dataclass(frozen=True, kw_only=True)
-class AttentionSettings(LSTMSettings):
+class AttentionSettings(StackSettings):
     attention_heads: int = setting(4, whole(1, 64))
     """d_w."""
     attention: str = setting("softmax", choice("softmax", "linear"))
@@ -26,7 +26,7 @@ class AttentionalLSTM(Composer):
     def __init__(self, width: int, settings: AttentionSettings) -> None:
         super().__init__()
         self.softmax, self.full = settings.attention == "softmax", settings.readout == "full"
-        self.lstm = BiLSTM(width, settings)
+        self.lstm = LSTM(width, settings)
         self.attention = nn.Linear(self.lstm.width, settings.attention_heads, bias=False)
         self.summary_width = settings.attention_heads * self.lstm.width
         self.width = self.summary_width + 2 * self.lstm.width * self.full

@@ -5,13 +5,16 @@ runs once per distinct word. A batch of 64 reviews has about five tokens for eac
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
 from torch import Tensor
+
+if TYPE_CHECKING:
+    from compalign_ray.models.trees.levels import Levels
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -38,6 +41,9 @@ class Texts:
     lengths: np.ndarray
     """(texts,) each at least 1."""
     device: torch.device
+    trees: "Levels | None" = None
+    roles: np.ndarray | None = None
+    """(tokens,) where each stands among the two entities, in a task that has them."""
 
     @classmethod
     def of(cls, tokens: np.ndarray, lengths: np.ndarray, device: torch.device) -> Self:
@@ -67,7 +73,7 @@ class Texts:
         """The same texts in smaller batches that still index the same `words`."""
         for run in runs(self.lengths, tokens):
             index = self.index[self.bounds[run.start] : self.bounds[run.stop]]
-            yield replace(self, index=index, lengths=self.lengths[run])
+            yield type(self)(self.words, index, self.lengths[run], self.device)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +81,12 @@ class Batch:
     texts: Texts
     """For a siamese pair task, each first text is followed by its second."""
     labels: Tensor
+    """A class, or a distribution over the classes, for each example or each labelled phrase."""
     class_weights: Tensor | None = None
     with_unlabelled: Texts | None = None
     """`texts` and as many without a label, where the task has such."""
+    text_vectors: Tensor | None = None
+    """The text-level views of each example's text, or of its two texts."""
 
     @property
     def consensus_texts(self) -> Texts:

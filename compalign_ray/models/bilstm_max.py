@@ -4,14 +4,14 @@ import torch
 from torch import Tensor
 
 from compalign_ray.models.batch import Texts
-from compalign_ray.models.composer import Composed, Composer
-from compalign_ray.models.lstm import BiLSTM, LSTMSettings
+from compalign_ray.models.composer import Composed, Composer, StackSettings
+from compalign_ray.models.lstm import LSTM
 
 
 class BiLSTMMax(Composer):
-    def __init__(self, width: int, settings: LSTMSettings) -> None:
+    def __init__(self, width: int, settings: StackSettings) -> None:
         super().__init__()
-        self.lstm = BiLSTM(width, settings)
+        self.lstm = LSTM(width, settings)
         self.width = self.summary_width = self.lstm.width
 
     def forward(self, vectors: Tensor, texts: Texts) -> Composed:

@@ -2,36 +2,46 @@
 
 import importlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from compalign_ray.errors import suggest
 from compalign_ray.models.align_attention import AlignAttention
-from compalign_ray.models.align_embed import AlignEmbed
 from compalign_ray.models.attentional_lstm import AttentionalLSTM, AttentionSettings
 from compalign_ray.models.base import Model
 from compalign_ray.models.bilstm_max import BiLSTMMax
+from compalign_ray.models.cnn import CNN
+from compalign_ray.models.composer import Composer, ComposerSettings, StackSettings
 from compalign_ray.models.consensus import ConsensusSettings
 from compalign_ray.models.entry import Context, Entry
-from compalign_ray.models.fusion import (
-    FusionSettings,
-    LatentSettings,
-    Project,
-)
+from compalign_ray.models.fusion import FusionSettings, LatentSettings, Project
 from compalign_ray.models.heads import HeadSettings
-from compalign_ray.models.lstm import LSTMSettings
+from compalign_ray.models.last_state import LastState
+from compalign_ray.models.settings import Settings
 from compalign_ray.models.sum_of_words import SumOfWords
+from compalign_ray.models.text_level import TextLevel
 from compalign_ray.models.tfidf import TfidfLinear
+from compalign_ray.models.trees.child_sum_tree_lstm import ChildSumTreeLSTM
+from compalign_ray.models.trees.deep_tree_rnn import DeepTreeRNN
+from compalign_ray.models.trees.mv_rnn import MVRNN, MatrixSettings
+from compalign_ray.models.trees.rntn import RNTN
+from compalign_ray.models.trees.su_rnn import SURNN
+from compalign_ray.models.trees.tree_lstm import TreeLSTM
+from compalign_ray.models.trees.tree_rnn import TreeRNN
 from compalign_ray.models.views import ViewSettings
 
 
-def _lstm_classify(context: Context) -> Model:
-    return context.classifier(lambda width: AttentionalLSTM(width, AttentionSettings.pick(context.params)))
+def _composed(
+    composer: Callable[[int, Any], Composer], own: type[Settings], trees: Any = None, **defaults: Any
+) -> Entry:
+    """A composer that takes any fusion."""
 
+    def build(context: Context) -> Model:
+        return context.classifier(lambda width: composer(width, own.pick(context.params)))
 
-def _bilstm_max(context: Context) -> Model:
-    return context.classifier(lambda width: BiLSTMMax(width, LSTMSettings.pick(context.params)))
+    return Entry(build, (ViewSettings, FusionSettings, own, HeadSettings), defaults=defaults, trees=trees)
 
 
 def _tfidf_linear(context: Context) -> Model:
@@ -39,16 +49,18 @@ def _tfidf_linear(context: Context) -> Model:
     return TfidfLinear(train, context.folded, context.classes, siamese=context.siamese)
 
 
+def _text_level(context: Context) -> Model:
+    return TextLevel(context.head(0))
+
+
 def _align_embed(context: Context, *, shared: bool) -> Model:
     encoders = Project(context.views.widths, LatentSettings.pick(context.params).latent, shared=shared)
-    composer = AttentionalLSTM(encoders.width, AttentionSettings.pick(context.params))
-    head = context.head(composer.width)
-    return AlignEmbed(context.views, encoders, composer, head, ConsensusSettings.pick(context.params))
+    return context.classifier(partial(AttentionalLSTM, settings=AttentionSettings.pick(context.params)), encoders)
 
 
 def _align_attention(context: Context, *, shared: bool) -> Model:
-    widths, settings = context.views.widths, AttentionSettings.pick(context.params)
-    composers = [AttentionalLSTM(width, settings) for width in ([max(widths)] if shared else widths)]
+    widths, make = context.views.widths, partial(AttentionalLSTM, settings=AttentionSettings.pick(context.params))
+    composers = [context.composer(make, width) for width in ([max(widths)] if shared else widths)]
     head = context.head(composers[0].width * len(widths))
     return AlignAttention(context.views, composers, head, ConsensusSettings.pick(context.params))
 
@@ -56,16 +68,30 @@ def _align_attention(context: Context, *, shared: bool) -> Model:
 _ATTENTIONAL = (ViewSettings, AttentionSettings, HeadSettings)
 _ALIGN_EMBED = (*_ATTENTIONAL, LatentSettings, ConsensusSettings)
 _ALIGN_ATTENTION = (*_ATTENTIONAL, ConsensusSettings)
+_THESIS = {"lr": 2e-3, "input_dropout": 0.3}
+_LECTURE = {**_THESIS, "lr_decay": 0.8, "batch_size": 32}
+"""Defaults, chosen on the dev splits of IMDB and of SST."""
 
 CATALOGUE = {
-    "lstm-classify": Entry(_lstm_classify, (*_ATTENTIONAL, FusionSettings)),
-    "align-embed-shared": Entry(partial(_align_embed, shared=True), _ALIGN_EMBED),
-    "align-embed-separate": Entry(partial(_align_embed, shared=False), _ALIGN_EMBED),
-    "align-attention-shared": Entry(partial(_align_attention, shared=True), _ALIGN_ATTENTION),
-    "align-attention-separate": Entry(partial(_align_attention, shared=False), _ALIGN_ATTENTION),
-    "bilstm-max": Entry(_bilstm_max, (ViewSettings, FusionSettings, LSTMSettings, HeadSettings)),
-    "sum-of-words": Entry(lambda context: context.classifier(SumOfWords), (ViewSettings, FusionSettings, HeadSettings)),
-    "tfidf-linear": Entry(_tfidf_linear, (), uses_views=False),
+    "lstm-classify": _composed(AttentionalLSTM, AttentionSettings, **_THESIS),
+    "align-embed-shared": Entry(partial(_align_embed, shared=True), _ALIGN_EMBED, defaults=_THESIS),
+    "align-embed-separate": Entry(partial(_align_embed, shared=False), _ALIGN_EMBED, defaults=_THESIS),
+    "align-attention-shared": Entry(partial(_align_attention, shared=True), _ALIGN_ATTENTION, defaults=_THESIS),
+    "align-attention-separate": Entry(partial(_align_attention, shared=False), _ALIGN_ATTENTION, defaults=_THESIS),
+    "tree-rnn": _composed(TreeRNN, ComposerSettings, "binary", **_LECTURE, hidden=64),
+    "su-rnn": _composed(SURNN, ComposerSettings, "categorised", **_LECTURE, hidden=32),
+    "mv-rnn": _composed(MVRNN, MatrixSettings, "binary", **_LECTURE, hidden=24),
+    "rntn": _composed(RNTN, ComposerSettings, "binary", **_LECTURE, hidden=32),
+    "deep-tree-rnn": _composed(DeepTreeRNN, StackSettings, "binary", **_LECTURE, hidden=96, layers=3),
+    "tree-lstm": _composed(TreeLSTM, ComposerSettings, "binary", **_LECTURE),
+    "child-sum-tree-lstm": _composed(ChildSumTreeLSTM, ComposerSettings, "any", **_LECTURE),
+    "lstm": _composed(LastState, StackSettings, **_LECTURE),
+    "cnn": _composed(CNN, ComposerSettings, **_LECTURE, hidden=64),
+    "bilstm-max": _composed(BiLSTMMax, StackSettings, **_THESIS),
+    "sum-of-words": _composed(lambda width, _: SumOfWords(width), Settings, lr=5e-3),
+    "paragraph-vector": Entry(_text_level, (HeadSettings,), text_view="doc2vec", defaults={"lr": 3e-3}),
+    "sentence-encoder": Entry(_text_level, (HeadSettings,), text_view="encoder", defaults={"lr": 3e-3}),
+    "tfidf-linear": Entry(_tfidf_linear, (), uses_views=False, defaults={"lr": 3e-3}),
 }
 
 

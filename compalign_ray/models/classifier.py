@@ -19,7 +19,7 @@ class Classifier(Model):
         # (words, fusion.width)
         words = self.fusion(self.views(batch.texts))
         # (examples, classes)
-        return self.head(self.composer(words, batch.texts).root)
+        return self.head(self.composer(words, batch.texts).root, batch.text_vectors)
 
     def phases(self) -> list[Phase]:
         return [classifier_phase(self)]

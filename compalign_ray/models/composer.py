@@ -4,11 +4,24 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
+from compalign_ray.models.settings import Settings, number, setting, whole
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComposerSettings(Settings):
+    hidden: int = setting(128, whole(1, 4096))
+    input_dropout: float = setting(0.0, number(0, 0.95))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackSettings(ComposerSettings):
+    layers: int = setting(1, whole(1, 16))
+
 
 @dataclass(frozen=True)
 class Composed:
     root: Tensor
-    """(texts, composer.width): what a head reads."""
+    """(texts, composer.width): what a head reads. For trees, a row for each node of `Levels.read`."""
     summary: Tensor
     """(texts, composer.summary_width): what a discriminator sees, when views are aligned by text."""
 

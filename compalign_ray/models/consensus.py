@@ -14,21 +14,28 @@ from torch import Tensor, nn
 from compalign_ray.models.base import Loss, Phase
 from compalign_ray.models.batch import Batch
 from compalign_ray.models.noise import check_noise, draw_noise
-from compalign_ray.models.settings import Settings, choice, number, setting, whole
+from compalign_ray.models.settings import Params, Settings, choice, number, setting, whole
 
 DISCRIMINATOR_HIDDEN = 128
 PICTURED = 150
 
 
+def _aligned(params: Params) -> bool:
+    """A model without a choice of fusion declares these parameters only if it always has consensus."""
+    return params.get("fusion", "consensus").startswith("consensus")
+
+
 @dataclass(frozen=True, kw_only=True)
 class ConsensusSettings(Settings):
-    noise: dict[str, Any] | None = setting(check_noise("gaussian"), check_noise)
-    consensus_rate: float = setting(0.03, number(0, 100))
+    noise: dict[str, Any] | None = setting(check_noise("gaussian"), check_noise, applies=_aligned)
+    consensus_rate: float = setting(0.03, number(0, 100), applies=_aligned)
     """The encoders' adversarial learning rate over `lr`. A loss weight would do nothing under Adam."""
     adversary: str = setting(
-        "confusion", choice("confusion", "negate"), applies=lambda params: params["consensus_rate"] > 0
+        "confusion",
+        choice("confusion", "negate"),
+        applies=lambda params: _aligned(params) and params["consensus_rate"] > 0,
     )
-    discriminator_layers: int = setting(1, whole(1, 8))
+    discriminator_layers: int = setting(1, whole(1, 8), applies=_aligned)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from compalign_ray.models.consensus import ConsensusSettings
 from compalign_ray.models.settings import Settings, choice, setting, whole
 from compalign_ray.models.views import widen
+
+_PLAIN = ("concatenate", "average")
+_PROJECTED = ("svd", "gcca", "dme", "consensus-shared", "consensus-separate")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,9 +20,9 @@ class LatentSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FusionSettings(Settings):
-    fusion: str = setting("concatenate", choice("concatenate", "average", "svd", "gcca", "dme"))
-    latent: int = setting(128, whole(1, 4096), applies=lambda params: params["fusion"] in ("svd", "gcca", "dme"))
+class FusionSettings(ConsensusSettings):
+    fusion: str = setting("concatenate", choice(*_PLAIN, *_PROJECTED))
+    latent: int = setting(128, whole(1, 4096), applies=lambda params: params["fusion"] in _PROJECTED)
     """The result is this wide for each view, as AlignEmbed's is."""
 
 

@@ -1,4 +1,4 @@
-"""The bidirectional LSTM (Zhu, eq. 3.1) over a batch of distinct words."""
+"""The LSTM (Zhu, eq. 3.1), in one direction or both, over a batch of distinct words."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,40 +9,33 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from compalign_ray.models.batch import Texts
-from compalign_ray.models.settings import Settings, number, setting, whole
+from compalign_ray.models.composer import StackSettings
 
 SCORING_TOKENS = {"cpu": 16_384, "cuda": 131_072}
 """Without gradients, states are made for this many tokens at a time, so a batch can be far larger."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class LSTMSettings(Settings):
-    hidden: int = setting(128, whole(1, 4096))
-    layers: int = setting(1, whole(1, 16))
-    input_dropout: float = setting(0.0, number(0, 0.95))
 
 
 @dataclass(frozen=True)
 class States:
     texts: Texts
     every: Tensor
-    """(tokens, 2H): h_t of the top layer."""
+    """(tokens, directions · H): h_t of the top layer."""
     final: Tensor
-    """(texts, 4H): [h_N, c_N], where each direction ends at its own end of the text."""
+    """(texts, 2 · directions · H): [h_N, c_N], where each direction ends at its own end of the text."""
 
 
 def uses_kernels(tensor: Tensor) -> bool:
     return tensor.device.type == "cpu" and tensor.dtype == torch.float32
 
 
-class BiLSTM(nn.Module):
+class LSTM(nn.Module):
     """The weights are an `nn.LSTM`'s. On CUDA that module runs, in cuDNN; on CPU the kernels read it."""
 
-    def __init__(self, width: int, settings: LSTMSettings) -> None:
+    def __init__(self, width: int, settings: StackSettings, directions: int = 2) -> None:
         super().__init__()
-        self.width = 2 * settings.hidden
+        self.directions, self.width = directions, directions * settings.hidden
         self.dropout = nn.Dropout(settings.input_dropout)
-        self.lstm = nn.LSTM(width, settings.hidden, settings.layers, bidirectional=True)
+        self.lstm = nn.LSTM(width, settings.hidden, settings.layers, bidirectional=directions == 2)
 
     def forward(self, vectors: Tensor, texts: Texts) -> Iterator[States]:
         """The states of consecutive parts of `texts`, from the vectors of its distinct words."""
@@ -53,22 +46,23 @@ class BiLSTM(nn.Module):
             return (self._with_kernels(inputs, part) for part in parts)
         return (self._packed(vectors, part) for part in parts)
 
-    def _both(self, name: str, layer: int) -> Tensor:
-        return torch.stack([getattr(self.lstm, f"{name}_l{layer}{suffix}") for suffix in ("", "_reverse")])
+    def _stacked(self, name: str, layer: int) -> Tensor:
+        suffixes = ("", "_reverse")[: self.directions]
+        return torch.stack([getattr(self.lstm, f"{name}_l{layer}{suffix}") for suffix in suffixes])
 
     def _project(self, vectors: Tensor, layer: int) -> Tensor:
         from compalign_ray.models.kernels.lstm import project
 
-        bias = self._both("bias_ih", layer) + self._both("bias_hh", layer)
-        return project(vectors, self._both("weight_ih", layer).flatten(0, 1), bias.flatten())
+        bias = self._stacked("bias_ih", layer) + self._stacked("bias_hh", layer)
+        return project(vectors, self._stacked("weight_ih", layer), bias)
 
     def _with_kernels(self, inputs: Tensor, texts: Texts) -> States:
         from compalign_ray.models.kernels.lstm import recur
 
-        every, final = recur(inputs, texts.index, texts, self._both("weight_hh", 0))
+        every, final = recur(inputs, texts.index, texts, self._stacked("weight_hh", 0))
         for layer in range(1, self.lstm.num_layers):
             inputs = self._project(every, layer)
-            every, final = recur(inputs, np.arange(len(every)), texts, self._both("weight_hh", layer))
+            every, final = recur(inputs, np.arange(len(every)), texts, self._stacked("weight_hh", layer))
         return States(texts, every, final)
 
     def _packed(self, vectors: Tensor, texts: Texts) -> States:
@@ -81,5 +75,5 @@ class BiLSTM(nn.Module):
         index[place] = texts.index
         packed = PackedSequence(vectors.index_select(0, texts.tensor(index)), torch.from_numpy(batch_sizes))
         every, (h, c) = self.lstm(packed)
-        final = torch.cat([h[-2], h[-1], c[-2], c[-1]], dim=1)
+        final = torch.cat([*h[-self.directions :], *c[-self.directions :]], dim=1)
         return States(texts, every.data.index_select(0, texts.tensor(place)), final.index_select(0, texts.tensor(rank)))

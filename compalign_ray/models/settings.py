@@ -17,11 +17,18 @@ class Parameter:
     default: Any
     check: Check
     applies: Callable[[Params], bool]
+    unhashed: tuple[Any, ...] = ()
+    """The values at which it stays out of a trial's id."""
 
 
-def setting(default: Any, check: Check, *, applies: Callable[[Params], bool] = lambda _: True) -> Any:
-    """Declare a field of a `Settings`. Where `applies` is false of a trial, the parameter is dropped."""
-    parameter = Parameter(default, check, applies)
+def setting(
+    default: Any, check: Check, *, applies: Callable[[Params], bool] = lambda _: True, added: bool = False
+) -> Any:
+    """Declare a field of a `Settings`. Where `applies` is false of a trial, the parameter is dropped.
+
+    Mark it `added` if stored trials may lack it. Its default must then be what they did, and leaves their ids alone.
+    """
+    parameter = Parameter(default, check, applies, (default,) * added)
     return dataclasses.field(default_factory=lambda: default, metadata={"parameter": parameter})
 
 

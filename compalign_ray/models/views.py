@@ -19,6 +19,7 @@ COMMON_NORM = 8.0
 @dataclass(frozen=True, kw_only=True)
 class ViewSettings(Settings):
     normalize: bool = setting(True, flag)
+    tune_embeddings: bool = setting(False, flag, added=True)
 
 
 def share(matrix: np.ndarray, device: torch.device) -> Tensor:
@@ -57,6 +58,18 @@ class LearnedView(View):
     def forward(self, words: Tensor) -> Tensor:
         known = words < len(self.weight)
         return self.weight.index_select(0, words * known) * known.unsqueeze(1)
+
+
+class TunedView(FrozenView):
+    """Pretrained vectors, plus the trial's own change to those of the training words. The matrix stays as it is."""
+
+    def __init__(self, matrix: Tensor, scale: float, train_words: int) -> None:
+        super().__init__(matrix, scale)
+        self.change = LearnedView(train_words, self.width)
+        nn.init.zeros_(self.change.weight)
+
+    def forward(self, words: Tensor) -> Tensor:
+        return super().forward(words) + self.change(words)
 
 
 class Views(nn.Module):

@@ -1,26 +1,24 @@
 """`report.html`: one page that holds all it shows, and loads nothing."""
 
-import io
 from collections import Counter, defaultdict
 from statistics import fmean
 from typing import Any
 
 import jinja2
 import numpy as np
-import pyarrow.parquet as pq
 import yaml
 
-from compalign_ray.metrics import confusion
 from compalign_ray.report import plots
 from compalign_ray.report.findings import Comparison, audit_verdict, rate_text, stored_predictions, tested, verdict
 from compalign_ray.report.formats import main_table, score_text, spread_text
+from compalign_ray.report.mistakes import errors, slices
 from compalign_ray.report.standing import describe_progress, duration
 from compalign_ray.report.tables import cell_row
 from compalign_ray.store.records import Cell, Trial, cell_name, label
 from compalign_ray.store.snapshot import Snapshot
-from compalign_ray.store.study import TEST_TEXTS, Study
+from compalign_ray.store.study import Study
 
-MAX_CELLS, MAX_CURVES, MAX_CLASSES, MAX_ERRORS = 12, 40, 20, 10
+MAX_CELLS, MAX_CURVES = 12, 40
 """How many of each are drawn."""
 
 
@@ -44,7 +42,8 @@ def render(study: Study, snapshot: Snapshot, comparisons: dict[str, Comparison])
         curves=_curves(snapshot, drawn),
         budgets=_budgets(snapshot, drawn),
         consensus=_consensus(study, snapshot, drawn),
-        errors=_errors(study, snapshot),
+        errors=errors(study, snapshot),
+        slices=slices(study, snapshot),
         coverage=[
             {"preprocess": key, "view": name, "training tokens covered": f"{share:.1%}"}
             for key, views in description.get("coverage", {}).items()
@@ -149,27 +148,6 @@ def _consensus(study: Study, snapshot: Snapshot, cells: list[Cell]) -> dict[str,
             if (points := stored_predictions(study, snapshot, trial).get("picture/latents")) is not None:
                 figures[cell.name].append(plots.latents(dict(zip(leader.views, points, strict=True))))
     return figures
-
-
-def _errors(study: Study, snapshot: Snapshot) -> dict[str, Any] | None:
-    """Of the first confirm seed of the best cell on dev."""
-    cell = next((cell for cell in snapshot.ranked_cells() if tested(snapshot, cell)), None)
-    if cell is None:
-        return None
-    arrays, names = stored_predictions(study, snapshot, tested(snapshot, cell)[0]), snapshot.plan.labels
-    labels, predictions = arrays["label"], arrays["prediction"]
-    counts = confusion(labels, predictions, len(names))
-    shown = np.sort(np.argsort(-counts.sum(1), kind="stable")[:MAX_CLASSES])
-    stored = study.files.read(TEST_TEXTS)
-    texts = pq.read_table(io.BytesIO(stored))["text"].to_pylist() if stored else [""] * len(labels)
-    sureness = np.nan_to_num(arrays["probabilities"][np.arange(len(labels)), predictions])
-    wrong = [row for row in np.argsort(-sureness, kind="stable") if labels[row] != predictions[row]][:MAX_ERRORS]
-    return {
-        "cell": cell.name,
-        "names": [names[i] for i in shown],
-        "counts": counts[np.ix_(shown, shown)].tolist(),
-        "worst": [(texts[row], names[labels[row]], names[predictions[row]], f"{sureness[row]:.0%}") for row in wrong],
-    }
 
 
 def _compute(snapshot: Snapshot) -> dict[str, str]:

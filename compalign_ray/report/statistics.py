@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse, special
 
-from compalign_ray.metrics import METRICS, confusion, mean_f1
+from compalign_ray.metrics import METRICS
 
 ALPHA = 0.05
 MIN_SEEDS = 3
@@ -30,27 +30,20 @@ class Runs:
     metric: str
 
     @cached_property
-    def classes(self) -> int:
-        return int(max(self.labels.max(), self.predictions.max())) + 1
-
-    @cached_property
     def scores(self) -> np.ndarray:
-        return np.array([METRICS[self.metric](confusion(self.labels, p, self.classes)) for p in self.predictions])
+        return np.array([METRICS[self.metric](self.labels, p) for p in self.predictions])
 
     @cached_property
-    def resampled_f1(self) -> np.ndarray:
+    def resampled(self) -> np.ndarray:
         """The mean over seeds on each resample of the documents. Every cell draws the same resamples."""
-        count, rng = len(self.labels), np.random.default_rng(0)
-
-        def by_class(classes: np.ndarray, values: np.ndarray | int = 1) -> sparse.csr_array:
-            entries = np.broadcast_to(values, count).astype(float), (classes, np.arange(count))
-            return sparse.csr_array(entries, (self.classes, count))
-
-        seeds = [(by_class(p, p == self.labels), by_class(p) + by_class(self.labels)) for p in self.predictions]
-        means = []
+        count, rng, metric = len(self.labels), np.random.default_rng(0), METRICS[self.metric]
+        seeds, means = [], []
+        for places, values, sums in (metric.entries(self.labels, p) for p in self.predictions):
+            documents = np.tile(np.arange(count), len(places))
+            seeds.append(sparse.csr_array((values.ravel(), (places.ravel(), documents)), (sums, count)))
         for _ in range(RESAMPLES // 100):
             draws = np.stack([np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(100)], 1)
-            means.append(np.mean([mean_f1((hits @ draws).T, (sizes @ draws).T) for hits, sizes in seeds], axis=0))
+            means.append(np.mean([metric.score(terms @ draws) for terms in seeds], axis=0))
         return np.concatenate(means)
 
 
@@ -58,7 +51,7 @@ def document_variance(a: Runs, b: Runs) -> float:
     if a.metric == "accuracy":  # the bootstrap variance of a mean is known exactly
         difference = (a.predictions == a.labels).mean(0) - (b.predictions == b.labels).mean(0)
         return float(difference.var() / len(difference))
-    return float((a.resampled_f1 - b.resampled_f1).var(ddof=1))
+    return float((a.resampled - b.resampled).var(ddof=1))
 
 
 @dataclass(frozen=True)

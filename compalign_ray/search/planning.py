@@ -3,18 +3,20 @@
 import importlib.metadata
 import platform
 import time
+from functools import cache
 from typing import Any
 
 from compalign_ray import __version__
 from compalign_ray.corpora import tokenising
-from compalign_ray.identity import digest
+from compalign_ray.identity import digest, view_names
 from compalign_ray.inputs import demo
 from compalign_ray.models.catalogue import find_model
 from compalign_ray.search.preparation import Prepared
 from compalign_ray.space.expansion import Expansion
+from compalign_ray.space.parameters import declared
 from compalign_ray.store.records import Cell, Plan, Trial
 from compalign_ray.training.examples import UNLABELLED
-from compalign_ray.training.setup import reads_unlabelled, view_names
+from compalign_ray.training.setup import reads_unlabelled, structure_of
 
 GENERATED_NOTE = "The data are generated, so these scores say nothing about real text."
 _PACKAGES = ("ray", "torch", "numpy", "numba", "spacy", "gensim", "pyarrow")
@@ -23,15 +25,20 @@ _PACKAGES = ("ray", "torch", "numpy", "numba", "spacy", "gensim", "pyarrow")
 def make_plan(expansion: Expansion, prepared: Prepared) -> Plan:
     space = expansion.space
     hashes = {preprocess: variant.search_hashes() for preprocess, variant in prepared.variants.items()}
+    parameters = cache(lambda model: declared(model, space.task))
 
     def trial(cell: str, params: dict[str, Any]) -> Trial:
         # No path, resource, package version, epoch budget or test data goes into an id.
         inputs = ["train", "dev", *(f"view {name}" for name in view_names(params))]
         if space.task.unlabelled and reads_unlabelled(params):
             inputs += [UNLABELLED, *(f"{UNLABELLED} view {name}" for name in view_names(params))]
+        if structure := structure_of(params):
+            inputs.append(str(structure))
+        own = parameters(params["model"])
+        hashed = {name: value for name, value in params.items() if name not in own or value not in own[name].unhashed}
         content = [hashes[params["preprocess"]].get(key) for key in inputs]
         code = [find_model(params["model"]).revision, tokenising.REVISION, space.task.metric]
-        return Trial(digest(params, space.seed, code, content)[:16], cell, params, space.seed)
+        return Trial(digest(hashed, space.seed, code, content)[:16], cell, params, space.seed)
 
     generated = (space.task.train or "").startswith(demo.PREFIX)
     return Plan(
@@ -80,4 +87,4 @@ def changed_inputs(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     ]
     # Other words give a view other rows, though its file is the same.
     texts_changed = {"train", "dev", UNLABELLED} & set(changed)
-    return [name for name in dict.fromkeys(changed) if not (texts_changed and "view " in name)]
+    return [name for name in dict.fromkeys(changed) if not (texts_changed and ("view " in name or "trees " in name))]

@@ -1,20 +1,29 @@
 """Everything that trials need of the corpus and the vectors, made before Ray starts."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+import torch
 
 from compalign_ray.corpora.corpus import Corpus, load_corpus, text_columns
-from compalign_ray.corpora.encoding import Encoded, encode, fold_case
-from compalign_ray.identity import digest
+from compalign_ray.corpora.encoding import Encoded, encode, fold_case, split_texts
+from compalign_ray.identity import digest, view_names
+from compalign_ray.models.settings import Params
+from compalign_ray.models.views import share
 from compalign_ray.progress import Reporter
 from compalign_ray.space.expansion import Expansion
+from compalign_ray.space.schema import Space
+from compalign_ray.store.study import SLICE
 from compalign_ray.training.examples import UNLABELLED
-from compalign_ray.training.setup import Shape
+from compalign_ray.training.setup import Shape, build_trainer, structure_of
+from compalign_ray.training.trainer import Trainer
+from compalign_ray.vectors.text_views import TextView, embed_split, open_text_view, text_key
 from compalign_ray.vectors.views import ViewMatrix, build_view
+
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -24,20 +33,41 @@ class Variant:
     data: Encoded
     views: dict[str, ViewMatrix]
     shape: Shape
+    text_views: dict[str, TextView]
+    text_keys: dict[str, dict[str, list[str]]]
+    """By text-level view and split: what its vectors depend on."""
 
     def search_hashes(self) -> dict[str, str]:
-        """Of all that a search trial can see: `train`, `dev`, `view NAME`, and those of unlabelled text."""
-        seen, spare = self.data.known["dev"], {}
-        if UNLABELLED in self.data.splits:
+        """Of all that a search trial can see: `train`, `dev`, `view NAME`, trees, and unlabelled text."""
+        seen, splits, spare = self.data.known["dev"], self.data.splits, {}
+        if UNLABELLED in splits:
             rows = slice(seen, self.data.known[UNLABELLED])
             spare = {f"{UNLABELLED} view {name}": digest(view.matrix[rows]) for name, view in self.views.items()}
             spare[UNLABELLED] = self.data.content_hash(UNLABELLED)
+        forests = splits["train"].forests.items()
         return {
             **spare,
             **{split: self.data.content_hash(split) for split in ("train", "dev")},
             **{f"view {name}": digest(view.matrix[:seen]) for name, view in self.views.items()},
             **{f"view {name}": digest(width) for name, width in self.shape.learned_widths.items()},
+            **{f"view {name}": digest(keys["train"], keys["dev"]) for name, keys in self.text_keys.items()},
+            **{str(key): digest(*own.arrays(), *splits["dev"].forests[key].arrays()) for key, own in forests},
         }
+
+    def test_hashes(self) -> dict[str, str]:
+        """Of what only confirm trials see, but for the tokens: by view, and `trees SOURCE`."""
+        forests = self.data.splits["test"].forests.items()
+        return {
+            **{name: digest(view.matrix[self.data.known["dev"] :]) for name, view in self.views.items()},
+            **{name: digest(keys["test"]) for name, keys in self.text_keys.items()},
+            # Other trees follow from the tokens.
+            **{f"trees {key.source}": digest(forest.parents) for key, forest in forests if key.source == "given"},
+        }
+
+    def trainer(self, params: Params, seed: int = 0, device: torch.device = CPU) -> Trainer:
+        """In this process, with no store and no Ray."""
+        matrices = {name: share(self.views[name].matrix, device) for name in view_names(params) if name in self.views}
+        return build_trainer(params, seed, self.shape, self.data.splits, matrices, device)
 
 
 @dataclass(frozen=True)
@@ -47,38 +77,65 @@ class Prepared:
 
     def shared_bytes(self) -> int:
         """What goes into the object store."""
-        variants = self.variants.values()
-        arrays = [
-            array for variant in variants for split in variant.data.splits.values() for array in vars(split).values()
-        ]
-        return sum(array.nbytes for array in (*arrays, *(view.matrix for v in variants for view in v.views.values())))
+        return sum(
+            sum(split.nbytes for split in v.data.splits.values()) + sum(view.matrix.nbytes for view in v.views.values())
+            for v in self.variants.values()
+        )
 
     def test_texts(self) -> bytes:
-        """The start of each test example, as Parquet."""
+        """The start of each test example, and the slices that it belongs to, as Parquet."""
         rows, buffer = self.corpus.splits["test"], io.BytesIO()
         starts = [pc.utf8_slice_codeunits(rows[name], 0, 300) for name in text_columns(rows)]
-        pq.write_table(pa.table({"text": pc.binary_join_element_wise(*starts, " ‖ ")}), buffer)
+        slices = {name: rows[name] for name in rows.column_names if name.startswith(SLICE)}
+        pq.write_table(pa.table({"text": pc.binary_join_element_wise(*starts, " ‖ "), **slices}), buffer)
         return buffer.getvalue()
 
     def test_hashes(self) -> dict[str, str]:
         hashes = {}
         for preprocess, variant in self.variants.items():
             hashes[preprocess] = variant.data.content_hash("test")
-            for name, view in variant.views.items():
-                hashes[f"{preprocess}/{name}"] = digest(view.matrix[variant.data.known["dev"] :])
+            hashes |= {f"{preprocess}/{name}": value for name, value in variant.test_hashes().items()}
         return hashes
 
 
 def prepare(expansion: Expansion, reporter: Reporter) -> Prepared:
-    space = expansion.space
+    space, by_preprocess = expansion.space, dict[str, list[Params]]()
+    for params in (params for cell in expansion.cells for params in cell.trials):
+        by_preprocess.setdefault(params["preprocess"], []).append(params)
     corpus = load_corpus(space.task, space.seed, reporter)
-    variants = {}
-    for preprocess, names in expansion.views_by_preprocess().items():
-        data = encode(corpus, preprocess, space.task.language, reporter)
-        learned = {name: width for name in names if (width := space.embeddings[name].learn)}
-        frozen = [name for name in names if name not in learned]
-        views = {name: build_view(name, space.embeddings[name], data, space.seed, reporter) for name in frozen}
-        norms = {name: view.median_norm for name, view in views.items()}
-        shape = Shape(len(corpus.labels), space.task.metric, data.known["train"], norms, learned, fold_case(data.words))
-        variants[preprocess] = Variant(data, views, shape)
-    return Prepared(corpus, variants)
+    return Prepared(
+        corpus, {key: _variant(space, corpus, by_preprocess[key], reporter) for key in sorted(by_preprocess)}
+    )
+
+
+def _variant(space: Space, corpus: Corpus, trials: list[Params], reporter: Reporter) -> Variant:
+    """Only the views and the trees that `trials` read."""
+    used, task = {name for params in trials for name in view_names(params)}, space.task
+    specs = {name: spec for name, spec in space.embeddings.items() if name in used}
+    data = encode(corpus, trials[0]["preprocess"], task, reporter, sorted(set(filter(None, map(structure_of, trials)))))
+    learned = {name: spec.learn for name, spec in specs.items() if spec.learn}
+    views = {
+        name: build_view(name, spec, data, space.seed, reporter)
+        for name, spec in specs.items()
+        if not (spec.learn or spec.text_kind)
+    }
+    text_views = {n: open_text_view(n, spec, data, space.seed, reporter) for n, spec in specs.items() if spec.text_kind}
+    text_keys: dict[str, dict[str, list[str]]] = {name: {} for name in text_views}
+    for split, rows in corpus.splits.items() if text_views else ():
+        texts = split_texts(rows)
+        vectors = {name: embed_split(view, texts, data, split, reporter) for name, view in text_views.items()}
+        data.splits[split] = replace(data.splits[split], text_views=vectors)
+        for name, view in text_views.items():
+            text_keys[name][split] = text_key(view, texts, data, split)
+    shape = Shape(
+        classes=len(corpus.labels),
+        metric=task.metric,
+        train_words=data.known["train"],
+        median_norms={name: view.median_norm for name, view in views.items()},
+        learned_widths=learned,
+        folded=fold_case(data.words),
+        text_widths={name: matrix.shape[1] for name, matrix in data.splits["train"].text_views.items()},
+        paired=task.paired,
+        entities=task.entities,
+    )
+    return Variant(data, views, shape, text_views, text_keys)

@@ -12,6 +12,7 @@ import torch
 from ray import tune
 
 from compalign_ray.errors import CompalignError, StoreError
+from compalign_ray.identity import view_names
 from compalign_ray.models.kernels import buffers
 from compalign_ray.models.views import share
 from compalign_ray.search.attempt import Attempt
@@ -19,7 +20,7 @@ from compalign_ray.search.runtime import REAL_HOME
 from compalign_ray.store.location import PATIENT, is_s3, open_files
 from compalign_ray.store.records import History, Trial
 from compalign_ray.store.study import Study
-from compalign_ray.training.setup import Shape, build_trainer, view_names
+from compalign_ray.training.setup import Shape, build_trainer
 from compalign_ray.training.trainer import Trainer
 
 OUT_OF_MEMORY_ADVICE = (

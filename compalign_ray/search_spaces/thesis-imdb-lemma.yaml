@@ -13,6 +13,7 @@ fixed:
   preprocess: lemma
   lr: 1e-5
   select: loss
+  input_dropout: 0
   normalize: false
   attention: linear
   readout: attention

@@ -24,6 +24,7 @@ fixed:
   preprocess: thesis
   lr: 1e-5
   select: loss
+  input_dropout: 0
   normalize: false
   attention: linear
   readout: attention

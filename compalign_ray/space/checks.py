@@ -19,6 +19,7 @@ class Choices:
     fixed: dict[str, Any]
     overrides: list[tuple[dict[str, list[Any]], dict[str, Any]]]
     reference: dict[str, Any]
+    models: list[str]
 
 
 def same(name: str, a: Any, b: Any) -> bool:
@@ -44,8 +45,10 @@ class _Checker:
             raise SpaceFault(("grid",), f"Name a model, as in `model: [lstm-classify]`. {suggest('', CATALOGUE)}")
         if isinstance(getattr(space, sections[0])["model"], dict):
             raise SpaceFault((sections[0], "model"), "Models cannot be drawn. Give a list of them.")
-        models = self.values((sections[0], "model"), getattr(space, sections[0])["model"])
-        self.checks |= {name: parameter.check for name, parameter in known([*CATALOGUE, *models]).items()}
+        self.models = self.values((sections[0], "model"), getattr(space, sections[0])["model"])
+        self.checks |= {
+            name: parameter.check for name, parameter in known([*CATALOGUE, *self.models], space.task).items()
+        }
 
     def _check_views(self, value: Any) -> str:
         if not isinstance(value, str | int):
@@ -142,4 +145,4 @@ def check_choices(space: Space) -> Choices:
         if not matches:
             raise SpaceFault(where, f"No cell has {given!r}. Add it to grid.{name}, or name a value from there.")
         reference[name] = matches[0]
-    return Choices(grid, crossed, sampled, fixed, overrides, reference)
+    return Choices(grid, crossed, sampled, fixed, overrides, reference, checker.models)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import count, islice, product
@@ -10,10 +10,10 @@ from typing import Any
 
 from compalign_ray.models.catalogue import find_model
 from compalign_ray.space.checks import check_choices
+from compalign_ray.space.needs import check_trial, unfed, views_read, with_own_views
 from compalign_ray.space.parameters import declared
 from compalign_ray.space.schema import Space, SpaceFault
 from compalign_ray.store.records import cell_name
-from compalign_ray.training.setup import view_names
 
 MAX_TRIALS = 100_000
 Params = dict[str, Any]
@@ -42,14 +42,6 @@ class Expansion:
                 return None if other is cell else other.name
         return None
 
-    def views_by_preprocess(self) -> dict[str, list[str]]:
-        """What has to be prepared."""
-        used = {(params["preprocess"], tuple(view_names(params))) for cell in self.cells for params in cell.trials}
-        needed: dict[str, set[str]] = {}
-        for preprocess, views in sorted(used):
-            needed.setdefault(preprocess, set()).update(views)
-        return {key: [name for name in self.space.embeddings if name in views] for key, views in needed.items()}
-
 
 def _combinations(lists: dict[str, list[Any]]) -> list[Params]:
     return [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
@@ -61,56 +53,71 @@ def _key(params: Params) -> str:
 
 class _Expander:
     def __init__(self, space: Space) -> None:
-        self.space, self.choices = space, check_choices(space)
-        self.declared = cache(lambda model: declared(model, paired=space.task.paired))
+        self.choices = check_choices(space)
+        self.space = with_own_views(space, self.choices.models)
+        self.declared = cache(lambda model: declared(model, space.task))
         lists = (*self.choices.grid.values(), *self.choices.crossed.values())
         size = math.prod(map(len, lists)) * (space.samples if self.choices.sampled else 1)
         if size > MAX_TRIALS:
             raise SpaceFault(("grid",), f"The space has {size:,} trials and the limit is {MAX_TRIALS:,}. Split it.")
         self.crossed = _combinations(self.choices.crossed)
 
-    def trial(self, cell: Params, crossed: Params, draw: int) -> Params:
+    def trial(self, cell: Params, crossed: Params, draw: int) -> Params | None:
+        """None if the model can do nothing with these views."""
         given = {**self.choices.fixed, **cell, **crossed}
-        parameters = self.declared(given["model"])
+        model = given["model"]
         # Every cell gets the same draws, so that luck in drawing does not separate them.
-        key = {name: value for name, value in crossed.items() if name in parameters}
+        key = {name: value for name, value in self._own(given).items() if name in crossed}
         given |= {name: d.draw(self.space.seed, name, key, draw) for name, d in self.choices.sampled.items()}
-        picked = {name: value for name, value in given.items() if name in ("model", "views", *parameters)}
+        picked = {name: given[name] for name in ("model", "views", *self._own(given)) if name in given}
         for where, changes in self.choices.overrides:
             if all(name in picked and picked[name] in values for name, values in where.items()):
                 given |= changes
-        params = {name: given.get(name, parameter.default) for name, parameter in parameters.items()}
-        if params.get("window") and (params["window_step"] or 0) > params["window"]:
-            raise SpaceFault(
-                ("fixed", "window_step"),
-                f"A step of {params['window_step']} would skip words between windows of {params['window']}. "
-                "Make it no larger than `window`.",
-            )
-        views = given.get("views", "+".join(self.space.embeddings))
-        applying = {name: value for name, value in params.items() if parameters[name].applies(params)}
-        return {
-            "model": given["model"],
-            **({"views": views} if find_model(given["model"]).uses_views else {}),
-            **applying,
-        }
+        params = {"model": model, **self._own(given)}
+        if find_model(model).uses_views:
+            if (views := views_read(self.space, model, given.get("views"))) is None:
+                return None
+            params = {"model": model, "views": views} | params
+        check_trial(self.space, params)
+        return params
 
-    def draws(self, cell: Params, numbers: Iterator[int] | range) -> Iterator[Params]:
-        return (self.trial(cell, crossed, draw) for draw in numbers for crossed in self.crossed)
+    def _own(self, given: Params) -> Params:
+        """The parameters that apply to a trial, at their given or default values."""
+        parameters = self.declared(given["model"])
+        params = {name: given.get(name, parameter.default) for name, parameter in parameters.items()}
+        if params.get("trees") == "given" and "preprocess" not in given:
+            params["preprocess"] = "given"
+        return {name: value for name, value in params.items() if parameters[name].applies(params)}
+
+    def draws(self, cell: Params, numbers: Iterable[int]) -> Iterator[Params]:
+        return filter(None, (self.trial(cell, crossed, draw) for draw in numbers for crossed in self.crossed))
+
+    def _values(self, cell: Params, drawn: list[Params]) -> Params:
+        """Those of the cell's values that its trials have. A model of whole texts may read fewer views."""
+        values = {name: value for name, value in cell.items() if any(name in trial for trial in drawn)}
+        if "views" in values and all(kinds := [find_model(trial["model"]).text_view for trial in drawn]):
+            values["views"] = drawn[0]["views"]
+            if sum(view.text_kind in kinds for view in self.space.embeddings.values()) == len(set(kinds)):
+                del values["views"]
+        return values
 
     def cells(self) -> list[CellDraft]:
         samples = self.space.samples if self.choices.sampled else 1
         found: dict[str, tuple[Params, Params, dict[str, Params]]] = {}
         for cell in _combinations(self.choices.grid):
-            drawn = list(self.draws(cell, range(samples)))
-            values = {name: value for name, value in cell.items() if any(name in trial for trial in drawn)}
-            found.setdefault(_key(values), (cell, values, {_key(trial): trial | values for trial in drawn}))
+            if drawn := list(self.draws(cell, range(samples))):
+                values = self._values(cell, drawn)
+                found.setdefault(_key(values), (cell, values, {_key(trial): values | trial for trial in drawn}))
+        running = {trial["model"] for _, _, trials in found.values() for trial in trials.values()}
+        for model in (model for model in self.choices.models if model not in running):
+            raise unfed(self.space, model)
         budget = max(len(trials) for _, _, trials in found.values())
         for cell, values, trials in found.values() if self.choices.sampled else ():
             # A distribution of few values runs out, so the drawing has an end.
             for trial in islice(self.draws(cell, count(samples)), 20 * budget):
                 if len(trials) == budget:
                     break
-                trials.setdefault(_key(trial), trial | values)
+                trials.setdefault(_key(trial), values | trial)
         return [CellDraft(cell_name(values), values, list(trials.values())) for _, values, trials in found.values()]
 
 
@@ -132,4 +139,5 @@ def expand(space: Space) -> Expansion:
     # By default the first model or, with one model, the first value of the first key that has several.
     grid = expander.choices.grid
     varied = [name for name in ("model", *grid) if name in used and len(grid.get(name, ())) > 1]
-    return Expansion(space, cells, expander.choices.reference or {name: grid[name][0] for name in varied[:1]}, notes)
+    reference = expander.choices.reference or {name: grid[name][0] for name in varied[:1]}
+    return Expansion(expander.space, cells, reference, notes)

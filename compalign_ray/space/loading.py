@@ -116,6 +116,9 @@ def _locations(data: dict[str, Any]) -> Iterator[tuple[Where, dict[Any, Any]]]:
     for name, view in views.items() if isinstance(views, dict) else ():
         if isinstance(view, dict) and view.get("path") is not None:
             yield ("embeddings", name, "path"), view
+        # Anything else is a name on the hub, which has one slash at most and does not start with one or a dot.
+        if isinstance(view, dict) and str(view.get("encoder")).startswith((".", "/", "~")):
+            yield ("embeddings", name, "encoder"), view
 
 
 def _resolve(where: Where, location: str, base: Path) -> str:

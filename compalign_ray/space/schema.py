@@ -1,12 +1,13 @@
 """The shape of a search space. `checks` covers the trial parameters, which depend on the models."""
 
 import math
+import os
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from compalign_ray.errors import suggest
-from compalign_ray.inputs.downloads import VECTORS
+from compalign_ray.inputs.downloads import CORPORA, VECTORS
 
 Where = tuple[str | int, ...]
 
@@ -68,10 +69,14 @@ class TableOptions(Section):
 
 
 _TABLE_KEYS = ("train", "dev", "test", "text", "text2", "label", "group", *TableOptions.model_fields)
+_TARGETS = {"sst": ("fine", "binary"), "sick": ("relatedness", "entailment")}
+_OWN_METRICS = {"semeval": "semeval-f1", "relatedness": "pearson"}
+SICK_PARSES = "binary_parses.tsv"
 
 
 class TaskSpec(TableOptions):
-    format: Literal["imdb", "snli", "table"]
+    format: Literal["imdb", "snli", "table", "sst", "sick", "semeval"]
+    target: str | None = None
     path: str | None = None
     train: str | None = None
     dev: str | None = None
@@ -83,19 +88,58 @@ class TaskSpec(TableOptions):
     limit: Limit = Limit()
     language: str = "en"
     metric: Annotated[
-        Literal["accuracy", "macro-f1"], BeforeValidator(lambda name: str(name).lower().replace("_", "-"))
+        Literal["accuracy", "macro-f1", "semeval-f1", "pearson"],
+        BeforeValidator(lambda name: str(name).lower().replace("_", "-")),
     ] = "accuracy"
     dev_from: Literal["train", "test"] = "train"
     unlabelled: str | None = None
 
     @property
     def paired(self) -> bool:
-        return self.format == "snli" or self.text2 is not None
+        return self.format in ("snli", "sick") or self.text2 is not None
+
+    @property
+    def graded(self) -> bool:
+        """Its labels are scores."""
+        return self.target == "relatedness"
+
+    @property
+    def entities(self) -> bool:
+        return self.format == "semeval"
+
+    @property
+    def has_parses(self) -> bool:
+        """SICK's official files have none, but a file of them may lie in their folder."""
+        return self.format in ("sst", "snli") or (
+            self.format == "sick" and os.path.isfile(f"{self.path}/{SICK_PARSES}")
+        )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_format(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        kind = str(data.get("format"))
+        target = data.get("target") or next(iter(_TARGETS.get(kind, ())), None)
+        metric = data.get("metric") or _OWN_METRICS.get(kind) or _OWN_METRICS.get(str(target)) or "accuracy"
+        return data | {"target": target, "metric": metric}
+
+    @model_validator(mode="after")
+    def _target_and_metric_suit_format(self) -> Self:
+        if self.target is not None and self.target not in (targets := _TARGETS.get(self.format, ())):
+            advice = suggest(self.target, targets) if targets else "Remove it."
+            raise ValueError(SpaceFault(("target",), f"The format {self.format} has no such target. {advice}"))
+        own = _OWN_METRICS.get(self.format) or _OWN_METRICS.get(str(self.target))
+        if self.metric not in (metrics := [own] if own else ["accuracy", "macro-f1"]):
+            raise ValueError(SpaceFault(("metric",), f"This task is scored by {' or '.join(metrics)}. Remove it."))
+        return self
 
     @model_validator(mode="after")
     def _keys_suit_format(self) -> Self:
         if self.format == "table" and self.train is None:
             raise ValueError("A table is named by `train: FILE`, with `dev` and `test` if you have them.")
+        if self.path is None and self.format not in ("table", *CORPORA):
+            raise ValueError(f"The format {self.format} has no copy to download. Name its folder with `path`.")
         for key in ("path",) if self.format == "table" else _TABLE_KEYS:
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise ValueError(SpaceFault((key,), f"The format {self.format} does not use it. Remove it."))
@@ -110,6 +154,7 @@ _KINDS = {
     "spacy": (),
     "train": ("dim", "epochs", "window", "min_count"),
     "learn": (),
+    "encoder": (),
 }
 
 
@@ -118,18 +163,24 @@ class ViewSpec(Section):
     path: str | None = None
     pickle: bool = False
     spacy: str | None = None
-    train: Literal["word2vec", "fasttext"] | None = None
+    train: Literal["word2vec", "fasttext", "doc2vec"] | None = None
     dim: Annotated[Count, Field(le=4096)] = 100
     epochs: Count = 5
     window: Count = 5
     min_count: Count = 2
     learn: Annotated[Count, Field(le=4096)] | None = None
+    encoder: str | None = None
+
+    @property
+    def text_kind(self) -> str | None:
+        """`encoder` or `doc2vec`, for a view that gives a whole text one vector."""
+        return "encoder" if self.encoder is not None else "doc2vec" if self.train == "doc2vec" else None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         kinds = [kind for kind in _KINDS if getattr(self, kind) is not None]
         if len(kinds) != 1:
-            raise ValueError("Give exactly one of a catalogue name, path, spacy, train and learn.")
+            raise ValueError("Give exactly one of a catalogue name, path, spacy, train, learn and encoder.")
         for key in self.model_dump(exclude_defaults=True).keys() - {*kinds, *_KINDS[kinds[0]]}:
             raise ValueError(SpaceFault((key,), f"It does not go with `{kinds[0]}`. Remove it."))
         if self.catalogue is not None and self.catalogue not in VECTORS:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from compalign_ray.identity import digest, seed_for
+from compalign_ray.identity import digest, seed_for, view_names
 
 FORMAT_VERSION = 1
 
@@ -35,7 +35,7 @@ class Trial:
 
     @property
     def views(self) -> list[str]:
-        return self.params["views"].split("+") if "views" in self.params else []
+        return view_names(self.params)
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,7 @@ class Plan:
         """The winner again, on seeds that no other trial has. More seeds leave the first ones as they were."""
         preprocess = winner.params["preprocess"]
         keys = [preprocess, *(f"{preprocess}/{view}" for view in winner.views)]
+        keys += [f"{preprocess}/trees given"] * (winner.params.get("trees") == "given")
         test = [self.test_hashes.get(key) for key in keys]
         seeds = [seed_for("confirm", winner.id, number) for number in range(self.seeds)]
         ids = [f"confirm-{digest(winner.id, seed, self.max_epochs, test)[:16]}" for seed in seeds]

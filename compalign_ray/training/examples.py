@@ -1,17 +1,30 @@
 """A split's tokens as flat arrays, and the ways to cut them into the sequences that a model reads."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from compalign_ray.models.batch import ranges
+from compalign_ray.models.trees.forest import Forest
 
 RESERVED_WORDS = ("", ".")
 """Every vocabulary starts with these: the word that stands for an empty text, and the pair separator."""
 BLANK, PERIOD = 0, 1
 UNLABELLED = "unlabelled"
 """The split that only the consensus steps read. Its examples are single texts."""
+
+
+class Structure(NamedTuple):
+    """One kind of tree."""
+
+    source: str
+    branching: bool = False
+    """A dependency tree as it is, not made binary."""
+    categorised: bool = False
+
+    def __str__(self) -> str:
+        return f"trees {self.source}{' branching' * self.branching}{' categorised' * self.categorised}"
 
 
 @dataclass(frozen=True)
@@ -21,7 +34,23 @@ class Examples:
     lengths: np.ndarray
     """(examples, 1 or 2) each at least 1."""
     labels: np.ndarray
-    """(examples,)"""
+    """(examples,) classes, or scores."""
+    roles: np.ndarray | None = None
+    """(tokens,) where each stands among the two entities, in a task that has them."""
+    forests: dict[Structure, Forest] = field(default_factory=dict)
+    text_views: dict[str, np.ndarray] = field(default_factory=dict)
+    """Each is (texts, width)."""
+
+    @property
+    def forest(self) -> Forest:
+        (forest,) = self.forests.values()
+        return forest
+
+    @property
+    def nbytes(self) -> int:
+        trees = (array for forest in self.forests.values() for array in forest.arrays())
+        arrays = (self.tokens, self.lengths, self.labels, self.roles, *trees, *self.text_views.values())
+        return sum(array.nbytes for array in arrays if array is not None)
 
     @property
     def starts(self) -> np.ndarray:

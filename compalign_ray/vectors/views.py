@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from compalign_ray.corpora.encoding import Encoded
 from compalign_ray.errors import InputError
-from compalign_ray.inputs.cache import cached, fingerprint
+from compalign_ray.inputs.cache import cached_matrix, fingerprint
 from compalign_ray.inputs.downloads import VECTORS, download
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.progress import Reporter
@@ -56,16 +55,14 @@ def take(
 
 
 def build_view(name: str, spec: ViewSpec, data: Encoded, seed: int, reporter: Reporter) -> ViewMatrix:
-    def make() -> pa.Table:
-        matrix = take(name, spec, data, spellings(data.words), seed, reporter).lookup(data.words)
-        return pa.table({"vector": pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])})
+    def make() -> np.ndarray:
+        return take(name, spec, data, spellings(data.words), seed, reporter).lookup(data.words)
 
     path = locate(spec, reporter)
     source: object = path and fingerprint(path)
     if spec.train:
         source = (spec.model_dump(), seed, data.content_hash("train"), importlib.metadata.version("gensim"))
-    column = cached("vectors", (_REVISION, source, spec.pickle, data.words), make)["vector"].chunk(0)
-    matrix = column.values.to_numpy().reshape(len(data.words), -1)
+    matrix = cached_matrix("vectors", (_REVISION, source, spec.pickle, data.words), make)
 
     counts, norms = data.train_counts(), np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
     covered = (norms > 0) & (counts > 0)

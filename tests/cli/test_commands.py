@@ -13,7 +13,7 @@ from tests.support import run_arguments, write_csv
     ("change", "message"),
     [
         ("gird.model=lstm-classify", "Did you mean 'grid'?"),
-        ("grid.model=[lstm]", "grid.model[0]: 'lstm' is not valid"),
+        ("grid.model=[gru]", "grid.model[0]: 'gru' is not valid"),
         ("grid.model=['absent_module:entry']", "Importing absent_module failed"),
         ("task.train=absent.csv", "There is no file or folder"),
         ("fixed.hidden=-1", "Give a whole number"),

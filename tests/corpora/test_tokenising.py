@@ -9,7 +9,9 @@ from compalign_ray.corpora.corpus import Corpus
 from compalign_ray.corpora.encoding import encode
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
+from compalign_ray.space.schema import TaskSpec
 
+TASK = TaskSpec(format="imdb")
 PARTS = [
     "don't",
     "U.S.",
@@ -70,14 +72,14 @@ def test_a_missing_tagger_says_how_to_get_it():
 
 
 def test_the_cache_is_keyed_by_content(monkeypatch):
-    first = encode(corpus(train=["a cached text", "b"]), "plain", "en", SILENT)
-    assert encode(corpus(train=["a cached tex", "tb"]), "plain", "en", SILENT).words != first.words
+    first = encode(corpus(train=["a cached text", "b"]), "plain", TASK, SILENT)
+    assert encode(corpus(train=["a cached tex", "tb"]), "plain", TASK, SILENT).words != first.words
     monkeypatch.setattr(tokenising, "tokenise", None)
-    assert encode(corpus(train=["a cached text", "b"]), "plain", "en", SILENT).words == first.words
+    assert encode(corpus(train=["a cached text", "b"]), "plain", TASK, SILENT).words == first.words
 
 
 def test_test_words_come_last_and_an_empty_text_is_one_blank():
-    data = encode(corpus(train=["b a", " ", "b ."], dev=["c a"], test=["z b"]), "plain", "en", SILENT)
+    data = encode(corpus(train=["b a", " ", "b ."], dev=["c a"], test=["z b"]), "plain", TASK, SILENT)
     assert data.words == ["", ".", "b", "a", "c", "z"]
     assert data.splits["train"].tokens.tolist() == [2, 3, 0, 2, 1]
     assert data.splits["train"].lengths.ravel().tolist() == [2, 1, 2]

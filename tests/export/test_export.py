@@ -13,6 +13,7 @@ from compalign_ray import api
 from compalign_ray.inputs.demo import generate
 from compalign_ray.models.catalogue import CATALOGUE
 from compalign_ray.report.findings import stored_predictions
+from tests.lecture import needs_parser
 from tests.support import invoke, read_study, run_here, tiny_space, write_csv
 
 TEST = list(csv.DictReader(io.StringIO(generate("test.csv").read_text())))
@@ -25,7 +26,12 @@ def rows(result):
 @pytest.mark.parametrize(
     "changes",
     [
-        *([f"grid.model=[{name}]"] for name in CATALOGUE),
+        *(
+            pytest.param([f"grid.model=[{name}]"], marks=[needs_parser] * bool(entry.trees))
+            for name, entry in CATALOGUE.items()
+            if entry.text_view != "encoder"  # tests/vectors/test_text_views.py has that
+        ),
+        ["grid.model=[cnn]", "fixed.tune_embeddings=true", "fixed.head_hidden=4"],
         ["grid.model=[lstm-classify]", "fixed.fusion=gcca", "fixed.window=6", "fixed.vote=majority"],
         ["grid.model=[bilstm-max]", "embeddings.B={learn: 4}", "embeddings.A={train: fasttext, dim: 4, epochs: 1}"],
         ["grid.model=[lstm-classify]", "task.text2=TEXT", "fixed.pairing=joined"],

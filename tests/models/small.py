@@ -1,9 +1,15 @@
 """Small models and batches."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
+from compalign_ray.corpora.structures import balanced
 from compalign_ray.models.batch import Batch, Texts
+from compalign_ray.models.catalogue import CATALOGUE
+from compalign_ray.models.trees.forest import CATEGORIES, Forest
+from compalign_ray.models.trees.levels import Levels
 from compalign_ray.training.setup import Shape, build_model
 
 THESIS_MODELS = [
@@ -16,7 +22,7 @@ THESIS_MODELS = [
 WORDS = 30
 _generator = torch.Generator().manual_seed(0)
 MATRICES = {name: torch.randn(WORDS, width, generator=_generator) for name, width in zip("ABC", (6, 9, 4), strict=True)}
-SHAPE = Shape(3, "accuracy", 20, dict.fromkeys(MATRICES, 2.0), {"L": 5}, np.arange(WORDS))
+SHAPE = Shape(3, "accuracy", 20, dict.fromkeys(MATRICES, 2.0), {"L": 5}, np.arange(WORDS), {"T": 3})
 PARAMS = {
     "views": "A+B+C",
     "normalize": False,
@@ -36,6 +42,8 @@ PARAMS = {
 def small_model(name, **changes):
     torch.manual_seed(1)
     params = {**PARAMS, "model": name, **changes}
+    if CATALOGUE[name].text_view:
+        params["views"] = "T"
     return build_model(params, SHAPE, MATRICES, lambda: batch_of(random_texts([9] * 40)).texts), params
 
 
@@ -45,5 +53,17 @@ def random_texts(lengths, seed=0):
 
 
 def batch_of(texts, labels=None):
-    packed = Texts.of(np.concatenate(texts), np.array([len(text) for text in texts]), torch.device("cpu"))
+    lengths = np.array([len(text) for text in texts])
+    packed = Texts.of(np.concatenate(texts), lengths, torch.device("cpu"))
     return Batch(packed, torch.arange(len(texts)) % 3 if labels is None else labels)
+
+
+def batch_for(name, texts):
+    """With the trees or the text-level view that the model needs."""
+    batch = batch_of(texts)
+    if CATALOGUE[name].text_view:
+        return replace(batch, text_vectors=torch.stack([MATRICES["A"][text, :3].mean(0) for text in texts]))
+    lengths = batch.texts.lengths
+    forest = Forest.of(lengths, 2 * lengths - 1, np.concatenate([balanced(length) for length in lengths]))
+    trees = Levels.of(replace(forest, categories=forest.firsts % CATEGORIES))
+    return replace(batch, texts=replace(batch.texts, trees=trees))

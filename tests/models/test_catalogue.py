@@ -9,9 +9,10 @@ from torch.testing import assert_close
 
 from compalign_ray.models import lstm
 from compalign_ray.models.catalogue import CATALOGUE
+from compalign_ray.models.fusion import FusionSettings
 from compalign_ray.training import checkpoint
 from compalign_ray.training.trainer import Trainer, TrainerSettings
-from tests.models.small import MATRICES, THESIS_MODELS, batch_of, random_texts, small_model
+from tests.models.small import MATRICES, THESIS_MODELS, batch_for, batch_of, random_texts, small_model
 
 TEXTS = random_texts([5, 1, 40, 3, 8, 2, 17, 6, 6])
 
@@ -23,34 +24,47 @@ def trainer_of(model):
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_neighbours_order_and_scoring_parts_change_no_prediction(name, either_path, monkeypatch):
     model = small_model(name, dropout=0.3, input_dropout=0.3)[0].eval()
-    alone = torch.cat([model.predict(batch_of([text])) for text in TEXTS])
-    assert_close(model.predict(batch_of(TEXTS)), alone)
-    assert_close(model.predict(batch_of(TEXTS[::-1])).flip(0), alone)
+    alone = torch.cat([model.predict(batch_for(name, [text])) for text in TEXTS])
+    assert_close(model.predict(batch_for(name, TEXTS)), alone)
+    assert_close(model.predict(batch_for(name, TEXTS[::-1])).flip(0), alone)
     monkeypatch.setitem(lstm.SCORING_TOKENS, "cpu", 10)
     with torch.no_grad():
-        assert_close(model.predict(batch_of(TEXTS)), alone)
+        assert_close(model.predict(batch_for(name, TEXTS)), alone)
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_training_moves_every_weight_and_no_shared_matrix(name):
     model, matrices = (
-        small_model(name, views="A+B+L", normalize=True, fusion="dme")[0],
+        small_model(name, views="A+B+L", normalize=True, fusion="dme", tune_embeddings=True, layers=2)[0],
         {k: m.clone() for k, m in MATRICES.items()},
     )
     before = {key: value.clone() for key, value in model.named_parameters()}
-    trainer_of(model).step(batch_of(TEXTS))
+    trainer_of(model).step(batch_for(name, TEXTS))
     assert [key for key, value in model.named_parameters() if torch.equal(value, before[key])] == []
     assert_close(MATRICES, matrices, atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_a_checkpoint_gives_the_same_predictions_and_holds_no_matrix(name):
-    saved, loaded, batch = trainer_of(small_model(name)[0]), trainer_of(small_model(name)[0]), batch_of(TEXTS)
+    saved, loaded, batch = trainer_of(small_model(name)[0]), trainer_of(small_model(name)[0]), batch_for(name, TEXTS)
     saved.step(batch)
     data = checkpoint.dump(saved)
     checkpoint.restore(loaded, data)
     assert torch.equal(loaded.model.predict(batch), saved.model.predict(batch))
     assert not any(matrix[3].numpy().tobytes() in data for matrix in MATRICES.values())
+
+
+@pytest.mark.parametrize("name", [name for name, entry in CATALOGUE.items() if FusionSettings in entry.settings])
+def test_every_composer_takes_consensus_as_its_fusion(name):
+    trainer = trainer_of(small_model(name, fusion="consensus-separate")[0])
+    assert {"loss/discriminator", "loss/encoders", "loss/classifier"} <= trainer.step(batch_for(name, TEXTS)).keys()
+
+
+def test_tuning_changes_only_the_rows_that_a_trial_trains_on():
+    model = small_model("sum-of-words", views="A", tune_embeddings=True)[0]
+    trainer_of(model).step(batch_of([[3, 4], [4, 25]]))
+    moved = (model.views.tables[0](torch.arange(len(MATRICES["A"]))) != MATRICES["A"]).any(1)
+    assert moved.nonzero().flatten().tolist() == [3, 4]  # 25 is no training word
 
 
 @pytest.mark.parametrize("name", THESIS_MODELS[1:])

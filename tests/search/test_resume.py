@@ -6,17 +6,14 @@ from dataclasses import replace
 
 import pyarrow.parquet as pq
 import pytest
-import torch
 
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.demo import generate
-from compalign_ray.models.views import share
 from compalign_ray.progress import SILENT
 from compalign_ray.search.attempt import Attempt
 from compalign_ray.search.planning import make_plan
 from compalign_ray.search.preparation import prepare
 from compalign_ray.store.trial_files import DamagedTrial
-from compalign_ray.training.setup import build_trainer
 from tests.support import Notes, committed, numbers, read_study, run_here, tiny_space
 
 PRUNING = ("asha={max_epochs: 3, grace_epochs: 1, reduction_factor: 2}", "samples=5")
@@ -126,14 +123,12 @@ def test_collapse_and_divergence_are_outcomes(tmp_path):
 
 @pytest.fixture
 def attempt(tmp_path):
-    space, cpu = tiny_space(*ONE_TRIAL), torch.device("cpu")
+    space = tiny_space(*ONE_TRIAL)
     prepared = prepare(space, SILENT)
     variant, (first,) = prepared.variants["plain"], make_plan(space, prepared).cells[0].trials
-    matrices = {name: share(view.matrix, cpu) for name, view in variant.views.items()}
 
     def attempt(trial=first):
-        arguments = (trial.params, trial.seed, variant.shape, variant.data.splits, matrices, cpu)
-        return Attempt(trial, read_study(tmp_path).trial(trial), 3, lambda: build_trainer(*arguments))
+        return Attempt(trial, read_study(tmp_path).trial(trial), 3, lambda: variant.trainer(trial.params, trial.seed))
 
     return attempt
 

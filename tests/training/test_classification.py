@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
-from compalign_ray.metrics import confusion, macro_f1
-from compalign_ray.training import classification
+from compalign_ray.metrics import METRICS
+from compalign_ray.training import batching
 from compalign_ray.training.classification import Classification
 from compalign_ray.training.examples import PERIOD, Examples, Items
 
@@ -41,7 +41,7 @@ def test_windows_slide_and_the_last_ends_with_the_text(lengths, size, step):
 def test_batches_hold_each_text_once_with_its_label(lengths, batch_size, shuffled):
     examples, seen = numbered(lengths), []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(classification, "SCORING_TOKENS", 50)
+        patch.setattr(batching, "SCORING_TOKENS", 50)
         batches = list(
             task(examples, batch_size=batch_size).batches("dev", np.random.default_rng(0) if shuffled else None)
         )
@@ -89,4 +89,4 @@ def test_balanced_weights_give_each_class_the_same_total():
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=1, max_size=30))
 def test_macro_f1_agrees_with_scikit_learn(pairs):
     labels, predictions = np.array(pairs).T
-    assert macro_f1(confusion(labels, predictions, 5)) == pytest.approx(f1_score(labels, predictions, average="macro"))
+    assert METRICS["macro-f1"](labels, predictions) == pytest.approx(f1_score(labels, predictions, average="macro"))

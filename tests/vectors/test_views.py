@@ -9,13 +9,13 @@ from compalign_ray.inputs import cache
 from compalign_ray.progress import SILENT
 from compalign_ray.space.schema import ViewSpec
 from compalign_ray.vectors import views
-from tests.corpora.test_tokenising import corpus
+from tests.corpora.test_tokenising import TASK, corpus
 
 
 @pytest.fixture(scope="module")
 def data():
     return encode(
-        corpus(train=["good film", "bad film plot"] * 5, dev=["huge"], test=["goodness"]), "plain", "en", SILENT
+        corpus(train=["good film", "bad film plot"] * 5, dev=["huge"], test=["goodness"]), "plain", TASK, SILENT
     )
 
 

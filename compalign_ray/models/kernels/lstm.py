@@ -1,4 +1,4 @@
-"""The recurrence kernels as one differentiable layer of a bidirectional LSTM."""
+"""The recurrence kernels as one differentiable layer of an LSTM, in D directions: one or two."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,25 +16,25 @@ from compalign_ray.models.kernels.simd import LANES, STRIP
 
 
 def project(vectors: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """W_x x + b for both directions: (words, 2 · 4H), from a weight of (2 · 4H, inputs)."""
-    size = len(bias) // 8
+    """W_x x + b for each direction: (words, D · 4H), from a weight of (D, 4H, inputs) and a bias of (D, 4H)."""
+    size = bias.shape[1] // 4
     if spare := -size % LANES:
-        weight = pad(weight.view(8, size, -1), (0, 0, 0, spare)).flatten(0, 1)
-        bias = pad(bias.view(8, size), (0, spare)).flatten()
-    return _Projection.apply(vectors, weight, bias)
+        weight = pad(weight.unflatten(1, (4, size)), (0, 0, 0, spare))
+        bias = pad(bias.unflatten(1, (4, size)), (0, spare))
+    return _Projection.apply(vectors, weight.flatten(0, -2), bias.flatten())
 
 
 def recur(inputs: Tensor, index: np.ndarray, texts: Texts, weight: Tensor) -> tuple[Tensor, Tensor]:
-    """Every state, (tokens, 2H), and each text's [h_N, c_N], (texts, 4H).
+    """Every state, (tokens, D · H), and each text's [h_N, c_N], (texts, 2 · D · H).
 
-    `inputs` comes from `project`, `index` gives each token's row in it, and `weight` is W_h, (2, 4H, H).
+    `inputs` comes from `project`, `index` gives each token's row in it, and `weight` is W_h, (D, 4H, H).
     """
     size = weight.shape[2]
     spare = -size % LANES
     if not spare:
         return _Recurrence.apply(inputs, weight, index, texts)
     # The units added to fill a vector have no weights, and are cut off again.
-    weight = pad(weight.view(2, 4, size, size), (0, spare, 0, spare)).flatten(1, 2)
+    weight = pad(weight.view(-1, 4, size, size), (0, spare, 0, spare)).flatten(1, 2)
     states, finals = (
         out.unflatten(1, (-1, size + spare))[:, :, :size].flatten(1)
         for out in _Recurrence.apply(inputs, weight, index, texts)
@@ -47,10 +47,10 @@ def _panels(matrix: Tensor) -> np.ndarray:
     return strips.transpose(0, 1).contiguous().numpy()
 
 
-def _both_directions(work: Callable[[int], None]) -> None:
-    if torch.get_num_threads() == 1:
-        work(0)
-        work(1)
+def _each_direction(directions: int, work: Callable[[int], None]) -> None:
+    if torch.get_num_threads() == 1 or directions == 1:
+        for direction in range(directions):
+            work(direction)
     else:
         with ThreadPoolExecutor(2) as pool:
             list(pool.map(work, (0, 1)))
@@ -73,14 +73,14 @@ class _Projection(torch.autograd.Function):
 class _Recurrence(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, index: np.ndarray, texts: Texts) -> tuple[Tensor, Tensor]:
-        size, tokens = weight.shape[2], len(index)
+        (sides, _, size), tokens = weight.shape, len(index)
         plan = recurrence.schedule(texts.bounds, np.argsort(-texts.lengths, kind="stable"))
         layout = (plan, index, texts.owners, texts.bounds)
-        states, finals = borrow(tokens, 2 * size), torch.empty(len(texts.lengths), 4 * size)
-        tape = borrow(2, tokens if any(ctx.needs_input_grad) else 0, 5 * size)
+        states, finals = borrow(tokens, sides * size), torch.empty(len(texts.lengths), 2 * sides * size)
+        tape = borrow(sides, tokens if any(ctx.needs_input_grad) else 0, 5 * size)
         panels = [_panels(half.T) for half in weight]
         table, outputs = inputs.detach().numpy(), (states.numpy(), finals.numpy())
-        _both_directions(lambda d: recurrence.forward(d, *layout, table, panels[d], *outputs, tape[d].numpy()))
+        _each_direction(sides, lambda d: recurrence.forward(d, *layout, table, panels[d], *outputs, tape[d].numpy()))
         ctx.save_for_backward(weight, states, tape)
         ctx.layout, ctx.shape = layout, inputs.shape
         return states, finals
@@ -88,16 +88,19 @@ class _Recurrence(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, None, None]:
         weight, states, tape = ctx.saved_tensors
-        size = weight.shape[2]
+        sides, _, size = weight.shape
         d_outputs = [grad.contiguous().numpy() for grad in grads]
         d_inputs = borrow(*ctx.shape).zero_()
         panels = [_panels(half) for half in weight]
-        _both_directions(
-            lambda d: recurrence.backward(d, *ctx.layout, *d_outputs, panels[d], tape[d].numpy(), d_inputs.numpy())
+        _each_direction(
+            sides,
+            lambda d: recurrence.backward(d, *ctx.layout, *d_outputs, panels[d], tape[d].numpy(), d_inputs.numpy()),
         )
         # The tape is spent: a second backward pass must fail, not give wrong numbers.
         torch.autograd.graph.increment_version(tape)
         # Each step's gates against the state before it, which is the neighbouring row.
         d_gates = tape[:, :, : 4 * size]
-        d_weight = torch.stack([states[:-1, :size].T @ d_gates[0, 1:], states[1:, size:].T @ d_gates[1, :-1]])
-        return d_inputs, d_weight.mT, None, None
+        d_weights = [states[:-1, :size].T @ d_gates[0, 1:]]
+        if sides == 2:
+            d_weights.append(states[1:, size:].T @ d_gates[1, :-1])
+        return d_inputs, torch.stack(d_weights).mT, None, None

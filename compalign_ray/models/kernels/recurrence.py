@@ -86,13 +86,14 @@ def forward(
     index: ndarray,
     owners: ndarray,
     bounds: ndarray,
-    inputs: ndarray,  # (words, 2 · 4H): W_x x + b for each distinct word
+    inputs: ndarray,  # (words, directions · 4H): W_x x + b for each distinct word
     panels: ndarray,  # W_h transposed, in panels
-    states: ndarray,  # out: (tokens, 2 · H)
-    finals: ndarray,  # out: (texts, [h, c], 2 · H)
+    states: ndarray,  # out: (tokens, directions · H)
+    finals: ndarray,  # out: (texts, [h, c], directions · H)
     tape: ndarray,  # out: (tokens, 5H), the gates and the cell for `backward`; no rows if not wanted
 ) -> None:
     size, steps, taping = panels.shape[1], len(plan), len(tape) > 0
+    sides = states.shape[1] // size
     hidden = _scratch(size)
     cells = _scratch(size)
     sums = _scratch(4 * size)
@@ -100,13 +101,13 @@ def forward(
         row = steps - 1 - step if reverse else step
         for panel in range(len(panels)):
             for slot in range(SLOTS):
-                _fetch(inputs, (index[plan[row, slot]] * 2 + reverse) * 4 * size + panel * STRIP, STRIP)
+                _fetch(inputs, (index[plan[row, slot]] * sides + reverse) * 4 * size + panel * STRIP, STRIP)
             _multiply(hidden, panels, panel, sums)
         for slot in range(SLOTS):
             token = plan[row, slot]
             if token < 0:
                 continue
-            word, own = (index[token] * 2 + reverse) * 4 * size, slot * 4 * size
+            word, own = (index[token] * sides + reverse) * 4 * size, slot * 4 * size
             for j in range(0, size, LANES):
                 i = sigmoid(load(sums, own + j) + load(inputs, word + j))
                 f = sigmoid(load(sums, own + size + j) + load(inputs, word + size + j))
@@ -125,12 +126,12 @@ def forward(
             for j in range(0, size, LANES):
                 h = load(hidden, slot * size + j) * tanh(load(cells, slot * size + j))
                 store(hidden, slot * size + j, h)
-                store(states, (token * 2 + reverse) * size + j, h)
+                store(states, (token * sides + reverse) * size + j, h)
             text = owners[token]
             if token == (bounds[text] if reverse else bounds[text + 1] - 1):
                 for j in range(0, size, LANES):
-                    store(finals, (text * 4 + reverse) * size + j, load(hidden, slot * size + j))
-                    store(finals, (text * 4 + 2 + reverse) * size + j, load(cells, slot * size + j))
+                    store(finals, (text * 2 * sides + reverse) * size + j, load(hidden, slot * size + j))
+                    store(finals, ((text * 2 + 1) * sides + reverse) * size + j, load(cells, slot * size + j))
                     store(hidden, slot * size + j, fill(0.0))
                     store(cells, slot * size + j, fill(0.0))
 
@@ -149,7 +150,7 @@ def backward(
     d_inputs: ndarray,  # added to
 ) -> None:
     size, steps = panels.shape[1] // 4, len(plan)
-    width = len(panels) * STRIP
+    width, sides = len(panels) * STRIP, d_states.shape[1] // size
     d_hidden = _scratch(width)
     d_cells = _scratch(size)
     d_sums = _scratch(4 * size)
@@ -168,16 +169,16 @@ def backward(
                 first, last = last, first
             if token == last:
                 for j in range(0, size, LANES):
-                    store(d_hidden, slot * width + j, load(d_finals, (text * 4 + reverse) * size + j))
-                    store(d_cells, slot * size + j, load(d_finals, (text * 4 + 2 + reverse) * size + j))
-            word = (index[token] * 2 + reverse) * 4 * size
+                    store(d_hidden, slot * width + j, load(d_finals, (text * 2 * sides + reverse) * size + j))
+                    store(d_cells, slot * size + j, load(d_finals, ((text * 2 + 1) * sides + reverse) * size + j))
+            word = (index[token] * sides + reverse) * 4 * size
             for j in range(0, size, LANES):
                 at = token * 5 * size + j
                 i, f = load(tape, at), load(tape, at + size)
                 g, o = load(tape, at + 2 * size), load(tape, at + 3 * size)
                 squashed = tanh(load(tape, at + 4 * size))
                 previous = fill(0.0) if token == first else load(tape, at + (before * 5 + 4) * size)
-                dh = load(d_hidden, slot * width + j) + load(d_states, (token * 2 + reverse) * size + j)
+                dh = load(d_hidden, slot * width + j) + load(d_states, (token * sides + reverse) * size + j)
                 dc = load(d_cells, slot * size + j) + dh * o * (1.0 - squashed * squashed)
                 store(d_cells, slot * size + j, dc * f)
                 d_gates = (

@@ -1,0 +1,57 @@
+"""spaCy's trained pipelines, and work on many texts at once."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from compalign_ray.errors import InputError
+from compalign_ray.identity import digest
+from compalign_ray.models.batch import runs
+from compalign_ray.progress import Reporter
+
+_JOB_CHARACTERS = 100_000
+_PARALLEL_CHARACTERS = 1_500_000
+_USES = {
+    "tagger": ("`preprocess: thesis` and `lemma`", ["parser", "ner", "senter"]),
+    "parser": ("`trees: dependency` and su-rnn's categories", ["lemmatizer", "ner", "senter"]),
+}
+
+
+@cache
+def pipeline(language: str, part: str) -> Any:
+    """With only what the `tagger` or the `parser` needs."""
+    import spacy
+
+    names, (users, unused) = [f"{language}_core_web_sm", f"{language}_core_news_sm"], _USES[part]
+    for name in filter(spacy.util.is_package, names):
+        return spacy.load(name, exclude=unused)
+    usual = names[language not in ("en", "zh")]
+    raise InputError(f"{users} need spaCy's {part}. Install it with `python -m spacy download {usual}`.")
+
+
+def in_jobs(
+    work: Callable[[list[str]], list[list[Any]]], texts: pa.Array, kind: pa.DataType, name: str, reporter: Reporter
+) -> pa.Array:
+    """A list of `kind` for every text, made on all cores if that repays starting them."""
+    import joblib
+
+    sizes = pc.binary_length(texts).to_numpy().astype(np.int64) + 1
+    jobs = list(runs(sizes, _JOB_CHARACTERS))
+    workers = max(1, min(joblib.cpu_count(), 16, int(sizes.sum()) // _PARALLEL_CHARACTERS))
+    parts = [pa.array([], pa.large_list(kind))]
+    with reporter.stage(name, len(jobs)) as done:
+        parallel = joblib.Parallel(workers, return_as="generator", idle_worker_timeout=3)
+        for lists in parallel(joblib.delayed(work)(texts[job].to_pylist()) for job in jobs):
+            parts.append(pa.array(lists, pa.large_list(kind)))
+            done(len(parts) - 1)
+    return pa.concat_arrays(parts)
+
+
+def content_key(texts: pa.Array) -> str:
+    whole = pa.LargeListArray.from_arrays([0, len(texts)], texts)
+    characters = pc.binary_join(whole, pa.scalar("", texts.type))[0].as_buffer().to_pybytes()
+    return digest(pc.binary_length(texts).to_numpy(), characters)

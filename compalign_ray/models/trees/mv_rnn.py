@@ -1,0 +1,49 @@
+"""Version 3 of the lecture: each word and phrase is a vector and a matrix (Socher et al. 2012)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from compalign_ray.models.batch import Texts
+from compalign_ray.models.composer import ComposerSettings
+from compalign_ray.models.settings import setting, whole
+from compalign_ray.models.trees.base import TreeComposer, at_leaves
+from compalign_ray.models.trees.levels import Levels
+
+FACTOR_SCALE = 0.1
+"""Keeps a word's matrix near the identity at first."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MatrixSettings(ComposerSettings):
+    rank: int = setting(3, whole(1, 256))
+
+
+class MVRNN(TreeComposer):
+    """A word's matrix is I + U V + diag(s), of low rank.
+
+    The paper stores U, V and s for each word. Here they are a linear map of its vector, so that a word which
+    training never saw has a matrix too.
+    """
+
+    def __init__(self, width: int, settings: MatrixSettings) -> None:
+        super().__init__(settings)
+        size, self.rank = self.width, settings.rank
+        self.leaf, self.factors = nn.Linear(width, size), nn.Linear(width, (2 * self.rank + 1) * size)
+        self.W = nn.Linear(2 * size, size)
+        self.W_M = nn.Parameter(0.5 * torch.eye(size).repeat(1, 2))
+
+    def states(self, vectors: Tensor, texts: Texts, trees: Levels) -> Tensor:
+        # (words, r, d), (words, r, d), (words, 1, d)
+        u, v, s = (FACTOR_SCALE * self.factors(vectors)).unflatten(1, (-1, self.width)).split([*[self.rank] * 2, 1], 1)
+        matrices = u.mT @ v + torch.diag_embed(1 + s[:, 0])
+        words = torch.cat([self.leaf(vectors).tanh(), matrices.flatten(1)], dim=1)
+        return trees.binary(at_leaves(words, texts, trees), self.combine)
+
+    def combine(self, children: Tensor) -> Tensor:
+        """p = tanh(W [B a; A b] + bias) and P = W_M [A; B]"""
+        # (parents, 2, 1, d) and (parents, 2, d, d)
+        vectors, matrices = children.unflatten(2, (-1, self.width)).split([1, self.width], dim=2)
+        changed = (matrices * vectors.flip(1)).sum(3).flip(1)
+        return torch.cat([self.W(changed.flatten(1)).tanh(), (self.W_M @ matrices.flatten(1, 2)).flatten(1)], dim=1)

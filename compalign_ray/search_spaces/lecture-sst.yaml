@@ -1,0 +1,6 @@
+name: lecture-sst
+task: {format: sst}
+embeddings:
+  G: glove-840b
+grid:
+  model: [tree-lstm]
