@@ -3,7 +3,19 @@
 import importlib
 import sys
 
-NAMES = ["epoch", "trees", "vector_files", "growth", "accuracy", "memory", "many_trials", "study", "own_table", "gpu"]
+NAMES = [
+    "epoch",
+    "trees",
+    "parsing",
+    "vector_files",
+    "growth",
+    "accuracy",
+    "memory",
+    "many_trials",
+    "study",
+    "own_table",
+    "gpu",
+]
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(NAMES):

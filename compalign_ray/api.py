@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from compalign_ray.export.classifier import TextClassifier
 from compalign_ray.export.writing import COMMONEST, export_model
+from compalign_ray.inference.classifier import TextClassifier
+from compalign_ray.inference.parser import Parser
 from compalign_ray.report.findings import compare, verdict
 from compalign_ray.report.tables import summary_table, trials_table
 from compalign_ray.search.driver import run_study
@@ -18,7 +19,7 @@ from compalign_ray.space.loading import load_space
 from compalign_ray.store.location import open_files
 from compalign_ray.store.study import Study
 
-__all__ = ["StudyTables", "TextClassifier", "export", "load_model", "read", "run"]
+__all__ = ["Parser", "StudyTables", "TextClassifier", "export", "load_model", "load_parser", "read", "run"]
 
 
 @dataclass(frozen=True)
@@ -51,3 +52,7 @@ def export(out: str | Path, folder: str | Path, *, cell: str | None = None, word
 
 def load_model(folder: str | Path) -> TextClassifier:
     return TextClassifier(folder)
+
+
+def load_parser(folder: str | Path) -> Parser:
+    return Parser(folder)

@@ -71,4 +71,10 @@ METRICS = {
     # SemEval-2010 task 8: over the relations among the labels, with direction counted and Other left out.
     "semeval-f1": Metric(partial(_f1_terms, directed=True), 3, lambda sums: _mean_f1(sums[1:], sums[1:, 1] > 0)),
     "pearson": Metric(_pearson_terms, 6, _pearson),
+    # For each sentence: its words, and how many of them have the right head and relation.
+    "las": Metric(lambda words, right: [(0, right), (1, words)], 2, lambda s: s[0, 0] / s[0, 1]),
+    # For each sentence: its true brackets; and how many the parser has right, and has in all.
+    "bracket-f1": Metric(
+        lambda true, found: [(0, found[:, 0]), (1, true), (2, found[:, 1])], 3, lambda sums: _mean_f1(sums, np.ones(1))
+    ),
 }

@@ -12,11 +12,12 @@ from scipy import stats
 
 from compalign_ray.corpora.table_files import text_lines
 from compalign_ray.errors import InputError
-from compalign_ray.export.classifier import DESCRIPTION, TextClassifier
+from compalign_ray.inference.folder import DESCRIPTION, ExportedModel
 from compalign_ray.inputs.archives import explained
 from compalign_ray.inputs.downloads import VECTORS
 from compalign_ray.models.batch import Texts
 from compalign_ray.models.classifier import Classifier
+from compalign_ray.models.parsers.base import NeuralParser
 from compalign_ray.progress import Reporter
 from compalign_ray.search.preparation import Prepared
 from compalign_ray.space.schema import ViewSpec
@@ -39,7 +40,10 @@ def describe_data(prepared: Prepared) -> dict[str, Any]:
                 "median_norm": view.median_norm,
                 "missing": dict(view.missing),
             }
-    labels = corpus.splits["train"]["label"].to_pylist()
+    train = corpus.splits["train"]
+    labels = (
+        train["names"].combine_chunks().flatten() if "names" in train.column_names else train["label"]
+    ).to_pylist()
     if any(variant.shape.graded for variant in prepared.variants.values()):
         labels = [str(int(float(score) + 0.5)) for score in labels]
     return {
@@ -70,8 +74,8 @@ def read_similarities(path: Path) -> list[tuple[str, str, float]]:
 
 @torch.no_grad()
 def _fused(folder: Path, wanted: set[str], first: int) -> Taken:
-    model = TextClassifier(folder)
-    if not isinstance(network := model.network, Classifier):
+    model = ExportedModel(folder)
+    if not isinstance(network := model.network, Classifier | NeuralParser):
         raise InputError(f"{model.params['model']} makes no single vector of a word, so it has no space to inspect.")
     words = [word for word, number in model.ids.items() if word and (number < first or word in wanted)]
     ids = np.array([model.ids[word] for word in words], np.int64)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from compalign_ray.errors import InputError
-from compalign_ray.export.classifier import TextClassifier
+from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.models.batch import Texts, runs
 from compalign_ray.models.classifier import Classifier
 from compalign_ray.models.entities import WithEntities

@@ -109,7 +109,7 @@ def phrases(model_dir: str, phrase: str, file: str, count: int, as_json: bool, *
     """List the phrases in FILE's texts that an exported tree network puts nearest to PHRASE."""
     from compalign_ray.advice.inside import Inside
     from compalign_ray.cli.results import print_table
-    from compalign_ray.export.streaming import text_chunks
+    from compalign_ray.inference.streaming import text_chunks
 
     inside = Inside(model_dir)
     nearest = inside.neighbours(phrase, text_chunks(inside.model, file, saved_as(saving)), count)

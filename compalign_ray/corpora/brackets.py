@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from compalign_ray.models.trees.forest import NONE
 
-_PIECE = re.compile(r"[()]|[^ \t\r\n()]+")  # U+00A0 stands inside some leaves
+PIECE = re.compile(r"[()]|[^ \t\r\n()]+")  # U+00A0 stands inside some leaves
 _ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}", "``": '"', "''": '"'}
 
 
@@ -22,8 +22,12 @@ class Tree:
         return self.labels[self.parents.index(NONE)]
 
 
-def _word(leaf: str) -> str:
+def unescaped(leaf: str) -> str:
     return _ESCAPES.get(leaf) or leaf.replace("\\/", "/").replace("\\*", "*")
+
+
+def escaped(word: str) -> str:
+    return word.replace("(", "-LRB-").replace(")", "-RRB-").replace(" ", "\u00a0")
 
 
 def parse_brackets(text: str, *, labelled: bool) -> Tree:
@@ -31,9 +35,9 @@ def parse_brackets(text: str, *, labelled: bool) -> Tree:
 
     Raises ValueError with the fault.
     """
-    pieces = _PIECE.findall(text)
+    pieces = PIECE.findall(text)
     is_label = [labelled and before == "(" for before in ["", *pieces]]
-    words = [_word(p) for p, label in zip(pieces, is_label, strict=False) if not label and p not in "()"]
+    words = [unescaped(p) for p, label in zip(pieces, is_label, strict=False) if not label and p not in "()"]
     parents, labels = [NONE] * len(words), list[str | None]([None] * len(words))
     # For each open bracket, its label and the node that holds all its children so far.
     open_labels: list[str | None] = [None]

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compalign_ray.corpora import semeval, sick, sst
+from compalign_ray.corpora import natural_logic, semeval, sick, sst, treebanks
 from compalign_ray.corpora.imdb import read_imdb
 from compalign_ray.corpora.snli import read_snli
 from compalign_ray.corpora.splitting import hold_out, related, stratified
@@ -18,10 +19,10 @@ from compalign_ray.errors import InputError, suggest
 from compalign_ray.identity import seed_for
 from compalign_ray.inputs.archives import explained
 from compalign_ray.inputs.cache import cached, fingerprint
-from compalign_ray.inputs.downloads import CORPORA, download
+from compalign_ray.inputs.downloads import CORPORA, TREEBANK, download
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.progress import Reporter
-from compalign_ray.space.schema import TaskSpec
+from compalign_ray.space.schema import TREEBANKS, TaskSpec
 
 SPLITS = ("train", "dev", "test")
 HELD_OUT = 0.1
@@ -33,14 +34,20 @@ _READERS: dict[str, Callable[..., pa.Table]] = {
     "sst": sst.read_sst,
     "sick": sick.read_sick,
     "semeval": semeval.read_semeval,
+    "conllu": treebanks.read_conllu,
+    "brackets": treebanks.read_brackets,
 }
+_LABELS = {"semeval": semeval.LABELS, "natural-logic": natural_logic.LABELS}
 _REVISION = 2
 
 
 @dataclass(frozen=True)
 class Corpus:
     splits: dict[str, pa.Table]
-    """Each has the columns `text`, `label` and, for pairs, `text2`; and perhaps `parse`, `parse2` and slices."""
+    """Each has the columns `text`, `label` and, for pairs, `text2`; and perhaps `parse`, `parse2` and slices.
+
+    A treebank's `label` is empty, and it has the columns of `treebanks`.
+    """
     labels: list[str]
     notes: list[str]
     unlabelled: pa.Array | None = None
@@ -62,10 +69,11 @@ def _contents(rows: pa.Table) -> list[tuple[str, ...]]:
 
 
 def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
-    rows, notes = _read(task, reporter)
+    rows, notes = _read(task, seed, reporter)
     splits = {name: rows.filter(pc.field("split") == name) for name in SPLITS}
     source = task.train or task.path or task.format
-    _check_classes(splits["train"], source)
+    if task.format not in TREEBANKS:
+        _check_classes(splits["train"], source)
 
     def rng(purpose: str) -> np.random.Generator:
         return np.random.default_rng(seed_for(seed, purpose))
@@ -79,7 +87,7 @@ def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
                 f"{source} has too few distinct rows to make a {name} split. Add rows, or give task.{name}."
             )
     labels = _fixed_labels(task) or sorted(splits["train"]["label"].unique().to_pylist())
-    for name in () if task.graded else SPLITS[1:]:
+    for name in SPLITS[1:] if task.has_classes else ():
         for label in sorted(set(splits[name]["label"].unique().to_pylist()) - set(labels)):
             raise InputError(
                 f"{getattr(task, name) or source}: the {name} split has the label {label!r}, which no training "
@@ -90,6 +98,8 @@ def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
             if name == "train" and limit < len(labels):
                 raise InputError(f"task.limit.train is {limit}, but there are {len(labels)} classes. Raise it.")
             splits[name] = splits[name].filter(stratified(_strata(splits[name], task), limit, rng(f"limit {name}")))
+    if task.format in TREEBANKS:
+        labels = sorted(pc.list_flatten(splits["train"]["names"]).unique().to_pylist())
     unlabelled = read_unlabelled(fetch(task.unlabelled, reporter), task) if task.unlabelled else None
     names = sst.NAMES[str(task.target)] if task.format == "sst" else {}
     corpus = Corpus(splits, labels, notes, unlabelled, {key: labels.index(name) for key, name in names.items()})
@@ -101,15 +111,24 @@ def _fixed_labels(task: TaskSpec) -> list[str]:
     """Where their order means something."""
     if task.format == "sst":
         return list(dict.fromkeys(sst.NAMES[str(task.target)].values()))
-    return list(sick.STEPS if task.graded else semeval.LABELS if task.format == "semeval" else ())
+    return list(sick.STEPS if task.graded else _LABELS.get(task.format, ()))
 
 
-def _read(task: TaskSpec, reporter: Reporter) -> tuple[pa.Table, list[str]]:
+def _official_copy(name: str, reporter: Reporter) -> Path:
+    if name in TREEBANKS:
+        (folder,) = {download("ud-english-ewt", part, reporter).parent for part in TREEBANK}
+        return folder
+    return download(name, CORPORA[name], reporter)
+
+
+def _read(task: TaskSpec, seed: int, reporter: Reporter) -> tuple[pa.Table, list[str]]:
+    if task.format == "natural-logic":
+        return natural_logic.generate_pairs(str(task.target), seed), []
     if task.format == "table":
         files = {name: getattr(task, name) for name in SPLITS if getattr(task, name)}
         parts = [read_table(fetch(location, reporter), name, task) for name, location in files.items()]
         return pa.concat_tables(rows for rows, _ in parts), [note for _, notes in parts for note in notes]
-    path = fetch(task.path, reporter) if task.path else download(task.format, CORPORA[task.format], reporter)
+    path = fetch(task.path, reporter) if task.path else _official_copy(task.format, reporter)
     with explained(path), reporter.stage(f"Reading {path.name}"):
         target = [task.target] if task.target else []
         key = (task.format, target, _REVISION, fingerprint(path))
@@ -147,7 +166,7 @@ def _warnings(corpus: Corpus, task: TaskSpec) -> list[str]:
         for name, count in corpus.overlap().items()
         if count
     ]
-    for name in () if task.graded else SPLITS[1:]:
+    for name in SPLITS[1:] if task.has_classes else ():
         if absent := sorted(set(corpus.labels) - set(corpus.splits[name]["label"].unique().to_pylist())):
             notes.append(f"{len(absent)} classes are too rare to have a {name} example: {', '.join(absent[:8])}.")
     spellings = Counter(label.casefold() for label in corpus.labels)

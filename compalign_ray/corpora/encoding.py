@@ -1,13 +1,13 @@
 """Tokens become ids. Train's words come first and test's last, so the test split moves no other word."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
 import pyarrow as pa
 
-from compalign_ray.corpora import dependencies
+from compalign_ray.corpora import annotation, conllu, dependencies
 from compalign_ray.corpora.brackets import Tree, parse_brackets
 from compalign_ray.corpora.corpus import Corpus, text_columns
 from compalign_ray.corpora.semeval import segments
@@ -16,12 +16,14 @@ from compalign_ray.corpora.tokenising import as_tokens, tokenise, tokenise_cache
 from compalign_ray.errors import InputError
 from compalign_ray.identity import digest
 from compalign_ray.models.entities import BETWEEN, FIRST, OUTSIDE, SECOND
+from compalign_ray.models.parsers.inventory import Inventory
 from compalign_ray.progress import Reporter
-from compalign_ray.space.schema import SICK_PARSES, TaskSpec
+from compalign_ray.space.schema import SICK_PARSES, TREEBANKS, TaskSpec
 from compalign_ray.training.examples import BLANK, RESERVED_WORDS, UNLABELLED, Examples, Structure
 
 MAX_TOKENS = 100_000
 """In one text. Training keeps 6 kB for each token of a batch."""
+Parse = Callable[[list[list[str]]], dependencies.Dependencies]
 _SEGMENT_ROLES = np.array([OUTSIDE, FIRST, BETWEEN, SECOND, OUTSIDE], np.int8)
 
 
@@ -31,6 +33,7 @@ class Encoded:
     splits: dict[str, Examples]
     known: dict[str, int]
     """How many words there are once each split has been read."""
+    inventory: Inventory = field(default_factory=Inventory)
 
     def train_counts(self) -> np.ndarray:
         counts = np.bincount(self.splits["train"].tokens, minlength=len(self.words))
@@ -39,8 +42,9 @@ class Encoded:
 
     def content_hash(self, split: str) -> str:
         examples = self.splits[split]
-        roles = [] if examples.roles is None else [examples.roles]
-        return digest(self.words[: self.known[split]], examples.tokens, examples.lengths, examples.labels, *roles)
+        marks = [] if examples.roles is None else [examples.roles]
+        marks += vars(examples.syntax).values() if examples.syntax else ()
+        return digest(self.words[: self.known[split]], examples.tokens, examples.lengths, examples.labels, *marks)
 
     def sentences(self, split: str) -> list[list[str]]:
         return spelled(self.words, self.splits[split].tokens, self.splits[split].lengths.ravel())
@@ -62,6 +66,13 @@ class Reader:
     reporter: Reporter
     keep: bool
     """Whether to cache tokens and parses."""
+    parser: Parse | None = None
+    """In place of spaCy's."""
+
+    def parse(self, sentences: list[list[str]]) -> dependencies.Dependencies:
+        if self.parser:
+            return self.parser(sentences)
+        return dependencies.parse(sentences, self.language, self.reporter, keep=self.keep)
 
     def read(
         self,
@@ -96,7 +107,7 @@ class Reader:
             return spelled([*words, RESERVED_WORDS[BLANK]], own, lengths)
 
         given = given_forest(trees, node_classes) if trees and self.structures else None
-        parse = cache(lambda: dependencies.parse(sentences(), self.language, self.reporter, keep=self.keep))
+        parse = cache(lambda: self.parse(sentences()))
         forests = {structure: grow(structure, examples, given, parse) for structure in self.structures}
         return replace(examples, forests=forests), sentences
 
@@ -128,6 +139,8 @@ def fold_case(words: list[str]) -> np.ndarray:
 
 
 def _given_trees(rows: pa.Table, task: TaskSpec) -> list[Tree]:
+    if task.format in TREEBANKS:  # only their words are wanted
+        return [Tree(words, [], []) for words in rows["words"].to_pylist()]
     trees, read = [], cache(lambda parse: parse_brackets(parse, labelled=task.format == "sst"))
     for text, parse in zip(split_texts(rows).to_pylist(), split_texts(rows, "parse").to_pylist(), strict=True):
         try:
@@ -143,14 +156,21 @@ def _given_trees(rows: pa.Table, task: TaskSpec) -> list[Tree]:
 
 
 def encode(
-    corpus: Corpus, preprocess: str, task: TaskSpec, reporter: Reporter, structures: Iterable[Structure] = ()
+    corpus: Corpus,
+    preprocess: str,
+    task: TaskSpec,
+    reporter: Reporter,
+    structures: Iterable[Structure] = (),
+    parser: Parse | None = None,
 ) -> Encoded:
     vocabulary = {word: number for number, word in enumerate(RESERVED_WORDS)}
 
     def word_id(word: str) -> int:
         return vocabulary.setdefault(word, len(vocabulary))
 
-    reader = Reader(preprocess, task.language, task.entities, tuple(structures), word_id, reporter, keep=True)
+    reader = Reader(
+        preprocess, task.language, task.entities, tuple(structures), word_id, reporter, keep=True, parser=parser
+    )
     classes, splits, known = {label: number for number, label in enumerate(corpus.labels)}, {}, {}
     for name, rows in corpus.splits.items():
         if name == "test" and (spare := corpus.unlabelled) is not None:
@@ -158,8 +178,24 @@ def encode(
             splits[UNLABELLED] = plain.read(UNLABELLED, spare, np.zeros(len(spare), np.int64))[0]
             known[UNLABELLED] = len(vocabulary)
         values = rows["label"].to_pylist()
-        labels = np.array(values, float) if task.graded else np.array([classes[v] for v in values], np.int64)
+        labels = np.array(values, float) if task.graded else np.array([classes.get(v, 0) for v in values], np.int64)
         trees = _given_trees(rows, task) if preprocess == "given" else None
         splits[name] = reader.read(name, split_texts(rows), labels, trees, corpus.node_classes)[0]
         known[name] = len(vocabulary)
-    return Encoded(list(vocabulary), splits, known)
+    data = Encoded(list(vocabulary), splits, known)
+    return _annotated(data, corpus, task, reporter) if task.format in TREEBANKS else data
+
+
+def _annotated(data: Encoded, corpus: Corpus, task: TaskSpec, reporter: Reporter) -> Encoded:
+    def tags_of(split: str) -> list[str]:
+        if task.tags == "given":
+            return corpus.splits[split]["tags"].combine_chunks().flatten().to_pylist()
+        tags = annotation.predict_tags(data.sentences(split), task.language, reporter, keep=True)
+        return tags if task.format == "conllu" else [*map(conllu.finest, tags)]
+
+    inventory = annotation.tag_inventory(tags_of("train"))
+    splits = {
+        name: replace(data.splits[name], syntax=annotation.syntax_of(rows, tags_of(name), corpus.labels, inventory))
+        for name, rows in corpus.splits.items()
+    }
+    return replace(data, splits=splits, inventory=annotation.with_chains(inventory, splits["train"].tagged))

@@ -1,7 +1,8 @@
 """spaCy's trained pipelines, and work on many texts at once."""
 
+import json
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,15 @@ import pyarrow.compute as pc
 
 from compalign_ray.errors import InputError
 from compalign_ray.identity import digest
+from compalign_ray.inputs.cache import cached
 from compalign_ray.models.batch import runs
 from compalign_ray.progress import Reporter
 
 _JOB_CHARACTERS = 100_000
 _PARALLEL_CHARACTERS = 1_500_000
+_REVISION = 1
 _USES = {
-    "tagger": ("`preprocess: thesis` and `lemma`", ["parser", "ner", "senter"]),
+    "tagger": ("`preprocess: thesis` and `lemma`, and a parser's predicted tags,", ["parser", "ner", "senter"]),
     "parser": ("`trees: dependency` and su-rnn's categories", ["lemmatizer", "ner", "senter"]),
 }
 
@@ -49,6 +52,36 @@ def in_jobs(
             parts.append(pa.array(lists, pa.large_list(kind)))
             done(len(parts) - 1)
     return pa.concat_arrays(parts)
+
+
+def _read_docs(texts: list[str], read: Callable[[Any], list[Any]], language: str, part: str) -> list[list[Any]]:
+    from spacy.tokens import Doc
+
+    nlp = pipeline(language, part)
+    docs = (Doc(nlp.vocab, [word or "_" for word in json.loads(text)]) for text in texts)
+    return [read(doc) for doc in nlp.pipe(docs, batch_size=64)]
+
+
+def on_tokens(
+    read: Callable[[Any], list[Any]],
+    part: str,
+    sentences: list[list[str]],
+    kind: pa.DataType,
+    language: str,
+    reporter: Reporter,
+    *,
+    keep: bool,
+) -> pa.ChunkedArray:
+    """What `read` takes from each sentence once the `tagger` or the `parser` has seen it, end to end."""
+    texts = pa.array(map(json.dumps, sentences), pa.large_string())
+
+    def make() -> pa.Table:
+        distinct, work = texts.dictionary_encode(), partial(_read_docs, read=read, language=language, part=part)
+        lists = in_jobs(work, distinct.dictionary, kind, f"Running spaCy's {part}", reporter)
+        return pa.table({"values": lists.take(distinct.indices).flatten()})
+
+    key = (content_key(texts) if keep else None, language, pipeline(language, part).meta["version"], _REVISION)
+    return cached({"parser": "parses", "tagger": "tags"}[part], key, make)["values"]
 
 
 def content_key(texts: pa.Array) -> str:

@@ -108,6 +108,15 @@ def _by_distinct_piece(texts: pa.Array, language: str, reporter: Reporter, name:
     return _lists(pa.DictionaryArray.from_arrays(ids, words.dictionary), offsets)
 
 
+def split_sentences(words: list[str], longest: int) -> list[list[str]]:
+    """By spaCy's rule of closing punctuation. A longer sentence is cut into pieces."""
+    from spacy.pipeline import Sentencizer
+    from spacy.tokens import Doc
+
+    spans = Sentencizer()(Doc(_blank("xx").vocab, [word or "_" for word in words])).sents if words else ()
+    return [words[at : min(at + longest, span.end)] for span in spans for at in range(span.start, span.end, longest)]
+
+
 def tokenise_cached(texts: pa.Array, preprocess: str, language: str, reporter: Reporter, name: str) -> pa.Array:
     versions = [importlib.metadata.version("spacy"), REVISION]
     if preprocess != "plain":

@@ -1,1 +1,1 @@
-"""A model that stands alone: writing it from a study, and predicting with it."""
+"""Writing a model that stands alone."""

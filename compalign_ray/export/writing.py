@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 import safetensors.torch
 import torch
 
 from compalign_ray import __version__
 from compalign_ray.errors import CompalignError, InputError, suggest
-from compalign_ray.export.classifier import DESCRIPTION, PRECISIONS, TEXT_VIEWS, VECTORS, WEIGHTS, WORDS
+from compalign_ray.inference.folder import DESCRIPTION, GRAMMAR, PARSER, PRECISIONS, TEXT_VIEWS, VECTORS, WEIGHTS, WORDS
+from compalign_ray.inputs.fetch import fetch
 from compalign_ray.models.catalogue import allow_own_models
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.escaping import markdown_text
@@ -21,7 +23,7 @@ from compalign_ray.report.formats import score_text
 from compalign_ray.search.planning import make_plan
 from compalign_ray.search.preparation import Variant, prepare
 from compalign_ray.space.expansion import CellDraft, Expansion
-from compalign_ray.space.schema import Space
+from compalign_ray.space.schema import TREEBANKS, Space
 from compalign_ray.store.disk import DiskFiles
 from compalign_ray.store.location import open_files
 from compalign_ray.store.records import Trial, label
@@ -36,6 +38,10 @@ COMMONEST = 100_000
 GIVEN_TREES = (
     "It was trained and scored on the corpus's own trees, and reads a text that is such a tree, in brackets. Any "
     "other text is parsed by spaCy, whose trees differ, so expect a lower score there."
+)
+GIVEN_TAGS = (
+    "It was trained and scored on the treebank's own tags, and takes them from CoNLL-U input. Raw text is tagged by "
+    "spaCy, so expect a lower score there; a study with `task.tags: predicted` measures that and does better at it."
 )
 _COLUMNS = {"snli": ["sentence1", "sentence2"], "sick": ["sentence_A", "sentence_B"]}
 
@@ -71,6 +77,8 @@ def export_model(
         raise InputError(f"{folder} holds something that is not a model. Give a new or empty folder.")
     snapshot = study.snapshot()
     trial, space = choose(snapshot, cell), Space(**(study.description() or {})["space"])
+    if space.task.parser and Path(space.task.parser).resolve().is_relative_to(target.root.resolve()):
+        raise InputError(f"{folder} holds the parser that this study reads. Give a new or empty folder.")
     history = snapshot.history(trial)
     stored = safetensors.torch.load(study.trial(trial).checkpoint(best)) if (best := history.best) else {}
     weights = {k.removeprefix(checkpoint.WEIGHTS): v for k, v in stored.items() if k.startswith(checkpoint.WEIGHTS)}
@@ -88,7 +96,9 @@ def export_model(
         "format": space.task.format,
         "language": space.task.language,
         "params": trial.params,
-        "shape": {name: value for name, value in vars(variant.shape).items() if name != "folded"},
+        "shape": variant.shape.stored(),
+        "tags": space.task.tags,
+        "own_parser": bool(space.task.parser and "trees" in trial.params),
         "text_views": {name: space.embeddings[name].text_kind for name in variant.text_views},
         "exported_by": __version__,
     }
@@ -97,7 +107,12 @@ def export_model(
     target.write(WORDS, json.dumps(words, ensure_ascii=False).encode())
     target.write(VECTORS, safetensors.torch.save(vectors))
     target.write(WEIGHTS, safetensors.torch.save(weights))
-    shutil.rmtree(target.root / TEXT_VIEWS, ignore_errors=True)
+    if variant.grammar:
+        target.write(GRAMMAR, safetensors.numpy.save(vars(variant.grammar)))
+    for part in (TEXT_VIEWS, PARSER):
+        shutil.rmtree(target.root / part, ignore_errors=True)
+    if description["own_parser"]:
+        shutil.copytree(fetch(str(space.task.parser), reporter), target.root / PARSER)
     for name, view in variant.text_views.items():
         view.save(target.root / TEXT_VIEWS / name)
     target.write("README.md", _card(description, len(words), snapshot.plan.notes).encode())
@@ -139,11 +154,11 @@ def _vocabulary(
 
 
 def _card(model: dict[str, Any], words: int, notes: list[str]) -> str:
-    metric = model["shape"]["metric"]
+    metric, parses = model["shape"]["metric"], model["format"] in TREEBANKS
     facts = {
         "Cell": model["cell"],
         "Labels": ", ".join(model["labels"]),
-        "Reads the columns": ", ".join(model["columns"]),
+        **({} if parses else {"Reads the columns": ", ".join(model["columns"])}),
         "Language": model["language"],
         "Words known": f"{words:,}",
         f"Dev {metric}, which chose it": score_text(model["dev_score"]),
@@ -153,12 +168,13 @@ def _card(model: dict[str, Any], words: int, notes: list[str]) -> str:
     return "\n".join(
         [
             f"# {markdown_text(model['study'])}\n",
-            f"A text classifier, exported by compalign-ray {model['exported_by']}.\n",
-            "    compalign-search predict THIS_FOLDER texts.csv\n",
+            f"A {'parser' if parses else 'text classifier'}, exported by compalign-ray {model['exported_by']}.\n",
+            f"    compalign-search predict THIS_FOLDER texts.{'txt' if parses else 'csv'}\n",
             *(f"- {name}: {markdown_text(value)}" for name, value in facts.items()),
             "\nIts scores hold for text like the study's. It carries the study's words and part of its word vectors, "
             "with their biases and their licences.",
             *[f"\n{GIVEN_TREES}"] * (model["params"].get("trees") == "given"),
+            *[f"\n{GIVEN_TAGS}"] * (parses and model["tags"] == "given"),
             *(f"\n{markdown_text(note)}" for note in notes),
             "",
         ]

@@ -32,6 +32,12 @@ CORPORA = {
     ),
     "sst": Download("https://nlp.stanford.edu/sentiment/trainDevTestTrees_PTB.zip"),
 }
+_EWT = "https://raw.githubusercontent.com/UniversalDependencies/UD_English-EWT/r2.10/en_ewt-ud-{}.conllu"
+TREEBANK = [
+    Download(_EWT.format("train"), "e6a3784727e7726d4f1c2e10ff22dcd0ddeb8869ad6f85b73bb1ff5ef798e944"),
+    Download(_EWT.format("dev"), "ef962ac05d844eaff46eeded125937129bfc0876d43963d66810cb73ffa8f5df"),
+    Download(_EWT.format("test"), "465100c5b6fb606725068dc70680d65cc047fbb4ae25195375618bc6353a4e58"),
+]
 VECTORS = {
     "fasttext-wiki-news-subword": Download(
         "https://dl.fbaipublicfiles.com/fasttext/vectors-english/wiki-news-300d-1M-subword.vec.zip"

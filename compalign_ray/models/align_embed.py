@@ -13,6 +13,12 @@ from compalign_ray.models.heads import ClassHead
 from compalign_ray.models.views import Views
 
 
+def word_latents(views: Views, encoders: Project, batch: Batch) -> Latents:
+    """x_i^(e) = E_e(v_i^(e)), once for each distinct word, weighted by its count."""
+    texts = batch.consensus_texts
+    return Latents(torch.stack(encoders.latents(views(texts))), texts.shares)
+
+
 class AlignEmbed(Classifier):
     fusion: Project
 
@@ -28,9 +34,7 @@ class AlignEmbed(Classifier):
         self.consensus = Consensus(len(views.widths), encoders.latent, settings)
 
     def latents(self, batch: Batch) -> Latents:
-        """x_i^(e) = E_e(v_i^(e)), once for each distinct word, weighted by its count."""
-        texts = batch.consensus_texts
-        return Latents(torch.stack(self.fusion.latents(self.views(texts))), texts.shares)
+        return word_latents(self.views, self.fusion, batch)
 
     def pictures(self, batch: Batch) -> dict[str, Tensor]:
         return self.latents(batch).pictures()

@@ -19,6 +19,11 @@ from compalign_ray.models.entry import Context, Entry
 from compalign_ray.models.fusion import FusionSettings, LatentSettings, Project
 from compalign_ray.models.heads import HeadSettings
 from compalign_ray.models.last_state import LastState
+from compalign_ray.models.parsers.base import ParserSettings
+from compalign_ray.models.parsers.controls import LikeliestTree, RightBranching
+from compalign_ray.models.parsers.cvg import CandidateSettings, Reranker
+from compalign_ray.models.parsers.scored import BeamSettings, MarginSettings, ScoredTreeParser
+from compalign_ray.models.parsers.transition import TransitionParser, TransitionSettings
 from compalign_ray.models.settings import Settings
 from compalign_ray.models.sum_of_words import SumOfWords
 from compalign_ray.models.text_level import TextLevel
@@ -68,9 +73,12 @@ def _align_attention(context: Context, *, shared: bool) -> Model:
 _ATTENTIONAL = (ViewSettings, AttentionSettings, HeadSettings)
 _ALIGN_EMBED = (*_ATTENTIONAL, LatentSettings, ConsensusSettings)
 _ALIGN_ATTENTION = (*_ATTENTIONAL, ConsensusSettings)
+_PARSER = (ViewSettings, FusionSettings, ParserSettings)
+_RERANKER = (*_PARSER, MarginSettings, CandidateSettings)
 _THESIS = {"lr": 2e-3, "input_dropout": 0.3}
 _LECTURE = {**_THESIS, "lr_decay": 0.8, "batch_size": 32}
-"""Defaults, chosen on the dev splits of IMDB and of SST."""
+_PARSING = {"lr": 2e-3, "lr_decay": 0.8, "batch_size": 32, "input_dropout": 0.2}
+"""Defaults, chosen on the dev splits of IMDB, of SST and of UD English EWT."""
 
 CATALOGUE = {
     "lstm-classify": _composed(AttentionalLSTM, AttentionSettings, **_THESIS),
@@ -92,6 +100,22 @@ CATALOGUE = {
     "paragraph-vector": Entry(_text_level, (HeadSettings,), text_view="doc2vec", defaults={"lr": 3e-3}),
     "sentence-encoder": Entry(_text_level, (HeadSettings,), text_view="encoder", defaults={"lr": 3e-3}),
     "tfidf-linear": Entry(_tfidf_linear, (), uses_views=False, defaults={"lr": 3e-3}),
+    "transition-parser": Entry(
+        TransitionParser,
+        (*_PARSER, TransitionSettings),
+        parses="conllu",
+        defaults={**_PARSING, "hidden": 200, "dropout": 0.2},
+    ),
+    "scored-tree-parser": Entry(
+        ScoredTreeParser,
+        (*_PARSER, MarginSettings, BeamSettings),
+        parses="brackets",
+        defaults={**_PARSING, "hidden": 64, "batch_size": 8, "lr": 4e-3},
+    ),
+    "cvg": Entry(partial(Reranker, tied=False), _RERANKER, parses="brackets", defaults={**_PARSING, "hidden": 24}),
+    "cvg-tied": Entry(partial(Reranker, tied=True), _RERANKER, parses="brackets", defaults={**_PARSING, "hidden": 24}),
+    "pcfg": Entry(lambda _: LikeliestTree(), (CandidateSettings,), parses="brackets", uses_views=False),
+    "right-branching": Entry(lambda _: RightBranching(), (), parses="brackets", uses_views=False),
 }
 
 

@@ -15,6 +15,7 @@ from compalign_ray.models.consensus import ConsensusSettings
 from compalign_ray.models.entities import WithEntities
 from compalign_ray.models.fusion import Average, Concatenate, DynamicMeta, Fusion, FusionSettings, Project, Reduce
 from compalign_ray.models.heads import ClassHead, HeadSettings
+from compalign_ray.models.parsers.inventory import Inventory
 from compalign_ray.models.settings import Params, Settings
 from compalign_ray.models.views import Views
 
@@ -40,6 +41,7 @@ class Context:
     entities: bool = False
     text_width: int = 0
     """Of the text-level views, which the head reads beside each root."""
+    inventory: Inventory = field(default_factory=Inventory)
 
     def head(self, width: int) -> ClassHead:
         settings = HeadSettings.pick(self.params)
@@ -89,3 +91,5 @@ class Entry:
     """What it needs in `Texts.trees`: binary trees, those with categories, or trees of any branching."""
     text_view: Literal["encoder", "doc2vec"] | None = None
     """It reads no words, but only text-level views of this kind."""
+    parses: Literal["conllu", "brackets"] | None = None
+    """It is a parser, for tasks of this format."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from compalign_ray.report.escaping import latex_text, markdown_text, spreadsheet_text
 from compalign_ray.report.findings import Comparison, p_text
-from compalign_ray.report.tables import cell_row, summary_table
+from compalign_ray.report.tables import cell_row, scores_beside, summary_table
 from compalign_ray.store.records import label
 from compalign_ray.store.snapshot import Snapshot
 
@@ -26,6 +26,8 @@ def main_table(snapshot: Snapshot, comparisons: Comparisons) -> list[dict[str, s
     """A row for each cell, without the columns that are empty throughout."""
     plan, rows = snapshot.plan, []
     references = {cell.reference for cell in plan.cells} if comparisons else set()
+    beside = {cell.name: scores_beside(snapshot, cell) for cell in plan.cells}
+    further = dict.fromkeys(name for scores in beside.values() for name in scores)
     for cell in plan.cells:
         row, comparison = cell_row(snapshot, cell), comparisons.get(cell.name)
         interval = comparison and comparison.interval
@@ -34,6 +36,7 @@ def main_table(snapshot: Snapshot, comparisons: Comparisons) -> list[dict[str, s
                 **{key: label(cell.values[key]) if key in cell.values else "" for key in plan.grid},
                 f"dev {plan.metric}": score_text(row["dev_score"]),
                 f"test {plan.metric}": spread_text(row),
+                **{f"test {name}": score_text(beside[cell.name].get(name)) for name in further},
                 "difference": f"{comparison.delta:+.3f}" if comparison else "reference" * (cell.name in references),
                 "95% interval": f"{interval[0]:+.3f} to {interval[1]:+.3f}" if interval else "",
                 "p (Holm)": p_text(comparison.p_adjusted) if comparison and comparison.p_adjusted is not None else "",

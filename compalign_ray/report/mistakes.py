@@ -31,6 +31,8 @@ def errors(study: Study, snapshot: Snapshot) -> dict[str, Any] | None:
     arrays, names = stored_predictions(study, snapshot, tested(snapshot, cell)[0]), snapshot.plan.labels
     labels, predictions = arrays["label"], np.nan_to_num(arrays["prediction"], nan=1)
     texts = _test_table(study)["text"].to_pylist() or [""] * len(labels)
+    if snapshot.plan.metric in ("las", "bracket-f1"):
+        return {"cell": cell.name, "counts": [], **_worst_parses(texts, labels, predictions)}
     if graded := snapshot.plan.metric == "pearson":
         badness = np.abs(labels - predictions)
         classes = [np.floor(scores - 0.5).astype(int) for scores in (labels, predictions)]
@@ -49,8 +51,17 @@ def errors(study: Study, snapshot: Snapshot) -> dict[str, Any] | None:
         "cell": cell.name,
         "names": [names[i] for i in shown],
         "counts": counts[np.ix_(shown, shown)].tolist(),
-        "measure": "distance" if graded else "sureness",
+        "columns": ["label", "prediction", "distance" if graded else "sureness"],
         "worst": [row(number) for number in np.argsort(-badness, kind="stable")[:MAX_ERRORS] if badness[number]],
+    }
+
+
+def _worst_parses(texts: list[str], true: np.ndarray, counts: np.ndarray) -> dict[str, Any]:
+    right = counts.reshape(len(true), -1)[:, 0]
+    worst = np.argsort(right - true, kind="stable")[:MAX_ERRORS]
+    return {
+        "columns": ["to find", "found"],
+        "worst": [(texts[number], true[number], right[number]) for number in worst if right[number] < true[number]],
     }
 
 

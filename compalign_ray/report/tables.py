@@ -71,6 +71,12 @@ def trial_row(snapshot: Snapshot, trial: Trial) -> dict[str, Any]:
     }
 
 
+def scores_beside(snapshot: Snapshot, cell: Cell) -> dict[str, float]:
+    """Such as UAS: the mean over the seeds, on test."""
+    seeds = [test.beside for trial in snapshot.confirmations(cell) if (test := snapshot.history(trial).test)]
+    return {name: fmean(scores[name] for scores in seeds) for name in (seeds[0] if seeds else ())}
+
+
 def cell_row(snapshot: Snapshot, cell: Cell) -> dict[str, Any]:
     winner, leader = snapshot.winner(cell), snapshot.leader(cell)
     standing = leader and snapshot.history(leader).standing
@@ -90,6 +96,7 @@ def cell_row(snapshot: Snapshot, cell: Cell) -> dict[str, Any]:
         "seeds": len(scores),
         "test_mean": fmean(scores) if scores else None,
         "test_std": stdev(scores) if len(scores) > 1 else None,
+        **{f"test_{name.replace('-', '_')}": score for name, score in scores_beside(snapshot, cell).items()},
     }
 
 
@@ -120,7 +127,8 @@ def _comparison_columns(comparison: Comparison | None) -> dict[str, Any]:
 
 def summary_table(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> pa.Table:
     rows = [cell_row(snapshot, c) | _comparison_columns(comparisons.get(c.name)) for c in snapshot.plan.cells]
-    return _table(rows, {"cell": "string", **dict.fromkeys(snapshot.plan.grid), **_CELL_RESULTS})
+    types = {"cell": "string", **dict.fromkeys(snapshot.plan.grid), **_CELL_RESULTS}
+    return _table(rows, types | {name: "double" for row in rows for name in row if name not in types})
 
 
 def write_tables(files: Files, snapshot: Snapshot, comparisons: dict[str, Comparison]) -> None:

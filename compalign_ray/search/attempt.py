@@ -56,7 +56,7 @@ class Attempt:
         state = checkpoint.dump(self.trainer) if dev else None
         record = EpochRecord(
             epoch=number,
-            measures=epoch.measures,
+            measures=epoch.measures | {f"dev/{name}": score for name, score in (dev.beside if dev else {}).items()},
             dev_score=dev.score if dev else None,
             dev_loss=dev.loss if dev else None,
             collapsed=bool(dev and dev.collapsed),
@@ -81,8 +81,7 @@ class Attempt:
         trainer = self._load(self.history.best)
         test = trainer.evaluate("test")
         arrays = {**test.examples, **{f"picture/{name}": array for name, array in trainer.pictures().items()}}
-        record = TestRecord(
-            test.score, test.loss if math.isfinite(test.loss) else None, f"predictions-{self.name}.safetensors"
-        )
+        loss = test.loss if math.isfinite(test.loss) else None
+        record = TestRecord(test.score, loss, f"predictions-{self.name}.safetensors", dict(test.beside))
         self.history = replace(self.history, test=record)
         return self.files.commit_test(record, safetensors.numpy.save(arrays))

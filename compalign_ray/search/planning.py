@@ -40,7 +40,7 @@ def make_plan(expansion: Expansion, prepared: Prepared) -> Plan:
         code = [find_model(params["model"]).revision, tokenising.REVISION, space.task.metric]
         return Trial(digest(hashed, space.seed, code, content)[:16], cell, params, space.seed)
 
-    generated = (space.task.train or "").startswith(demo.PREFIX)
+    generated = (space.task.train or "").startswith(demo.PREFIX) or space.task.format == "natural-logic"
     return Plan(
         name=space.name,
         grid=list(space.grid),

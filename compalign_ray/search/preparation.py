@@ -2,15 +2,20 @@
 
 import io
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import torch
 
+from compalign_ray.corpora.annotation import with_candidates
 from compalign_ray.corpora.corpus import Corpus, load_corpus, text_columns
 from compalign_ray.corpora.encoding import Encoded, encode, fold_case, split_texts
 from compalign_ray.identity import digest, view_names
+from compalign_ray.inference.parser import Parser
+from compalign_ray.inputs.fetch import fetch
+from compalign_ray.models.parsers.grammar import Grammar
 from compalign_ray.models.settings import Params
 from compalign_ray.models.views import share
 from compalign_ray.progress import Reporter
@@ -36,6 +41,7 @@ class Variant:
     text_views: dict[str, TextView]
     text_keys: dict[str, dict[str, list[str]]]
     """By text-level view and split: what its vectors depend on."""
+    grammar: Grammar | None
 
     def search_hashes(self) -> dict[str, str]:
         """Of all that a search trial can see: `train`, `dev`, `view NAME`, trees, and unlabelled text."""
@@ -112,7 +118,18 @@ def _variant(space: Space, corpus: Corpus, trials: list[Params], reporter: Repor
     """Only the views and the trees that `trials` read."""
     used, task = {name for params in trials for name in view_names(params)}, space.task
     specs = {name: spec for name, spec in space.embeddings.items() if name in used}
-    data = encode(corpus, trials[0]["preprocess"], task, reporter, sorted(set(filter(None, map(structure_of, trials)))))
+    parser = (
+        partial(Parser(fetch(task.parser, reporter)).dependencies, reporter=reporter, keep=True)
+        if task.parser
+        else None
+    )
+    structures = sorted(set(filter(None, map(structure_of, trials))))
+    data, grammar = encode(corpus, trials[0]["preprocess"], task, reporter, structures, parser), None
+    if k := max(params.get("k_best", 0) for params in trials):
+        train = data.splits["train"]
+        grammar = Grammar.read_off(train.lengths.ravel(), train.tagged, data.inventory.chains)
+        splits = {name: with_candidates(own, grammar, k, reporter, keep=True) for name, own in data.splits.items()}
+        data = replace(data, splits=splits, inventory=replace(data.inventory, pairs=int(grammar.pairs.max()) + 1))
     learned = {name: spec.learn for name, spec in specs.items() if spec.learn}
     views = {
         name: build_view(name, spec, data, space.seed, reporter)
@@ -137,5 +154,6 @@ def _variant(space: Space, corpus: Corpus, trials: list[Params], reporter: Repor
         text_widths={name: matrix.shape[1] for name, matrix in data.splits["train"].text_views.items()},
         paired=task.paired,
         entities=task.entities,
+        inventory=data.inventory,
     )
-    return Variant(data, views, shape, text_views, text_keys)
+    return Variant(data, views, shape, text_views, text_keys, grammar)

@@ -9,7 +9,7 @@ embeddings:
   G: glove-840b
   W: word2vec-wiki-2017
 grid:
-  model: [lstm-classify, align-embed-shared, align-embed-separate]
+  model: [lstm-classify, align-embed-separate]
   consensus_rate: [0, 0.03, 1]
 fixed: {preprocess: thesis, hidden: 64, latent: 64, lr: 2e-3, lr_decay: 0.8, batch_size: 32, input_dropout: 0.3}
 overrides:

@@ -10,7 +10,7 @@ from typing import Any
 
 from compalign_ray.models.catalogue import find_model
 from compalign_ray.space.checks import check_choices
-from compalign_ray.space.needs import check_trial, unfed, views_read, with_own_views
+from compalign_ray.space.needs import check_model, check_trial, unfed, views_read, with_own_views
 from compalign_ray.space.parameters import declared
 from compalign_ray.space.schema import Space, SpaceFault
 from compalign_ray.store.records import cell_name
@@ -54,6 +54,8 @@ def _key(params: Params) -> str:
 class _Expander:
     def __init__(self, space: Space) -> None:
         self.choices = check_choices(space)
+        for model in self.choices.models:
+            check_model(space, model)
         self.space = with_own_views(space, self.choices.models)
         self.declared = cache(lambda model: declared(model, space.task))
         lists = (*self.choices.grid.values(), *self.choices.crossed.values())

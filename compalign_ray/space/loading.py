@@ -110,7 +110,7 @@ def _apply(data: dict[str, Any], change: str) -> Where:
 def _locations(data: dict[str, Any]) -> Iterator[tuple[Where, dict[Any, Any]]]:
     """Each key that names a file, with the mapping that holds it."""
     task, views = data.get("task"), data.get("embeddings")
-    for key in ("path", "train", "dev", "test", "unlabelled"):
+    for key in ("path", "train", "dev", "test", "unlabelled", "parser"):
         if isinstance(task, dict) and task.get(key) is not None:
             yield ("task", key), task
     for name, view in views.items() if isinstance(views, dict) else ():

@@ -3,8 +3,8 @@
 from typing import Any
 
 from compalign_ray.identity import view_names
-from compalign_ray.models.catalogue import find_model
-from compalign_ray.space.schema import Space, SpaceFault, ViewSpec
+from compalign_ray.models.catalogue import CATALOGUE, find_model
+from compalign_ray.space.schema import TREEBANKS, WITH_TOKENS, Space, SpaceFault, ViewSpec
 
 OWN_DOC2VEC = "doc2vec"
 
@@ -46,6 +46,15 @@ def _where(space: Space, name: str) -> tuple[str, str]:
     return next((section for section in ("grid", "search") if name in getattr(space, section)), "fixed"), name
 
 
+def check_model(space: Space, model: str) -> None:
+    """A parser needs its kind of treebank, and a treebank a parser."""
+    needs, given = find_model(model).parses, space.task.format
+    if needs != (given if given in TREEBANKS else None):
+        suited = ", ".join(name for name, entry in CATALOGUE.items() if entry.parses == given)
+        fault = f"needs `format: {needs}`" if needs else "is not a parser"
+        raise SpaceFault(_where(space, "model"), f"{model} {fault}. " + (f"Use {suited}." if suited else "Remove it."))
+
+
 def check_trial(space: Space, params: dict[str, Any]) -> None:
     """Raises SpaceFault."""
     task, preprocess = space.task, params["preprocess"]
@@ -59,15 +68,19 @@ def check_trial(space: Space, params: dict[str, Any]) -> None:
             f"A step of {params['window_step']} would skip words between windows of {params['window']}. "
             "Make it no larger than `window`.",
         )
-    if preprocess == "given" and task.format not in ("sst", "sick", "snli"):
+    if preprocess == "given" and task.format not in WITH_TOKENS:
         if params.get("trees") == "given":
             refuse("trees", f"The format {task.format} gives no trees. Use dependency, balanced or left-branching.")
         refuse("preprocess", f"The format {task.format} gives no tokens of its own. Use plain.")
     if params.get("trees") == "given" and preprocess != "given":
         refuse("preprocess", f"Given trees have their own tokens. Remove `{preprocess}`, or set `trees: dependency`.")
+    if task.format in TREEBANKS and preprocess != "given":
+        refuse("preprocess", f"A treebank has its own tokens. Remove `{preprocess}`.")
     if task.entities and preprocess != "plain":
         refuse("preprocess", f"`{preprocess}` could drop an entity's words. Use plain.")
     whole_texts = [name for name in view_names(params) if space.embeddings[name].text_kind]
+    if whole_texts and task.format in TREEBANKS:
+        refuse("views", f"{whole_texts[0]} has no vectors of words, which a parser needs. Remove it.")
     if whole_texts and params.get("phrases"):
         refuse(
             "views", f"{whole_texts[0]} has a vector for each sentence and none for its phrases. Set `phrases: false`."

@@ -29,7 +29,7 @@ def _merged(groups: Iterable[type[Settings]]) -> dict[str, Parameter]:
 
 
 def _task_groups(entry: Entry, task: TaskSpec) -> dict[type[Settings], bool]:
-    sequence = not (entry.trees or entry.text_view)
+    sequence = not (entry.trees or entry.text_view or entry.parses)
     return {
         TextSettings: True,
         TreeSettings: entry.trees is not None,
@@ -37,16 +37,17 @@ def _task_groups(entry: Entry, task: TaskSpec) -> dict[type[Settings], bool]:
         WindowSettings: sequence and not (task.paired or task.entities or task.format == "sst"),
         PhraseSettings: task.format == "sst" and not entry.text_view,
         BatchSettings: True,
-        ClassSettings: not task.graded,
+        ClassSettings: not (task.graded or entry.parses),
         TrainerSettings: True,
     }
 
 
 def _task_defaults(entry: Entry, task: TaskSpec) -> dict[str, Any]:
     return {
-        **({"preprocess": "given"} if task.format == "sst" else {}),
-        **({"trees": "given"} if task.has_parses and entry.trees != "any" else {}),
+        **({"preprocess": "given"} if task.format == "sst" or entry.parses else {}),
+        **({"trees": "given"} if task.has_parses and (entry.trees != "any" or task.format == "natural-logic") else {}),
         **({"head_hidden": 50} if task.format == "sick" else {}),
+        **({"head_hidden": 128} if task.format == "natural-logic" else {}),
     }
 
 

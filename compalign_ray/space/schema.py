@@ -69,13 +69,21 @@ class TableOptions(Section):
 
 
 _TABLE_KEYS = ("train", "dev", "test", "text", "text2", "label", "group", *TableOptions.model_fields)
-_TARGETS = {"sst": ("fine", "binary"), "sick": ("relatedness", "entailment")}
-_OWN_METRICS = {"semeval": "semeval-f1", "relatedness": "pearson"}
+_TARGETS = {
+    "sst": ("fine", "binary"),
+    "sick": ("relatedness", "entailment"),
+    "brackets": ("labelled", "unlabelled"),
+    "natural-logic": ("formulas", "terms", "quantifiers"),
+}
+_OWN_METRICS = {"semeval": "semeval-f1", "relatedness": "pearson", "conllu": "las", "brackets": "bracket-f1"}
+TREEBANKS = ("conllu", "brackets")
+WITH_TOKENS = ("sst", "sick", "snli", "natural-logic", *TREEBANKS)
+"""The formats that can give their own."""
 SICK_PARSES = "binary_parses.tsv"
 
 
 class TaskSpec(TableOptions):
-    format: Literal["imdb", "snli", "table", "sst", "sick", "semeval"]
+    format: Literal["imdb", "snli", "table", "sst", "sick", "semeval", "conllu", "brackets", "natural-logic"]
     target: str | None = None
     path: str | None = None
     train: str | None = None
@@ -88,20 +96,26 @@ class TaskSpec(TableOptions):
     limit: Limit = Limit()
     language: str = "en"
     metric: Annotated[
-        Literal["accuracy", "macro-f1", "semeval-f1", "pearson"],
+        Literal["accuracy", "macro-f1", "semeval-f1", "pearson", "las", "bracket-f1"],
         BeforeValidator(lambda name: str(name).lower().replace("_", "-")),
     ] = "accuracy"
     dev_from: Literal["train", "test"] = "train"
     unlabelled: str | None = None
+    tags: Literal["given", "predicted"] = "given"
+    parser: str | None = None
 
     @property
     def paired(self) -> bool:
-        return self.format in ("snli", "sick") or self.text2 is not None
+        return self.format in ("snli", "sick", "natural-logic") or self.text2 is not None
 
     @property
     def graded(self) -> bool:
         """Its labels are scores."""
         return self.target == "relatedness"
+
+    @property
+    def has_classes(self) -> bool:
+        return not (self.graded or self.format in TREEBANKS)
 
     @property
     def entities(self) -> bool:
@@ -110,7 +124,7 @@ class TaskSpec(TableOptions):
     @property
     def has_parses(self) -> bool:
         """SICK's official files have none, but a file of them may lie in their folder."""
-        return self.format in ("sst", "snli") or (
+        return self.format in ("sst", "snli", "natural-logic") or (
             self.format == "sick" and os.path.isfile(f"{self.path}/{SICK_PARSES}")
         )
 
@@ -138,9 +152,10 @@ class TaskSpec(TableOptions):
     def _keys_suit_format(self) -> Self:
         if self.format == "table" and self.train is None:
             raise ValueError("A table is named by `train: FILE`, with `dev` and `test` if you have them.")
-        if self.path is None and self.format not in ("table", *CORPORA):
+        if self.path is None and self.format not in ("table", "natural-logic", *TREEBANKS, *CORPORA):
             raise ValueError(f"The format {self.format} has no copy to download. Name its folder with `path`.")
-        for key in ("path",) if self.format == "table" else _TABLE_KEYS:
+        unused = {"table": ("path",), "natural-logic": ("path", *_TABLE_KEYS)}.get(self.format, _TABLE_KEYS)
+        for key in (*unused, *(("unlabelled", "parser") if self.format in TREEBANKS else ("tags",))):
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise ValueError(SpaceFault((key,), f"The format {self.format} does not use it. Remove it."))
         if self.label in (self.text, self.text2):

@@ -125,6 +125,7 @@ class TestRecord:
     loss: float | None
     predictions: str
     """The name of the file of per-example results."""
+    beside: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from compalign_ray.store.trial_files import DamagedTrial, TrialFiles, decode, en
 READERS = 8
 PAGE = "report.html"
 TEST_TEXTS = "test-texts.parquet"
+"""The start of each test text, for the report's list of errors."""
 SLICE = "slice "
 """Starts the name of each column there that says which examples belong to a part of the test split."""
-"""The start of each test text, for the report's list of errors."""
 
 
 class Study:

@@ -62,6 +62,8 @@ class TreeSettings(Settings):
 class Batcher:
     """`splits` hold only the trees and the text-level views that this trial reads."""
 
+    scoring_tokens: int | None = None
+
     def __init__(self, splits: Mapping[str, Examples], classes: int, params: Params, device: torch.device) -> None:
         self.splits, self.classes, self.device = splits, classes, device
         self.size, self.windows = BatchSettings.pick(params).batch_size, WindowSettings.pick(params)
@@ -80,12 +82,14 @@ class Batcher:
         """What the loss compares the outputs with."""
         return labels.astype(np.int64)
 
+    def scoring_runs(self, split: str) -> Iterator[slice]:
+        most = self.scoring_tokens or (SCORING_TREE_TOKENS if self.reads_trees else SCORING_TOKENS)
+        return runs(np.maximum(self.items[split].lengths.sum(1), most // SCORING_ITEMS), most)
+
     def batches(self, split: str, rng: np.random.Generator | None) -> Iterator[Batch]:
         items = self.items[split]
         if rng is None:
-            most = SCORING_TREE_TOKENS if self.reads_trees else SCORING_TOKENS
-            for rows in runs(np.maximum(items.lengths.sum(1), most // SCORING_ITEMS), most):
-                yield self._batch(split, rows, phrases=False)
+            yield from (self._batch(split, rows, phrases=False) for rows in self.scoring_runs(split))
             return
         weights, spare = self._class_weights(split), self.items.get(UNLABELLED)
         groups: Sequence[np.ndarray] = np.split(

@@ -6,6 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from compalign_ray.models.batch import ranges
+from compalign_ray.models.parsers.candidates import Candidates
+from compalign_ray.models.parsers.syntax import Syntax
 from compalign_ray.models.trees.forest import Forest
 
 RESERVED_WORDS = ("", ".")
@@ -40,6 +42,14 @@ class Examples:
     forests: dict[Structure, Forest] = field(default_factory=dict)
     text_views: dict[str, np.ndarray] = field(default_factory=dict)
     """Each is (texts, width)."""
+    syntax: Syntax | None = None
+    candidates: Candidates | None = None
+
+    @property
+    def tagged(self) -> Syntax:
+        if self.syntax is None:
+            raise ValueError("A parser needs the sentences of a treebank.")
+        return self.syntax
 
     @property
     def forest(self) -> Forest:
@@ -49,7 +59,8 @@ class Examples:
     @property
     def nbytes(self) -> int:
         trees = (array for forest in self.forests.values() for array in forest.arrays())
-        arrays = (self.tokens, self.lengths, self.labels, self.roles, *trees, *self.text_views.values())
+        parses = (array for part in (self.syntax, self.candidates) if part for array in vars(part).values())
+        arrays = (self.tokens, self.lengths, self.labels, self.roles, *trees, *parses, *self.text_views.values())
         return sum(array.nbytes for array in arrays if array is not None)
 
     @property

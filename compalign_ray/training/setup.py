@@ -1,7 +1,8 @@
 """From a trial's parameters and prepared arrays to a trainer, with no store and no Ray."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,12 +13,16 @@ from compalign_ray.models.base import Model
 from compalign_ray.models.batch import Texts
 from compalign_ray.models.catalogue import find_model
 from compalign_ray.models.entry import Context
+from compalign_ray.models.parsers.inventory import Inventory
 from compalign_ray.models.settings import Params
 from compalign_ray.models.views import COMMON_NORM, FrozenView, LearnedView, TunedView, View, Views, ViewSettings
 from compalign_ray.training.classification import Classification
 from compalign_ray.training.examples import UNLABELLED, Examples, Structure
+from compalign_ray.training.parsing import Bracketing, DependencyParsing
 from compalign_ray.training.relatedness import Relatedness
 from compalign_ray.training.trainer import Trainer, TrainerSettings
+
+_PARSING: dict[str, type[DependencyParsing | Bracketing]] = {"las": DependencyParsing, "bracket-f1": Bracketing}
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,14 @@ class Shape:
     """Of each text-level view."""
     paired: bool = False
     entities: bool = False
+    inventory: Inventory = field(default_factory=Inventory)
+
+    @classmethod
+    def load(cls, stored: dict[str, Any], folded: np.ndarray) -> Self:
+        return cls(**{**stored, "folded": folded, "inventory": Inventory(**stored.get("inventory", {}))})
+
+    def stored(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "folded"}
 
     @property
     def graded(self) -> bool:
@@ -78,11 +91,14 @@ def build_model(
         graded=shape.graded,
         entities=shape.entities,
         text_width=sum(shape.text_widths.get(name, 0) for name in names) * (2 if pairing == "joined" else 1),
+        inventory=shape.inventory,
     )
     return find_model(params["model"]).build(context)
 
 
-def build_task(params: Params, shape: Shape, splits: Mapping[str, Examples], device: torch.device) -> Classification:
+def build_classification(
+    params: Params, shape: Shape, splits: Mapping[str, Examples], device: torch.device
+) -> Classification:
     structure, names = structure_of(params), view_names(params)
     own = {
         split: replace(
@@ -91,7 +107,6 @@ def build_task(params: Params, shape: Shape, splits: Mapping[str, Examples], dev
             text_views={name: examples.text_views[name] for name in names if name in examples.text_views},
         )
         for split, examples in splits.items()
-        if split != UNLABELLED or reads_unlabelled(params)
     }
     return (Relatedness if shape.graded else Classification)(own, shape.classes, shape.metric, params, device)
 
@@ -105,7 +120,11 @@ def build_trainer(
     device: torch.device,
 ) -> Trainer:
     torch.manual_seed(seed)
-    task = build_task(params, shape, splits, device)
+    splits = {name: split for name, split in splits.items() if name != UNLABELLED or reads_unlabelled(params)}
+    if parsing := _PARSING.get(shape.metric):
+        task: Classification | DependencyParsing | Bracketing = parsing(splits, shape.inventory, params, device)
+    else:
+        task = build_classification(params, shape, splits, device)
     model = build_model(params, shape, matrices, lambda: Texts.of(*task.items["train"].take(slice(None)), device))
     model.to(device)
     return Trainer(model, task, TrainerSettings.pick(params), seed)

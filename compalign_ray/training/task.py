@@ -16,6 +16,8 @@ class Evaluation:
     """Nearly every prediction is one label, and the score is no better than a constant's."""
     examples: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Per-example results, each with a row for every example of the split."""
+    beside: Mapping[str, float] = field(default_factory=dict)
+    """Further scores to show, by name. They choose nothing."""
 
 
 class Task(Protocol):

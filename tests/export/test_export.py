@@ -29,7 +29,7 @@ def rows(result):
         *(
             pytest.param([f"grid.model=[{name}]"], marks=[needs_parser] * bool(entry.trees))
             for name, entry in CATALOGUE.items()
-            if entry.text_view != "encoder"  # tests/vectors/test_text_views.py has that
+            if entry.text_view != "encoder" and not entry.parses  # these have tests of their own
         ),
         ["grid.model=[cnn]", "fixed.tune_embeddings=true", "fixed.head_hidden=4"],
         ["grid.model=[lstm-classify]", "fixed.fusion=gcca", "fixed.window=6", "fixed.vote=majority"],

@@ -1,4 +1,4 @@
-"""What every model in the catalogue has to do."""
+"""What every classifier in the catalogue has to do."""
 
 import subprocess
 import sys
@@ -14,6 +14,7 @@ from compalign_ray.training import checkpoint
 from compalign_ray.training.trainer import Trainer, TrainerSettings
 from tests.models.small import MATRICES, THESIS_MODELS, batch_for, batch_of, random_texts, small_model
 
+CLASSIFIERS = [name for name, entry in CATALOGUE.items() if not entry.parses]
 TEXTS = random_texts([5, 1, 40, 3, 8, 2, 17, 6, 6])
 
 
@@ -21,7 +22,7 @@ def trainer_of(model):
     return Trainer(model, None, TrainerSettings(lr=0.01), seed=0)
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("name", CLASSIFIERS)
 def test_neighbours_order_and_scoring_parts_change_no_prediction(name, either_path, monkeypatch):
     model = small_model(name, dropout=0.3, input_dropout=0.3)[0].eval()
     alone = torch.cat([model.predict(batch_for(name, [text])) for text in TEXTS])
@@ -32,7 +33,7 @@ def test_neighbours_order_and_scoring_parts_change_no_prediction(name, either_pa
         assert_close(model.predict(batch_for(name, TEXTS)), alone)
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("name", CLASSIFIERS)
 def test_training_moves_every_weight_and_no_shared_matrix(name):
     model, matrices = (
         small_model(name, views="A+B+L", normalize=True, fusion="dme", tune_embeddings=True, layers=2)[0],
@@ -44,7 +45,7 @@ def test_training_moves_every_weight_and_no_shared_matrix(name):
     assert_close(MATRICES, matrices, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("name", CLASSIFIERS)
 def test_a_checkpoint_gives_the_same_predictions_and_holds_no_matrix(name):
     saved, loaded, batch = trainer_of(small_model(name)[0]), trainer_of(small_model(name)[0]), batch_for(name, TEXTS)
     saved.step(batch)
@@ -54,7 +55,7 @@ def test_a_checkpoint_gives_the_same_predictions_and_holds_no_matrix(name):
     assert not any(matrix[3].numpy().tobytes() in data for matrix in MATRICES.values())
 
 
-@pytest.mark.parametrize("name", [name for name, entry in CATALOGUE.items() if FusionSettings in entry.settings])
+@pytest.mark.parametrize("name", [name for name in CLASSIFIERS if FusionSettings in CATALOGUE[name].settings])
 def test_every_composer_takes_consensus_as_its_fusion(name):
     trainer = trainer_of(small_model(name, fusion="consensus-separate")[0])
     assert {"loss/discriminator", "loss/encoders", "loss/classifier"} <= trainer.step(batch_for(name, TEXTS)).keys()

@@ -115,7 +115,10 @@ def test_set_moves_a_parameter_removes_a_key_and_owns_its_faults(write):
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("*.yaml")))
-def test_shipped_spaces_load_by_name(name):
+def test_shipped_spaces_load_by_name(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("sick", "semeval2010-task8"):  # these have no copy to download
+        (tmp_path / folder).mkdir()
     expansion = load_space(name)
     assert expansion.space.name == name
     assert len({len(cell.trials) for cell in expansion.cells}) == 1

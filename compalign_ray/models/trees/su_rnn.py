@@ -12,22 +12,25 @@ from compalign_ray.models.trees.levels import Levels
 NOISE = 0.01
 
 
+def averaging(count: int, size: int) -> Tensor:
+    """Matrices 0.5 [I I 0] + ε: at first, every pair of categories averages its children."""
+    average = 0.5 * torch.cat([torch.eye(size), torch.eye(size), torch.zeros(size, 1)], dim=1)
+    return average + NOISE * torch.randn(count, *average.shape)
+
+
+def untied(children: Tensor, matrices: Tensor) -> Tensor:
+    """p = tanh(W^(A,B) [a; b; 1])"""
+    joined = nn.functional.pad(children.flatten(1), (0, 1), value=1.0)
+    return (matrices * joined.unsqueeze(1)).sum(2).tanh()
+
+
 class SURNN(TreeComposer):
     def __init__(self, width: int, settings: ComposerSettings) -> None:
         super().__init__(settings)
-        size = self.width
-        self.leaf = nn.Linear(width, size)
-        # 0.5 [I I 0] + ε: at first, every pair of categories averages its children.
-        average = 0.5 * torch.cat([torch.eye(size), torch.eye(size), torch.zeros(size, 1)], dim=1)
-        self.W = nn.Parameter(average + NOISE * torch.randn(CATEGORIES**2, *average.shape))
+        self.leaf, self.W = nn.Linear(width, self.width), nn.Parameter(averaging(CATEGORIES**2, self.width))
 
     def states(self, vectors: Tensor, texts: Texts, trees: Levels) -> Tensor:
         left, right = trees.categories[trees.children].reshape(-1, 2).T
         # (inner nodes, d, 2d + 1)
         matrices = self.W.index_select(0, texts.tensor(left * CATEGORIES + right))
-        return trees.binary(at_leaves(self.leaf(vectors).tanh(), texts, trees), self.combine, matrices)
-
-    def combine(self, children: Tensor, matrices: Tensor) -> Tensor:
-        """p = tanh(W^(A,B) [a; b; 1])"""
-        joined = nn.functional.pad(children.flatten(1), (0, 1), value=1.0)
-        return (matrices * joined.unsqueeze(1)).sum(2).tanh()
+        return trees.binary(at_leaves(self.leaf(vectors).tanh(), texts, trees), untied, matrices)

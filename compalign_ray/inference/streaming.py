@@ -1,6 +1,7 @@
-"""Predictions for a table or for plain lines, a few thousand rows at a time."""
+"""Predictions for a table, plain lines or CoNLL-U, a few thousand rows at a time."""
 
 import io
+import re
 import sys
 from collections.abc import Iterator
 from itertools import islice
@@ -16,11 +17,13 @@ from compalign_ray.corpora.table_files import (
     text_lines,
 )
 from compalign_ray.errors import InputError
-from compalign_ray.export.classifier import TextClassifier
+from compalign_ray.inference.classifier import TextClassifier
+from compalign_ray.inference.parser import Parser
 from compalign_ray.inputs.archives import explained, members
 from compalign_ray.space.schema import TableOptions
 
 CHUNK = 4096
+_CONLLU = re.compile(r"^(1(-\d+)?(\t[^\t\n]*){9}|# (sent_id|text) = )", re.MULTILINE)
 
 
 def predict_rows(model: TextClassifier, file: str, options: TableOptions, *, lines: bool | None) -> Iterator[list[str]]:
@@ -48,15 +51,33 @@ def text_chunks(model: TextClassifier, file: str, options: TableOptions) -> Iter
 
 def _open(model: TextClassifier, file: str, options: TableOptions, lines: bool | None) -> Iterator[Table]:
     """Yields once, while the file is open."""
-    path = Path(file)
-    if file == "-":
-        yield _from_stream(model, io.BufferedReader(sys.stdin.buffer), "stdin", options, lines)
-    elif path.is_dir() or (not lines and TABLE_SUFFIXES.intersection(map(str.lower, path.suffixes))):
-        yield open_table(path, options)
+    if _is_table(file, lines):
+        yield open_table(Path(file), options)
     else:
-        with explained(path):
-            for member in islice(members(path), 1):
-                yield _from_stream(model, member.stream, member.place, options, lines)
+        yield from (_from_stream(model, stream, place, options, lines) for stream, place in _streams(file))
+
+
+def parse_file(parser: Parser, file: str, options: TableOptions, *, lines: bool | None) -> Iterator[str]:
+    """Each sentence's tree. Unless the user says that it is plain lines, a file is CoNLL-U if it starts like that."""
+    if _is_table(file, lines):
+        raise InputError(f"{file}: a parser reads plain text or CoNLL-U. Give such a file, or pass --lines.")
+    for stream, place in _streams(file):
+        start = stream.peek(4096).decode(options.encoding, "ignore").lstrip("\ufeff")
+        is_conllu = not lines and (".conllu" in file.lower() or bool(_CONLLU.search(start)))
+        yield from parser.parse_stream(stream, place, options.encoding, is_conllu=is_conllu)
+
+
+def _is_table(file: str, lines: bool | None) -> bool:
+    return Path(file).is_dir() or bool(not lines and TABLE_SUFFIXES.intersection(map(str.lower, Path(file).suffixes)))
+
+
+def _streams(file: str) -> Iterator[tuple[Any, str]]:
+    """Yields once, while the file is open."""
+    if file == "-":
+        yield io.BufferedReader(sys.stdin.buffer), "stdin"
+        return
+    with explained(Path(file)):
+        yield from ((member.stream, member.place) for member in islice(members(Path(file)), 1))
 
 
 def _from_stream(model: TextClassifier, stream: Any, place: str, options: TableOptions, lines: bool | None) -> Table:

@@ -1,0 +1,62 @@
+"""The folder of an exported model."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from compalign_ray.corpora.encoding import fold_case
+from compalign_ray.errors import InputError
+from compalign_ray.models.catalogue import allow_own_models
+from compalign_ray.store.trial_files import decode
+from compalign_ray.training.setup import Shape, build_model
+
+DESCRIPTION, WORDS, WEIGHTS, VECTORS = "model.json", "words.json", "weights.safetensors", "vectors.safetensors"
+GRAMMAR, TEXT_VIEWS, PARSER = "grammar.safetensors", "text-views", "parser"
+PRECISIONS = {"exact": torch.float32, "half": torch.float16}
+"""The study's words keep their vectors to the bit, so that its scores repeat. Further words take half the room."""
+
+
+class ExportedModel:
+    def __init__(self, folder: str | Path) -> None:
+        folder = Path(folder)
+        try:
+            self.description = read_description(folder)
+            self._load(folder)
+        except (OSError, ValueError, KeyError, RuntimeError, safetensors.SafetensorError) as error:
+            raise _damaged(folder, error) from None
+
+    def _load(self, folder: Path) -> None:
+        self.labels: list[str] = self.description["labels"]
+        self.params = self.description["params"]
+        words = json.loads((folder / WORDS).read_bytes())
+        self.ids = {word: number for number, word in enumerate(words)}
+        self.unknown = len(words)
+        words.append("\0 unknown")  # no token is like it, and every view gives it zeros
+        self.shape = Shape.load(self.description["shape"], fold_case(words))
+        stored, matrices = safetensors.torch.load_file(folder / VECTORS), {}
+        for name in self.shape.median_norms:
+            matrix = matrices[name] = torch.zeros(len(words), stored[f"{name}/exact"].shape[1])
+            for precision in PRECISIONS:
+                matrix[stored[f"{name}/{precision}/ids"].long()] = stored[f"{name}/{precision}"].float()
+        allow_own_models([self.params["model"]])
+        self.network = build_model(self.params, self.shape, matrices).eval()
+        self.network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
+
+    def word_id(self, word: str) -> int:
+        return self.ids.get(word, self.ids.get(word.lower(), self.unknown))
+
+
+def read_description(folder: Path) -> dict[str, Any]:
+    if not (folder / DESCRIPTION).is_file():
+        raise InputError(f"{folder} holds no {DESCRIPTION}. Give a folder that `compalign-search export` wrote.")
+    try:
+        return decode((folder / DESCRIPTION).read_bytes(), str(folder / DESCRIPTION))
+    except (OSError, ValueError) as error:
+        raise _damaged(folder, error) from None
+
+
+def _damaged(folder: Path, error: Exception) -> InputError:
+    return InputError(f"The model in {folder} cannot be loaded ({error}). Export or copy it again.")

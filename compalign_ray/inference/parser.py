@@ -1,0 +1,116 @@
+"""An exported parser."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import safetensors.numpy
+import torch
+
+from compalign_ray.corpora import conllu
+from compalign_ray.corpora.annotation import predict_tags, untreed, with_candidates
+from compalign_ray.corpora.dependencies import Dependencies, word_class
+from compalign_ray.corpora.penn import Bracketed
+from compalign_ray.corpora.table_files import text_lines
+from compalign_ray.corpora.tokenising import split_sentences, tokenise
+from compalign_ray.corpora.treebanks import MAX_WORDS
+from compalign_ray.errors import InputError
+from compalign_ray.inference.folder import GRAMMAR, ExportedModel
+from compalign_ray.models.parsers.grammar import Grammar
+from compalign_ray.models.trees.forest import NONE
+from compalign_ray.progress import SILENT, Reporter
+from compalign_ray.space.schema import TREEBANKS
+from compalign_ray.training.examples import Examples
+from compalign_ray.training.parsing import Bracketing, DependencyParsing
+
+CHUNK = 2048
+"""Lines or sentences at a time."""
+_CPU = torch.device("cpu")
+
+
+class Parser(ExportedModel):
+    """It writes CoNLL-U if it was trained on dependencies, and otherwise a Penn-style tree on each line."""
+
+    def _load(self, folder: Path) -> None:
+        self.format, self.language = self.description["format"], self.description["language"]
+        if self.format not in TREEBANKS:
+            raise InputError(f"{folder} holds a classifier. Give a model that was trained on a treebank.")
+        super()._load(folder)
+        self.grammar = Grammar(**safetensors.numpy.load_file(folder / GRAMMAR)) if "k_best" in self.params else None
+
+    def parse(self, texts: Sequence[str]) -> list[str]:
+        """The tree of each sentence of `texts`. spaCy finds their words, their ends and their tags."""
+        if isinstance(texts, str):
+            raise InputError("Give a list of texts.")
+        tokens = (
+            tokenise(pa.array(texts, pa.large_string()), "plain", self.language, SILENT).to_pylist() if texts else []
+        )
+        sentences = [sentence for words in tokens for sentence in split_sentences(words, MAX_WORDS)]
+        return self._written(self._tagged(sentences, SILENT, keep=False))
+
+    def parse_stream(self, stream: IO[bytes], place: str, encoding: str, *, is_conllu: bool) -> Iterator[str]:
+        """Plain lines, or CoNLL-U. That keeps its words, and its tags if the parser was trained on given ones."""
+        lines = (
+            (n, line.rstrip("\r\n")) for n, line in enumerate(text_lines(stream, place, encoding), 1) if line.strip()
+        )
+        while not is_conllu and (chunk := list(islice(lines, CHUNK))):
+            yield from self.parse([line for _, line in chunk])
+        sentences = conllu.sentences(lines, place)
+        while given := list(islice(sentences, CHUNK)):
+            for sentence in (s for s in given if self.format == "brackets" and len(s.words) > MAX_WORDS):
+                raise InputError(f"{place}, line {sentence.line}: the sentence has over {MAX_WORDS} words. Split it.")
+            if self.description["tags"] == "predicted" or any("_ _" in sentence.tags for sentence in given):
+                tagged = self._tagged([sentence.words for sentence in given], SILENT, keep=False)
+                given = [replace(sentence, tags=own.tags) for sentence, own in zip(given, tagged, strict=True)]
+            yield from self._written(given)
+
+    def dependencies(self, texts: list[list[str]], reporter: Reporter, *, keep: bool) -> Dependencies:
+        """For a tree network. `texts` are already tokens."""
+        if self.format != "conllu":
+            raise InputError("task.parser: this parser finds brackets. Give an exported transition-parser.")
+        parts = [split_sentences(words, MAX_WORDS) for words in texts]
+        sentences = self._tagged(list(chain(*parts)), reporter, keep=keep)
+        arcs, heads = iter(self._arcs(sentences)), list[int]()
+        for count in map(len, parts):
+            joined = next(arcs)[:, 0].tolist()
+            for own in islice(arcs, count - 1):
+                joined += np.where(own[:, 0] == NONE, joined.index(NONE), own[:, 0] + len(joined)).tolist()
+            heads += joined
+        classes = [word_class(tag.partition(" ")[0]) for sentence in sentences for tag in sentence.tags]
+        return Dependencies(np.array(heads, np.int32), np.array(classes, np.int32))
+
+    def _tagged(self, sentences: list[list[str]], reporter: Reporter, *, keep: bool) -> list[conllu.Sentence]:
+        tags = iter(predict_tags(sentences, self.language, reporter, keep=keep) if sentences else ())
+        return [conllu.plain_sentence(words, list(islice(tags, len(words)))) for words in sentences]
+
+    def _examples(self, sentences: list[conllu.Sentence], tags: list[str]) -> dict[str, Examples]:
+        tokens = np.array([self.word_id(word) for sentence in sentences for word in sentence.words], np.int32)
+        lengths, labels = np.array([[len(sentence.words)] for sentence in sentences]), np.zeros(len(sentences))
+        examples = Examples(tokens, lengths, labels, syntax=untreed(tags, self.shape.inventory))
+        if self.grammar:
+            examples = with_candidates(examples, self.grammar, self.params["k_best"], SILENT, keep=False)
+        return {"new": examples}
+
+    def _arcs(self, sentences: list[conllu.Sentence]) -> list[np.ndarray]:
+        splits = self._examples(sentences, [tag for sentence in sentences for tag in sentence.tags])
+        task = DependencyParsing(splits, self.shape.inventory, self.params, _CPU)
+        arcs = np.concatenate([self.network.predict(batch) for batch in task.batches("new", None)])
+        return np.split(arcs, splits["new"].starts.ravel()[1:])
+
+    def _written(self, sentences: list[conllu.Sentence]) -> list[str]:
+        if not sentences:
+            return []
+        if self.format == "conllu":
+            pairs = zip(sentences, self._arcs(sentences), strict=True)
+            return [own.with_arcs(arcs[:, 0].tolist(), [self.labels[r] for r in arcs[:, 1]]) for own, arcs in pairs]
+        trees = [Bracketed(0, own.words, [*map(conllu.finest, own.tags)]) for own in sentences]
+        splits = self._examples(sentences, [tag for tree in trees for tag in tree.tags])
+        task = Bracketing(splits, self.shape.inventory, self.params, _CPU)
+        outputs = [self.network.predict(batch) for batch in task.batches("new", None)]
+        for sentence, start, end, category in task.brackets("new", outputs).tolist():
+            trees[sentence].brackets.append((start, end, self.labels[category]))
+        return [f"{tree}\n" for tree in trees]

@@ -1,0 +1,12 @@
+# Relatedness, by Pearson's correlation. For entailment: --set task.target=entailment
+name: lecture-sick
+task: {format: sick, path: sick}    # your copy of the folder with SICK_train.txt
+embeddings:
+  G: glove-840b
+grid:
+  model: [sum-of-words, lstm, tree-rnn, rntn, tree-lstm, child-sum-tree-lstm]
+fixed: {lr: 5e-3, lr_decay: 0.85, batch_size: 32, input_dropout: 0.1}
+overrides:
+  - {where: {model: [tree-rnn, rntn]}, set: {lr: 2e-3}}
+asha: {max_epochs: 8, grace_epochs: 8}
+confirm: {seeds: 3}

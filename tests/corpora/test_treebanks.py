@@ -1,0 +1,104 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from compalign_ray.corpora import penn
+from compalign_ray.corpora.treebanks import read_brackets, read_conllu
+from compalign_ray.errors import InputError
+
+CONLLU = """\
+# text = Don't go #1
+1-2 Don't _ _ _ _ _ _ _ _
+1 Do do AUX VB _ 3 aux _ _
+2 n't not PART RB _ 3 advmod _ _
+3 go go VERB VB _ 0 root _ _
+3.1 go go VERB VB _ _ _ 3:conj _
+4 #1 _ NUM CD _ 3 obl:npmod _ _
+
+1 Yes _ INTJ UH _ 0 root _ _
+""".replace(" ", "\t")
+WSJ = """\
+( (S (NP-SBJ-1 (PRP It) )
+    (VP (VBD tried)
+      (S (NP-SBJ (-NONE- *-1) ) (VP (TO to) (-LRB- -LRB-) (NN 1\\/2) )))
+    (. .) ))
+(TOP (UH Yes))
+"""
+
+
+def read(folder, name, text):
+    (folder / name).write_bytes(text.encode())
+    return (read_conllu(folder) if name.endswith("conllu") else read_brackets(folder, "labelled")).to_pydict()
+
+
+@pytest.mark.parametrize(("name", "text"), [("en-train.conllu", CONLLU), ("train.mrg", WSJ)])
+def test_a_file_as_people_save_it_reads_the_same(name, text, tmp_path):
+    clean = read(tmp_path, name, text)
+    for saved in ("\ufeff" + text.replace("\n", "\r\n"), text.rstrip(), f"\n{text}\n\n", text.replace("\n", " \n")):
+        assert read(tmp_path, name, saved) == clean
+
+
+def test_ranges_and_empty_nodes_are_no_words(tmp_path):
+    (tmp_path / "en-train.txt").write_text("The plain text that Universal Dependencies puts beside each file.")
+    rows = read(tmp_path, "en-train.conllu", CONLLU)
+    assert (rows["words"], rows["heads"]) == ([["Do", "n't", "go", "#1"], ["Yes"]], [[2, 2, -1, 2], [-1]])
+    assert (rows["tags"][0][0], rows["names"][0][3]) == ("AUX VB", "obl:npmod")
+    projected = read_brackets(tmp_path, "labelled").to_pydict()
+    assert (projected["spans"], projected["names"], projected["tags"][1]) == ([[0, 4], []], [["VP"], []], ["UH"])
+
+
+def test_traces_function_tags_and_wrappers_go_and_sections_are_split_as_usual(tmp_path):
+    for section in ("00", "22", "23", "24"):
+        (tmp_path / f"wsj_{section}01.mrg").write_text("(X (NN a))")
+    rows = read(tmp_path, "wsj_0201.mrg", WSJ)
+    assert rows["split"] == ["train", "train", "dev", "test"]
+    assert (rows["words"][0], rows["tags"][0][3]) == (["It", "tried", "to", "(", "1/2", "."], "-LRB-")
+    assert (rows["names"][:2], rows["spans"][0]) == ([["S", "NP", "VP", "S", "VP"], []], [0, 6, 0, 1, 1, 5, 2, 5, 2, 5])
+    assert read_brackets(tmp_path, "unlabelled")["spans"][0].as_py() == [0, 6, 1, 5, 2, 5]
+
+
+def test_a_subtree_with_a_gap_projects_no_phrase():
+    assert penn.projected([1, -1, 1, 0], ["NOUN", "VERB", "ADV", "NOUN"]) == [(0, 4, "VP")]
+
+
+LEAVES = st.builds("({} {})".format, st.sampled_from(["NN", ",", "PRP$"]), st.sampled_from(["a", "é\u00a01", "-LRB-"]))
+TREES = st.recursive(LEAVES, lambda trees: st.lists(trees, min_size=1, max_size=3).map(lambda c: f"(NP {' '.join(c)})"))
+
+
+@given(TREES, st.sampled_from([" ", "\n", "\n\n\t"]))
+def test_a_tree_is_written_as_it_was_read(text, gap):
+    lines = enumerate(f"(ROOT {text})(ROOT {text})".replace(" ", gap).split("\n"))
+    assert [str(tree) for tree in penn.trees(lines, "file")] == [f"(ROOT {text})"] * 2
+
+
+@given(st.lists(st.sampled_from(["(", ")", "NP", "a", "-NONE-"]), max_size=14))
+def test_any_brackets_give_sound_trees_or_a_message(pieces):
+    try:
+        trees = list(penn.trees([(1, " ".join(pieces))], "file"))
+    except InputError as error:
+        assert str(error).startswith("file, line 1: ")
+    else:
+        assert all(0 <= start < end <= len(tree.words) for tree in trees for start, end, _ in tree.brackets)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("train.conllu", CONLLU.replace("\t", " "), "line 2: give 10 columns"),
+        ("train.conllu", CONLLU.replace("\n\n", "\n"), "line 8: word 5 is due here, not '1'"),
+        ("train.conllu", CONLLU.replace("3\taux", "9\taux"), "line 1: .* has the head '9'"),
+        ("train.conllu", CONLLU.replace("3\taux", "0\taux"), "has 2 roots"),
+        ("train.conllu", CONLLU.replace("3\taux", "1\taux"), "has a cycle"),
+        ("train.conllu", "# nothing\n", "holds no training tree"),
+        ("other.conllu", CONLLU, "holds no file such as train.conllu"),
+        ("train.mrg", WSJ[:-2], "line 5: a bracket of the tree that starts here is never closed"),
+        ("train.mrg", WSJ + ")", "line 6: '\\)' is out of place"),
+        ("train.mrg", "(NP the dog)", "'dog' is out of place"),
+        ("train.mrg", "(NP (DT the) dog)", "'dog' has no tag"),
+        ("train.mrg", f"(S {'(NN a) ' * 301})", "has 301 words, and the limit is 300"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_faulty_file_is_refused_by_line(name, text, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, name, text)
