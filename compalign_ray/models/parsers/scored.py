@@ -49,12 +49,8 @@ class ScoredTreeParser(NeuralParser):
 
     def nodes(self, batch: Sentences, leaves: Tensor, merges: list[np.ndarray]) -> tuple[Tensor, Tensor, np.ndarray]:
         """Each tree's words and then its merges: their scores, their logits by chain, and (sentence, start, end)."""
-        lengths, parents = np.array([len(own) + 1 for own in merges]), []
-        for own in merges:
-            above, starting_at = [NONE] * (2 * len(own) + 1), list(range(len(own) + 1))
-            for node, (start, middle, _) in enumerate(own.tolist(), start=len(own) + 1):
-                above[starting_at[start]] = above[starting_at[middle]] = starting_at[start] = node
-            parents += above
+        lengths = np.array([len(own) + 1 for own in merges])
+        parents = [parent for own in merges for parent in _parents(own)]
         forest = Forest.of(lengths, 2 * lengths - 1, np.array(parents))
         trees = Levels.of(forest, np.arange(len(parents)))
         vectors = trees.binary(leaves, lambda children: self.W(children.flatten(1)).tanh())
@@ -91,6 +87,14 @@ class ScoredTreeParser(NeuralParser):
         bonus = np.broadcast_to(0.0, (len(lengths), lengths.max() + 1, lengths.max() + 1))
         _, logits, spans = self.nodes(batch, leaves, best_merges(leaves, lengths, self.compose, bonus, self.beam))
         return np.column_stack([spans, logits.argmax(1).cpu().numpy()])
+
+
+def _parents(merges: np.ndarray) -> list[int]:
+    """Numbered as in a `Forest`."""
+    parents, starting_at = [NONE] * (2 * len(merges) + 1), list(range(len(merges) + 1))
+    for node, (start, middle, _) in enumerate(merges.tolist(), start=len(merges) + 1):
+        parents[starting_at[start]] = parents[starting_at[middle]] = starting_at[start] = node
+    return parents
 
 
 def _crossing(batch: Sentences) -> np.ndarray:
