@@ -26,7 +26,7 @@ from compalign_ray import api
 from compalign_ray.corpora.corpus import load_corpus
 from compalign_ray.progress import SILENT
 from compalign_ray.space.loading import load_space
-from compalign_ray.space.schema import TaskSpec
+from compalign_ray.space.task import TaskSpec
 
 ROWS, TIMED = 8000, 300
 TASKS = {

@@ -12,7 +12,7 @@ from compalign_ray.corpora.corpus import MAX_CLASSES
 from compalign_ray.corpora.table_files import open_table
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.downloads import VECTORS
-from compalign_ray.space.schema import TableOptions
+from compalign_ray.space.task import TableOptions
 
 _TEXT_NAMES = ("text", "sentence", "review", "body", "content", "message", "comment", "description")
 _LABEL_NAMES = ("label", "labels", "class", "category", "target", "sentiment", "intent", "topic")

@@ -29,7 +29,7 @@ def predict(model_dir: str, file: str, lines: bool | None, verbatim: bool, **sav
     from compalign_ray.inference.parser import Parser
     from compalign_ray.inference.streaming import parse_file, predict_rows
     from compalign_ray.report.escaping import spreadsheet_text
-    from compalign_ray.space.schema import TREEBANKS
+    from compalign_ray.space.task import TREEBANKS
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")

@@ -22,7 +22,7 @@ from compalign_ray.inputs.cache import cached, fingerprint
 from compalign_ray.inputs.downloads import CORPORA, TREEBANK, download
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.progress import Reporter
-from compalign_ray.space.schema import TREEBANKS, TaskSpec
+from compalign_ray.space.task import TREEBANKS, TaskSpec
 
 SPLITS = ("train", "dev", "test")
 HELD_OUT = 0.1

@@ -10,7 +10,7 @@ from compalign_ray.corpora.brackets import parse_brackets
 from compalign_ray.corpora.text import lines
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import Member, members
-from compalign_ray.space.schema import SICK_PARSES
+from compalign_ray.space.task import SICK_PARSES
 
 _FILE = re.compile(r"(?:^|[/_.-])(train|trial|dev|test_annotated|test)\.txt$", re.IGNORECASE)
 _SPLITS = {"trial": "dev", "test_annotated": "test"}

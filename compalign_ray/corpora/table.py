@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from compalign_ray.corpora.table_files import open_table
 from compalign_ray.errors import InputError
-from compalign_ray.space.schema import TaskSpec
+from compalign_ray.space.task import TaskSpec
 
 
 def read_table(path: Path, split: str, task: TaskSpec) -> tuple[pa.Table, list[str]]:

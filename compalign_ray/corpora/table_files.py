@@ -18,7 +18,7 @@ import pyarrow as pa
 from compalign_ray.corpora.text import json_object
 from compalign_ray.errors import InputError, suggest
 from compalign_ray.inputs.archives import explained, members
-from compalign_ray.space.schema import TableOptions
+from compalign_ray.space.task import TableOptions
 
 MAX_FIELD = 10_000_000
 """Characters in one cell. More is a sign of a quote that was never closed."""

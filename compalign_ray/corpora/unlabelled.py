@@ -8,7 +8,7 @@ from compalign_ray.corpora.imdb import plain_review
 from compalign_ray.corpora.table_files import TABLE_SUFFIXES, open_table, text_lines
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import explained, members
-from compalign_ray.space.schema import TaskSpec
+from compalign_ray.space.task import TaskSpec
 
 
 def read_unlabelled(path: Path, task: TaskSpec) -> pa.Array:

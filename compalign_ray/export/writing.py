@@ -13,20 +13,19 @@ import torch
 
 from compalign_ray import __version__
 from compalign_ray.errors import CompalignError, InputError, suggest
+from compalign_ray.export.card import model_card
 from compalign_ray.inference.folder import DESCRIPTION, GRAMMAR, PARSER, PRECISIONS, TEXT_VIEWS, VECTORS, WEIGHTS, WORDS
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.models.catalogue import allow_own_models
 from compalign_ray.progress import SILENT, Reporter
-from compalign_ray.report.escaping import markdown_text
 from compalign_ray.report.findings import tested
-from compalign_ray.report.formats import score_text
 from compalign_ray.search.planning import make_plan
 from compalign_ray.search.preparation import Variant, prepare
 from compalign_ray.space.expansion import CellDraft, Expansion
-from compalign_ray.space.schema import TREEBANKS, Space
+from compalign_ray.space.schema import Space
 from compalign_ray.store.disk import DiskFiles
 from compalign_ray.store.location import open_files
-from compalign_ray.store.records import Trial, label
+from compalign_ray.store.records import Trial
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
 from compalign_ray.store.trial_files import encode
@@ -35,14 +34,6 @@ from compalign_ray.vectors.sources import spellings
 from compalign_ray.vectors.views import take
 
 COMMONEST = 100_000
-GIVEN_TREES = (
-    "It was trained and scored on the corpus's own trees, and reads a text that is such a tree, in brackets. Any "
-    "other text is parsed by spaCy, whose trees differ, so expect a lower score there."
-)
-GIVEN_TAGS = (
-    "It was trained and scored on the treebank's own tags, and takes them from CoNLL-U input. Raw text is tagged by "
-    "spaCy, so expect a lower score there; a study with `task.tags: predicted` measures that and does better at it."
-)
 _COLUMNS = {"snli": ["sentence1", "sentence2"], "sick": ["sentence_A", "sentence_B"]}
 
 
@@ -115,7 +106,7 @@ def export_model(
         shutil.copytree(fetch(str(space.task.parser), reporter), target.root / PARSER)
     for name, view in variant.text_views.items():
         view.save(target.root / TEXT_VIEWS / name)
-    target.write("README.md", _card(description, len(words), snapshot.plan.notes).encode())
+    target.write("README.md", model_card(description, len(words), snapshot.plan.notes).encode())
     target.write(DESCRIPTION, encode(description))
     return description
 
@@ -151,31 +142,3 @@ def _vocabulary(
             tensors[f"{name}/{precision}"] = torch.from_numpy(matrix[part]).to(dtype)
             tensors[f"{name}/{precision}/ids"] = torch.from_numpy(part.astype(np.int32))
     return words, tensors
-
-
-def _card(model: dict[str, Any], words: int, notes: list[str]) -> str:
-    metric, parses = model["shape"]["metric"], model["format"] in TREEBANKS
-    facts = {
-        "Cell": model["cell"],
-        "Labels": ", ".join(model["labels"]),
-        **({} if parses else {"Reads the columns": ", ".join(model["columns"])}),
-        "Language": model["language"],
-        "Words known": f"{words:,}",
-        f"Dev {metric}, which chose it": score_text(model["dev_score"]),
-        f"Test {metric}": score_text(model["test_score"]) or "not measured",
-        "Parameters": " ".join(f"{name}={label(value)}" for name, value in model["params"].items()),
-    }
-    return "\n".join(
-        [
-            f"# {markdown_text(model['study'])}\n",
-            f"A {'parser' if parses else 'text classifier'}, exported by compalign-ray {model['exported_by']}.\n",
-            f"    compalign-search predict THIS_FOLDER texts.{'txt' if parses else 'csv'}\n",
-            *(f"- {name}: {markdown_text(value)}" for name, value in facts.items()),
-            "\nIts scores hold for text like the study's. It carries the study's words and part of its word vectors, "
-            "with their biases and their licences.",
-            *[f"\n{GIVEN_TREES}"] * (model["params"].get("trees") == "given"),
-            *[f"\n{GIVEN_TAGS}"] * (parses and model["tags"] == "given"),
-            *(f"\n{markdown_text(note)}" for note in notes),
-            "",
-        ]
-    )

@@ -11,14 +11,14 @@ import pyarrow as pa
 import torch
 
 from compalign_ray.corpora.brackets import Tree, parse_brackets
-from compalign_ray.corpora.encoding import Reader, interleave
 from compalign_ray.corpora.imdb import plain_review
+from compalign_ray.corpora.reader import Reader, interleave
 from compalign_ray.corpora.structures import binarised_all, left_branching
 from compalign_ray.errors import InputError
 from compalign_ray.inference.folder import PARSER, TEXT_VIEWS, ExportedModel
 from compalign_ray.inference.parser import Parser
 from compalign_ray.progress import SILENT
-from compalign_ray.space.schema import TREEBANKS
+from compalign_ray.space.task import TREEBANKS
 from compalign_ray.training.examples import Examples
 from compalign_ray.training.setup import build_classification, structure_of
 from compalign_ray.vectors.text_views import load_text_view

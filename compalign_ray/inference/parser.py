@@ -23,7 +23,7 @@ from compalign_ray.inference.folder import GRAMMAR, ExportedModel
 from compalign_ray.models.parsers.grammar import Grammar
 from compalign_ray.models.trees.forest import NONE
 from compalign_ray.progress import SILENT, Reporter
-from compalign_ray.space.schema import TREEBANKS
+from compalign_ray.space.task import TREEBANKS
 from compalign_ray.training.examples import Examples
 from compalign_ray.training.parsing import Bracketing, DependencyParsing
 

@@ -20,7 +20,7 @@ from compalign_ray.errors import InputError
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.parser import Parser
 from compalign_ray.inputs.archives import explained, members
-from compalign_ray.space.schema import TableOptions
+from compalign_ray.space.task import TableOptions
 
 CHUNK = 4096
 _CONLLU = re.compile(r"^(1(-\d+)?(\t[^\t\n]*){9}|# (sent_id|text) = )", re.MULTILINE)

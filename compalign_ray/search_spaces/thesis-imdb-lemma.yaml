@@ -1,5 +1,5 @@
 # Table 5.2 of Zhu (2019): thesis-imdb on lemmatised text.
-# This is work for a cluster. docs/comparing.md shows how to scale it down and point it at local files.
+# This is work for a cluster. docs/reproduction.md shows how to scale it down and point it at local files.
 name: thesis-imdb-lemma
 task: {format: imdb, dev_from: test}
 embeddings:

@@ -1,5 +1,5 @@
 # Table 5.1 of Zhu (2019), with every cell set as in its Table A.1.
-# This is work for a cluster. docs/comparing.md shows how to scale it down and point it at local files.
+# This is work for a cluster. docs/reproduction.md shows how to scale it down and point it at local files.
 name: thesis-imdb
 task: {format: imdb, dev_from: test}
 embeddings:

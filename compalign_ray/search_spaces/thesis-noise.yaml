@@ -1,5 +1,5 @@
 # The three noise families at the scales of §5.3.3 of Zhu (2019), against its Gaussian of variance 2.
-# This is work for a cluster. docs/comparing.md shows how to scale it down and point it at local files.
+# This is work for a cluster. docs/reproduction.md shows how to scale it down and point it at local files.
 name: thesis-noise
 task: {format: imdb, dev_from: test}
 embeddings:

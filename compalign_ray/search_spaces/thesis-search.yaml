@@ -1,5 +1,5 @@
 # The thesis's models, views and noises at today's defaults, each tuned alike, with the controls that it lacks.
-# This is work for a cluster. docs/comparing.md shows how to scale it down and point it at local files.
+# This is work for a cluster. docs/reproduction.md shows how to scale it down and point it at local files.
 name: thesis-search
 task: {format: imdb}
 embeddings:

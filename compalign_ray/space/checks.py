@@ -8,7 +8,8 @@ from compalign_ray.models.catalogue import CATALOGUE, find_model
 from compalign_ray.models.settings import Check
 from compalign_ray.space.parameters import known
 from compalign_ray.space.sampling import KINDS, Distribution
-from compalign_ray.space.schema import Space, SpaceFault, Where
+from compalign_ray.space.schema import Space
+from compalign_ray.space.section import SpaceFault, Where
 
 
 @dataclass(frozen=True)

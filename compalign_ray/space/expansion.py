@@ -12,7 +12,8 @@ from compalign_ray.models.catalogue import find_model
 from compalign_ray.space.checks import check_choices
 from compalign_ray.space.needs import check_model, check_trial, unfed, views_read, with_own_views
 from compalign_ray.space.parameters import declared
-from compalign_ray.space.schema import Space, SpaceFault
+from compalign_ray.space.schema import Space
+from compalign_ray.space.section import SpaceFault
 from compalign_ray.store.records import cell_name
 
 MAX_TRIALS = 100_000

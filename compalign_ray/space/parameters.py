@@ -7,7 +7,7 @@ from typing import Any
 from compalign_ray.models.catalogue import find_model
 from compalign_ray.models.entry import Entry
 from compalign_ray.models.settings import Parameter, Settings, choice, setting
-from compalign_ray.space.schema import TaskSpec
+from compalign_ray.space.task import TaskSpec
 from compalign_ray.training.batching import (
     BatchSettings,
     ClassSettings,

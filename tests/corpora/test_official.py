@@ -8,7 +8,7 @@ import pytest
 from compalign_ray.corpora.corpus import load_corpus
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
-from compalign_ray.space.schema import TaskSpec
+from compalign_ray.space.task import TaskSpec
 from tests.support import DATA, needs_data
 
 

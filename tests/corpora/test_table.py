@@ -16,7 +16,7 @@ from compalign_ray.corpora.table import read_table
 from compalign_ray.corpora.table_files import table_from_stream
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
-from compalign_ray.space.schema import TableOptions, TaskSpec
+from compalign_ray.space.task import TableOptions, TaskSpec
 from tests.support import write_csv
 
 HEADER = ("text", "label")

@@ -9,7 +9,7 @@ from compalign_ray.corpora.corpus import Corpus
 from compalign_ray.corpora.encoding import encode
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
-from compalign_ray.space.schema import TaskSpec
+from compalign_ray.space.task import TaskSpec
 
 TASK = TaskSpec(format="imdb")
 PARTS = [

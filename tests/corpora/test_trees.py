@@ -16,7 +16,7 @@ from compalign_ray.corpora.structures import balanced, binarised, given_forest, 
 from compalign_ray.errors import InputError
 from compalign_ray.models.trees.forest import NONE, WORD_CLASSES, Forest
 from compalign_ray.progress import SILENT
-from compalign_ray.space.schema import TaskSpec
+from compalign_ray.space.task import TaskSpec
 from compalign_ray.training.examples import Examples, Structure
 from tests.lecture import write_corpus
 from tests.support import DATA, needs_data

@@ -21,7 +21,7 @@ from compalign_ray.models.parsers.k_best import propose
 from compalign_ray.models.parsers.merging import best_merges
 from compalign_ray.progress import SILENT
 from compalign_ray.search.preparation import prepare
-from compalign_ray.space.schema import TaskSpec
+from compalign_ray.space.task import TaskSpec
 from tests.support import DATA, needs_data
 from tests.treebanks import treebank_space
 
