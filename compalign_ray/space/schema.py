@@ -76,7 +76,7 @@ class Asha(Section):
 
 class Confirm(Section):
     seeds: Annotated[int, BeforeValidator(no_flag), Field(ge=0, le=1000)] = 3
-    reference: dict[str, Any] = {}
+    reference: dict[str, Any] = Field(default_factory=dict)
 
 
 class Resources(Section):
@@ -99,10 +99,10 @@ class Space(Section):
         Field(min_length=1),
     ]
     grid: dict[str, Any]
-    search: dict[str, Any] = {}
+    search: dict[str, Any] = Field(default_factory=dict)
     samples: Count = 1
-    fixed: dict[str, Any] = {}
-    overrides: list[Override] = []
+    fixed: dict[str, Any] = Field(default_factory=dict)
+    overrides: list[Override] = Field(default_factory=list)
     asha: Asha = Asha()
     confirm: Confirm = Confirm()
     resources: Resources = Resources()
