@@ -21,8 +21,6 @@ from compalign_ray.models.trees.forest import NONE
 from compalign_ray.progress import Reporter
 from compalign_ray.training.examples import Examples
 
-_PUNCTUATION = {",", ":", ".", "``", "''"}
-"""The tags that evalb leaves out."""
 _JOB_SENTENCES = 500
 _REVISION = 1
 
@@ -37,10 +35,16 @@ def predict_tags(sentences: list[list[str]], language: str, reporter: Reporter, 
 
 
 def untreed(tags: Sequence[str], inventory: Inventory) -> Syntax:
-    """A tag that training never saw becomes the commonest with its UPOS, if there is one."""
+    """A tag that training never saw becomes the commonest with its UPOS, or else with its XPOS, if there is one."""
     numbers = {name: number for number, name in enumerate(inventory.tag_names)}
-    coarse = {name.partition(" ")[0]: number for name, number in reversed(numbers.items())}
-    ids = np.array([numbers.get(tag) or coarse.get(tag.partition(" ")[0], UNKNOWN_TAG) for tag in tags], np.int32)
+    parts = {part: number for name, number in reversed(numbers.items()) for part in enumerate(name.split(" ", 1))}
+
+    def nearest(tag: str) -> int:
+        return next(
+            (parts[part] for part in enumerate(tag.split(" ", 1)) if part in parts and part[1] != "_"), UNKNOWN_TAG
+        )
+
+    ids = np.array([numbers.get(tag) or nearest(tag) for tag in tags], np.int32)
     blank = np.full_like(ids, NONE)
     return Syntax(ids, blank, blank, np.ones(len(ids), bool), np.zeros((0, 4), np.int32))
 
@@ -56,7 +60,7 @@ def syntax_of(rows: pa.Table, tags: Sequence[str], labels: Sequence[str], invent
         return replace(untreed(tags, inventory), heads=np.fromiter(chain(*columns["heads"]), np.int32), relations=names)
     owners = np.repeat(np.arange(len(rows), dtype=np.int32), [len(own) for own in columns["names"]])
     brackets = np.column_stack([owners, np.fromiter(chain(*columns["spans"]), np.int32).reshape(-1, 2), names])
-    counted = np.array([tag not in _PUNCTUATION for tag in chain(*columns["tags"])])
+    counted = np.fromiter(chain(*columns["counted"]), bool)
     return replace(untreed(tags, inventory), brackets=brackets, counted=counted)
 
 

@@ -38,7 +38,7 @@ _READERS: dict[str, Callable[..., pa.Table]] = {
     "brackets": treebanks.read_brackets,
 }
 _LABELS = {"semeval": semeval.LABELS, "natural-logic": natural_logic.LABELS}
-_REVISION = 2
+_REVISION = 3
 
 
 @dataclass(frozen=True)
@@ -82,10 +82,13 @@ def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
         if not len(splits[name]):
             share = 0.5 if parent == "test" else HELD_OUT
             splits[parent], splits[name] = _divide(splits[parent], task, share, rng(name))
+            if task.format != "table" and (name == "test" or task.format not in ("imdb", "semeval")):
+                notes.append(
+                    f"No {name} examples were found among the corpus's files, so a part of {parent} stands in."
+                )
         if not len(splits[name]):
-            raise InputError(
-                f"{source} has too few distinct rows to make a {name} split. Add rows, or give task.{name}."
-            )
+            own = f"give task.{name}" if task.format == "table" else f"a {name} file"
+            raise InputError(f"{source} has too few distinct rows to make a {name} split. Add rows, or {own}.")
     labels = _fixed_labels(task) or sorted(splits["train"]["label"].unique().to_pylist())
     for name in SPLITS[1:] if task.has_classes else ():
         for label in sorted(set(splits[name]["label"].unique().to_pylist()) - set(labels)):

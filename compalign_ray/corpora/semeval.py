@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from compalign_ray.corpora.text import lines
+from compalign_ray.corpora.text import lines, unquoted
 from compalign_ray.errors import InputError, suggest
 from compalign_ray.inputs.archives import Member, members
 
@@ -25,7 +25,7 @@ _RELATIONS = (
 LABELS = ("Other", *(f"{relation}({pair})" for relation in _RELATIONS for pair in ("e1,e2", "e2,e1")))
 """In the order that the metric `semeval-f1` counts on."""
 _TAG = re.compile(r"(</?e[12]>)")
-_SENTENCE = re.compile(r'\s*\d+\s+"(.*)"\s*')
+_SENTENCE = re.compile(r'\s*\d+\s+(".*")\s*')
 
 
 def segments(text: str) -> list[str]:
@@ -54,10 +54,11 @@ def _records(member: Member) -> Iterator[tuple[str, str]]:
         try:
             if not (match := _SENTENCE.fullmatch(line)):
                 raise ValueError("give a number, a tab and a sentence in quotes")
-            segments(match[1])
+            text = (unquoted(match[1]) if match[1].startswith('"""') else match[1])[1:-1]
+            segments(text)
         except ValueError as error:
             raise InputError(f"{member.place}, line {number}: {error}.") from None
         number, label = next(numbered, (number + 1, ""))
         if (label := label.strip()) not in LABELS:
             raise InputError(f"{member.place}, line {number}: {label[:60]!r} is no relation. {suggest(label, LABELS)}")
-        yield match[1], label
+        yield text, label

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from compalign_ray.corpora.brackets import parse_brackets
-from compalign_ray.corpora.text import lines
+from compalign_ray.corpora.text import lines, unquoted
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import Member, members
 from compalign_ray.space.task import SICK_PARSES
@@ -61,7 +61,7 @@ def _records(member: Member, *columns: str) -> Iterator[tuple[str, list[str]]]:
         raise InputError(f"{member.place}, line {first}: the header has no {column}. Separate the columns with tabs.")
     for number, line in numbered:
         fields = dict(zip(names, line.split("\t"), strict=False))
-        values = [fields.get(column.lower(), "").strip() for column in columns]
+        values = [unquoted(fields.get(column.lower(), "").strip()) for column in columns]
         if not all(values):
             raise InputError(f"{member.place}, line {number}: {columns[values.index('')]} is missing. Mend the line.")
         yield f"{member.place}, line {number}", values

@@ -1,17 +1,15 @@
 """The Stanford Sentiment Treebank (Socher et al. 2013): a tree on each line, with a label from 0 to 4 at every node."""
 
-import re
 from pathlib import Path
 
 import pyarrow as pa
 
 from compalign_ray.corpora.brackets import Tree, parse_brackets
+from compalign_ray.corpora.split_files import split_files
 from compalign_ray.corpora.text import lines
 from compalign_ray.errors import InputError
-from compalign_ray.inputs.archives import members
 from compalign_ray.models.trees.forest import NONE
 
-_FILE = re.compile(r"(?:^|[/_.-])(train|dev|test)\.txt$", re.IGNORECASE)
 _FINE = ("very negative", "negative", "neutral", "positive", "very positive")
 NAMES = {
     "fine": dict(zip("01234", _FINE, strict=True)),
@@ -23,8 +21,8 @@ _NEGATIONS = {"not", "n't", "no", "never", "neither", "nor", "nothing", "none", 
 
 def read_sst(path: Path, target: str) -> pa.Table:
     rows = []
-    for member in members(path):
-        for number, line in lines(member) if (match := _FILE.search(member.name)) else ():
+    for split, member in split_files(path, [".txt"]):
+        for number, line in lines(member):
             try:
                 tree = parse_brackets(line, labelled=True)
                 if odd := {str(label) for label in {tree.label, *filter(None, tree.labels)}} - set("01234"):
@@ -33,10 +31,10 @@ def read_sst(path: Path, target: str) -> pa.Table:
                 raise InputError(
                     f"{member.place}, line {number}: {error}. Write one tree on each line, as in (3 (2 a) (3 film))."
                 ) from None
-            if match and (label := NAMES[target].get(str(tree.label))):
+            if label := NAMES[target].get(str(tree.label)):
                 text, negated = " ".join(tree.words), any(word.lower() in _NEGATIONS for word in tree.words)
                 slices = {"slice X but Y": _contrasts(tree), "slice negation": negated}
-                rows.append({"split": match[1].lower(), "text": text, "label": label, "parse": line, **slices})
+                rows.append({"split": split, "text": text, "label": label, "parse": line, **slices})
     if not rows:
         raise InputError(f"{path} holds no trees in train.txt. Give trainDevTestTrees_PTB.zip or its folder.")
     return pa.Table.from_pylist(rows)

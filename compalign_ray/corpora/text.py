@@ -1,11 +1,15 @@
 """Bytes to text, with a message for a file in another encoding."""
 
 import json
+import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import Member
+
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 
 def decode(
@@ -19,10 +23,15 @@ def decode(
 
 
 def lines(member: Member) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, with their numbers. Only a line feed ends a line; U+0085 does not."""
-    for number, data in enumerate(member.stream, start=1):
-        if data.strip():
-            yield number, decode(data, member.place, line=number).rstrip("\r\n")
+    """The lines that are not blank, with their numbers. U+0085 does not end a line."""
+    for number, data in enumerate(chain.from_iterable(map(bytes.splitlines, member.stream)), start=1):
+        if (line := decode(data, member.place, line=number)).strip(" \t"):
+            yield number, line
+
+
+def unquoted(cell: str) -> str:
+    """A spreadsheet saves a cell that holds quotes inside further quotes, and doubles its own."""
+    return cell[1:-1].replace('""', '"') if '""' in cell[1:-1] and _QUOTED.fullmatch(cell) else cell
 
 
 def json_object(line: str, place: str, number: int) -> dict[str, Any]:

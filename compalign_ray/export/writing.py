@@ -34,7 +34,11 @@ from compalign_ray.vectors.sources import spellings
 from compalign_ray.vectors.views import take
 
 COMMONEST = 100_000
-_COLUMNS = {"snli": ["sentence1", "sentence2"], "sick": ["sentence_A", "sentence_B"]}
+_COLUMNS = {
+    "snli": ["sentence1", "sentence2"],
+    "sick": ["sentence_A", "sentence_B"],
+    "natural-logic": ["text", "text2"],
+}
 
 
 def _has_weights(snapshot: Snapshot, trial: Trial) -> bool:

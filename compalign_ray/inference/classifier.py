@@ -1,7 +1,7 @@
 """An exported classifier."""
 
+import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,8 @@ from compalign_ray.space.task import TREEBANKS
 from compalign_ray.training.examples import Examples
 from compalign_ray.training.setup import build_classification, structure_of
 from compalign_ray.vectors.text_views import load_text_view
+
+_SST_TREE = re.compile(r"\s*\(\s*[0-4]\s+(\(|\S+\)\s*$)")
 
 
 @dataclass(frozen=True)
@@ -75,13 +77,16 @@ class TextClassifier(ExportedModel):
     def _given(self, texts: list[str], plain: Reader) -> tuple[pa.Array, list[Tree]]:
         """A text may be a tree in the corpus's own notation. For any other, spaCy's tokens and parse stand in."""
         trees: dict[int, Tree] = {}
-        labelled = self.description["format"] == "sst"
+        labelled, logic = (self.description["format"] == name for name in ("sst", "natural-logic"))
         for number, text in enumerate(texts):
-            with suppress(ValueError):
-                start = text.lstrip()[:3]
-                if start in ("(0 ", "(1 ", "(2 ", "(3 ", "(4 ") if labelled else start.startswith("( "):
+            sure = bool(_SST_TREE.match(text) if labelled else logic and text.strip())
+            try:
+                if sure or (not labelled and text.lstrip().startswith("( ")):
                     trees[number] = parse_brackets(text, labelled=labelled)
                     texts[number] = " ".join(trees[number].words)
+            except ValueError as error:
+                if sure:
+                    raise InputError(f"The tree that starts {text[:40]!r}: {error}. Mend its brackets.") from None
         if raw := [number for number in range(len(texts)) if number not in trees]:
             examples, spell = plain.read("", pa.array([texts[n] for n in raw], pa.large_string()), np.zeros(len(raw)))
             sentences, lengths = spell(), examples.lengths.ravel()

@@ -1,7 +1,6 @@
 """An exported parser."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
@@ -21,6 +20,7 @@ from compalign_ray.corpora.treebanks import MAX_WORDS
 from compalign_ray.errors import InputError
 from compalign_ray.inference.folder import GRAMMAR, ExportedModel
 from compalign_ray.models.parsers.grammar import Grammar
+from compalign_ray.models.parsers.syntax import UNKNOWN_TAG
 from compalign_ray.models.trees.forest import NONE
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.space.task import TREEBANKS
@@ -63,9 +63,11 @@ class Parser(ExportedModel):
         while given := list(islice(sentences, CHUNK)):
             for sentence in (s for s in given if self.format == "brackets" and len(s.words) > MAX_WORDS):
                 raise InputError(f"{place}, line {sentence.line}: the sentence has over {MAX_WORDS} words. Split it.")
-            if self.description["tags"] == "predicted" or any("_ _" in sentence.tags for sentence in given):
-                tagged = self._tagged([sentence.words for sentence in given], SILENT, keep=False)
-                given = [replace(sentence, tags=own.tags) for sentence, own in zip(given, tagged, strict=True)]
+            bare = [sentence for sentence in given if self.description["tags"] == "predicted" or "_ _" in sentence.tags]
+            for sentence, tagged in zip(
+                bare, self._tagged([own.words for own in bare], SILENT, keep=False), strict=True
+            ):
+                sentence.tags = tagged.tags
             yield from self._written(given)
 
     def dependencies(self, texts: list[list[str]], reporter: Reporter, *, keep: bool) -> Dependencies:
@@ -91,6 +93,13 @@ class Parser(ExportedModel):
         tokens = np.array([self.word_id(word) for sentence in sentences for word in sentence.words], np.int32)
         lengths, labels = np.array([[len(sentence.words)] for sentence in sentences]), np.zeros(len(sentences))
         examples = Examples(tokens, lengths, labels, syntax=untreed(tags, self.shape.inventory))
+        unknown = [tags[token] for token in np.flatnonzero(examples.tagged.tags == UNKNOWN_TAG)]
+        if self.description["tags"] == "given" and len(unknown) > 0.9 * len(tags) and len(set(unknown)) > 2:
+            raise InputError(
+                f"This parser knows tags such as {self.shape.inventory.tag_names[1]!r}, but not {unknown[0]!r} and "
+                f"most others from {' '.join(sentences[0].words)[:40]!r} on. Give CoNLL-U with its own tags, or with _ "
+                "in both columns to get spaCy's; to read raw text, train it with `task.tags: predicted`."
+            )
         if self.grammar:
             examples = with_candidates(examples, self.grammar, self.params["k_best"], SILENT, keep=False)
         return {"new": examples}

@@ -23,7 +23,7 @@ from compalign_ray.inputs.archives import explained, members
 from compalign_ray.space.task import TableOptions
 
 CHUNK = 4096
-_CONLLU = re.compile(r"^(1(-\d+)?(\t[^\t\n]*){9}|# (sent_id|text) = )", re.MULTILINE)
+_CONLLU = re.compile(r"^(1(-\d+)?((\t[^\t\n]*){7}|( +\S+){1,8} +_ )|# (sent_id|text) = )", re.MULTILINE)
 
 
 def predict_rows(model: TextClassifier, file: str, options: TableOptions, *, lines: bool | None) -> Iterator[list[str]]:
@@ -59,7 +59,7 @@ def _open(model: TextClassifier, file: str, options: TableOptions, lines: bool |
 
 def parse_file(parser: Parser, file: str, options: TableOptions, *, lines: bool | None) -> Iterator[str]:
     """Each sentence's tree. Unless the user says that it is plain lines, a file is CoNLL-U if it starts like that."""
-    if _is_table(file, lines):
+    if lines is False or _is_table(file, lines):
         raise InputError(f"{file}: a parser reads plain text or CoNLL-U. Give such a file, or pass --lines.")
     for stream, place in _streams(file):
         start = stream.peek(4096).decode(options.encoding, "ignore").lstrip("\ufeff")
@@ -77,7 +77,9 @@ def _streams(file: str) -> Iterator[tuple[Any, str]]:
         yield io.BufferedReader(sys.stdin.buffer), "stdin"
         return
     with explained(Path(file)):
-        yield from ((member.stream, member.place) for member in islice(members(Path(file)), 1))
+        if Path(file).is_file() and len(list(islice(members(Path(file)), 2))) > 1:
+            raise InputError(f"{file} holds several files. Unpack it, and give one of them.")
+        yield from ((member.stream, member.place) for member in members(Path(file)))
 
 
 def _from_stream(model: TextClassifier, stream: Any, place: str, options: TableOptions, lines: bool | None) -> Table:

@@ -43,7 +43,8 @@ def members(path: Path, *, on_read: Callable[[float], None] = lambda _: None) ->
     """Read each member before asking for the next. `on_read` hears how far into a lone file or archive it is."""
     for name, place, stream in _entries(path, on_read):
         parts = PurePosixPath(name).parts
-        if "__MACOSX" not in parts and not parts[-1].startswith("._"):
+        hidden = parts[-1].startswith("._") or any(part.startswith(".") for part in parts[1:-1])
+        if "__MACOSX" not in parts and not hidden:
             if name.lower().endswith(".gz"):
                 name, stream = name[:-3], _buffered(gzip.GzipFile(fileobj=stream))
             yield Member(name, place, stream)

@@ -41,7 +41,7 @@ def render(study: Study, snapshot: Snapshot, comparisons: dict[str, Comparison])
         drawn=len(drawn),
         curves=_curves(snapshot, drawn),
         budgets=_budgets(snapshot, drawn),
-        consensus=_consensus(study, snapshot, drawn),
+        consensus=_consensus(study, snapshot, drawn, description.get("space", {}).get("embeddings", {})),
         errors=errors(study, snapshot),
         slices=slices(study, snapshot),
         coverage=[
@@ -133,8 +133,9 @@ def _budgets(snapshot: Snapshot, cells: list[Cell]) -> dict[str, str]:
     return {name: plots.best_by_budget(found, limits, snapshot.plan.metric) for name, found in scores.items()}
 
 
-def _consensus(study: Study, snapshot: Snapshot, cells: list[Cell]) -> dict[str, list[str]]:
+def _consensus(study: Study, snapshot: Snapshot, cells: list[Cell], embeddings: dict[str, Any]) -> dict[str, list[str]]:
     figures = {}
+    whole_texts = {name for name, view in embeddings.items() if "encoder" in view or view.get("train") == "doc2vec"}
     for cell in cells:
         leader = snapshot.leader(cell)
         if leader is None or "consensus_rate" not in leader.params:
@@ -143,10 +144,11 @@ def _consensus(study: Study, snapshot: Snapshot, cells: list[Cell]) -> dict[str,
             record.measures.get("consensus/discriminator_accuracy", np.nan)
             for record in snapshot.history(leader).epochs
         ]
-        figures[cell.name] = [plots.discriminator(measures, 1 / (len(leader.views) + bool(leader.params["noise"])))]
+        views = [name for name in leader.views if name not in whole_texts]
+        figures[cell.name] = [plots.discriminator(measures, 1 / (len(views) + bool(leader.params["noise"])))]
         for trial in tested(snapshot, cell)[:1]:
             if (points := stored_predictions(study, snapshot, trial).get("picture/latents")) is not None:
-                figures[cell.name].append(plots.latents(dict(zip(leader.views, points, strict=True))))
+                figures[cell.name].append(plots.latents(dict(zip(views, points, strict=True))))
     return figures
 
 

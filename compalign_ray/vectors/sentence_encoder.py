@@ -37,9 +37,10 @@ class SentenceEncoder:
 
     @cached_property
     def identity(self) -> str:
-        """Of the weights, since the vectors' last bits differ between machines."""
+        """Of the weights, and of how they are used. A vector's last bits differ between machines, but not its order."""
         weights = (value.cpu().float().numpy() for value in self.network.state_dict().values())
-        return digest(*weights, self.network.max_seq_length, self.network.encode(["A probe."]).shape)
+        (probe,) = self.network.encode(["A probe of the Pooling, the prompt and the tokens."], show_progress_bar=False)
+        return digest(*weights, self.network.max_seq_length, np.argsort(probe)[-8:].tolist())
 
     def embed(self, texts: list[str], _sentences: list[list[str]], reporter: Reporter) -> np.ndarray:
         """Texts of like length share a batch, and a repeated one is encoded once."""

@@ -1,10 +1,15 @@
+import gzip
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from compalign_ray.corpora import penn
+from compalign_ray.corpora.corpus import load_corpus
 from compalign_ray.corpora.treebanks import read_brackets, read_conllu
 from compalign_ray.errors import InputError
+from compalign_ray.progress import SILENT
+from compalign_ray.space.task import TaskSpec
 
 CONLLU = """\
 # text = Don't go #1
@@ -34,7 +39,14 @@ def read(folder, name, text):
 @pytest.mark.parametrize(("name", "text"), [("en-train.conllu", CONLLU), ("train.mrg", WSJ)])
 def test_a_file_as_people_save_it_reads_the_same(name, text, tmp_path):
     clean = read(tmp_path, name, text)
-    for saved in ("\ufeff" + text.replace("\n", "\r\n"), text.rstrip(), f"\n{text}\n\n", text.replace("\n", " \n")):
+    for saved in (
+        "\ufeff" + text.replace("\n", "\r\n"),
+        text.rstrip(),
+        text.replace("\n", "\r"),
+        f"\ufeff\n{text}",
+        f"\n{text}\n\n",
+        text.replace("\n", " \n"),
+    ):
         assert read(tmp_path, name, saved) == clean
 
 
@@ -55,6 +67,27 @@ def test_traces_function_tags_and_wrappers_go_and_sections_are_split_as_usual(tm
     assert (rows["words"][0], rows["tags"][0][3]) == (["It", "tried", "to", "(", "1/2", "."], "-LRB-")
     assert (rows["names"][:2], rows["spans"][0]) == ([["S", "NP", "VP", "S", "VP"], []], [0, 6, 0, 1, 1, 5, 2, 5, 2, 5])
     assert read_brackets(tmp_path, "unlabelled")["spans"][0].as_py() == [0, 6, 1, 5, 2, 5]
+
+
+def test_each_split_has_one_file_and_a_missing_one_is_named(tmp_path):
+    one = "1\tYes\t_\tX\t_\t_\t0\troot\t_\t_\n\n"
+    (tmp_path / ".ipynb_checkpoints").mkdir()
+    for name in (".ipynb_checkpoints/train-checkpoint.conllu", "my-test-train.conllu", "valid.conllu.txt", "x.conllu"):
+        (tmp_path / name).write_text(CONLLU if "train" in name else one)
+    (tmp_path / "my-test-train.conllu.gz").write_bytes(gzip.compress(CONLLU.encode()))
+    assert read_conllu(tmp_path)["split"].to_pylist() == ["train", "train", "dev"]
+    notes = load_corpus(TaskSpec(format="conllu", path=str(tmp_path)), 0, SILENT).notes
+    assert notes[0] == "No test examples were found among the corpus's files, so a part of train stands in."
+    assert read(tmp_path, "test (1).conllu", one)["split"].count("test") == 1
+    with pytest.raises(InputError, match=r"test.pred.conllu are both test"):
+        read(tmp_path, "test.pred.conllu", one)
+
+
+def test_punctuation_is_known_by_upos_in_conllu_and_by_penns_tags_elsewhere(tmp_path):
+    (tmp_path / "input.conllu").write_text(CONLLU)
+    assert read(tmp_path, "train.mrg", WSJ)["counted"][0] == [True] * 5 + [False]
+    (tmp_path / "train.conllu").write_text(CONLLU.replace("NUM\tCD", "PUNCT\t$."))
+    assert read_brackets(tmp_path, "labelled")["counted"][0].as_py() == [True] * 3 + [False]
 
 
 def test_a_subtree_with_a_gap_projects_no_phrase():
@@ -90,7 +123,7 @@ def test_any_brackets_give_sound_trees_or_a_message(pieces):
         ("train.conllu", CONLLU.replace("3\taux", "0\taux"), "has 2 roots"),
         ("train.conllu", CONLLU.replace("3\taux", "1\taux"), "has a cycle"),
         ("train.conllu", "# nothing\n", "holds no training tree"),
-        ("other.conllu", CONLLU, "holds no file such as train.conllu"),
+        ("other.conllu", CONLLU, "a file such as train.conllu"),
         ("train.mrg", WSJ[:-2], "line 5: a bracket of the tree that starts here is never closed"),
         ("train.mrg", WSJ + ")", "line 6: '\\)' is out of place"),
         ("train.mrg", "(NP the dog)", "'dog' is out of place"),

@@ -19,7 +19,7 @@ from compalign_ray.progress import SILENT
 from compalign_ray.space.task import TaskSpec
 from compalign_ray.training.examples import Examples, Structure
 from tests.lecture import write_corpus
-from tests.support import DATA, needs_data
+from tests.support import DATA, needs_data, write_csv
 
 WORDS = st.text("ab,\xa0é<", min_size=1, max_size=3)
 NESTED = st.recursive(WORDS, lambda inner: st.tuples(inner, inner), max_leaves=12)
@@ -151,6 +151,17 @@ def test_a_faulty_line_is_named(kind, name, line, message, tmp_path):
 def test_the_unlabelled_sick_test_file_gives_way_to_the_annotated_one(tmp_path):
     shutil.copy(write_corpus(tmp_path, "sick") / "binary_parses.tsv", tmp_path / "SICK_test.txt")
     assert len(load("sick", tmp_path).splits["test"]) == 30
+
+
+@pytest.mark.parametrize(("kind", "word"), [("sick", "great"), ("semeval", "know")])
+def test_the_quotes_that_a_spreadsheet_adds_are_taken_off(kind, word, tmp_path):
+    for path in (folder := write_corpus(tmp_path / kind, kind)).glob("*.[tT][xX][tT]"):
+        path.write_text(path.read_text().replace(word, f'"{word}"'))
+    clean = load_corpus(task := TaskSpec(format=kind, path=str(folder)), 0, SILENT).splits
+    for path in folder.glob("*.[tT][xX][tT]"):
+        write_csv(path, [line.split("\t") if line else [] for line in path.read_text().splitlines()], delimiter="\t")
+    assert f'"{word}"' in " ".join(clean["train"]["text"].to_pylist())
+    assert load_corpus(task, 0, SILENT).splits == clean
 
 
 def test_the_slices_of_sst(tmp_path):

@@ -181,4 +181,5 @@ def test_looking_inside_an_exported_tree_lstm(tmp_path):
     nearest = json.loads(invoke("inspect", "phrases", model, "The dog", tmp_path / "sst/dev.txt", "--json").stdout)
     assert len(nearest) == 10
     assert next(iter(nearest)) in ("The film", "The plot", "The song", "The cast")
+    assert "is not closed" in invoke("predict", model, input="(3 (2 The) (3 dog)", code=2).stderr
     assert "can show 200 tokens" in invoke("inspect", "tree", model, "a " * 300, code=2).stderr

@@ -1,6 +1,7 @@
 """The parsers and natural logic, from their files to an exported model."""
 
 import json
+import re
 import shutil
 from collections import Counter
 
@@ -98,6 +99,23 @@ def test_an_exported_parser_repeats_its_test_score_on_conllu(folder):
 
 
 @needs_parser
+def test_an_exported_parser_uses_what_tags_it_is_given_or_says_why_not(folder, tmp_path):
+    test, model = (folder / "conllu/test.conllu").read_text(), folder / "model"
+    for column in ("(DET|NOUN|VERB|ADP)", "(DT|NN|VBD|IN)"):
+        half = re.sub(rf"\t{column}\t", "\t_\t", test)
+        assert invoke("predict", model, input=half).stdout == half
+    odd, bare = test.replace("NOUN\tNN", "VERB\tVBD"), "1\tHi" + "\t_" * 8 + "\n"
+    assert invoke("predict", model, input=odd + bare).stdout.startswith(invoke("predict", model, input=odd).stdout)
+    foreign = re.sub(r"\t([A-Z]+)\t([A-Z]+)\t", r"\t_\t\2x\t", test)
+    assert "but not '_ DTx'" in invoke("predict", model, input=foreign, code=2).stderr
+    assert "line 1: give 10 columns" in invoke("predict", model, input=test.replace("\t", " "), code=2).stderr
+    assert (
+        "several files"
+        in invoke("predict", model, shutil.make_archive(tmp_path / "a", "zip", folder / "conllu"), code=2).stderr
+    )
+
+
+@needs_parser
 def test_an_exported_parser_writes_conllu_from_raw_text(folder):
     first, second = invoke("predict", folder / "model", input="The dog saw the cat. Hm\n").stdout.split("\n\n")[:-1]
     assert first.splitlines()[:2] == ["# text = The dog saw the cat .", "1\tThe\t_\tDET\tDT\t_\t2\tdet\t_\t_"]
@@ -150,8 +168,12 @@ def test_trees_read_a_formulas_brackets_as_structure_and_sequences_as_words(tmp_
     space = tiny_space(
         task, "embeddings={L: {learn: 4}}", "grid={model: [rntn, lstm]}", "samples=1", "asha.max_epochs=1"
     )
-    run_here(space, tmp_path)
-    page = (tmp_path / "report.html").read_text()
+    run_here(space, tmp_path / "out")
+    api.export(tmp_path / "out", model := tmp_path / "model", cell="rntn")
+    tight, spaced = api.load_model(model).predict(["(a (or b))", "( a ( or b ) )"], ["a", "a"]).probabilities
+    np.testing.assert_allclose(tight, spaced, atol=1e-6)
+    assert "is not closed" in invoke("predict", model, input="text,text2\na,(not b\n", code=2).stderr
+    page = (tmp_path / "out/report.html").read_text()
     assert all(text in page for text in ("length 12 (", "The data are generated"))
     assert {key: "(" in variant.data.words for key, variant in prepare(space, SILENT).variants.items()} == {
         "given": False,

@@ -53,6 +53,14 @@ def test_init_adds_the_encoder_alone_and_beside_the_words(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_same_weights_under_another_pooling_are_another_encoder(encoder, tmp_path):
+    settings = shutil.copytree(encoder, tmp_path / "first") / "1_Pooling/config.json"
+    settings.write_text(settings.read_text().replace('"mean"', '"cls"'))
+    identities = [SentenceEncoder(str(folder)).identity for folder in (encoder, encoder, tmp_path / "first")]
+    assert identities[0] == identities[1] != identities[2]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [
