@@ -1,4 +1,4 @@
-# One configuration, chosen on dev, on all of IMDB with frozen vectors: about half an hour of one core.
+# One configuration, chosen on dev, on all of IMDB with frozen vectors: about 40 minutes of one core.
 name: imdb-full
 task: {format: imdb}
 embeddings:

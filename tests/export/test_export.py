@@ -23,6 +23,7 @@ def rows(result):
     return list(csv.DictReader(io.StringIO(result.stdout, newline="")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [

@@ -72,6 +72,7 @@ def test_trees_and_sequences_train_on_the_same_phrases_and_score_roots(target, n
     assert len(next(roots.batches("train", np.random.default_rng(0))).labels) == 16
 
 
+@pytest.mark.slow
 @needs_parser
 @pytest.mark.parametrize("model", COMPOSERS)
 def test_every_composer_resumes_to_the_same_numbers(model, tmp_path):
@@ -81,6 +82,7 @@ def test_every_composer_resumes_to_the_same_numbers(model, tmp_path):
     assert numbers(run_here(space, tmp_path / "broken")) == numbers(run_here(space, tmp_path / "whole"))
 
 
+@pytest.mark.slow
 @needs_parser
 @pytest.mark.parametrize(
     ("kind", "changes"),

@@ -19,6 +19,7 @@ from tests.lecture import lecture_space, needs_parser
 from tests.support import invoke, numbers, run_here, tiny_space
 from tests.treebanks import treebank_space
 
+pytestmark = pytest.mark.slow
 PARSERS = {name: entry.parses for name, entry in CATALOGUE.items() if entry.parses}
 LONGER = "asha={max_epochs: 10, grace_epochs: 10}"
 
