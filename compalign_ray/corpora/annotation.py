@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from compalign_ray.corpora.pipelines import on_tokens
+from compalign_ray.corpora.pipelines import in_parallel, on_tokens
 from compalign_ray.identity import digest
 from compalign_ray.inputs.cache import cached
 from compalign_ray.models.parsers.candidates import COLUMNS, Candidates
@@ -71,20 +72,13 @@ def with_chains(inventory: Inventory, train: Syntax) -> Inventory:
 
 def with_candidates(examples: Examples, grammar: Grammar, k: int, reporter: Reporter, *, keep: bool) -> Examples:
     """With `keep`, they are cached."""
-    import joblib
-
     tags, lengths = examples.tagged.tags, examples.lengths.ravel()
 
     def make() -> pa.Table:
-        sentences, parts = np.split(tags, np.cumsum(lengths)[:-1]), list[Candidates]()
+        sentences = np.split(tags, np.cumsum(lengths)[:-1])
         jobs = [sentences[first : first + _JOB_SENTENCES] for first in range(0, len(sentences), _JOB_SENTENCES)]
-        parallel = joblib.Parallel(
-            max(1, min(joblib.cpu_count(), 16, len(jobs) // 2)), return_as="generator", idle_worker_timeout=3
-        )
-        with reporter.stage(f"Finding the {k} likeliest trees", len(jobs)) as done:
-            for part in parallel(joblib.delayed(propose)(grammar, job, k) for job in jobs):
-                parts.append(part)
-                done(len(parts))
+        stage = f"Finding the {k} likeliest trees"
+        parts = in_parallel(partial(propose, grammar, k=k), jobs, len(jobs), len(jobs) // 2, stage, reporter)
         joined = {name: np.concatenate([getattr(part, name) for part in parts]).ravel() for name in vars(parts[0])}
         return pa.table({name: pa.LargeListArray.from_arrays([0, len(flat)], flat) for name, flat in joined.items()})
 

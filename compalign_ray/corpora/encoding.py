@@ -107,9 +107,10 @@ def _annotated(data: Encoded, corpus: Corpus, task: TaskSpec, reporter: Reporter
         tags = annotation.predict_tags(data.sentences(split), task.language, reporter, keep=True)
         return tags if task.format == "conllu" else [*map(conllu.finest, tags)]
 
-    inventory = annotation.tag_inventory(tags_of("train"))
+    tags = {name: tags_of(name) for name in corpus.splits}
+    inventory = annotation.tag_inventory(tags["train"])
     splits = {
-        name: replace(data.splits[name], syntax=annotation.syntax_of(rows, tags_of(name), corpus.labels, inventory))
+        name: replace(data.splits[name], syntax=annotation.syntax_of(rows, tags[name], corpus.labels, inventory))
         for name, rows in corpus.splits.items()
     }
     return replace(data, splits=splits, inventory=annotation.with_chains(inventory, splits["train"].tagged))

@@ -1,7 +1,7 @@
 """spaCy's trained pipelines, and work on many texts at once."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from typing import Any
 
@@ -36,22 +36,35 @@ def pipeline(language: str, part: str) -> Any:
     raise InputError(f"{users} need spaCy's {part}. Install it with `python -m spacy download {usual}`.")
 
 
+def in_parallel(
+    work: Callable[[Any], Any], jobs: Iterable[Any], count: int, workers: int, name: str, reporter: Reporter
+) -> list[Any]:
+    """The results of `count` jobs, in order, from at most `workers` processes."""
+    import joblib
+
+    results = []
+    with reporter.stage(name, count) as done:
+        workers = max(1, min(joblib.cpu_count(), 16, workers))
+        parallel = joblib.Parallel(workers, return_as="generator", idle_worker_timeout=3)
+        for result in parallel(map(joblib.delayed(work), jobs)):
+            results.append(result)
+            done(len(results))
+    return results
+
+
 def in_jobs(
     work: Callable[[list[str]], list[list[Any]]], texts: pa.Array, kind: pa.DataType, name: str, reporter: Reporter
 ) -> pa.Array:
     """A list of `kind` for every text, made on all cores if that repays starting them."""
-    import joblib
-
     sizes = pc.binary_length(texts).to_numpy().astype(np.int64) + 1
     jobs = list(runs(sizes, _JOB_CHARACTERS))
-    workers = max(1, min(joblib.cpu_count(), 16, int(sizes.sum()) // _PARALLEL_CHARACTERS))
-    parts = [pa.array([], pa.large_list(kind))]
-    with reporter.stage(name, len(jobs)) as done:
-        parallel = joblib.Parallel(workers, return_as="generator", idle_worker_timeout=3)
-        for lists in parallel(joblib.delayed(work)(texts[job].to_pylist()) for job in jobs):
-            parts.append(pa.array(lists, pa.large_list(kind)))
-            done(len(parts) - 1)
-    return pa.concat_arrays(parts)
+    workers = int(sizes.sum()) // _PARALLEL_CHARACTERS
+
+    def as_array(own: list[str]) -> pa.Array:
+        return pa.array(work(own), pa.large_list(kind))
+
+    parts = in_parallel(as_array, (texts[job].to_pylist() for job in jobs), len(jobs), workers, name, reporter)
+    return pa.concat_arrays([pa.array([], pa.large_list(kind)), *parts])
 
 
 def _read_docs(texts: list[str], read: Callable[[Any], list[Any]], language: str, part: str) -> list[list[Any]]:

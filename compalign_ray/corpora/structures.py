@@ -9,6 +9,7 @@ from itertools import chain
 import numpy as np
 
 from compalign_ray.corpora.brackets import Tree
+from compalign_ray.corpora.conllu import downwards
 from compalign_ray.corpora.dependencies import Dependencies
 from compalign_ray.models.entities import FIRST, SECOND
 from compalign_ray.models.trees.forest import NONE, WORD_CLASSES, Forest
@@ -44,11 +45,8 @@ def binarised(heads: Sequence[int], classes: Sequence[int]) -> list[int]:
     for token, head in enumerate(heads):
         if head != NONE:
             dependents[head].append(token)
-    downwards = [heads.index(NONE)]
-    for token in downwards:
-        downwards += dependents[token]
     parents, phrases = [NONE] * len(heads), list(range(len(heads)))
-    for token in reversed(downwards):
+    for token in reversed(downwards(heads)):
         middle = bisect(dependents[token], token)
         left, right = dependents[token][:middle][::-1], dependents[token][middle:]
         for dependent in right + left if classes[token] == _VERB else left + right:
