@@ -1,0 +1,167 @@
+"""What release 0.1.0 stored and offered. Its files are never made again: later code has to work with them."""
+
+import csv
+import io
+import json
+import shutil
+import sys
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from compalign_ray import api
+from compalign_ray.cli import main
+from compalign_ray.identity import digest
+from compalign_ray.progress import SILENT
+from compalign_ray.search.planning import make_plan
+from compalign_ray.search.preparation import prepare
+from compalign_ray.space.expansion import expand
+from compalign_ray.space.loading import load_space
+from compalign_ray.space.schema import Space
+from tests.lecture import needs_parser
+from tests.support import committed, invoke, read_study, run_here
+
+V1 = Path(__file__).parent / "fixtures" / "v1"
+TEXTS = ["good1 word7", "bad1 word7 unknown"]
+PROBABILITIES = [[0.35709169, 0.64290831], [0.5344339, 0.4655661]]
+EXPECTED = json.loads((V1 / "expected.json").read_text())
+FAMILIES = list(EXPECTED["predictions"])
+CORRECTED = set()
+"""The models whose wrong results have been corrected since, so that their trials have new ids."""
+
+
+@pytest.fixture
+def study(tmp_path):
+    return shutil.copytree(V1 / "study", tmp_path / "study")
+
+
+@pytest.mark.parametrize("indexed", [True, False])
+def test_the_study_opens_whole(study, indexed):
+    if not indexed:
+        (study / "index.json").unlink()
+    tables = api.read(study)
+    assert tables.complete
+    assert tables.trials["outcome"].to_pylist().count("completed") == 8
+    assert tables.summary["winner_id"].to_pylist() == ["2d6445c28e5b83d5", "1640dfd96e2eeafb"]
+    assert tables.summary["test_mean"].to_pylist() == pytest.approx([28 / 45, 0.6])
+    assert tables.summary["p_adjusted"][1].as_py() == pytest.approx(0.85172367)
+
+
+def test_the_study_reports_exports_and_goes_on_from_its_checkpoints(study, tmp_path):
+    assert "not resolved" in invoke("report", study).stdout
+    api.export(study, tmp_path / "model", cell="align-embed-shared A+C")
+    np.testing.assert_allclose(
+        api.load_model(tmp_path / "model").predict(TEXTS).probabilities, PROBABILITIES, atol=1e-5
+    )
+    before, space = committed(study), read_study(study).description()["space"]
+    assert run_here(expand(Space(**space | {"asha": {"max_epochs": 3}, "confirm": {"seeds": 0}})), study).complete
+    assert committed(study).keys() - before.keys() == {("2d6445c28e5b83d5", 3), ("1640dfd96e2eeafb", 3)}
+
+
+def test_the_model_predicts_as_it_did():
+    result = api.load_model(V1 / "model").predict(TEXTS)
+    assert result.labels == ["positive", "negative"]
+    np.testing.assert_allclose(result.probabilities, PROBABILITIES, atol=1e-5)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """The release's inputs, spaces, studies and models, in another folder than the one where it wrote them."""
+    with tarfile.open(V1 / "project.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    shutil.copy(V1 / "cnn.py", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield tmp_path
+    sys.modules.pop("cnn", None)
+
+
+def assert_predicts_as_released(folder, family):
+    given, expected = EXPECTED["predictions"][family]
+    printed = invoke("predict", folder, input=given).stdout
+    if family in ("dependencies", "brackets"):
+        assert printed == expected
+        return
+    rows, expected_rows = (list(csv.DictReader(io.StringIO(text))) for text in (printed, expected))
+    for row, expected_row in zip(rows, expected_rows, strict=True):
+        assert list(row) == list(expected_row)
+        for name, cell in expected_row.items():
+            if name.startswith("p_"):
+                assert float(row[name]) == pytest.approx(float(cell), abs=1e-4)
+            else:
+                assert row[name] == cell
+
+
+def assert_curves_as_released(snapshot, name):
+    released = {key: curve for key, (model, *curve) in EXPECTED["curves"][name].items() if model not in CORRECTED}
+    trials = {trial.id: trial for trial in snapshot.trials() if trial.params["model"] not in CORRECTED}
+    assert trials.keys() == released.keys()
+    for key, trial in trials.items():
+        for record, (dev_loss, measures) in zip(snapshot.history(trial).epochs, released[key], strict=True):
+            assert record.dev_loss == pytest.approx(dev_loss, rel=1e-3), trial.cell
+            assert record.measures == pytest.approx(measures, rel=1e-3), trial.cell
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_familys_export_predicts_as_it_did(family, project):
+    assert_predicts_as_released(f"models/{family}", family)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_familys_study_opens_whole(family, project):
+    assert api.read(f"studies/{family}").complete
+    assert_curves_as_released(read_study(f"studies/{family}").snapshot(), family)
+    assert "test" in invoke("report", f"studies/{family}", "--format", "markdown").stdout
+
+
+# The release did not store paragraph vectors, and they differ between processors.
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ("doc2vec", "revised")])
+def test_each_familys_study_has_nothing_left_to_run_exports_and_extends(family, project):
+    out = f"studies/{family}"
+    before = committed(out)
+    assert run_here(load_space(f"{family}.yaml"), out).complete
+    assert committed(out) == before
+    api.export(out, "again")
+    assert_predicts_as_released("again", family)
+    longer = run_here(load_space(f"{family}.yaml", ["asha.max_epochs=3", "confirm.seeds=0"]), out)
+    assert committed(out).keys() - before.keys() == {(longer.trials()[0].id, 3)}
+
+
+def test_the_stopped_study_goes_on_and_ends_as_the_release_would_have(project):
+    before = committed("studies/stopped")
+    assert (len(before), api.read("studies/stopped").complete) == (3, False)
+    assert_curves_as_released(run_here(load_space("stopped.yaml"), "studies/stopped"), "stopped")
+    assert before.items() <= committed("studies/stopped").items()
+
+
+@pytest.mark.slow
+@needs_parser
+@pytest.mark.parametrize("name", [name for name in EXPECTED["curves"] if name not in ("doc2vec", "stopped")])
+def test_every_model_trains_to_its_released_curve(name, project):
+    assert_curves_as_released(run_here(load_space(f"{name}.yaml"), "out"), name)
+
+
+@pytest.mark.slow
+@needs_parser
+@pytest.mark.parametrize("name", EXPECTED["shipped"])
+def test_each_released_space_gives_the_same_cells_and_trial_ids(name, project):
+    released = EXPECTED["shipped"][name]
+    Path("space.yaml").write_text(released["space"])
+    expansion = load_space("space.yaml", released["changes"])
+    cells = {}
+    for cell in make_plan(expansion, prepare(expansion, SILENT)).cells:
+        cells.setdefault(cell.trials[0].params["model"], []).append([cell.name, [trial.id for trial in cell.trials]])
+    assert cells.keys() == released["ids"].keys()
+    changed = {model for model, own in cells.items() if digest(own)[:16] != released["ids"][model]}
+    assert changed == CORRECTED & cells.keys()
+
+
+@pytest.mark.parametrize("name", EXPECTED["flags"])
+def test_each_command_keeps_its_arguments_and_flags(name):
+    command = main
+    for word in name.split()[1:]:
+        command = command.commands[word]
+    offered = [" ".join([*own.opts, *own.secondary_opts]) for own in command.params]
+    assert [flag for flag in offered if flag in EXPECTED["flags"][name]] == EXPECTED["flags"][name]
