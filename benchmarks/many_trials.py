@@ -10,10 +10,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.measuring import cli, show, watch
+from compalign_ray.preparation.prepare import prepare
+from compalign_ray.preparation.trial_ids import describe, make_plan
 from compalign_ray.progress import SILENT
 from compalign_ray.search.ledger import INDEX_EVERY
-from compalign_ray.search.planning import describe, make_plan
-from compalign_ray.search.preparation import prepare
 from compalign_ray.space.loading import load_space
 from compalign_ray.store.location import open_files
 from compalign_ray.store.records import EpochRecord, History

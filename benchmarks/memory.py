@@ -56,7 +56,7 @@ def large_corpus(folder: Path) -> list[list[str]]:
                 print(json.dumps({"gold_label": "abc"[number % 3], "sentence1": first, "sentence2": second}), file=file)
     code = (
         "import sys; from compalign_ray.progress import SILENT; from compalign_ray.space.loading import load_space;"
-        "from compalign_ray.search.preparation import prepare; prepare(load_space('snli-quick', sys.argv[1:]), SILENT)"
+        "from compalign_ray.preparation.prepare import prepare; prepare(load_space('snli-quick', sys.argv[1:]), SILENT)"
     )
     command = [
         sys.executable,

@@ -5,8 +5,8 @@ import torch
 
 from benchmarks.data import DATA
 from benchmarks.measuring import cpu_seconds, show
+from compalign_ray.preparation.prepare import prepare
 from compalign_ray.progress import SILENT
-from compalign_ray.search.preparation import prepare
 from compalign_ray.space.loading import load_space
 
 ALONE = 200

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from benchmarks.plain import PlainModel, PlainTrainer, scaled, sorted_batches
+from compalign_ray.preparation.prepare import prepare
 from compalign_ray.progress import SILENT
-from compalign_ray.search.preparation import prepare
-from compalign_ray.search.runtime import ray_session
+from compalign_ray.search.on_ray.runtime import ray_session
 from compalign_ray.space.loading import load_space
 
 

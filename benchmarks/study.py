@@ -17,8 +17,8 @@ import yaml
 from benchmarks.data import imdb_space
 from benchmarks.measuring import cli, show, verdict, watch
 from compalign_ray.corpora.corpus import load_corpus
+from compalign_ray.preparation.prepare import prepare
 from compalign_ray.progress import SILENT
-from compalign_ray.search.preparation import prepare
 from compalign_ray.space.loading import load_space
 
 EVERY = int(os.environ.get("BENCH_PLAIN_EVERY", 1))

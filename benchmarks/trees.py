@@ -9,8 +9,8 @@ from torch import nn
 
 from benchmarks.data import DATA
 from benchmarks.measuring import cpu_seconds, show, verdict
+from compalign_ray.preparation.prepare import prepare
 from compalign_ray.progress import SILENT
-from compalign_ray.search.preparation import prepare
 from compalign_ray.space.loading import load_space
 
 HIDDEN, BATCH, BATCHES = 150, 25, 12

@@ -14,9 +14,9 @@ import pytest
 from compalign_ray import api
 from compalign_ray.cli import main
 from compalign_ray.identity import digest
+from compalign_ray.preparation.prepare import prepare
+from compalign_ray.preparation.trial_ids import make_plan
 from compalign_ray.progress import SILENT
-from compalign_ray.search.planning import make_plan
-from compalign_ray.search.preparation import prepare
 from compalign_ray.space.expansion import expand
 from compalign_ray.space.loading import load_space
 from compalign_ray.space.schema import Space

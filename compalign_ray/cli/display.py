@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn
 from rich.table import Column
 
 from compalign_ray.progress import Reporter
-from compalign_ray.report.standing import duration
+from compalign_ray.report.status import duration
 
 LOG_SECONDS = 15.0
 

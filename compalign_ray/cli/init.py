@@ -30,7 +30,8 @@ def init(
     **saving: Any,
 ) -> None:
     """Write a commented search space for your own table, DATA."""
-    from compalign_ray.advice.first_space import guess_columns, write_space
+    from compalign_ray.corpora.guessing import guess_columns
+    from compalign_ray.space.first_space import write_space
     from compalign_ray.store.disk import DiskFiles
 
     out = out or Path(f"{data.name.partition('.')[0]}.yaml")

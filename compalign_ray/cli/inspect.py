@@ -27,8 +27,8 @@ def inspect() -> None:
 @json_option
 def vectors(path: str, word: str | None, similarity: tuple[Path, ...], pickle: bool, as_json: bool) -> None:
     """PATH is a vector file, a catalogue name, a spaCy pipeline or an exported model."""
-    from compalign_ray.advice.contents import describe_vectors
     from compalign_ray.cli.display import terminal
+    from compalign_ray.inference.inspect_vectors import describe_vectors
 
     with terminal() as reporter:
         answer = describe_vectors(path, word, similarity, reporter, pickle=pickle)
@@ -52,10 +52,10 @@ def vectors(path: str, word: str | None, similarity: tuple[Path, ...], pickle: b
 @json_option
 def data(space: str, changes: tuple[str, ...], as_json: bool) -> None:
     """Show the splits, labels and lengths of SPACE's corpus, and each view's coverage."""
-    from compalign_ray.advice.contents import describe_data
     from compalign_ray.cli.display import terminal
     from compalign_ray.cli.results import print_table
-    from compalign_ray.search.preparation import prepare
+    from compalign_ray.preparation.inspect_data import describe_data
+    from compalign_ray.preparation.prepare import prepare
     from compalign_ray.space.loading import load_space
 
     with terminal() as reporter:
@@ -88,8 +88,8 @@ def data(space: str, changes: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def tree(model_dir: str, sentence: str, as_json: bool) -> None:
     """Draw an exported tree network's tree for SENTENCE, with each node's label and a TreeLSTM's forget gates."""
-    from compalign_ray.advice.inside import Inside
     from compalign_ray.cli.results import print_tree
+    from compalign_ray.inference.inspect_trees import Inside
 
     nodes = Inside(model_dir).tree(sentence)
     if as_json:
@@ -107,8 +107,8 @@ def tree(model_dir: str, sentence: str, as_json: bool) -> None:
 @json_option
 def phrases(model_dir: str, phrase: str, file: str, count: int, as_json: bool, **saving: Any) -> None:
     """List the phrases in FILE's texts that an exported tree network puts nearest to PHRASE."""
-    from compalign_ray.advice.inside import Inside
     from compalign_ray.cli.results import print_table
+    from compalign_ray.inference.inspect_trees import Inside
     from compalign_ray.inference.streaming import text_chunks
 
     inside = Inside(model_dir)

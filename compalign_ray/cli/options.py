@@ -8,7 +8,7 @@ import click
 from compalign_ray.errors import InputError
 
 if TYPE_CHECKING:
-    from compalign_ray.space.task import TableOptions
+    from compalign_ray.corpora.tables.options import TableOptions
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 set_option = click.option(
@@ -33,7 +33,7 @@ def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def saved_as(options: dict[str, Any]) -> "TableOptions":
     """The values of `table_options`, checked."""
-    from compalign_ray.space.task import TableOptions
+    from compalign_ray.corpora.tables.options import TableOptions
 
     try:
         return TableOptions(**options)

@@ -15,9 +15,9 @@ from compalign_ray.cli.options import json_option, set_option
 @json_option
 def plan(space: str, changes: tuple[str, ...], quick: bool, as_json: bool) -> None:
     """Check SPACE, and show its cells, trials and rungs with the time, memory and disk that it needs."""
-    from compalign_ray.advice.cost import estimate, expected_epochs
     from compalign_ray.cli.display import terminal
-    from compalign_ray.search.preparation import prepare
+    from compalign_ray.preparation.prepare import prepare
+    from compalign_ray.search.estimate import estimate, expected_epochs
     from compalign_ray.space.loading import load_space
 
     expansion = load_space(space, changes)
@@ -48,7 +48,7 @@ def _print(answer: dict[str, Any]) -> None:
     from rich.filesize import decimal
 
     from compalign_ray.cli.results import print_table
-    from compalign_ray.report.standing import duration
+    from compalign_ray.report.status import duration
 
     rows = [[cell["cell"], cell["trials"], cell["reference"] or ""] for cell in answer["cells"]]
     print_table(["cell", "trials", "compared with"], rows)

@@ -14,7 +14,7 @@ from compalign_ray.cli.options import json_option
 def status(out: str, as_json: bool) -> None:
     """Show how far the study in OUT is, also while it runs."""
     from compalign_ray.cli.results import print_results
-    from compalign_ray.report.standing import describe_progress, duration
+    from compalign_ray.report.status import describe_progress, duration
     from compalign_ray.report.tables import cell_row
     from compalign_ray.store.location import open_files
     from compalign_ray.store.study import Study

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compalign_ray.corpora import natural_logic, semeval, sick, sst, treebanks
-from compalign_ray.corpora.imdb import read_imdb
-from compalign_ray.corpora.snli import read_snli
+from compalign_ray.corpora.readers import natural_logic, semeval, sick, sst, treebanks
+from compalign_ray.corpora.readers.imdb import read_imdb
+from compalign_ray.corpora.readers.snli import read_snli
+from compalign_ray.corpora.readers.table import read_table
+from compalign_ray.corpora.readers.unlabelled import read_unlabelled
 from compalign_ray.corpora.splitting import hold_out, related, stratified
-from compalign_ray.corpora.table import read_table
-from compalign_ray.corpora.unlabelled import read_unlabelled
 from compalign_ray.errors import InputError, suggest
 from compalign_ray.identity import seed_for
 from compalign_ray.inputs.archives import explained

@@ -17,10 +17,10 @@ from compalign_ray.export.card import model_card
 from compalign_ray.inference.folder import DESCRIPTION, GRAMMAR, PARSER, PRECISIONS, TEXT_VIEWS, VECTORS, WEIGHTS, WORDS
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.models.catalogue import allow_own_models
+from compalign_ray.preparation.prepare import Variant, prepare
+from compalign_ray.preparation.trial_ids import make_plan
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.findings import tested
-from compalign_ray.search.planning import make_plan
-from compalign_ray.search.preparation import Variant, prepare
 from compalign_ray.space.expansion import CellDraft, Expansion
 from compalign_ray.space.schema import Space
 from compalign_ray.store.disk import DiskFiles

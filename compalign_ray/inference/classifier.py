@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from compalign_ray.corpora.brackets import Tree, parse_brackets
-from compalign_ray.corpora.imdb import plain_review
-from compalign_ray.corpora.reader import Reader, interleave
-from compalign_ray.corpora.structures import binarised_all, left_branching
+from compalign_ray.corpora.readers.brackets import Tree, parse_brackets
+from compalign_ray.corpora.readers.imdb import plain_review
+from compalign_ray.corpora.tokens.reader import Reader, interleave
+from compalign_ray.corpora.tokens.structures import binarised_all, left_branching
 from compalign_ray.errors import InputError
 from compalign_ray.inference.folder import PARSER, TEXT_VIEWS, ExportedModel
 from compalign_ray.inference.parser import Parser

@@ -7,7 +7,7 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from compalign_ray.corpora.encoding import fold_case
+from compalign_ray.corpora.tokens.encoding import fold_case
 from compalign_ray.errors import InputError
 from compalign_ray.models.catalogue import allow_own_models
 from compalign_ray.store.trial_files import decode

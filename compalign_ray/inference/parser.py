@@ -10,13 +10,13 @@ import pyarrow as pa
 import safetensors.numpy
 import torch
 
-from compalign_ray.corpora import conllu
-from compalign_ray.corpora.annotation import predict_tags, untreed, with_candidates
-from compalign_ray.corpora.dependencies import Dependencies, word_class
-from compalign_ray.corpora.penn import Bracketed
-from compalign_ray.corpora.table_files import text_lines
-from compalign_ray.corpora.tokenising import split_sentences, tokenise
-from compalign_ray.corpora.treebanks import MAX_WORDS
+from compalign_ray.corpora.readers import conllu
+from compalign_ray.corpora.readers.penn import Bracketed
+from compalign_ray.corpora.readers.treebanks import MAX_WORDS
+from compalign_ray.corpora.tables.files import text_lines
+from compalign_ray.corpora.tokens.annotation import predict_tags, untreed, with_candidates
+from compalign_ray.corpora.tokens.dependencies import Dependencies, word_class
+from compalign_ray.corpora.tokens.tokenising import split_sentences, tokenise
 from compalign_ray.errors import InputError
 from compalign_ray.inference.folder import GRAMMAR, ExportedModel
 from compalign_ray.models.parsers.grammar import Grammar

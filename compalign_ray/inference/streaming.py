@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from compalign_ray.corpora.table_files import (
+from compalign_ray.corpora.tables.files import (
     TABLE_SUFFIXES,
     Table,
     names_column,
@@ -16,11 +16,11 @@ from compalign_ray.corpora.table_files import (
     table_from_stream,
     text_lines,
 )
+from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.errors import InputError
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.parser import Parser
 from compalign_ray.inputs.archives import explained, members
-from compalign_ray.space.task import TableOptions
 
 CHUNK = 4096
 _CONLLU = re.compile(r"^(1(-\d+)?((\t[^\t\n]*){7}|( +\S+){1,8} +_ )|# (sent_id|text) = )", re.MULTILINE)

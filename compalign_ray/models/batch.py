@@ -7,27 +7,14 @@ runs once per distinct word. A batch of 64 reviews has about five tokens for eac
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from compalign_ray.models.trees.levels import Levels
-
-
-def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """`range(start, start + length)` for each pair, end to end."""
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
-
-
-def runs(lengths: np.ndarray, tokens: int) -> Iterator[slice]:
-    """Cut consecutive texts into runs of about `tokens` tokens. A longer text stays whole."""
-    group = (np.cumsum(lengths) - lengths) // tokens
-    starts = np.flatnonzero(np.diff(group, prepend=-1)).tolist()
-    for start, stop in zip(starts, [*starts[1:], len(lengths)], strict=True):
-        yield slice(start, stop)
+from compalign_ray.arrays import runs
+from compalign_ray.models.trees.levels import Levels
 
 
 @dataclass(frozen=True)
@@ -41,7 +28,7 @@ class Texts:
     lengths: np.ndarray
     """(texts,) each at least 1."""
     device: torch.device
-    trees: "Levels | None" = None
+    trees: Levels | None = None
     roles: np.ndarray | None = None
     """(tokens,) where each stands among the two entities, in a task that has them."""
 

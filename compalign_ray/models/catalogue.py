@@ -8,26 +8,26 @@ from pathlib import Path
 from typing import Any
 
 from compalign_ray.errors import suggest
-from compalign_ray.models.align_attention import AlignAttention
-from compalign_ray.models.attentional_lstm import AttentionalLSTM, AttentionSettings
 from compalign_ray.models.base import Model
-from compalign_ray.models.bilstm_max import BiLSTMMax
-from compalign_ray.models.cnn import CNN
 from compalign_ray.models.composer import Composer, ComposerSettings, StackSettings
-from compalign_ray.models.consensus import ConsensusSettings
+from compalign_ray.models.composers.attentional_lstm import AttentionalLSTM, AttentionSettings
+from compalign_ray.models.composers.bilstm_max import BiLSTMMax
+from compalign_ray.models.composers.cnn import CNN
+from compalign_ray.models.composers.last_state import LastState
+from compalign_ray.models.composers.sum_of_words import SumOfWords
+from compalign_ray.models.controls.text_level import TextLevel
+from compalign_ray.models.controls.tfidf import TfidfLinear
 from compalign_ray.models.entry import Context, Entry
 from compalign_ray.models.fusion import FusionSettings, LatentSettings, Project
+from compalign_ray.models.fusion.consensus import ConsensusSettings
 from compalign_ray.models.heads import HeadSettings
-from compalign_ray.models.last_state import LastState
 from compalign_ray.models.parsers.base import ParserSettings
 from compalign_ray.models.parsers.controls import LikeliestTree, RightBranching
 from compalign_ray.models.parsers.cvg import CandidateSettings, Reranker
 from compalign_ray.models.parsers.scored import BeamSettings, MarginSettings, ScoredTreeParser
 from compalign_ray.models.parsers.transition import TransitionParser, TransitionSettings
 from compalign_ray.models.settings import Settings
-from compalign_ray.models.sum_of_words import SumOfWords
-from compalign_ray.models.text_level import TextLevel
-from compalign_ray.models.tfidf import TfidfLinear
+from compalign_ray.models.thesis.align_attention import AlignAttention
 from compalign_ray.models.trees.child_sum_tree_lstm import ChildSumTreeLSTM
 from compalign_ray.models.trees.deep_tree_rnn import DeepTreeRNN
 from compalign_ray.models.trees.mv_rnn import MVRNN, MatrixSettings

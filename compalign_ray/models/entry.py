@@ -6,17 +6,17 @@ from typing import Literal
 
 import numpy as np
 
-from compalign_ray.models.align_embed import AlignEmbed
 from compalign_ray.models.base import Model
 from compalign_ray.models.batch import Texts
 from compalign_ray.models.classifier import Classifier
 from compalign_ray.models.composer import Composer
-from compalign_ray.models.consensus import ConsensusSettings
-from compalign_ray.models.entities import WithEntities
+from compalign_ray.models.composers.entities import WithEntities
 from compalign_ray.models.fusion import Average, Concatenate, DynamicMeta, Fusion, FusionSettings, Project, Reduce
+from compalign_ray.models.fusion.consensus import ConsensusSettings
 from compalign_ray.models.heads import ClassHead, HeadSettings
 from compalign_ray.models.parsers.inventory import Inventory
 from compalign_ray.models.settings import Params, Settings
+from compalign_ray.models.thesis.align_embed import AlignEmbed
 from compalign_ray.models.views import Views
 
 FITTED_WORDS = 20_000

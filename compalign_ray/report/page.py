@@ -12,7 +12,7 @@ from compalign_ray.report import plots
 from compalign_ray.report.findings import Comparison, audit_verdict, rate_text, stored_predictions, tested, verdict
 from compalign_ray.report.formats import main_table, score_text, spread_text
 from compalign_ray.report.mistakes import errors, slices
-from compalign_ray.report.standing import describe_progress, duration
+from compalign_ray.report.status import describe_progress, duration
 from compalign_ray.report.tables import cell_row
 from compalign_ray.store.records import Cell, Trial, cell_name, label
 from compalign_ray.store.snapshot import Snapshot

@@ -1,1 +1,1 @@
-"""Running a study. Only `runtime`, `resources`, `worker` and `tuning` import Ray."""
+"""Run a study: which trials are wanted, which are pruned, and where they run."""

@@ -8,15 +8,15 @@ from pathlib import Path
 from uuid import uuid4
 
 from compalign_ray.errors import CompalignError, InputError
+from compalign_ray.preparation.prepare import Prepared, prepare
+from compalign_ray.preparation.trial_ids import changed_inputs, describe, make_plan
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.results import Results, write_results
 from compalign_ray.search.ledger import Ledger
-from compalign_ray.search.planning import changed_inputs, describe, make_plan
-from compalign_ray.search.preparation import Prepared, prepare
-from compalign_ray.search.runtime import check_address, ray_session
+from compalign_ray.search.on_ray.runtime import check_address, ray_session
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.store.location import PATIENT, open_files
-from compalign_ray.store.records import Plan
+from compalign_ray.store.records import PlanRecord
 from compalign_ray.store.study import PAGE, TEST_TEXTS, Study
 
 
@@ -74,12 +74,12 @@ def _search(
 ) -> None:
     reporter.trials("joining the cluster" if address else "starting Ray", 0, None)
     with ray_session(address, prepared.shared_bytes(), _own_modules(ledger.plan)) as scratch:
-        from compalign_ray.search.tuning import run_trials
+        from compalign_ray.search.on_ray.tuning import run_trials
 
         run_trials(ledger, prepared, expansion.space.resources, token, scratch, reporter, local=not address)
 
 
-def _own_modules(plan: Plan) -> list[str]:
+def _own_modules(plan: PlanRecord) -> list[str]:
     """The files or packages of a user's own models. One that is installed must be installed on every node."""
     models = {trial.params["model"] for cell in plan.cells for trial in cell.trials}
     roots = (sys.modules[model.partition(":")[0].partition(".")[0]] for model in models if ":" in model)

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from compalign_ray.search.rungs import Rungs
 from compalign_ray.store import events
-from compalign_ray.store.records import Cell, History, Plan, Trial
+from compalign_ray.store.records import Cell, History, PlanRecord, Trial
 from compalign_ray.store.study import READERS, Study
 
 INDEX_EVERY = 100
@@ -18,7 +18,7 @@ INDEX_EVERY = 100
 
 
 class Ledger:
-    def __init__(self, study: Study, plan: Plan, *, pooled: bool, check_lease: Callable[[], None]) -> None:
+    def __init__(self, study: Study, plan: PlanRecord, *, pooled: bool, check_lease: Callable[[], None]) -> None:
         self.study, self.plan, self.pooled, self.check_lease = study, plan, pooled, check_lease
         self.snapshot = study.snapshot(plan)
         self.rungs = Rungs(plan.rungs, plan.reduction_factor)

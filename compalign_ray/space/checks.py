@@ -6,10 +6,10 @@ from typing import Any
 from compalign_ray.errors import suggest
 from compalign_ray.models.catalogue import CATALOGUE, find_model
 from compalign_ray.models.settings import Check
+from compalign_ray.section import SpaceFault, Where
 from compalign_ray.space.parameters import known
 from compalign_ray.space.sampling import KINDS, Distribution
 from compalign_ray.space.schema import Space
-from compalign_ray.space.section import SpaceFault, Where
 
 
 @dataclass(frozen=True)

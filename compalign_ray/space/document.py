@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from compalign_ray.space.section import Where
+from compalign_ray.section import Where
 
 MAX_NODES = 200_000
 _KEPT = ("null", "merge")

@@ -9,11 +9,11 @@ from itertools import count, islice, product
 from typing import Any
 
 from compalign_ray.models.catalogue import find_model
+from compalign_ray.section import SpaceFault
 from compalign_ray.space.checks import check_choices
 from compalign_ray.space.needs import check_model, check_trial, unfed, views_read, with_own_views
 from compalign_ray.space.parameters import declared
 from compalign_ray.space.schema import Space
-from compalign_ray.space.section import SpaceFault
 from compalign_ray.store.records import cell_name
 
 MAX_TRIALS = 100_000

@@ -12,10 +12,10 @@ import yaml
 from compalign_ray.errors import InputError, suggest
 from compalign_ray.inputs import demo
 from compalign_ray.models.catalogue import allow_own_models
+from compalign_ray.section import SpaceFault, Where
 from compalign_ray.space.document import parse
 from compalign_ray.space.expansion import Expansion, expand
 from compalign_ray.space.schema import Space
-from compalign_ray.space.section import SpaceFault, Where
 from compalign_ray.store.location import is_s3
 
 SHIPPED = Path(__file__).parent.parent / "search_spaces"

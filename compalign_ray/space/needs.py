@@ -4,8 +4,8 @@ from typing import Any
 
 from compalign_ray.identity import view_names
 from compalign_ray.models.catalogue import CATALOGUE, find_model
+from compalign_ray.section import SpaceFault
 from compalign_ray.space.schema import Space, ViewSpec
-from compalign_ray.space.section import SpaceFault
 from compalign_ray.space.task import TREEBANKS, WITH_TOKENS
 
 OWN_DOC2VEC = "doc2vec"

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from compalign_ray.errors import suggest
 from compalign_ray.inputs.downloads import VECTORS
-from compalign_ray.space.section import Count, Section, SpaceFault, no_flag
+from compalign_ray.section import Count, Section, SpaceFault, no_flag
 from compalign_ray.space.task import TaskSpec
 
 _KINDS = {

@@ -3,36 +3,18 @@
 import os
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, field_validator, model_validator
+from pydantic import BeforeValidator, model_validator
 
+from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.errors import suggest
 from compalign_ray.inputs.downloads import CORPORA
-from compalign_ray.space.section import Count, Section, SpaceFault
+from compalign_ray.section import Count, Section, SpaceFault
 
 
 class Limit(Section):
     train: Count | None = None
     dev: Count | None = None
     test: Count | None = None
-
-
-class TableOptions(Section):
-    """How a table file is saved, where that cannot be read off the file."""
-
-    encoding: str = "utf-8"
-    header_row: Count = 1
-    sheet: str | None = None
-    quotes: bool | None = None
-    """Whether `"` encloses cells. Unless it is given, it does, and a file that may mean otherwise is refused."""
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str) -> str:
-        try:
-            b"a".decode(name, "ignore")
-        except LookupError:
-            raise ValueError(f"There is no encoding {name!r}. Common ones are utf-8, cp1252 and utf-16.") from None
-        return name
 
 
 _TABLE_KEYS = ("train", "dev", "test", "text", "text2", "label", "group", *TableOptions.model_fields)

@@ -59,7 +59,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Plan:
+class PlanRecord:
     """The current space, expanded. With the trials' records it gives every table."""
 
     name: str

@@ -3,14 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from compalign_ray.store.records import Cell, History, Plan, Trial
+from compalign_ray.store.records import Cell, History, PlanRecord, Trial
 
 _UNSTARTED = History()
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    plan: Plan
+    plan: PlanRecord
     histories: dict[str, History]
 
     def history(self, trial: Trial) -> History:

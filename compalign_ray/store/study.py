@@ -6,7 +6,7 @@ from typing import Any
 
 from compalign_ray.errors import InputError, StoreError
 from compalign_ray.store.files import Files
-from compalign_ray.store.records import History, Plan, Trial
+from compalign_ray.store.records import History, PlanRecord, Trial
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.trial_files import DamagedTrial, TrialFiles, decode, encode
 
@@ -41,7 +41,7 @@ class Study:
     def description(self) -> dict[str, Any] | None:
         return self._load("study.json")
 
-    def plan(self) -> Plan:
+    def plan(self) -> PlanRecord:
         self.description()  # refuses a study from a newer release
         data = self._load("plan.json")
         if data is None:
@@ -49,9 +49,9 @@ class Study:
                 f"{self.files.location} holds no study. Give the --out of a run; one that has just started "
                 "appears there once its data are prepared."
             )
-        return Plan.load(data)
+        return PlanRecord.load(data)
 
-    def begin(self, description: dict[str, Any], plan: Plan, token: str) -> None:
+    def begin(self, description: dict[str, Any], plan: PlanRecord, token: str) -> None:
         self.files.write("study.json", encode(description))
         self.files.write("plan.json", encode(vars(plan), indent=None))
         self.files.write("driver-token", token.encode())
@@ -60,7 +60,7 @@ class Study:
         data = self.files.read("driver-token")
         return data.decode() if data else None
 
-    def snapshot(self, plan: Plan | None = None) -> Snapshot:
+    def snapshot(self, plan: PlanRecord | None = None) -> Snapshot:
         """Read the index, and then only the trials that it does not settle."""
         snapshot = Snapshot(plan or self.plan(), {})
         started, index = set(self.files.names("trials")), self._index()

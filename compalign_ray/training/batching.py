@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from compalign_ray.models.batch import Batch, Texts, ranges, runs
+from compalign_ray.arrays import ranges, runs
+from compalign_ray.models.batch import Batch, Texts
 from compalign_ray.models.settings import Params, Settings, choice, flag, or_none, setting, whole
 from compalign_ray.models.trees.forest import NONE
 from compalign_ray.models.trees.levels import Levels

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from compalign_ray.models.batch import ranges
+from compalign_ray.arrays import ranges
 from compalign_ray.models.parsers.candidates import Candidates
 from compalign_ray.models.parsers.syntax import Syntax
 from compalign_ray.models.trees.forest import Forest

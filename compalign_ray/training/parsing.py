@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from compalign_ray.arrays import ranges
 from compalign_ray.metrics import METRICS
-from compalign_ray.models.batch import ranges
 from compalign_ray.models.parsers.arc_standard import lifted, oracle
 from compalign_ray.models.parsers.inventory import Inventory
 from compalign_ray.models.parsers.syntax import Sentences

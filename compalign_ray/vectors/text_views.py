@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from compalign_ray.corpora.encoding import Encoded
-from compalign_ray.corpora.pipelines import content_key
+from compalign_ray.corpora.tokens.encoding import Encoded
+from compalign_ray.corpora.tokens.pipelines import content_key
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.cache import cached_matrix
 from compalign_ray.progress import Reporter

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from compalign_ray.corpora.encoding import Encoded
+from compalign_ray.corpora.tokens.encoding import Encoded
 from compalign_ray.errors import InputError
 from compalign_ray.progress import Reporter
 from compalign_ray.space.schema import ViewSpec

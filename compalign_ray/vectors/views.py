@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from compalign_ray.corpora.encoding import Encoded
+from compalign_ray.corpora.tokens.encoding import Encoded
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.cache import cached_matrix, fingerprint
 from compalign_ray.inputs.downloads import VECTORS, download

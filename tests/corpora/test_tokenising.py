@@ -4,9 +4,9 @@ import spacy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compalign_ray.corpora import tokenising
 from compalign_ray.corpora.corpus import Corpus
-from compalign_ray.corpora.encoding import encode
+from compalign_ray.corpora.tokens import tokenising
+from compalign_ray.corpora.tokens.encoding import encode
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
 from compalign_ray.space.task import TaskSpec

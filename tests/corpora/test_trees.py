@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compalign_ray.corpora.brackets import parse_brackets
 from compalign_ray.corpora.corpus import load_corpus
-from compalign_ray.corpora.dependencies import Dependencies
-from compalign_ray.corpora.structures import balanced, binarised, given_forest, grow, left_branching
+from compalign_ray.corpora.readers.brackets import parse_brackets
+from compalign_ray.corpora.tokens.dependencies import Dependencies
+from compalign_ray.corpora.tokens.structures import balanced, binarised, given_forest, grow, left_branching
 from compalign_ray.errors import InputError
 from compalign_ray.models.trees.forest import NONE, WORD_CLASSES, Forest
 from compalign_ray.progress import SILENT

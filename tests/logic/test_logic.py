@@ -5,7 +5,7 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from compalign_ray.corpora.natural_logic import generate_pairs
+from compalign_ray.corpora.readers.natural_logic import generate_pairs
 from compalign_ray.logic import AND, DOWNWARD, NOT, UPWARD, Edit, Relation, infer, join, quantifiers, terms
 
 EQUAL, FORWARD, REVERSE, NEGATION, ALTERNATION, COVER, INDEPENDENT = Relation

@@ -1,6 +1,6 @@
 import pytest
 
-from compalign_ray.models import attentional_lstm, lstm
+from compalign_ray.models.composers import attentional_lstm, lstm
 
 
 @pytest.fixture(params=["cpu kernels", "gpu path"])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from compalign_ray.corpora.structures import balanced
+from compalign_ray.corpora.tokens.structures import balanced
 from compalign_ray.models.batch import Batch, Texts
 from compalign_ray.models.catalogue import CATALOGUE
 from compalign_ray.models.trees.forest import CATEGORIES, Forest

@@ -7,8 +7,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from compalign_ray.models import lstm
 from compalign_ray.models.catalogue import CATALOGUE
+from compalign_ray.models.composers import lstm
 from compalign_ray.models.fusion import FusionSettings
 from compalign_ray.training import checkpoint
 from compalign_ray.training.trainer import Trainer, TrainerSettings

@@ -5,8 +5,8 @@ from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
 from torch.testing import assert_close
 
+from compalign_ray.models.controls.tfidf import TfidfLinear
 from compalign_ray.models.fusion import Reduce
-from compalign_ray.models.tfidf import TfidfLinear
 from tests.models.small import MATRICES, WORDS, batch_of, random_texts, small_model
 
 TEXTS = random_texts([5, 1, 12, 3])

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from compalign_ray.models import consensus
+from compalign_ray.models.fusion import consensus
 from tests.models import reference
 from tests.models.small import MATRICES, THESIS_MODELS, batch_of, random_texts, small_model
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from compalign_ray.models.attentional_lstm import AttentionalLSTM, AttentionSettings
+from compalign_ray.models.composers.attentional_lstm import AttentionalLSTM, AttentionSettings
 from compalign_ray.models.kernels import buffers, recurrence
 from tests.models import reference
 from tests.models.small import batch_of, random_texts

@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy import stats
 
-from compalign_ray.models.noise import check_noise, draw_noise
+from compalign_ray.models.fusion.noise import check_noise, draw_noise
 
 SCIPY = {"gaussian": stats.norm, "gumbel": stats.gumbel_r, "rayleigh": stats.rayleigh}
 

@@ -11,16 +11,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from compalign_ray.corpora import conllu
 from compalign_ray.corpora.corpus import load_corpus
+from compalign_ray.corpora.readers import conllu
 from compalign_ray.models.parsers import arc_standard
 from compalign_ray.models.parsers.arc_standard import NULL, ROOT, Configurations, lifted, oracle
 from compalign_ray.models.parsers.candidates import CHAIN, END, LEFT, PAIR, RIGHT, START
 from compalign_ray.models.parsers.grammar import Grammar
 from compalign_ray.models.parsers.k_best import propose
 from compalign_ray.models.parsers.merging import best_merges
+from compalign_ray.preparation.prepare import prepare
 from compalign_ray.progress import SILENT
-from compalign_ray.search.preparation import prepare
 from compalign_ray.space.task import TaskSpec
 from tests.support import DATA, needs_data
 from tests.treebanks import treebank_space

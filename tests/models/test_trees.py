@@ -8,9 +8,9 @@ import torch
 from torch import cat, sigmoid, tanh
 from torch.testing import assert_close
 
-from compalign_ray.corpora.structures import left_branching
+from compalign_ray.corpora.tokens.structures import left_branching
 from compalign_ray.models.batch import Texts
-from compalign_ray.models.cnn import SPANS
+from compalign_ray.models.composers.cnn import SPANS
 from compalign_ray.models.trees.forest import CATEGORIES, NONE, Forest
 from compalign_ray.models.trees.levels import Levels
 from tests.models.small import batch_of, random_texts, small_model

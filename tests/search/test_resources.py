@@ -3,8 +3,8 @@ import yaml
 
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
-from compalign_ray.search import resources
-from compalign_ray.search.resources import NodeKind, Request, request_for, resolve, startable_nodes
+from compalign_ray.search.on_ray import resources
+from compalign_ray.search.on_ray.resources import NodeKind, Request, request_for, resolve, startable_nodes
 from compalign_ray.space.schema import Resources
 
 HEAD = [NodeKind(2, 0, 1)]

@@ -9,10 +9,10 @@ import pytest
 
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.demo import generate
+from compalign_ray.preparation.prepare import prepare
+from compalign_ray.preparation.trial_ids import make_plan
 from compalign_ray.progress import SILENT
 from compalign_ray.search.attempt import Attempt
-from compalign_ray.search.planning import make_plan
-from compalign_ray.search.preparation import prepare
 from compalign_ray.store.trial_files import DamagedTrial
 from tests.support import Notes, committed, numbers, read_study, run_here, tiny_space
 

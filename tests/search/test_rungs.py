@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from compalign_ray.report.standing import epochs_ahead, survival
+from compalign_ray.report.status import epochs_ahead, survival
 from compalign_ray.search.rungs import Rungs
 from compalign_ray.space.schema import Asha
 

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from compalign_ray import api
-from compalign_ray.corpora import penn
+from compalign_ray.corpora.readers import penn
 from compalign_ray.errors import InputError
 from compalign_ray.models.catalogue import CATALOGUE
+from compalign_ray.preparation.prepare import prepare
+from compalign_ray.preparation.trial_ids import make_plan
 from compalign_ray.progress import SILENT
-from compalign_ray.search.planning import make_plan
-from compalign_ray.search.preparation import prepare
 from tests.lecture import lecture_space, needs_parser
 from tests.support import invoke, numbers, run_here, tiny_space
 from tests.treebanks import treebank_space

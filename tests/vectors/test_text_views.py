@@ -11,9 +11,9 @@ import pytest
 from compalign_ray import api
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.demo import generate
+from compalign_ray.preparation.prepare import prepare
 from compalign_ray.progress import SILENT
 from compalign_ray.report.findings import stored_predictions
-from compalign_ray.search.preparation import prepare
 from compalign_ray.space.loading import load_space
 from compalign_ray.vectors.sentence_encoder import SentenceEncoder
 from tests.support import invoke, read_study, run_here, tiny_space, write_csv

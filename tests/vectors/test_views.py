@@ -3,7 +3,7 @@ import os
 import numpy as np
 import pytest
 
-from compalign_ray.corpora.encoding import encode
+from compalign_ray.corpora.tokens.encoding import encode
 from compalign_ray.errors import InputError
 from compalign_ray.inputs import cache
 from compalign_ray.progress import SILENT

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from compalign_ray.models.align_embed import word_latents
 from compalign_ray.models.base import Loss, Model, Phase
 from compalign_ray.models.composer import StackSettings
-from compalign_ray.models.consensus import Consensus, ConsensusSettings
+from compalign_ray.models.composers.lstm import LSTM
 from compalign_ray.models.entry import Context
 from compalign_ray.models.fusion import Project
-from compalign_ray.models.lstm import LSTM
+from compalign_ray.models.fusion.consensus import Consensus, ConsensusSettings
 from compalign_ray.models.parsers.syntax import UNKNOWN_TAG, Sentences
 from compalign_ray.models.settings import Settings, number, setting, whole
+from compalign_ray.models.thesis.align_embed import word_latents
 
 TAG_WIDTH = 32
 

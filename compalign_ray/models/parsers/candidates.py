@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from compalign_ray.models.batch import ranges
+from compalign_ray.arrays import ranges
 from compalign_ray.models.trees.forest import NONE
 from compalign_ray.models.trees.levels import Levels
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from compalign_ray.arrays import ranges
 from compalign_ray.models.base import Model, Phase
-from compalign_ray.models.batch import ranges
 from compalign_ray.models.parsers.cvg import candidates_of
 from compalign_ray.models.parsers.syntax import Sentences
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from compalign_ray.models.batch import ranges
+from compalign_ray.arrays import ranges
 
 GROUP = 16
 """Sentences of like length are padded together, this many at a time."""

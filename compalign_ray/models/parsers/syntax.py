@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from compalign_ray.models.batch import Batch, ranges
+from compalign_ray.arrays import ranges
+from compalign_ray.models.batch import Batch
 from compalign_ray.models.parsers.candidates import Candidates
 
 UNKNOWN_TAG = 0

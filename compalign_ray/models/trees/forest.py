@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from compalign_ray.models.batch import ranges
+from compalign_ray.arrays import ranges
 
 NONE = -1
 """The parent of a root, and the label of a node that has none."""

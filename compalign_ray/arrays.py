@@ -1,0 +1,18 @@
+"""Index arithmetic for texts that lie end to end in one array."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Return `range(start, start + length)` for each pair, end to end."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+
+
+def runs(lengths: np.ndarray, tokens: int) -> Iterator[slice]:
+    """Cut consecutive texts into runs of about `tokens` tokens. A longer text stays whole."""
+    group = (np.cumsum(lengths) - lengths) // tokens
+    starts = np.flatnonzero(np.diff(group, prepend=-1)).tolist()
+    for start, stop in zip(starts, [*starts[1:], len(lengths)], strict=True):
+        yield slice(start, stop)

@@ -1,0 +1,61 @@
+"""The Stanford Sentiment Treebank (Socher et al. 2013): a tree on each line, with a label from 0 to 4 at every node."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from compalign_ray.corpora.readers.brackets import Tree, parse_brackets
+from compalign_ray.corpora.readers.split_files import split_files
+from compalign_ray.corpora.readers.text import lines
+from compalign_ray.errors import InputError
+from compalign_ray.models.trees.forest import NONE
+
+_FINE = ("very negative", "negative", "neutral", "positive", "very positive")
+NAMES = {
+    "fine": dict(zip("01234", _FINE, strict=True)),
+    "binary": {"0": "negative", "1": "negative", "3": "positive", "4": "positive"},
+}
+"""For each target, the classes of the treebank's labels. The binary one leaves neutral sentences and phrases out."""
+_NEGATIONS = {"not", "n't", "no", "never", "neither", "nor", "nothing", "none", "nobody"}
+
+
+def read_sst(path: Path, target: str) -> pa.Table:
+    rows = []
+    for split, member in split_files(path, [".txt"]):
+        for number, line in lines(member):
+            try:
+                tree = parse_brackets(line, labelled=True)
+                if odd := {str(label) for label in {tree.label, *filter(None, tree.labels)}} - set("01234"):
+                    raise ValueError(f"the label {min(odd)!r} is not one of 0 to 4")
+            except ValueError as error:
+                raise InputError(
+                    f"{member.place}, line {number}: {error}. Write one tree on each line, as in (3 (2 a) (3 film))."
+                ) from None
+            if label := NAMES[target].get(str(tree.label)):
+                text, negated = " ".join(tree.words), any(word.lower() in _NEGATIONS for word in tree.words)
+                slices = {"slice X but Y": _contrasts(tree), "slice negation": negated}
+                rows.append({"split": split, "text": text, "label": label, "parse": line, **slices})
+    if not rows:
+        raise InputError(f"{path} holds no trees in train.txt. Give trainDevTestTrees_PTB.zip or its folder.")
+    return pa.Table.from_pylist(rows)
+
+
+def _contrasts(tree: Tree) -> bool:
+    """Whether the longest phrases before and after a "but" differ, as negative, neutral or positive."""
+    buts = [place for place, word in enumerate(tree.words) if word.lower() == "but"]
+    if not buts:
+        return False
+    spans = {place: (place, place) for place in range(len(tree.words))}
+    for node, parent in enumerate(tree.parents):  # a child's number is lower than its parent's
+        if parent != NONE:
+            both = (*spans[node], *spans.get(parent, ()))
+            spans[parent] = min(both), max(both)
+    longest_first = sorted(spans, key=lambda node: (spans[node][0] - spans[node][1], spans[node]))
+    for but in buts:
+        before = next((node for node in longest_first if spans[node][1] < but), None)
+        after = next((node for node in longest_first if spans[node][0] > but), None)
+        if before is not None and after is not None:
+            x, y = (NAMES["binary"].get(str(tree.labels[node])) for node in (before, after))
+            if x != y:
+                return True
+    return False

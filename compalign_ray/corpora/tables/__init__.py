@@ -1,0 +1,1 @@
+"""A user's table files, read row by row as text."""

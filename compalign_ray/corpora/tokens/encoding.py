@@ -1,0 +1,117 @@
+"""Tokens become ids. Train's words come first and test's last, so the test split moves no other word."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+
+from compalign_ray.corpora.corpus import Corpus, text_columns
+from compalign_ray.corpora.readers import conllu
+from compalign_ray.corpora.readers.brackets import Tree, parse_brackets
+from compalign_ray.corpora.tokens import annotation
+from compalign_ray.corpora.tokens.reader import Parse, Reader, interleave, spelled
+from compalign_ray.errors import InputError
+from compalign_ray.identity import digest
+from compalign_ray.models.parsers.inventory import Inventory
+from compalign_ray.progress import Reporter
+from compalign_ray.space.task import SICK_PARSES, TREEBANKS, TaskSpec
+from compalign_ray.training.examples import BLANK, RESERVED_WORDS, UNLABELLED, Examples, Structure
+
+
+@dataclass(frozen=True)
+class Encoded:
+    words: list[str]
+    splits: dict[str, Examples]
+    known: dict[str, int]
+    """How many words there are once each split has been read."""
+    inventory: Inventory = field(default_factory=Inventory)
+
+    def train_counts(self) -> np.ndarray:
+        counts = np.bincount(self.splits["train"].tokens, minlength=len(self.words))
+        counts[BLANK] = 0
+        return counts
+
+    def content_hash(self, split: str) -> str:
+        examples = self.splits[split]
+        marks = [] if examples.roles is None else [examples.roles]
+        marks += vars(examples.syntax).values() if examples.syntax else ()
+        return digest(self.words[: self.known[split]], examples.tokens, examples.lengths, examples.labels, *marks)
+
+    def sentences(self, split: str) -> list[list[str]]:
+        return spelled(self.words, self.splits[split].tokens, self.splits[split].lengths.ravel())
+
+
+def split_texts(rows: pa.Table, column: str = "text") -> pa.Array:
+    return interleave([rows[name.replace("text", column)].combine_chunks() for name in text_columns(rows)])
+
+
+def fold_case(words: list[str]) -> np.ndarray:
+    """For each word, the id of the first that differs from it only in case."""
+    first: dict[str, int] = {}
+    return np.array([first.setdefault(word.lower(), number) for number, word in enumerate(words)], np.int32)
+
+
+def _given_trees(rows: pa.Table, task: TaskSpec) -> list[Tree]:
+    if task.format in TREEBANKS:  # only their words are wanted
+        return [Tree(words, [], []) for words in rows["words"].to_pylist()]
+    trees, read = [], cache(lambda parse: parse_brackets(parse, labelled=task.format == "sst"))
+    for text, parse in zip(split_texts(rows).to_pylist(), split_texts(rows, "parse").to_pylist(), strict=True):
+        try:
+            trees.append(read(parse))
+        except ValueError as error:
+            fault = f"has a faulty parse: {error}" if parse else "has no parse"
+            where = f" in {SICK_PARSES}" * (task.format == "sick")
+            raise InputError(
+                f"{task.path or task.format}: the sentence {text[:60]!r} {fault}{where}. "
+                "Mend that, or use `trees: dependency` and `preprocess: plain`."
+            ) from None
+    return trees
+
+
+def encode(
+    corpus: Corpus,
+    preprocess: str,
+    task: TaskSpec,
+    reporter: Reporter,
+    structures: Iterable[Structure] = (),
+    parser: Parse | None = None,
+) -> Encoded:
+    vocabulary = {word: number for number, word in enumerate(RESERVED_WORDS)}
+
+    def word_id(word: str) -> int:
+        return vocabulary.setdefault(word, len(vocabulary))
+
+    reader = Reader(
+        preprocess, task.language, task.entities, tuple(structures), word_id, reporter, keep=True, parser=parser
+    )
+    classes, splits, known = {label: number for number, label in enumerate(corpus.labels)}, {}, {}
+    for name, rows in corpus.splits.items():
+        if name == "test" and (spare := corpus.unlabelled) is not None:
+            plain = replace(reader, entities=False, structures=())
+            splits[UNLABELLED] = plain.read(UNLABELLED, spare, np.zeros(len(spare), np.int64))[0]
+            known[UNLABELLED] = len(vocabulary)
+        values = rows["label"].to_pylist()
+        labels = np.array(values, float) if task.graded else np.array([classes.get(v, 0) for v in values], np.int64)
+        trees = _given_trees(rows, task) if preprocess == "given" else None
+        splits[name] = reader.read(name, split_texts(rows), labels, trees, corpus.node_classes)[0]
+        known[name] = len(vocabulary)
+    data = Encoded(list(vocabulary), splits, known)
+    return _annotated(data, corpus, task, reporter) if task.format in TREEBANKS else data
+
+
+def _annotated(data: Encoded, corpus: Corpus, task: TaskSpec, reporter: Reporter) -> Encoded:
+    def tags_of(split: str) -> list[str]:
+        if task.tags == "given":
+            return corpus.splits[split]["tags"].combine_chunks().flatten().to_pylist()
+        tags = annotation.predict_tags(data.sentences(split), task.language, reporter, keep=True)
+        return tags if task.format == "conllu" else [*map(conllu.finest, tags)]
+
+    tags = {name: tags_of(name) for name in corpus.splits}
+    inventory = annotation.tag_inventory(tags["train"])
+    splits = {
+        name: replace(data.splits[name], syntax=annotation.syntax_of(rows, tags[name], corpus.labels, inventory))
+        for name, rows in corpus.splits.items()
+    }
+    return replace(data, splits=splits, inventory=annotation.with_chains(inventory, splits["train"].tagged))

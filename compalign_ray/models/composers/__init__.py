@@ -1,0 +1,1 @@
+"""Composers that read a text as a sequence of words."""

@@ -1,0 +1,24 @@
+"""A bidirectional LSTM whose states are pooled by their maximum (Conneau et al. 2017)."""
+
+import torch
+from torch import Tensor
+
+from compalign_ray.models.batch import Texts
+from compalign_ray.models.composer import Composed, Composer, StackSettings
+from compalign_ray.models.composers.lstm import LSTM
+
+
+class BiLSTMMax(Composer):
+    def __init__(self, width: int, settings: StackSettings) -> None:
+        super().__init__()
+        self.lstm = LSTM(width, settings)
+        self.width = self.summary_width = self.lstm.width
+
+    def forward(self, vectors: Tensor, texts: Texts) -> Composed:
+        pooled = torch.cat(
+            [
+                torch.segment_reduce(part.every, "max", lengths=texts.tensor(part.texts.lengths), unsafe=True)
+                for part in self.lstm(vectors, texts)
+            ]
+        )
+        return Composed(pooled, pooled)

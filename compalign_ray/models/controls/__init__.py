@@ -1,0 +1,1 @@
+"""Models that compose no word vectors, against which the others are measured."""

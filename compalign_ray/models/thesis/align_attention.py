@@ -1,0 +1,49 @@
+"""AlignAttention (Zhu, §3.3): compose each view on its own, then align the texts' attentions."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from compalign_ray.models.base import Model, Phase
+from compalign_ray.models.batch import Batch, Texts
+from compalign_ray.models.classifier import classifier_phase
+from compalign_ray.models.composer import Composed, Composer
+from compalign_ray.models.fusion.consensus import Consensus, ConsensusSettings, Latents
+from compalign_ray.models.heads import ClassHead
+from compalign_ray.models.views import Views, widen
+
+
+class AlignAttention(Model):
+    """Give one composer for each view, or a single one that all of them share."""
+
+    def __init__(
+        self, views: Views, composers: Sequence[Composer], head: ClassHead, settings: ConsensusSettings
+    ) -> None:
+        super().__init__()
+        self.views, self.composers, self.head = views, nn.ModuleList(composers), head
+        self.consensus = Consensus(len(views.widths), composers[0].summary_width, settings)
+
+    def compose(self, texts: Texts) -> list[Composed]:
+        """a^(e) = AttentionalLSTM(v^(e))"""
+        vectors = self.views(texts)
+        if len(self.composers) == 1:
+            return [self.composers[0](view, texts) for view in widen(vectors)]
+        return [composer(view, texts) for composer, view in zip(self.composers, vectors, strict=True)]
+
+    def latents(self, batch: Batch) -> Latents:
+        # (views, texts, d_w · d_h)
+        attentions = torch.stack([composed.summary for composed in self.compose(batch.consensus_texts)])
+        texts = attentions.shape[1]
+        return Latents(attentions, attentions.new_full((texts,), 1 / texts))
+
+    def predict(self, batch: Batch) -> Tensor:
+        """C([a_1, a_2, …])"""
+        roots = torch.cat([composed.root for composed in self.compose(batch.texts)], dim=1)
+        return self.head(roots, batch.text_vectors)
+
+    def pictures(self, batch: Batch) -> dict[str, Tensor]:
+        return self.latents(batch).pictures()
+
+    def phases(self) -> list[Phase]:
+        return [*self.consensus.phases(self.latents, self.composers.parameters()), classifier_phase(self)]

@@ -1,0 +1,1 @@
+"""Turn a space's corpus and views into the arrays that trials read, and give each trial its id."""

@@ -1,0 +1,1 @@
+"""Run trials on Ray Tune. No other package imports Ray."""

@@ -1,0 +1,126 @@
+"""Start a private, local Ray or join a cluster, and leave nothing behind."""
+
+import logging
+import os
+import secrets
+import signal
+import site
+import tempfile
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from compalign_ray.errors import CompalignError, InputError
+from compalign_ray.search.on_ray.janitor import clearing_up
+
+REAL_HOME = "COMPALIGN_REAL_HOME"
+_TOKEN = secrets.token_hex(32)
+"""Keeps other users of this machine off the local Ray. Ray reads its token once in a process."""
+_TUNE = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # Tune's own state is never read again
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+}
+_LOCAL = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # no route look-up towards a public host; listen on loopback
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+}
+
+
+@contextmanager
+def environment(**values: str) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def ray_session(address: str | None, shared_bytes: int, modules: list[str]) -> Iterator[Path]:
+    """Yields a scratch folder, and sends `modules` to the workers.
+
+    Call this before anything imports Ray, which reads its switches then.
+    """
+    # Ray's socket paths are limited to about 100 bytes, which a long TMPDIR would use up.
+    parent = "/tmp" if len(tempfile.gettempdir()) > 20 else None
+    scratch = Path(tempfile.mkdtemp(prefix="compalign-", dir=parent))
+    with (
+        clearing_up(scratch) as hand_over,
+        environment(**_TUNE, **({} if address else _LOCAL)),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        import ray
+
+        if ray.is_initialized():
+            raise InputError("This process is already connected to Ray. Call ray.shutdown(), and pass its address.")
+        try:
+            if address:
+                _join(address, modules)
+            else:
+                _start(scratch, shared_bytes, modules)
+            hand_over()
+            yield scratch
+        finally:
+            hand_over()
+            ray.shutdown()
+
+
+def _init(modules: list[str], **options: Any) -> None:
+    import ray
+
+    shipped = {"py_modules": modules} if modules else None
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(log_to_driver=False, logging_level=logging.CRITICAL, runtime_env=shipped, **options)
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)  # Ray replaces it
+
+
+def _start(scratch: Path, shared_bytes: int, modules: list[str]) -> None:
+    from ray._private import ray_constants
+
+    ray_constants.ENABLE_RAY_CLUSTER = False  # in case the caller imported Ray first
+    # Ray asks the cloud metadata addresses where it is unless this file is in HOME, and keeps its token there.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    (scratch / ".ray").mkdir(0o700)
+    (token := scratch / ".ray" / "auth_token").touch(0o600)
+    token.write_text(_TOKEN)
+    homes = {"HOME": str(scratch), REAL_HOME: str(Path.home()), "PYTHONUSERBASE": site.getuserbase()}
+    with environment(**homes):
+        _init(
+            modules,
+            address="local",
+            include_dashboard=False,
+            object_store_memory=int(1.1 * shared_bytes) + 2**28,
+            _node_ip_address="127.0.0.1",
+            _temp_dir=str(scratch),
+        )
+
+
+def _join(address: str, modules: list[str]) -> None:
+    try:
+        _init(modules, address=address)
+    except Exception as error:  # Ray has its own class for a refused token, and for little else
+        raise CompalignError(
+            f"Cannot join Ray at {address!r}: {str(error).splitlines()[0]} Run this on the head node with "
+            "--address auto, or leave --address out to use this machine alone."
+        ) from None
+
+
+def check_address(address: str | None) -> None:
+    if address and ("://" in address or address == "local"):
+        raise InputError("--address takes `auto` or HOST:PORT, on a node of the cluster. Leave it out to run locally.")

@@ -1,0 +1,197 @@
+"""Hand the ledger's trials to Ray Tune, and Tune's results back to the ledger."""
+
+import itertools
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.execution import class_cache
+from ray.tune.schedulers import FIFOScheduler
+
+from compalign_ray.errors import CompalignError, StoreError
+from compalign_ray.preparation.prepare import Prepared
+from compalign_ray.progress import Reporter
+from compalign_ray.report.status import describe_progress
+from compalign_ray.search.ledger import Ledger
+from compalign_ray.search.on_ray.resources import MAX_WAITING, Request, launcher_config, live_nodes, request_for
+from compalign_ray.search.on_ray.runtime import environment
+from compalign_ray.search.on_ray.worker import OUT_OF_MEMORY_ADVICE, Job, Shared, Step, Worker
+from compalign_ray.space.schema import Resources
+from compalign_ray.store.records import Trial
+
+MAX_FAILURES = 3
+"""Workers that one trial may lose in a row, without finishing an epoch, before it counts as failed."""
+
+
+class _Halt(BaseException):
+    """Carries an error past Tune, which would wrap it and then wait for every running epoch."""
+
+
+@contextmanager
+def _halting() -> Iterator[None]:
+    try:
+        yield
+    except CompalignError as error:
+        raise _Halt(error) from None
+
+
+class _Detached:
+    """Tune snapshots its searcher and scheduler. These have no state to lose, since the store has it."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+    def save(self, path: str) -> None:
+        Path(path).touch()
+
+
+class _Queue(_Detached, tune.search.Searcher):
+    def __init__(self, ledger: Ledger, request: Request) -> None:
+        super().__init__()
+        self.ledger, self.resources = ledger, {"CPU": request.cpu, "GPU": request.gpu}
+        self.numbers = itertools.count()
+
+    def suggest(self, trial_id: str) -> Any:
+        if not self.ledger.queue:
+            return self.FINISHED if self.ledger.exhausted else None
+        trial = self.ledger.queue.popleft()
+        return {"job": Job(trial, next(self.numbers), len(self.ledger.snapshot.history(trial).epochs), self.resources)}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """The scheduler has told the ledger already."""
+
+
+class _Scheduler(_Detached, FIFOScheduler):
+    def __init__(self, ledger: Ledger, request: Request) -> None:
+        super().__init__()
+        self.ledger, self.places = ledger, request.places
+
+    def on_trial_result(self, controller: Any, running: Any, result: dict[str, Any]) -> str:
+        trial, step = running.config["job"].trial, result["step"]
+        with _halting():
+            return self.CONTINUE if self._take(running, trial, step) else self.STOP
+
+    def _take(self, running: Any, trial: Trial, step: Step) -> bool:
+        if step.fatal:
+            raise StoreError(step.fatal)
+        if step.history is None:
+            self.ledger.fail(trial, str(step.failure))
+            return False
+        if len(step.history.epochs) > len(self.ledger.snapshot.history(trial).epochs):
+            running.run_metadata.num_failures = 0
+        return self.ledger.report(trial, step.history)
+
+    def choose_trial_to_run(self, controller: Any) -> Any:
+        """The trial that gets the next idle actor. Tune's default would scan every past trial at every step.
+
+        A trial that is handed an actor loses the one that was starting for it. So while there is room for more
+        actors, the newest trial is chosen, or trials shorter than an actor's start would keep to one core.
+        """
+        live = controller.get_live_trials()
+        has_room = sum(trial.status == "RUNNING" for trial in live) + 1 < self.places
+        pending = (trial for trial in live if trial.status == "PENDING")
+        return (max if has_room else min)(pending, key=lambda trial: trial.config["job"].number, default=None)
+
+
+class _Watcher(_Detached, tune.Callback):
+    def __init__(self, ledger: Ledger, request: Request, reporter: Reporter) -> None:
+        self.ledger, self.request, self.reporter = ledger, request, reporter
+        self.started, self.next_report = time.time(), 0.0
+        self.warned = {""}
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
+    ) -> None:
+        if (node := result["unused_gpu_on"]) not in self.warned:
+            self.warned.add(node)
+            self.reporter.note(
+                f"Trials on {node} hold a GPU that torch cannot use, so they train on its CPU. "
+                "Check NVIDIA's driver there, and that torch is a CUDA build."
+            )
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        cause = trial.get_pickled_error()
+        summary = f"Its worker was lost {MAX_FAILURES + 1} times in a row, which often means it ran out of memory."
+        if isinstance(cause, ray.exceptions.RayTaskError) or "creation task" in str(cause):
+            summary = f"Its worker failed {MAX_FAILURES + 1} times in a row: {str(cause).strip().splitlines()[-1]}"
+        else:
+            summary += f" {OUT_OF_MEMORY_ADVICE}"
+        with _halting():
+            self.ledger.fail(trial.config["job"].trial, f"{summary}\n\n{trial.get_error()}")
+
+    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        start = time.monotonic()
+        if start < self.next_report:
+            return
+        with _halting():
+            self.ledger.check_lease()
+        progress = describe_progress(self.ledger.snapshot, self.started)
+        summary = progress.summary
+        if running := sum(trial.status == "RUNNING" for trial in trials):
+            summary += f"; {running} running"
+        elif any(node.cpus >= self.request.cpu and node.gpus >= self.request.gpu for node in live_nodes()):
+            summary += "; waiting for a worker to start"
+        else:
+            summary += "; waiting for the autoscaler to start a node"
+        self.reporter.trials(summary, progress.share, progress.seconds_left)
+        # A large study takes longer to sum up, so it is summed up less often.
+        self.next_report = start + max(1.0, 100 * (time.monotonic() - start))
+
+
+def _share(prepared: Prepared, ledger: Ledger, token: str, request: Request) -> Shared:
+    variants = prepared.variants.items()
+    return Shared(
+        out=ledger.study.files.location,
+        token=token,
+        max_epochs=ledger.plan.max_epochs,
+        threads=max(1, int(request.cpu)),
+        gpu=request.gpu > 0,
+        shapes={key: variant.shape for key, variant in variants},
+        splits={(key, name): ray.put(split) for key, v in variants for name, split in v.data.splits.items()},
+        matrices={(key, name): ray.put(view.matrix) for key, v in variants for name, view in v.views.items()},
+    )
+
+
+def run_trials(
+    ledger: Ledger,
+    prepared: Prepared,
+    wanted: Resources,
+    token: str,
+    scratch: Path,
+    reporter: Reporter,
+    *,
+    local: bool,
+) -> None:
+    request = request_for(wanted, {} if local else launcher_config(), reporter)
+    # Tune would copy the driver's AWS keys into each trial's runtime environment, which Ray logs.
+    class_cache.ENV_VARS_TO_PROPAGATE -= {name for name in class_cache.ENV_VARS_TO_PROPAGATE if "AWS" in name}
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    worker = tune.with_parameters(Worker, shared=_share(prepared, ledger, token, request))
+    tuner = tune.Tuner(
+        worker,
+        tune_config=tune.TuneConfig(
+            search_alg=_Queue(ledger, request),
+            scheduler=_Scheduler(ledger, request),
+            num_samples=-1,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            name="tune",
+            storage_path=str(scratch),
+            callbacks=[_Watcher(ledger, request, reporter)],
+            failure_config=tune.FailureConfig(max_failures=MAX_FAILURES),
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            verbose=0,
+        ),
+    )
+    try:
+        with environment(TUNE_MAX_PENDING_TRIALS_PG=str(min(request.places + 1, MAX_WAITING))):
+            tuner.fit()
+    except _Halt as halt:
+        raise halt.args[0] from None
