@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 from compalign_ray.corpora.corpus import load_corpus
 from compalign_ray.corpora.readers.table import read_table
 from compalign_ray.corpora.tables.files import table_from_stream
-from compalign_ray.corpora.tables.options import TableOptions, TaskSpec
+from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
+from compalign_ray.space.task import TaskSpec
 from tests.support import write_csv
 
 HEADER = ("text", "label")
