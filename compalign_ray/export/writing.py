@@ -14,14 +14,22 @@ import torch
 from compalign_ray import __version__
 from compalign_ray.errors import CompalignError, InputError, suggest
 from compalign_ray.export.card import model_card
-from compalign_ray.inference.folder import DESCRIPTION, GRAMMAR, PARSER, PRECISIONS, TEXT_VIEWS, VECTORS, WEIGHTS, WORDS
+from compalign_ray.export.inputs import prepare_again
+from compalign_ray.inference.folder import (
+    DESCRIPTION,
+    GRAMMAR,
+    PARSER,
+    PRECISIONS,
+    TEXT_VIEWS,
+    VECTORS,
+    WEIGHTS,
+    WORDS,
+    trained_network,
+)
 from compalign_ray.inputs.fetch import fetch
-from compalign_ray.models.catalogue import allow_own_models
-from compalign_ray.preparation.prepare import Variant, prepare
-from compalign_ray.preparation.trial_ids import make_plan
+from compalign_ray.preparation.prepare import Variant
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.findings import tested
-from compalign_ray.space.expansion import CellDraft, Expansion
 from compalign_ray.space.schema import Space
 from compalign_ray.store.disk import DiskFiles
 from compalign_ray.store.location import open_files
@@ -71,13 +79,17 @@ def export_model(
     if target.root.is_file() or (target.names("") and WORDS not in target.names("")):
         raise InputError(f"{folder} holds something that is not a model. Give a new or empty folder.")
     snapshot = study.snapshot()
-    trial, space = choose(snapshot, cell), Space(**(study.description() or {})["space"])
+    trial = choose(snapshot, cell)
+    recorded = study.description() or {}
+    space = Space(**recorded["space"])
     if space.task.parser and Path(space.task.parser).resolve().is_relative_to(target.root.resolve()):
         raise InputError(f"{folder} holds the parser that this study reads. Give a new or empty folder.")
     history = snapshot.history(trial)
     stored = safetensors.torch.load(study.trial(trial).checkpoint(best)) if (best := history.best) else {}
     weights = {k.removeprefix(checkpoint.WEIGHTS): v for k, v in stored.items() if k.startswith(checkpoint.WEIGHTS)}
-    variant = _prepare_again(space, trial, reporter)
+    variant = prepare_again(space, trial, recorded, reporter)
+    matrices = {name: torch.tensor(view.matrix) for name, view in variant.views.items()}
+    trained_network(trial.params, variant.shape, matrices, weights)
     words, vectors = _vocabulary(space, variant, commonest, reporter)
     description = {
         "study": snapshot.plan.name,
@@ -113,18 +125,6 @@ def export_model(
     target.write("README.md", model_card(description, len(words), snapshot.plan.notes).encode())
     target.write(DESCRIPTION, encode(description))
     return description
-
-
-def _prepare_again(space: Space, trial: Trial, reporter: Reporter) -> Variant:
-    allow_own_models([trial.params["model"]])
-    alone = Expansion(space, [CellDraft(trial.cell, {}, [trial.params])], {})
-    prepared = prepare(alone, reporter)
-    if make_plan(alone, prepared).cells[0].trials[0].id != (trial.repeats or trial.id):
-        raise InputError(
-            "The corpus or the vectors are no longer those that the study was trained on. "
-            "Put them back, or run the study again."
-        )
-    return prepared.variants[trial.params["preprocess"]]
 
 
 def _vocabulary(

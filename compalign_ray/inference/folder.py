@@ -9,7 +9,9 @@ import torch
 
 from compalign_ray.corpora.tokens.encoding import fold_case
 from compalign_ray.errors import InputError
+from compalign_ray.models.base import Model
 from compalign_ray.models.catalogue import allow_own_models
+from compalign_ray.models.settings import Params
 from compalign_ray.store.trial_files import decode
 from compalign_ray.training.setup import Shape, build_model
 
@@ -42,11 +44,26 @@ class ExportedModel:
             for precision in PRECISIONS:
                 matrix[stored[f"{name}/{precision}/ids"].long()] = stored[f"{name}/{precision}"].float()
         allow_own_models([self.params["model"]])
-        self.network = build_model(self.params, self.shape, matrices).eval()
-        self.network.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
+        self.network = trained_network(self.params, self.shape, matrices, safetensors.torch.load_file(folder / WEIGHTS))
 
     def word_id(self, word: str) -> int:
         return self.ids.get(word, self.ids.get(word.lower(), self.unknown))
+
+
+def trained_network(
+    params: Params, shape: Shape, matrices: dict[str, torch.Tensor], weights: dict[str, torch.Tensor]
+) -> Model:
+    """Build the model that `params` name, with its trained weights, ready to predict."""
+    network = build_model(params, shape, matrices).eval()
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        misfit = str(error).splitlines()[-1].strip(" \t.")
+        raise InputError(
+            f"The trained weights do not fit the code that {params['model']} has now ({misfit[:200]}). "
+            "Put back the code that trained them, or raise its revision and run the study again."
+        ) from None
+    return network
 
 
 def read_description(folder: Path) -> dict[str, Any]:

@@ -131,7 +131,7 @@ def test_what_cannot_be_exported_or_predicted_is_explained(folder, tmp_path):
     shutil.copytree(folder / "model", tmp_path / "cut")
     (tmp_path / "cut/weights.safetensors").write_bytes(b"")
     for arguments, message in [
-        (["export", folder / "out", tmp_path / "m"], "no longer those that the study was trained on"),
+        (["export", folder / "out", tmp_path / "m"], f"other content than is now in view V ({folder}/v.txt)."),
         (["export", folder / "out", tmp_path / "m", "--cell", "sum-of-word"], "Did you mean 'sum-of-words'?"),
         (["export", folder / "out", folder], "not a model"),
         (["predict", folder / "out", "-"], "holds no model.json"),

@@ -1,0 +1,57 @@
+"""Read a study's corpus and vectors again, and check that they are what one of its trials was trained on."""
+
+from typing import Any
+
+from compalign_ray.errors import InputError
+from compalign_ray.models.catalogue import allow_own_models, find_model
+from compalign_ray.preparation.prepare import Variant, prepare
+from compalign_ray.preparation.trial_ids import changed_inputs
+from compalign_ray.progress import Reporter
+from compalign_ray.space.expansion import CellDraft, Expansion
+from compalign_ray.space.schema import Space
+from compalign_ray.store.records import Trial
+from compalign_ray.training.examples import UNLABELLED
+from compalign_ray.training.setup import reads_unlabelled
+
+
+def prepare_again(space: Space, trial: Trial, description: dict[str, Any], reporter: Reporter) -> Variant:
+    """Prepare what `trial` read, and compare it with the content hashes in the study's `description`.
+
+    The trial's id plays no part, since it also changes with the revision of the model's code.
+    """
+    _check_model(trial.params["model"])
+    preprocess = trial.params["preprocess"]
+    alone = Expansion(space, [CellDraft(trial.cell, {}, [trial.params])], {})
+    variant = prepare(alone, reporter).variants[preprocess]
+    hashes = variant.search_hashes()
+    if not reads_unlabelled(trial.params):
+        hashes = {name: content for name, content in hashes.items() if not name.startswith(UNLABELLED)}
+    changed = changed_inputs(description, {"inputs": {preprocess: hashes}})
+    if changed:
+        raise InputError(
+            f"The study was trained on other content than is now in {', '.join(_named(n, space) for n in changed)}. "
+            "Put the old content back, or run the study again."
+        )
+    return variant
+
+
+def _check_model(name: str) -> None:
+    allow_own_models([name])
+    try:
+        find_model(name)
+    except ValueError as error:
+        raise InputError(f"The model {name} is needed to export it, from this folder or installed. {error}") from None
+
+
+def _named(name: str, space: Space) -> str:
+    """Return the name of an input, with the place that it was read from."""
+    task = space.task
+    sources = {
+        "train": task.train or task.path,
+        "dev": task.dev or task.train or task.path,
+        UNLABELLED: task.unlabelled,
+    }
+    for view, spec in space.embeddings.items():
+        sources[f"view {view}"] = spec.path or spec.catalogue or spec.spacy or spec.encoder
+    source = sources.get(name)
+    return f"{name} ({source})" if source else name

@@ -1,0 +1,61 @@
+"""What `export` needs of a study's inputs and of its model's code."""
+
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from compalign_ray import api
+from compalign_ray.inputs.demo import generate
+from compalign_ray.models.catalogue import CATALOGUE
+from tests.support import invoke, run_here, tiny_space
+
+ONE_TRIAL = ("grid={model: [sum-of-words]}", "samples=1", "asha.max_epochs=1", "confirm.seeds=0")
+
+
+def study_on_own_files(folder, *changes):
+    (folder / "data").mkdir(parents=True)
+    for split in ("train", "dev", "test"):
+        shutil.copy(generate("test.csv"), folder / f"data/{split}.csv")
+    (folder / "v.txt").write_text("good1 1 0\nbad1 -1 0\n")
+    paths = [f"task.{split}={folder}/data/{split}.csv" for split in ("train", "dev", "test")]
+    run_here(tiny_space(*ONE_TRIAL, *paths, f"embeddings={{V: {{path: {folder}/v.txt}}}}", *changes), folder / "out")
+    return folder / "out"
+
+
+def test_a_study_exports_after_its_models_revision_was_raised(tmp_path, monkeypatch):
+    out = study_on_own_files(tmp_path)
+    monkeypatch.setitem(CATALOGUE, "sum-of-words", replace(CATALOGUE["sum-of-words"], revision=99))
+    api.export(out, tmp_path / "model")
+    assert len(api.load_model(tmp_path / "model").predict(["good1"]).labels) == 1
+
+
+def test_the_input_that_changed_is_named_and_the_test_split_may_change(tmp_path):
+    out = study_on_own_files(tmp_path)
+    for split, code in (("test", 0), ("dev", 2)):
+        path = tmp_path / f"data/{split}.csv"
+        path.write_text(path.read_text().replace("word", "other"))
+        result = invoke("export", out, tmp_path / "model", code=code)
+    assert f"other content than is now in dev ({path})." in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("from compalign_ray.models.catalogue import CATALOGUE\nentry = CATALOGUE['lstm']", "do not fit the code"),
+        ("", "mine has no `entry"),
+    ],
+)
+def test_a_users_model_whose_code_no_longer_fits_gets_one_line(code, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("mine.py").write_text("from compalign_ray.models.catalogue import CATALOGUE\nentry = CATALOGUE['bilstm-max']")
+    out = study_on_own_files(tmp_path, "grid={model: ['mine:entry']}")
+    del sys.modules["mine"]
+    Path("mine.py").write_text(code)
+    error = invoke("export", out, "model", code=2).stderr
+    del sys.modules["mine"]
+    assert message in error
+    assert not Path("model").exists()
