@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -18,10 +19,10 @@ class Comparison:
     reference: str
     delta: float
     difference: Difference | None = None
-    """None with too few seeds."""
+    """The test of the difference, or None if there are too few seeds."""
     p_adjusted: float | None = None
     alpha: float = ALPHA
-    """What its own p has to be below, after the correction."""
+    """The level that the uncorrected p has to be below, for the corrected one to be resolved."""
 
     @property
     def resolved(self) -> bool:
@@ -29,7 +30,7 @@ class Comparison:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """At 95%, not corrected."""
+        """The 95% interval of the difference, which is not corrected for multiple comparisons."""
         if self.difference is None:
             return None
         return self.delta - self.difference.margin(), self.delta + self.difference.margin()
@@ -44,30 +45,37 @@ def stored_predictions(study: Study, snapshot: Snapshot, trial: Trial) -> dict[s
     return study.trial(trial).predictions(test) if test else {}
 
 
+def _runs(study: Study, snapshot: Snapshot, cell: Cell) -> Runs | None:
+    stored = [stored_predictions(study, snapshot, trial) for trial in tested(snapshot, cell)]
+    if not stored:
+        return None
+    predictions = np.array([arrays["prediction"] for arrays in stored])
+    return Runs(stored[0]["label"], predictions, snapshot.plan.metric)
+
+
 def compare(study: Study, snapshot: Snapshot) -> dict[str, Comparison]:
-    """By cell, for those that have test scores and a reference with some."""
-
-    def runs_of(cell: Cell) -> Runs | None:
-        stored = [stored_predictions(study, snapshot, trial) for trial in tested(snapshot, cell)]
-        predictions = np.array([arrays["prediction"] for arrays in stored])
-        return Runs(stored[0]["label"], predictions, snapshot.plan.metric) if stored else None
-
+    """Compare each cell with its reference, where both have test scores. The keys are the cells' names."""
     cells = snapshot.plan.cells
     with ThreadPoolExecutor(READERS) as pool:
-        runs = {cell.name: found for cell, found in zip(cells, pool.map(runs_of, cells), strict=True) if found}
-    pairs = {cell.name: cell.reference for cell in cells if cell.name in runs and cell.reference in runs}
-    comparisons, differences = {}, {}
-    for name, reference in pairs.items():
-        a, b = runs[name], runs[str(reference)]
-        comparisons[name] = Comparison(name, str(reference), fmean(a.scores) - fmean(b.scores))
-        if min(len(a.scores), len(b.scores)) >= MIN_SEEDS:
-            differences[name] = Difference.between(a, b)
+        found = pool.map(partial(_runs, study, snapshot), cells)
+    runs = {cell.name: own for cell, own in zip(cells, found, strict=True) if own}
+    references = {cell.name: str(cell.reference) for cell in cells if cell.name in runs and cell.reference in runs}
+    comparisons = {}
+    differences = {}
+    for name, reference in references.items():
+        own = runs[name]
+        other = runs[reference]
+        comparisons[name] = Comparison(name, reference, fmean(own.scores) - fmean(other.scores))
+        if min(len(own.scores), len(other.scores)) >= MIN_SEEDS:
+            differences[name] = Difference.between(own, other)
     # Comparisons still to come count too, so that a look in mid-run is no more generous than the last.
     planned = sum(cell.reference is not None for cell in cells)
-    adjusted = holm([*(difference.p for difference in differences.values()), *[1.0] * (planned - len(differences))])
-    alpha = ALPHA / max(planned - sum(p < ALPHA for p in adjusted), 1)
+    ps = [difference.p for difference in differences.values()]
+    adjusted = holm(ps + [1.0] * (planned - len(ps)))
+    resolved = sum(p < ALPHA for p in adjusted)
+    alpha = ALPHA / max(planned - resolved, 1)
     for (name, difference), p in zip(differences.items(), adjusted, strict=False):
-        comparisons[name] = Comparison(name, str(pairs[name]), difference.delta, difference, p, alpha)
+        comparisons[name] = Comparison(name, references[name], difference.delta, difference, p, alpha)
     return comparisons
 
 
@@ -105,8 +113,9 @@ def _sentence(comparison: Comparison, difference: Difference) -> str:
 
 
 def verdict(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[str]:
-    """A headline, and then a sentence for each comparison, the resolved ones first."""
-    plan, best = snapshot.plan, snapshot.best_cell()
+    """Return a headline, and then a sentence for each comparison, the resolved ones first."""
+    plan = snapshot.plan
+    best = snapshot.best_cell()
     if best is None:
         return ["No trial has a score, so there is nothing to compare."]
     head = f"The best cell on dev{'' if snapshot.complete else ' so far'} is {best.name}."
@@ -124,12 +133,13 @@ def verdict(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[str]
 
 
 def audit_verdict(snapshot: Snapshot) -> str | None:
-    """How often a pruned trial, left to finish, beat its cell's winner on dev."""
+    """Say how often a pruned trial, left to finish, beat its cell's winner on dev."""
     gains = []
     for cell in snapshot.plan.cells:
         winner = snapshot.winner(cell)
+        best = snapshot.history(winner).standing if winner else None
         for trial in snapshot.audits(cell):
-            own, best = snapshot.history(trial).standing, winner and snapshot.history(winner).standing
+            own = snapshot.history(trial).standing
             if best and snapshot.outcome(trial) not in (None, "failed"):
                 gains.append((own[0] if own else 0) - best[0])
     if not gains:

@@ -1,11 +1,9 @@
 """The main table, for a paper or a spreadsheet."""
 
-import csv
-import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from compalign_ray.report.escaping import latex_text, markdown_text, spreadsheet_text
+from compalign_ray.report.escaping import csv_line, latex_text, markdown_text, spreadsheet_text
 from compalign_ray.report.findings import Comparison, p_text
 from compalign_ray.report.tables import cell_row, scores_beside, summary_table
 from compalign_ray.store.records import label
@@ -22,24 +20,37 @@ def spread_text(row: dict) -> str:
     return " ± ".join(filter(None, map(score_text, (row["test_mean"], row["test_std"]))))
 
 
+def _comparison_cells(comparison: Comparison | None, is_reference: bool) -> dict[str, str]:
+    cells = {"difference": "", "95% interval": "", "p (Holm)": ""}
+    if comparison is None:
+        if is_reference:
+            cells["difference"] = "reference"
+        return cells
+    cells["difference"] = f"{comparison.delta:+.3f}"
+    if comparison.interval:
+        low, high = comparison.interval
+        cells["95% interval"] = f"{low:+.3f} to {high:+.3f}"
+    if comparison.p_adjusted is not None:
+        cells["p (Holm)"] = p_text(comparison.p_adjusted)
+    return cells
+
+
 def main_table(snapshot: Snapshot, comparisons: Comparisons) -> list[dict[str, str]]:
-    """A row for each cell, without the columns that are empty throughout."""
-    plan, rows = snapshot.plan, []
+    """Return a row for each cell, without the columns that are empty throughout."""
+    plan = snapshot.plan
     references = {cell.reference for cell in plan.cells} if comparisons else set()
     beside = {cell.name: scores_beside(snapshot, cell) for cell in plan.cells}
     further = dict.fromkeys(name for scores in beside.values() for name in scores)
+    rows = []
     for cell in plan.cells:
-        row, comparison = cell_row(snapshot, cell), comparisons.get(cell.name)
-        interval = comparison and comparison.interval
+        row = cell_row(snapshot, cell)
         rows.append(
             {
                 **{key: label(cell.values[key]) if key in cell.values else "" for key in plan.grid},
                 f"dev {plan.metric}": score_text(row["dev_score"]),
                 f"test {plan.metric}": spread_text(row),
                 **{f"test {name}": score_text(beside[cell.name].get(name)) for name in further},
-                "difference": f"{comparison.delta:+.3f}" if comparison else "reference" * (cell.name in references),
-                "95% interval": f"{interval[0]:+.3f} to {interval[1]:+.3f}" if interval else "",
-                "p (Holm)": p_text(comparison.p_adjusted) if comparison and comparison.p_adjusted is not None else "",
+                **_comparison_cells(comparisons.get(cell.name), cell.name in references),
             }
         )
     kept = [name for name in rows[0] if any(row[name] for row in rows)]
@@ -48,35 +59,62 @@ def main_table(snapshot: Snapshot, comparisons: Comparisons) -> list[dict[str, s
 
 def caption(snapshot: Snapshot) -> str:
     plan = snapshot.plan
-    seeds = f" Test scores are the mean ± s.d. of {plan.seeds} fresh seeds." * bool(plan.seeds)
-    return f"{plan.name}.{seeds}{' The study is incomplete.' * (not snapshot.complete)}"
+    sentences = [f"{plan.name}."]
+    if plan.seeds:
+        sentences.append(f"Test scores are the mean ± s.d. of {plan.seeds} fresh seeds.")
+    if not snapshot.complete:
+        sentences.append("The study is incomplete.")
+    return " ".join(sentences)
+
+
+def _markdown_line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(map(markdown_text, cells))} |"
 
 
 def markdown(snapshot: Snapshot, comparisons: Comparisons) -> str:
     rows = main_table(snapshot, comparisons)
-    lines = [map(markdown_text, rows[0]), ["---"] * len(rows[0]), *(map(markdown_text, row.values()) for row in rows)]
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines) + f"\n{markdown_text(caption(snapshot))}\n"
+    header = list(rows[0])
+    lines = [
+        _markdown_line(header),
+        _markdown_line("---" for _ in header),
+        *(_markdown_line(row.values()) for row in rows),
+        "",
+        markdown_text(caption(snapshot)),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _latex_line(cells: Iterable[str]) -> str:
+    """Join cells into a row of a tabular. The hyphen of a negative number becomes a minus sign."""
+    escaped = (re.sub(r"(^|(?<=to ))-(?=\d)", "$-$", latex_text(cell)) for cell in cells)
+    return " & ".join(escaped) + r" \\"
 
 
 def latex(snapshot: Snapshot, comparisons: Comparisons) -> str:
-    """Needs no package."""
-
-    def cell(value: str) -> str:
-        return re.sub(r"(^|(?<=to ))-(?=\d)", "$-$", latex_text(value))
-
+    """Return the main table as LaTeX that needs no package."""
     rows = main_table(snapshot, comparisons)
-    header, *body = (" & ".join(map(cell, cells)) + r" \\" for cells in (rows[0], *(row.values() for row in rows)))
-    columns = "".join("l" if name in snapshot.plan.grid else "r" for name in rows[0])
-    start = [r"\begin{table}", r"\centering\footnotesize", rf"\begin{{tabular}}{{{columns}}}", r"\hline"]
-    end = [r"\hline", r"\end{tabular}", rf"\caption{{{latex_text(caption(snapshot))}}}", r"\end{table}", ""]
-    return "\n".join([*start, header, r"\hline", *body, *end])
+    header = list(rows[0])
+    alignments = "".join("l" if name in snapshot.plan.grid else "r" for name in header)
+    lines = [
+        r"\begin{table}",
+        r"\centering\footnotesize",
+        rf"\begin{{tabular}}{{{alignments}}}",
+        r"\hline",
+        _latex_line(header),
+        r"\hline",
+        *(_latex_line(row.values()) for row in rows),
+        r"\hline",
+        r"\end{tabular}",
+        rf"\caption{{{latex_text(caption(snapshot))}}}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def as_csv(snapshot: Snapshot, comparisons: Comparisons) -> str:
-    table, out = summary_table(snapshot, comparisons), io.StringIO()
-    rows = (map(spreadsheet_text, row.values()) for row in table.to_pylist())
-    csv.writer(out, lineterminator="\n").writerows([table.column_names, *rows])
-    return out.getvalue()
+    table = summary_table(snapshot, comparisons)
+    rows = [table.column_names, *(row.values() for row in table.to_pylist())]
+    return "".join(csv_line(map(spreadsheet_text, row)) for row in rows)
 
 
 FORMATS: dict[str, Callable[[Snapshot, Comparisons], str]] = {"markdown": markdown, "latex": latex, "csv": as_csv}

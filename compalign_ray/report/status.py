@@ -7,6 +7,7 @@ from statistics import fmean
 
 from compalign_ray.store.snapshot import Snapshot
 
+UNUSUAL_OUTCOMES = ("pruned", "collapsed", "diverged", "failed")
 _UNFINISHED = ("started", "waiting")
 
 
@@ -14,41 +15,50 @@ _UNFINISHED = ("started", "waiting")
 class Progress:
     summary: str
     share: float
-    """Of the epochs that the study is expected to take."""
+    """The share that is done of the epochs that the study is expected to take."""
     seconds_left: float | None
 
 
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    if seconds < 5400:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
 
 
 def _summary(counts: dict[str, Counter[str]]) -> str:
     parts = []
     for stage, states in counts.items():
-        if states:
-            done = states.total() - sum(states[state] for state in _UNFINISHED)
-            extras = [f"{states[s]} {s}" for s in ("pruned", "collapsed", "diverged", "failed") if states[s]]
-            parts.append(f"{stage} {done}/{states.total()}" + (f" ({', '.join(extras)})" if extras else ""))
+        if not states:
+            continue
+        done = states.total() - sum(states[state] for state in _UNFINISHED)
+        part = f"{stage} {done}/{states.total()}"
+        unusual = [f"{states[state]} {state}" for state in UNUSUAL_OUTCOMES if states[state]]
+        if unusual:
+            part += f" ({', '.join(unusual)})"
+        parts.append(part)
     return ", ".join(parts)
 
 
 def epochs_ahead(done: int, max_epochs: int, rungs: list[int], survival: float) -> float:
-    """The epochs that a trial can expect still to run, if `survival` of the trials pass each rung."""
-    total, chance = 0.0, 1.0
+    """Return the epochs that a trial can expect still to run, if `survival` of the trials pass each rung."""
+    total = 0.0
+    chance = 1.0
     for stop in [*(rung for rung in rungs if rung > done), max_epochs]:
-        total, chance, done = total + chance * (stop - done), chance * survival, stop
+        total += chance * (stop - done)
+        chance *= survival
+        done = stop
     return total
 
 
 def survival(trials: int, reduction_factor: float) -> float:
-    """The share that passes a rung. The k-th to arrive passes if it is among the best ceil(k / factor)."""
+    """Return the share that passes a rung. The k-th to arrive passes if it is among the best ceil(k / factor)."""
     return fmean(-(-k // reduction_factor) / k for k in range(1, trials + 1))
 
 
 def describe_progress(snapshot: Snapshot, since: float) -> Progress:
-    """The time left assumes the pace, and the number of trials at once, of the epochs after `since`."""
+    """Say how far a study is. The time left assumes the pace and the parallelism of the epochs after `since`."""
     plan = snapshot.plan
     ahead = cache(lambda done, share: epochs_ahead(done, plan.max_epochs, plan.rungs, share))
     left: dict[str, float] = {}

@@ -46,12 +46,13 @@ _CELL_RESULTS = {
 
 
 def _columns(params: dict[str, Any]) -> dict[str, Any]:
-    """Noise is text, so that `none` differs from the null of a model that has no noise."""
+    """Return parameters as columns. Noise is text, so that `none` differs from the null of a model without noise."""
     return {name: label(value) if name == "noise" else value for name, value in params.items()}
 
 
 def trial_row(snapshot: Snapshot, trial: Trial) -> dict[str, Any]:
-    history, outcome = snapshot.history(trial), snapshot.outcome(trial)
+    history = snapshot.history(trial)
+    outcome = snapshot.outcome(trial)
     best = history.best
     return {
         "trial_id": trial.id,
@@ -72,15 +73,19 @@ def trial_row(snapshot: Snapshot, trial: Trial) -> dict[str, Any]:
 
 
 def scores_beside(snapshot: Snapshot, cell: Cell) -> dict[str, float]:
-    """Such as UAS: the mean over the seeds, on test."""
+    """Return the mean over the seeds of each further test score, such as UAS."""
     seeds = [test.beside for trial in snapshot.confirmations(cell) if (test := snapshot.history(trial).test)]
-    return {name: fmean(scores[name] for scores in seeds) for name in (seeds[0] if seeds else ())}
+    if not seeds:
+        return {}
+    return {name: fmean(scores[name] for scores in seeds) for name in seeds[0]}
 
 
 def cell_row(snapshot: Snapshot, cell: Cell) -> dict[str, Any]:
-    winner, leader = snapshot.winner(cell), snapshot.leader(cell)
+    winner = snapshot.winner(cell)
+    leader = snapshot.leader(cell)
     standing = leader and snapshot.history(leader).standing
-    ended = [outcome for trial in cell.trials if (outcome := snapshot.outcome(trial)) not in (None, "failed")]
+    outcomes = [snapshot.outcome(trial) for trial in cell.trials]
+    ended = [outcome for outcome in outcomes if outcome not in (None, "failed")]
     scores = [test.score for trial in snapshot.confirmations(cell) if (test := snapshot.history(trial).test)]
     low, high = wilson(ended.count("collapsed"), len(ended)) if ended else (None, None)
     return {
