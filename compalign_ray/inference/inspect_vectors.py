@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy import stats
 
-from compalign_ray.corpora.tables.files import text_lines
+from compalign_ray.corpora.readers.text import text_lines
 from compalign_ray.errors import InputError
 from compalign_ray.inference.folder import DESCRIPTION, ExportedModel
 from compalign_ray.inputs.archives import explained

@@ -12,8 +12,8 @@ import torch
 
 from compalign_ray.corpora.readers import conllu
 from compalign_ray.corpora.readers.penn import Bracketed
+from compalign_ray.corpora.readers.text import text_lines
 from compalign_ray.corpora.readers.treebanks import MAX_WORDS
-from compalign_ray.corpora.tables.files import text_lines
 from compalign_ray.corpora.tokens.annotation import predict_tags, untreed, with_candidates
 from compalign_ray.corpora.tokens.dependencies import Dependencies, word_class
 from compalign_ray.corpora.tokens.tokenising import split_sentences, tokenise

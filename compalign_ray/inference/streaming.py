@@ -8,15 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from compalign_ray.corpora.tables.files import (
-    TABLE_SUFFIXES,
-    Table,
-    names_column,
-    open_table,
-    table_from_stream,
-    text_lines,
-)
+from compalign_ray.corpora.readers.text import text_lines
+from compalign_ray.corpora.tables.files import TABLE_SUFFIXES, open_table, table_from_stream
 from compalign_ray.corpora.tables.options import TableOptions
+from compalign_ray.corpora.tables.table import Table, names_column
 from compalign_ray.errors import InputError
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.parser import Parser

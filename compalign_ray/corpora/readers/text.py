@@ -1,10 +1,11 @@
 """Bytes to text, with a message for a file in another encoding."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
 from itertools import chain
-from typing import Any
+from typing import IO, Any
 
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import Member
@@ -23,15 +24,37 @@ def decode(
 
 
 def lines(member: Member) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, with their numbers. U+0085 does not end a line."""
+    """Yield the lines that are not blank, with their numbers. U+0085 does not end a line."""
     for number, data in enumerate(chain.from_iterable(map(bytes.splitlines, member.stream)), start=1):
-        if (line := decode(data, member.place, line=number)).strip(" \t"):
+        line = decode(data, member.place, line=number)
+        if line.strip(" \t"):
             yield number, line
 
 
+def text_lines(stream: IO[bytes], place: str, encoding: str) -> Iterator[str]:
+    """Yield every line with its ending. Bytes of another encoding are refused, by the line that holds them."""
+    text = io.TextIOWrapper(stream, encoding, "surrogateescape", newline="")
+    number = 1
+    try:
+        for number, line in enumerate(text, start=1):
+            line.encode()  # raises if the line holds a byte that could not be decoded
+            if "\0" in line:
+                raise UnicodeError
+            yield line.removeprefix("\ufeff") if number == 1 else line
+    except UnicodeError:
+        raise InputError(
+            f"{place}, line {number}: this is not text in {encoding}, or it holds a NUL. Save it as UTF-8, or name "
+            "its encoding with the option `encoding`: Windows programs mostly write cp1252 or utf-16."
+        ) from None
+    text.detach()  # leaves the stream open, so that it can be read again
+
+
 def unquoted(cell: str) -> str:
-    """A spreadsheet saves a cell that holds quotes inside further quotes, and doubles its own."""
-    return cell[1:-1].replace('""', '"') if '""' in cell[1:-1] and _QUOTED.fullmatch(cell) else cell
+    """Undo the quoting of a spreadsheet, which saves a cell with quotes inside further quotes and doubles its own."""
+    inner = cell[1:-1]
+    if '""' in inner and _QUOTED.fullmatch(cell):
+        return inner.replace('""', '"')
+    return cell
 
 
 def json_object(line: str, place: str, number: int) -> dict[str, Any]:

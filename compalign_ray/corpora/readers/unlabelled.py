@@ -5,7 +5,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from compalign_ray.corpora.readers.imdb import plain_review
-from compalign_ray.corpora.tables.files import TABLE_SUFFIXES, open_table, text_lines
+from compalign_ray.corpora.readers.text import text_lines
+from compalign_ray.corpora.tables.files import TABLE_SUFFIXES, open_table
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import explained, members
 from compalign_ray.space.task import TaskSpec

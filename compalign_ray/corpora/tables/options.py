@@ -12,7 +12,7 @@ class TableOptions(Section):
     header_row: Count = 1
     sheet: str | None = None
     quotes: bool | None = None
-    """Whether `"` encloses cells. Unless it is given, it does, and a file that may mean otherwise is refused."""
+    """Whether `"` encloses cells. By default it does, and a file that could be read either way is refused."""
 
     @field_validator("encoding")
     @classmethod
