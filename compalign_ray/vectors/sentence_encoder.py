@@ -1,4 +1,4 @@
-"""A frozen sentence encoder as a text-level view. It needs the extra `encoder`."""
+"""A frozen sentence encoder as a text-level view."""
 
 from functools import cached_property
 from pathlib import Path
@@ -16,14 +16,9 @@ _CHUNK = 512
 class SentenceEncoder:
     def __init__(self, source: str) -> None:
         """`source` is a name on the Hugging Face hub, or a folder. No code that comes with a model is run."""
-        try:
-            from sentence_transformers import SentenceTransformer
-            from transformers.utils import logging
-        except ImportError:
-            raise InputError(
-                "A sentence encoder needs the package sentence-transformers. Run `pip install '.[encoder]'` in a "
-                "clone of compalign-ray."
-            ) from None
+        from sentence_transformers import SentenceTransformer
+        from transformers.utils import logging
+
         logging.disable_progress_bar()
         logging.set_verbosity_error()
         try:

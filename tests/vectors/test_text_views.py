@@ -92,12 +92,6 @@ def test_the_vectors_are_the_librarys_own_in_the_texts_order(encoder):
         SentenceEncoder(str(encoder / "1_Pooling"))
 
 
-def test_a_missing_extra_is_explained(monkeypatch):
-    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    with pytest.raises(InputError, match=r"pip install '\.\[encoder\]'"):
-        SentenceEncoder("any")
-
-
 @pytest.mark.slow
 def test_paragraph_vectors_tell_topics_apart_and_repeat_in_another_process(tmp_path):
     rng = np.random.default_rng(0)
