@@ -20,6 +20,10 @@ class StoreError(CompalignError):
     """A study's folder or bucket could not be read or written."""
 
 
+class StudyDeleted(StoreError):
+    """A study was deleted while it was running, so there is nothing to resume."""
+
+
 def suggest(name: object, known: Iterable[str]) -> str:
     """The sentence that follows "unknown name": the nearest known one, or all of them."""
     options = {option.casefold(): option for option in known}

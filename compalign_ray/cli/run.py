@@ -8,7 +8,7 @@ from types import FrameType
 import click
 
 from compalign_ray.cli.options import set_option
-from compalign_ray.errors import StoreError
+from compalign_ray.errors import StoreError, StudyDeleted
 from compalign_ray.store.files import GIVE_UP
 
 
@@ -38,6 +38,8 @@ def run(ctx: click.Context, space: str, out: str | None, address: str | None, ch
     handlers = {each: signal.signal(each, _interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
         complete = _run(space, out, address, changes)
+    except StudyDeleted:
+        raise
     except (KeyboardInterrupt, StoreError):
         click.echo(f"Stopped. Every finished epoch is kept. To resume:\n  {again}", err=True)
         raise

@@ -11,12 +11,25 @@ import filelock
 
 from compalign_ray.errors import StoreError
 from compalign_ray.progress import Reporter
-from compalign_ray.store.files import Files, second_driver
+from compalign_ray.store.files import Files, deleted, second_driver
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_UNSUPPORTED = (errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
+_NO_HARD_LINKS = (errno.EPERM, *_UNSUPPORTED)
+_NO_LOCKS = (errno.ENOLCK, *_UNSUPPORTED)
+
+
+def _advice(action: str, error: OSError) -> str:
+    if error.errno in _FULL:
+        return "The disk is full. Free some space; every finished epoch is kept."
+    if action == "lock" and error.errno in _NO_LOCKS:
+        return "This file system has no file locks, which keep results safe. Use a folder on another one, or S3."
+    return "Check the path and its permissions."
 
 
 class DiskFiles(Files):
+    """The files under a folder. Each is written as a draft, and gets its name once it is whole."""
+
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root).expanduser().absolute()
         self.location = str(self.root)
@@ -26,12 +39,13 @@ class DiskFiles(Files):
         try:
             yield self.root / key
         except OSError as error:
-            advice = "Check the path and its permissions."
-            if error.errno in _FULL:
-                advice = "The disk is full. Free some space; every finished epoch is kept."
-            raise StoreError(f"Cannot {action} {self.root / key}: {error.strerror}. {advice}") from None
+            if self._marker and error.errno == errno.ENOENT:  # the folder went in the middle of a write
+                raise deleted(self.location) from None
+            cause = error.strerror or error
+            raise StoreError(f"Cannot {action} {self.root / key}: {cause}. {_advice(action, error)}") from None
 
     def _publish(self, key: str, data: bytes, put: Callable[[Path, Path], None]) -> bool:
+        self.check_guard()
         with self._explained("write", key) as path:
             path.parent.mkdir(parents=True, exist_ok=True)
             draft = path.with_name(f".draft-{uuid4().hex}")
@@ -58,7 +72,22 @@ class DiskFiles(Files):
         self._publish(key, data, os.replace)
 
     def create(self, key: str, data: bytes) -> bool:
-        return self._publish(key, data, os.link)
+        return self._publish(key, data, self._name_once)
+
+    def _name_once(self, draft: Path, path: Path) -> None:
+        """Give the draft its name, or raise FileExistsError if another writer has taken that name."""
+        try:
+            os.link(draft, path)
+        except OSError as error:
+            if error.errno not in _NO_HARD_LINKS:
+                raise
+            # FAT, exFAT and many network mounts have no hard links, so there the writers take turns.
+            with self._explained("lock", ".create-lock") as lock_path:
+                turn = filelock.FileLock(lock_path).acquire(timeout=60)
+            with turn:
+                if os.path.lexists(path):
+                    raise FileExistsError(path) from None
+                os.replace(draft, path)
 
     def delete(self, key: str) -> None:
         with self._explained("delete", key) as path:
@@ -77,6 +106,6 @@ class DiskFiles(Files):
             except filelock.Timeout:
                 raise second_driver(self.location) from None
         try:
-            yield lambda: None
+            yield self.check_guard
         finally:
             lock.release()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from uuid import uuid4
 
-from compalign_ray.errors import InputError, StoreError
+from compalign_ray.errors import InputError, StoreError, StudyDeleted
 from compalign_ray.progress import Reporter
 
 GIVE_UP = threading.Event()
@@ -14,26 +14,30 @@ GIVE_UP = threading.Event()
 
 
 class Files(ABC):
-    """Keys are relative and use `/`. A reader sees the whole of a file or none of it."""
+    """A set of files whose keys are relative and use `/`. A reader sees the whole of a file or none of it."""
 
     location: str
+    _marker: tuple[str, bytes] | None = None
 
     @abstractmethod
-    def read(self, key: str) -> bytes | None: ...
+    def read(self, key: str) -> bytes | None:
+        """Return the file's content, or None if there is no such file."""
 
     @abstractmethod
-    def write(self, key: str, data: bytes) -> None: ...
+    def write(self, key: str, data: bytes) -> None:
+        """Write the file, and replace any that has the same key."""
 
     @abstractmethod
     def create(self, key: str, data: bytes) -> bool:
         """Write unless the key exists. Of any number of writers, exactly one wins."""
 
     @abstractmethod
-    def delete(self, key: str) -> None: ...
+    def delete(self, key: str) -> None:
+        """Delete the file, if it exists."""
 
     @abstractmethod
     def names(self, folder: str) -> list[str]:
-        """The files and folders directly in `folder`."""
+        """List the files and folders directly in `folder`."""
 
     @abstractmethod
     def exclusive(self, reporter: Reporter) -> AbstractContextManager[Callable[[], None]]:
@@ -42,7 +46,26 @@ class Files(ABC):
     def place(self, key: str) -> str:
         return f"{self.location}/{key}"
 
+    def guard(self, key: str, data: bytes) -> None:
+        """Refuse every later write once the file `key` no longer holds `data`.
+
+        A write makes the folders that it needs, so it would otherwise rebuild a part of a study that was deleted.
+        """
+        self._marker = (key, data)
+
+    def check_guard(self) -> None:
+        """Raise if the file named to `guard` has gone or changed. Every write and every driver's check calls this."""
+        if self._marker is None:
+            return
+        key, expected = self._marker
+        found = self.read(key)
+        if found is None:
+            raise deleted(self.location)
+        if found != expected:
+            raise taken_over(self.location)
+
     def check_writable(self) -> None:
+        """Raise InputError unless a study can be kept here safely."""
         key = f"write-check-{uuid4().hex}"
         try:
             self.names("")
@@ -55,6 +78,17 @@ class Files(ABC):
                 f"{self.location} ignores conditional writes (If-None-Match), which keep results safe. "
                 "Upgrade the server or choose another --out."
             )
+
+
+def deleted(location: str) -> StudyDeleted:
+    return StudyDeleted(
+        f"{location} was deleted, moved or emptied while the run was using it. "
+        "Put it back and run the same command to resume, or run that command now to start again."
+    )
+
+
+def taken_over(location: str) -> StoreError:
+    return StoreError(f"Another run took over {location}. `compalign-search status` shows how far it is.")
 
 
 def second_driver(location: str) -> InputError:

@@ -11,7 +11,7 @@ PATIENT = 600.0
 
 
 def is_s3(location: str) -> bool:
-    """Also refuses the addresses that are neither S3 nor a path, without repeating any secret in them."""
+    """Say whether the location is on S3. One that is neither S3 nor a path is refused, with no secret repeated."""
     scheme, separator, rest = location.partition("://")
     if not separator:
         return False

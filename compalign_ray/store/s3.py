@@ -10,54 +10,22 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import boto3
-from boto3.exceptions import Boto3Error
 from botocore.config import Config
-from botocore.exceptions import (
-    BotoCoreError,
-    ClientError,
-    ConnectionError,
-    HTTPClientError,
-    IncompleteReadError,
-    NoCredentialsError,
-)
+from botocore.exceptions import ClientError, NoCredentialsError
 
 from compalign_ray.errors import StoreError
 from compalign_ray.progress import Reporter
 from compalign_ray.store.files import GIVE_UP, Files
-from compalign_ray.store.lease import Lease
+from compalign_ray.store.lease import Lease, lease_seconds
+from compalign_ray.store.s3_faults import ERRORS, check_keys, diagnose, error_code
 
 T = TypeVar("T")
 MULTIPART_BYTES = 8 * 2**20
-_PASSING = {"SlowDown", "RequestTimeout", "ConditionalRequestConflict", "Throttling", "TooManyRequests"}
-_CREDENTIALS = "Check the credentials (environment, ~/.aws or instance profile) and what they may do there."
-_ADVICE = {"NoSuchBucket": "Create the bucket, or correct its name."}
-
-
-def _code(error: ClientError) -> str:
-    return str(error.response["Error"].get("Code"))
-
-
-def _is_passing(error: Exception) -> bool:
-    if isinstance(error, ClientError):
-        status = error.response["ResponseMetadata"].get("HTTPStatusCode", 0)
-        return _code(error) in _PASSING or (status >= 500 and status not in (501, 507))
-    return isinstance(error, ConnectionError | HTTPClientError | IncompleteReadError | Boto3Error)
-
-
-def _explain(error: Exception) -> str:
-    # Only the kind of error is quoted: a server's own words can repeat parts of the request.
-    if isinstance(error, ClientError):
-        full = error.response["ResponseMetadata"].get("HTTPStatusCode") == 507
-        advice = "The server is full. Free some space." if full else _ADVICE.get(_code(error), _CREDENTIALS)
-        return f"{_code(error)}. {'Try again later.' if _is_passing(error) else advice}"
-    if isinstance(error, NoCredentialsError):
-        return f"no credentials were found. {_CREDENTIALS}"
-    if _is_passing(error):
-        return "the server does not answer. Check the network and AWS_ENDPOINT_URL."
-    return f"{type(error).__name__}. Check the bucket's name, AWS_ENDPOINT_URL and the AWS profile."
 
 
 class S3Files(Files):
+    """The objects under a prefix. A request that fails for a passing reason is tried again."""
+
     def __init__(self, location: str, patience: float) -> None:
         self.location = location.rstrip("/")
         self.bucket, _, prefix = self.location.removeprefix("s3://").partition("/")
@@ -67,18 +35,35 @@ class S3Files(Files):
 
     @cached_property
     def client(self) -> Any:
-        config = Config(connect_timeout=5, read_timeout=30, max_pool_connections=32, retries={"total_max_attempts": 1})
-        return boto3.session.Session().client("s3", config=config)
+        """The client is made only once there are credentials, since one without them never looks again."""
+        session = boto3.session.Session()
+        credentials = session.get_credentials()
+        if credentials is None:
+            raise NoCredentialsError
+        check_keys(credentials, self.location)
+        config = Config(
+            connect_timeout=5,
+            read_timeout=30,
+            max_pool_connections=32,
+            retries={"total_max_attempts": 1},
+            # By default boto3 sends a checksum after a chunked body, which many servers refuse or store as content.
+            request_checksum_calculation="when_required",
+            response_checksum_validation="when_required",
+        )
+        return session.client("s3", config=config)
 
     def _patiently(self, action: str, key: str, request: Callable[..., T]) -> T:
-        deadline, pause = None, 0.1
+        first_failure = None
+        pause = 0.1
         while True:
             try:
                 return request(Bucket=self.bucket, Key=self.prefix + key)
-            except (BotoCoreError, Boto3Error, ClientError, ValueError) as error:
-                deadline = deadline or time.monotonic() + self.patience
-                if not _is_passing(error) or time.monotonic() > deadline or GIVE_UP.is_set():
-                    raise StoreError(f"Cannot {action} {self.place(key)}: {_explain(error)}") from None
+            except ERRORS as error:
+                fault = diagnose(error)
+                first_failure = first_failure or time.monotonic()
+                waited = time.monotonic() - first_failure
+                if waited >= fault.share_of_patience * self.patience or GIVE_UP.is_set():
+                    raise StoreError(f"Cannot {action} {self.place(key)}: {fault.explanation}") from None
             GIVE_UP.wait(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, 5)
 
@@ -86,7 +71,9 @@ class S3Files(Files):
         def request(**where: str) -> bytes | None:
             try:
                 return self.client.get_object(**where)["Body"].read()
-            except self.client.exceptions.NoSuchKey:
+            except ClientError as error:
+                if error_code(error) != "NoSuchKey":
+                    raise
                 return None
 
         return self._patiently("read", key, request)
@@ -98,6 +85,7 @@ class S3Files(Files):
             else:
                 self.client.upload_fileobj(io.BytesIO(data), **where)
 
+        self.check_guard()
         self._patiently("write", key, request)
 
     def create(self, key: str, data: bytes) -> bool:
@@ -105,11 +93,12 @@ class S3Files(Files):
             try:
                 self.client.put_object(Body=data, IfNoneMatch="*", **where)
             except ClientError as error:
-                if _code(error) != "PreconditionFailed":
+                if error_code(error) != "PreconditionFailed":
                     raise
                 return False
             return True
 
+        self.check_guard()
         # A try whose answer was lost may have won, and then it is what the next try loses to.
         return self._patiently("write", key, request) or self.read(key) == data
 
@@ -124,16 +113,14 @@ class S3Files(Files):
 
     def names(self, folder: str) -> list[str]:
         folder = f"{folder}/" if folder else ""
-        keys = [
-            entry[field]
-            for page in self._pages(folder, Delimiter="/")
-            for group, field in (("Contents", "Key"), ("CommonPrefixes", "Prefix"))
-            for entry in page.get(group, [])
-        ]
+        keys = []
+        for page in self._pages(folder, Delimiter="/"):
+            keys += [entry["Key"] for entry in page.get("Contents", [])]
+            keys += [entry["Prefix"] for entry in page.get("CommonPrefixes", [])]
         return [name for key in keys if (name := key.removeprefix(self.prefix + folder).rstrip("/"))]
 
     def versions(self, name: str) -> dict[str, str]:
-        """The ETag of the object `name`, or of every object in the folder `name`."""
+        """Return the ETag of the object `name`, or of every object in the folder `name`."""
         found = {
             entry["Key"].removeprefix(self.prefix): entry["ETag"]
             for page in self._pages(name)
@@ -145,6 +132,10 @@ class S3Files(Files):
 
     def download(self, key: str, target: Path) -> None:
         self._patiently("read", key, lambda **where: self.client.download_file(Filename=str(target), **where))
+
+    def check_writable(self) -> None:
+        lease_seconds()  # a bad setting is refused before the data are prepared
+        super().check_writable()
 
     def exclusive(self, reporter: Reporter) -> AbstractContextManager[Callable[[], None]]:
         return Lease(self, reporter)

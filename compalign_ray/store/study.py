@@ -55,6 +55,11 @@ class Study:
         self.files.write("study.json", encode(description))
         self.files.write("plan.json", encode(vars(plan), indent=None))
         self.files.write("driver-token", token.encode())
+        self.join(token)
+
+    def join(self, token: str) -> None:
+        """From now on, write only while the study is still there and belongs to the run that has this token."""
+        self.files.guard("driver-token", token.encode())
 
     def driver_token(self) -> str | None:
         data = self.files.read("driver-token")

@@ -78,6 +78,7 @@ class _Scheduler(_Detached, FIFOScheduler):
 
     def _take(self, running: Any, trial: Trial, step: Step) -> bool:
         if step.fatal:
+            self.ledger.check_lease()  # if the study is gone for the driver too, the node is not to blame
             raise StoreError(step.fatal)
         if step.history is None:
             self.ledger.fail(trial, str(step.failure))

@@ -119,6 +119,7 @@ class Worker(tune.Trainable):
             if not is_s3(self.shared.out):
                 advice = "On a cluster, use --out s3://… or a folder that every node shares."
             raise StoreError(f"{self.shared.out} is not what the driver sees there. {advice}")
+        self.study.join(self.shared.token)
 
     def _build(self) -> Trainer:
         trial, shared = self.trial, self.shared
