@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from numpy import ndarray
 from torch import Tensor
 
 from compalign_ray.models.kernels.buffers import borrow
+from compalign_ray.models.kernels.compiling import compiled
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+kernel = compiled(error_model="numpy", fastmath={"reassoc", "contract"})
 
 
 @kernel

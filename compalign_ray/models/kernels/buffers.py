@@ -12,7 +12,7 @@ _free: list[np.ndarray] = []
 
 
 def borrow(*shape: int) -> Tensor:
-    """An uninitialised float32 tensor whose memory returns to the pool when nothing refers to it."""
+    """Return an uninitialised float32 tensor whose memory returns to the pool when nothing refers to it."""
     size = math.prod(shape)
     needed = size + _ALIGNMENT
     near = [i for i, block in enumerate(_free) if needed / 1.5 <= len(block) <= needed * 2]

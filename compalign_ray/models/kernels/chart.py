@@ -1,13 +1,14 @@
 """The CKY chart of a binary PCFG."""
 
 import numpy as np
-from numba import njit
 from numpy import ndarray
 
+from compalign_ray.models.kernels.compiling import compiled
 
-@njit(cache=True, nogil=True)
+
+@compiled()
 def viterbi(words: ndarray, rules: ndarray, log_p: ndarray) -> ndarray:
-    """(start, end, symbol): the log probability of the best tree there.
+    """Return the chart, (start, end, symbol), of the log probability of the best tree there.
 
     `words`, (tokens, symbols), says which symbols each token can be, and `rules` are in the order of their left child.
     """
@@ -15,7 +16,8 @@ def viterbi(words: ndarray, rules: ndarray, log_p: ndarray) -> ndarray:
     chart = np.full((length + 1, length + 1, symbols), -np.inf, np.float32)
     firsts = np.searchsorted(rules[:, 1], np.arange(symbols + 1))
     # Where a symbol that starts here can end at most, and where one that ends here can start at least.
-    reach, origin = np.zeros((length + 1, symbols), np.int64), np.full((length + 1, symbols), length, np.int64)
+    reach = np.zeros((length + 1, symbols), np.int64)
+    origin = np.full((length + 1, symbols), length, np.int64)
     for width in range(1, length + 1):
         for start in range(length - width + 1):
             end = start + width

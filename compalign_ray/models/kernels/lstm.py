@@ -16,7 +16,7 @@ from compalign_ray.models.kernels.simd import LANES, STRIP
 
 
 def project(vectors: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """W_x x + b for each direction: (words, D · 4H), from a weight of (D, 4H, inputs) and a bias of (D, 4H)."""
+    """Return W_x x + b for each direction: (words, D · 4H), from a weight (D, 4H, inputs) and a bias (D, 4H)."""
     size = bias.shape[1] // 4
     if spare := -size % LANES:
         weight = pad(weight.unflatten(1, (4, size)), (0, 0, 0, spare))
@@ -25,7 +25,7 @@ def project(vectors: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 def recur(inputs: Tensor, index: np.ndarray, texts: Texts, weight: Tensor) -> tuple[Tensor, Tensor]:
-    """Every state, (tokens, D · H), and each text's [h_N, c_N], (texts, 2 · D · H).
+    """Return every state, (tokens, D · H), and each text's [h_N, c_N], (texts, 2 · D · H).
 
     `inputs` comes from `project`, `index` gives each token's row in it, and `weight` is W_h, (D, 4H, H).
     """
@@ -66,23 +66,28 @@ class _Projection(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
-        (vectors, weight), (grad,) = ctx.saved_tensors, grads
+        vectors, weight = ctx.saved_tensors
+        (grad,) = grads
         return grad @ weight if ctx.needs_input_grad[0] else None, (vectors.T @ grad).T, grad.sum(0)
 
 
 class _Recurrence(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, index: np.ndarray, texts: Texts) -> tuple[Tensor, Tensor]:
-        (sides, _, size), tokens = weight.shape, len(index)
+        sides, _, size = weight.shape
+        tokens = len(index)
         plan = recurrence.schedule(texts.bounds, np.argsort(-texts.lengths, kind="stable"))
         layout = (plan, index, texts.owners, texts.bounds)
-        states, finals = borrow(tokens, sides * size), torch.empty(len(texts.lengths), 2 * sides * size)
+        states = borrow(tokens, sides * size)
+        finals = torch.empty(len(texts.lengths), 2 * sides * size)
         tape = borrow(sides, tokens if any(ctx.needs_input_grad) else 0, 5 * size)
         panels = [_panels(half.T) for half in weight]
-        table, outputs = inputs.detach().numpy(), (states.numpy(), finals.numpy())
+        table = inputs.detach().numpy()
+        outputs = (states.numpy(), finals.numpy())
         _each_direction(sides, lambda d: recurrence.forward(d, *layout, table, panels[d], *outputs, tape[d].numpy()))
         ctx.save_for_backward(weight, states, tape)
-        ctx.layout, ctx.shape = layout, inputs.shape
+        ctx.layout = layout
+        ctx.shape = inputs.shape
         return states, finals
 
     @staticmethod

@@ -12,6 +12,7 @@ import numpy as np
 from numba import njit
 from numpy import ndarray
 
+from compalign_ray.models.kernels.compiling import compiled
 from compalign_ray.models.kernels.simd import (
     LANES,
     STRIP,
@@ -26,12 +27,12 @@ from compalign_ray.models.kernels.simd import (
 )
 
 SLOTS = 6
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+kernel = compiled(error_model="numpy")
 
 
 @kernel
 def schedule(bounds: ndarray, longest_first: ndarray) -> ndarray:
-    """(steps, SLOTS): the token that each slot reads at each step, or -1. Read upwards, it reverses each text."""
+    """Return the token that each slot reads at each step, or -1: (steps, SLOTS). Read upwards, it reverses texts."""
     filled = np.zeros(SLOTS, np.int64)
     longest = bounds[longest_first[0] + 1] - bounds[longest_first[0]]
     plan = np.full((bounds[-1] // SLOTS + longest, SLOTS), -1, np.int64)
@@ -45,7 +46,7 @@ def schedule(bounds: ndarray, longest_first: ndarray) -> ndarray:
 
 @njit(forceinline=True)
 def _scratch(width: int) -> ndarray:
-    """Zeros, a row for each slot, starting on a cache line."""
+    """Return zeros, a row for each slot, starting on a cache line."""
     block = np.zeros(SLOTS * width + LANES, np.float32)
     start = -np.int64(block.ctypes.data // 4) % LANES
     return block[start : start + SLOTS * width].reshape(SLOTS, width)
@@ -53,8 +54,9 @@ def _scratch(width: int) -> ndarray:
 
 @njit(forceinline=True)
 def _multiply(rows: ndarray, panels: ndarray, panel: int, out: ndarray) -> None:
-    """One STRIP of columns of rows @ weights. `panels` is the weights as (panels, depth, STRIP)."""
-    depth, width = panels.shape[1], out.shape[1]
+    """Compute one STRIP of columns of rows @ weights. `panels` is the weights as (panels, depth, STRIP)."""
+    depth = panels.shape[1]
+    width = out.shape[1]
     a = b = c = d = e = f = fill_strip(0.0)
     for k in range(depth):
         weights = load_strip(panels, (panel * depth + k) * STRIP)
@@ -92,7 +94,9 @@ def forward(
     finals: ndarray,  # out: (texts, [h, c], directions · H)
     tape: ndarray,  # out: (tokens, 5H), the gates and the cell for `backward`; no rows if not wanted
 ) -> None:
-    size, steps, taping = panels.shape[1], len(plan), len(tape) > 0
+    size = panels.shape[1]
+    steps = len(plan)
+    taping = len(tape) > 0
     sides = states.shape[1] // size
     hidden = _scratch(size)
     cells = _scratch(size)
@@ -107,7 +111,8 @@ def forward(
             token = plan[row, slot]
             if token < 0:
                 continue
-            word, own = (index[token] * sides + reverse) * 4 * size, slot * 4 * size
+            word = (index[token] * sides + reverse) * 4 * size
+            own = slot * 4 * size
             for j in range(0, size, LANES):
                 i = sigmoid(load(sums, own + j) + load(inputs, word + j))
                 f = sigmoid(load(sums, own + size + j) + load(inputs, word + size + j))
@@ -149,8 +154,10 @@ def backward(
     tape: ndarray,  # the gates are replaced by their gradients, and by zeros at a text's first step
     d_inputs: ndarray,  # added to
 ) -> None:
-    size, steps = panels.shape[1] // 4, len(plan)
-    width, sides = len(panels) * STRIP, d_states.shape[1] // size
+    size = panels.shape[1] // 4
+    steps = len(plan)
+    width = len(panels) * STRIP
+    sides = d_states.shape[1] // size
     d_hidden = _scratch(width)
     d_cells = _scratch(size)
     d_sums = _scratch(4 * size)
