@@ -19,7 +19,7 @@ from compalign_ray.errors import InputError, suggest
 from compalign_ray.identity import seed_for
 from compalign_ray.inputs.archives import explained
 from compalign_ray.inputs.cache import cached, fingerprint
-from compalign_ray.inputs.downloads import CORPORA, TREEBANK, download
+from compalign_ray.inputs.downloads import CORPORA, TREEBANK, download, download_folder
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.progress import Reporter
 from compalign_ray.space.task import TREEBANKS, TaskSpec
@@ -119,8 +119,7 @@ def _fixed_labels(task: TaskSpec) -> list[str]:
 
 def _official_copy(name: str, reporter: Reporter) -> Path:
     if name in TREEBANKS:
-        (folder,) = {download("ud-english-ewt", part, reporter).parent for part in TREEBANK}
-        return folder
+        return download_folder("ud-english-ewt", TREEBANK, reporter)
     return download(name, CORPORA[name], reporter)
 
 

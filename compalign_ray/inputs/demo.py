@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from compalign_ray.errors import InputError, suggest
-from compalign_ray.inputs.cache import cache_folder
-from compalign_ray.store.disk import DiskFiles
+from compalign_ray.inputs.cache import drafting
+from compalign_ray.inputs.copies import cached_copy
+from compalign_ray.progress import Reporter
 
 PREFIX = "generated:"
 _REVISION = 1
@@ -27,7 +28,8 @@ def _reviews(count: int, rng: np.random.Generator) -> str:
     writer = csv.writer(out)
     writer.writerow(["text", "label"])
     for _ in range(count):
-        phrases, total = rng.choice(_FILLERS, rng.integers(4, 14)).tolist(), 0
+        phrases = rng.choice(_FILLERS, rng.integers(4, 14)).tolist()
+        total = 0
         for word in rng.choice(list(_OPINIONS), rng.choice([1, 3])):
             negated = rng.random() < 0.2
             total += -_OPINIONS[word] if negated else _OPINIONS[word]
@@ -47,13 +49,16 @@ def _vectors(lacking: int, width: int, scale: float, rng: np.random.Generator) -
     return "\n".join(rows) + "\n"
 
 
-def generate(name: str) -> Path:
+def generate(name: str, reporter: Reporter) -> Path:
+    """Return the path of one of the demo's files."""
     names = [*_REVIEWS, *_VIEWS]
     if name not in names:
         raise InputError(f"There is no generated file {name!r}. {suggest(name, names)}")
-    files = DiskFiles(cache_folder(f"demo-{_REVISION}"))
-    if not (files.root / name).exists():
+
+    def make(path: Path) -> None:
         rng = np.random.default_rng(names.index(name))
         text = _reviews(_REVIEWS[name], rng) if name in _REVIEWS else _vectors(*_VIEWS[name], rng)
-        files.write(name, text.encode())
-    return files.root / name
+        with drafting(path) as draft:
+            draft.write_bytes(text.encode())
+
+    return cached_copy(f"demo-{_REVISION}/{name}", make, reporter)

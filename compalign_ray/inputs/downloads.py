@@ -1,24 +1,30 @@
 """The official corpora and the thesis's vector files, fetched once into the cache."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import filelock
 import pooch
 import requests
 
 from compalign_ray.errors import InputError
-from compalign_ray.inputs.cache import cache_folder
+from compalign_ray.inputs.copies import cached_copy
 from compalign_ray.progress import Reporter
 
 
 @dataclass(frozen=True)
 class Download:
+    """A file's address, with its checksum where one is known."""
+
     url: str
     sha256: str | None = None
-    size: int | None = None
+
+    @property
+    def file_name(self) -> str:
+        return self.url.rpartition("/")[2]
 
 
 CORPORA = {
@@ -43,40 +49,50 @@ VECTORS = {
         "https://dl.fbaipublicfiles.com/fasttext/vectors-english/wiki-news-300d-1M-subword.vec.zip"
     ),
     "glove-840b": Download(
-        "https://huggingface.co/stanfordnlp/glove/resolve/main/glove.840B.300d.zip", size=2_176_768_927
+        "https://huggingface.co/stanfordnlp/glove/resolve/1db2080b2d94def6e5b0386a523102f9d8849e9d/glove.840B.300d.zip",
+        "f47355dd5b267bd10f08671e513790690233c76a9ffd73aa915d78f894a8912e",
     ),
     "word2vec-wiki-2017": Download("http://vectors.nlpl.eu/repository/20/6.zip"),
 }
 
 
 def download(name: str, source: Download, reporter: Reporter) -> Path:
-    """Only a whole, checked file ever has its final name, so one that is there is not checked again."""
-    target = cache_folder(f"downloads/{name}") / source.url.rpartition("/")[2]
+    """Return the path of a checked copy of the file."""
+    return cached_copy(f"downloads/{name}/{source.file_name}", partial(_retrieve, name, source, reporter), reporter)
+
+
+def download_folder(name: str, sources: Sequence[Download], reporter: Reporter) -> Path:
+    """Return a folder that holds a checked copy of each of the files."""
+
+    def make(folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        for source in sources:
+            _retrieve(name, source, reporter, folder / source.file_name)
+
+    return cached_copy(f"downloads/{name}", make, reporter)
+
+
+def _retrieve(name: str, source: Download, reporter: Reporter, target: Path) -> None:
+    """Download the file unless `target` has it already. Only a whole, checked file ever gets that name."""
 
     def transfer(url: str, draft: str, _: Any) -> None:
         with requests.get(url, stream=True, timeout=30) as response, open(draft, "wb") as file:
             response.raise_for_status()
-            size = int(response.headers.get("Content-Length", 0)) or source.size
+            size = int(response.headers.get("Content-Length", 0)) or None
             with reporter.stage(f"Downloading {name}", size) as done:
                 for block in response.iter_content(2**20):
                     file.write(block)
                     done(file.tell())
-            if source.size not in (None, file.tell()):
-                raise ValueError(f"{file.tell()} bytes came instead of {source.size}")
 
-    with filelock.FileLock(target.with_name(".lock")):
-        if target.exists():
-            return target
-        pooch.get_logger().setLevel(logging.ERROR)
-        try:
-            checksum = source.sha256 and f"sha256:{source.sha256}"
-            pooch.retrieve(source.url, checksum, target.name, target.parent, downloader=transfer)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"Cannot download {name} from {source.url}: {_cause(error)}. "
-                "Try again, or fetch the file yourself and give its path in the space."
-            ) from None
-    return target
+    pooch.get_logger().setLevel(logging.ERROR)
+    checksum = source.sha256 and f"sha256:{source.sha256}"
+    try:
+        pooch.retrieve(source.url, checksum, target.name, target.parent, downloader=transfer)
+    except (requests.RequestException, ValueError) as error:
+        raise InputError(
+            f"Cannot download {name} from {source.url}: {_cause(error)}. "
+            "Try again, or fetch the file yourself and give its path in the space."
+        ) from None
 
 
 def _cause(error: Exception) -> str:
@@ -86,6 +102,4 @@ def _cause(error: Exception) -> str:
         return "the transfer was cut short"
     if isinstance(error, requests.RequestException):
         return "the server cannot be reached, so this machine may be offline"
-    if isinstance(error, OSError):
-        return str(error.strerror)
     return "the file's checksum is wrong" if "hash" in str(error) else str(error)

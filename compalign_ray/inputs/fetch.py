@@ -5,24 +5,21 @@ from pathlib import Path
 from compalign_ray.errors import InputError, StoreError
 from compalign_ray.identity import digest
 from compalign_ray.inputs import demo
-from compalign_ray.inputs.cache import cache_folder
+from compalign_ray.inputs.copies import cached_copy
 from compalign_ray.progress import Reporter
 from compalign_ray.store.location import BRIEF, is_s3
 
 
 def fetch(location: str, reporter: Reporter) -> Path:
+    """Return the path of a local input, or of a copy of one that is generated or on S3."""
     if location.startswith(demo.PREFIX):
-        return demo.generate(location.removeprefix(demo.PREFIX))
+        return demo.generate(location.removeprefix(demo.PREFIX), reporter)
     if not is_s3(location):
         return Path(location).expanduser()
     try:
         return _copy_from_s3(location.rstrip("/"), reporter)
     except StoreError as error:
         raise InputError(str(error)) from None
-    except OSError as error:
-        raise InputError(
-            f"Cannot keep a copy of {location}: {error.strerror}. Set COMPALIGN_CACHE to a folder with room."
-        ) from None
 
 
 def _copy_from_s3(location: str, reporter: Reporter) -> Path:
@@ -35,14 +32,17 @@ def _copy_from_s3(location: str, reporter: Reporter) -> Path:
     versions = files.versions(name)
     if not versions:
         raise InputError(f"There is no file or folder {location}. Check the address.")
-    folder = cache_folder(f"s3/{digest(location, versions)[:32]}").resolve()
-    missing = [key for key in versions if not (folder / key).exists()]
-    with reporter.stage(f"Fetching {location}", len(missing)) as done:
-        for count, key in enumerate(missing, start=1):
-            target = (folder / key).resolve()
-            if not target.is_relative_to(folder):
-                raise InputError(f"{files.place(key)} has `..` in its key. Rename it.")
-            target.parent.mkdir(parents=True, exist_ok=True)
-            files.download(key, target)
-            done(count)
-    return folder / name
+    for key in versions:
+        if ".." in key.split("/"):
+            raise InputError(f"{files.place(key)} has `..` in its key. Rename it.")
+
+    def make(path: Path) -> None:
+        missing = [key for key in versions if not (path.parent / key).exists()]
+        with reporter.stage(f"Fetching {location}", len(missing)) as done:
+            for count, key in enumerate(missing, start=1):
+                target = path.parent / key
+                target.parent.mkdir(parents=True, exist_ok=True)
+                files.download(key, target)
+                done(count)
+
+    return cached_copy(f"s3/{digest(location, versions)[:32]}/{name}", make, reporter)

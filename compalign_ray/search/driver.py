@@ -8,6 +8,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from compalign_ray.errors import CompalignError, InputError
+from compalign_ray.inputs.cache import check_cache
 from compalign_ray.preparation.prepare import Prepared, prepare
 from compalign_ray.preparation.trial_ids import changed_inputs, describe, make_plan
 from compalign_ray.progress import SILENT, Reporter
@@ -24,6 +25,7 @@ def run_study(expansion: Expansion, out: str, address: str | None = None, report
     """Run whatever the space names and `out` does not hold yet."""
     check_address(address)
     _check_out(out)
+    check_cache(reporter)
     prepared = prepare(expansion, reporter)
     plan, description = make_plan(expansion, prepared), describe(expansion, prepared)
     for note in plan.notes:
