@@ -10,11 +10,14 @@ from compalign_ray.progress import Reporter
 from compalign_ray.space.expansion import CellDraft, Expansion
 from compalign_ray.space.schema import Space
 from compalign_ray.store.records import Trial
+from compalign_ray.store.vectors import VectorStore
 from compalign_ray.training.examples import UNLABELLED
 from compalign_ray.training.setup import reads_unlabelled
 
 
-def prepare_again(space: Space, trial: Trial, description: dict[str, Any], reporter: Reporter) -> Variant:
+def prepare_again(
+    space: Space, trial: Trial, description: dict[str, Any], store: VectorStore, reporter: Reporter
+) -> Variant:
     """Prepare what `trial` read, and compare it with the content hashes in the study's `description`.
 
     The trial's id plays no part, since it also changes with the revision of the model's code.
@@ -22,7 +25,7 @@ def prepare_again(space: Space, trial: Trial, description: dict[str, Any], repor
     _check_model(trial.params["model"])
     preprocess = trial.params["preprocess"]
     alone = Expansion(space, [CellDraft(trial.cell, {}, [trial.params])], {})
-    variant = prepare(alone, reporter).variants[preprocess]
+    variant = prepare(alone, reporter, store).variants[preprocess]
     hashes = variant.search_hashes()
     if not reads_unlabelled(trial.params):
         hashes = {name: content for name, content in hashes.items() if not name.startswith(UNLABELLED)}

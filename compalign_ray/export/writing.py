@@ -37,6 +37,7 @@ from compalign_ray.store.records import Trial
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
 from compalign_ray.store.trial_files import encode
+from compalign_ray.store.vectors import StoredVectors, VectorStore
 from compalign_ray.training import checkpoint
 from compalign_ray.vectors.sources import spellings
 from compalign_ray.vectors.views import take
@@ -87,10 +88,11 @@ def export_model(
     history = snapshot.history(trial)
     stored = safetensors.torch.load(study.trial(trial).checkpoint(best)) if (best := history.best) else {}
     weights = {k.removeprefix(checkpoint.WEIGHTS): v for k, v in stored.items() if k.startswith(checkpoint.WEIGHTS)}
-    variant = prepare_again(space, trial, recorded, reporter)
+    store = StoredVectors(study.files)
+    variant = prepare_again(space, trial, recorded, store, reporter)
     matrices = {name: torch.tensor(view.matrix) for name, view in variant.views.items()}
     trained_network(trial.params, variant.shape, matrices, weights)
-    words, vectors = _vocabulary(space, variant, commonest, reporter)
+    words, vectors = _vocabulary(space, variant, commonest, store, reporter)
     description = {
         "study": snapshot.plan.name,
         "cell": trial.cell,
@@ -128,12 +130,12 @@ def export_model(
 
 
 def _vocabulary(
-    space: Space, variant: Variant, commonest: int, reporter: Reporter
+    space: Space, variant: Variant, commonest: int, store: VectorStore, reporter: Reporter
 ) -> tuple[list[str], dict[str, torch.Tensor]]:
     """The study's words, and then each view's commonest: knowing words that training never saw is their point."""
     own = variant.data.words
     taken = {
-        name: take(name, space.embeddings[name], variant.data, spellings(own), space.seed, reporter, commonest)
+        name: take(name, space.embeddings[name], variant.data, spellings(own), space.seed, reporter, store, commonest)
         for name in variant.views
     }
     words = list(dict.fromkeys([*own, *(word for source in taken.values() for word in source.vectors)]))

@@ -22,6 +22,7 @@ from compalign_ray.progress import Reporter
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.space.schema import Space
 from compalign_ray.store.study import SLICE
+from compalign_ray.store.vectors import NO_STORE, VectorStore
 from compalign_ray.training.examples import UNLABELLED
 from compalign_ray.training.setup import Shape, build_trainer, structure_of
 from compalign_ray.training.trainer import Trainer
@@ -104,17 +105,17 @@ class Prepared:
         return hashes
 
 
-def prepare(expansion: Expansion, reporter: Reporter) -> Prepared:
+def prepare(expansion: Expansion, reporter: Reporter, store: VectorStore = NO_STORE) -> Prepared:
     space, by_preprocess = expansion.space, dict[str, list[Params]]()
     for params in (params for cell in expansion.cells for params in cell.trials):
         by_preprocess.setdefault(params["preprocess"], []).append(params)
     corpus = load_corpus(space.task, space.seed, reporter)
     return Prepared(
-        corpus, {key: _variant(space, corpus, by_preprocess[key], reporter) for key in sorted(by_preprocess)}
+        corpus, {key: _variant(space, corpus, by_preprocess[key], reporter, store) for key in sorted(by_preprocess)}
     )
 
 
-def _variant(space: Space, corpus: Corpus, trials: list[Params], reporter: Reporter) -> Variant:
+def _variant(space: Space, corpus: Corpus, trials: list[Params], reporter: Reporter, store: VectorStore) -> Variant:
     """Only the views and the trees that `trials` read."""
     used, task = {name for params in trials for name in view_names(params)}, space.task
     specs = {name: spec for name, spec in space.embeddings.items() if name in used}
@@ -132,11 +133,13 @@ def _variant(space: Space, corpus: Corpus, trials: list[Params], reporter: Repor
         data = replace(data, splits=splits, inventory=replace(data.inventory, pairs=int(grammar.pairs.max()) + 1))
     learned = {name: spec.learn for name, spec in specs.items() if spec.learn}
     views = {
-        name: build_view(name, spec, data, space.seed, reporter)
+        name: build_view(name, spec, data, space.seed, reporter, store)
         for name, spec in specs.items()
         if not (spec.learn or spec.text_kind)
     }
-    text_views = {n: open_text_view(n, spec, data, space.seed, reporter) for n, spec in specs.items() if spec.text_kind}
+    text_views = {
+        n: open_text_view(n, spec, data, space.seed, reporter, store) for n, spec in specs.items() if spec.text_kind
+    }
     text_keys: dict[str, dict[str, list[str]]] = {name: {} for name in text_views}
     for split, rows in corpus.splits.items() if text_views else ():
         texts = split_texts(rows)

@@ -19,6 +19,7 @@ from compalign_ray.space.expansion import Expansion
 from compalign_ray.store.location import PATIENT, open_files
 from compalign_ray.store.records import PlanRecord
 from compalign_ray.store.study import PAGE, TEST_TEXTS, Study
+from compalign_ray.store.vectors import KeptVectors
 
 
 def run_study(expansion: Expansion, out: str, address: str | None = None, reporter: Reporter = SILENT) -> Results:
@@ -26,7 +27,7 @@ def run_study(expansion: Expansion, out: str, address: str | None = None, report
     check_address(address)
     _check_out(out)
     check_cache(reporter)
-    prepared = prepare(expansion, reporter)
+    prepared = prepare(expansion, reporter, KeptVectors(open_files(out, PATIENT)))
     plan, description = make_plan(expansion, prepared), describe(expansion, prepared)
     for note in plan.notes:
         reporter.note(note)

@@ -17,11 +17,12 @@ _WORDS, _WEIGHTS = "words.json", "weights.safetensors"
 
 
 def _model(counts: dict[str, int], dim: int, **options: Any) -> Any:
-    """With its words in the order of `counts`, which must be by falling count."""
+    """Build an untrained model whose words have the order of `counts`, which must be by falling count."""
     from gensim.models.doc2vec import Doc2Vec
 
     model = Doc2Vec(dm=0, vector_size=dim, workers=1, min_count=1, sorted_vocab=0, **options)
-    model.dv.index_to_key, model.dv.key_to_index = [], {}
+    model.dv.index_to_key = []
+    model.dv.key_to_index = {}
     model.build_vocab_from_freq(counts)
     return model
 
@@ -30,7 +31,8 @@ class ParagraphVectors:
     """The words' output weights are trained on the training text. Every text's vector is then inferred alike."""
 
     def __init__(self, counts: dict[str, int], weights: np.ndarray) -> None:
-        self.counts, self.model = counts, _model(counts, weights.shape[1])
+        self.counts = counts
+        self.model = _model(counts, weights.shape[1])
         self.model.syn1neg = np.array(weights)
         self.identity = digest(counts, weights, INFERENCE_PASSES)
 
@@ -49,7 +51,8 @@ class ParagraphVectors:
         """gensim's own `infer_vector` draws other numbers in each process, so this one is seeded by the words."""
         from gensim.models.doc2vec_inner import train_document_dbow
 
-        model, lock = self.model, np.ones(1, np.float32)
+        model = self.model
+        lock = np.ones(1, np.float32)
         vectors = np.zeros((len(sentences), 1, model.vector_size), np.float32)
         frozen = {"learn_words": False, "learn_hidden": False, "doctags_lockf": lock, "work": vectors[0, 0].copy()}
         with reporter.stage("Inferring paragraph vectors", len(sentences)) as done:

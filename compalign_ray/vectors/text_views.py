@@ -1,6 +1,5 @@
 """Views that give a whole text one vector. Each is computed once for a split, and cached."""
 
-import importlib.metadata
 from collections import Counter
 from pathlib import Path
 
@@ -9,39 +8,53 @@ import pyarrow as pa
 
 from compalign_ray.corpora.tokens.encoding import Encoded
 from compalign_ray.corpora.tokens.pipelines import content_key
-from compalign_ray.errors import InputError
 from compalign_ray.inputs.cache import cached_matrix
 from compalign_ray.progress import Reporter
 from compalign_ray.space.schema import ViewSpec
+from compalign_ray.store.vectors import NO_STORE, Arrays, VectorStore
 from compalign_ray.vectors.paragraph_vectors import ParagraphVectors
+from compalign_ray.vectors.released import released_weights
 from compalign_ray.vectors.sentence_encoder import SentenceEncoder
+from compalign_ray.vectors.trained import cache_key, check_min_count, recipe_of
 
 TextView = SentenceEncoder | ParagraphVectors
 
 
-def open_text_view(name: str, spec: ViewSpec, data: Encoded, seed: int, reporter: Reporter) -> TextView:
-    with reporter.stage(f"Loading {spec.encoder}" if spec.encoder else f"Training doc2vec for {name}"):
-        if spec.encoder:
+def open_text_view(
+    name: str, spec: ViewSpec, data: Encoded, seed: int, reporter: Reporter, store: VectorStore = NO_STORE
+) -> TextView:
+    """Load a sentence encoder, or take paragraph vectors from `store`, from the cache or from training."""
+    if spec.encoder:
+        with reporter.stage(f"Loading {spec.encoder}"):
             return SentenceEncoder(spec.encoder)
-        sentences = data.sentences("train")
-        every = Counter(word.lower() for words in sentences for word in words)
-        if not (counts := {word: count for word, count in every.most_common() if count >= spec.min_count}):
-            raise InputError(f"embeddings.{name}: no training word occurs {spec.min_count} times. Lower min_count.")
-        key = (spec.model_dump(), seed, data.content_hash("train"), importlib.metadata.version("gensim"))
-        return ParagraphVectors(
-            counts, cached_matrix("vectors", key, lambda: ParagraphVectors.train(sentences, counts, spec, seed))
-        )
+    sentences = data.sentences("train")
+    every = Counter(word.lower() for words in sentences for word in words)
+    check_min_count(name, spec, max(every.values(), default=0))
+    counts = {word: count for word, count in every.most_common() if count >= spec.min_count}
+    recipe = recipe_of(spec, data, seed)
+
+    def train() -> np.ndarray:
+        with reporter.stage(f"Training doc2vec for {name}"):
+            return ParagraphVectors.train(sentences, counts, spec, seed)
+
+    def from_cache() -> Arrays:
+        weights = released_weights(recipe)
+        if weights is None:
+            weights = cached_matrix("vectors", cache_key(recipe), train)
+        return {"output": weights}
+
+    return ParagraphVectors(counts, store.get(recipe, from_cache)["output"])
 
 
 def load_text_view(kind: str, folder: Path) -> TextView:
-    """One that an exported model holds."""
+    """Load a view that an exported model holds."""
     if not folder.is_dir():
         raise FileNotFoundError(f"{folder} is missing")
     return SentenceEncoder(str(folder)) if kind == "encoder" else ParagraphVectors.load(folder)
 
 
 def text_key(view: TextView, texts: pa.Array, data: Encoded, split: str) -> list[str]:
-    """What a split's vectors depend on."""
+    """Return what a split's vectors depend on. Trial ids hash this, since the vectors differ between CPUs."""
     return [view.identity, content_key(texts) if isinstance(view, SentenceEncoder) else data.content_hash(split)]
 
 

@@ -1,6 +1,5 @@
-"""One view's matrix for a study's words."""
+"""Build one view's matrix for a study's words."""
 
-import importlib.metadata
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +13,9 @@ from compalign_ray.inputs.downloads import VECTORS, download
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.progress import Reporter
 from compalign_ray.space.schema import ViewSpec
-from compalign_ray.vectors.sources import Taken, from_file, from_gensim, from_spacy, spellings
-from compalign_ray.vectors.trained import train_vectors
+from compalign_ray.store.vectors import NO_STORE, VectorStore
+from compalign_ray.vectors.sources import Taken, from_file, from_spacy, spellings
+from compalign_ray.vectors.trained import trained_words
 
 _REVISION = 1
 
@@ -33,6 +33,7 @@ class ViewMatrix:
 
 
 def locate(spec: ViewSpec, reporter: Reporter) -> Path | None:
+    """Return the view's file on this machine, fetching it if need be, or None if it has no file."""
     if spec.catalogue:
         return download(spec.catalogue, VECTORS[spec.catalogue], reporter)
     return fetch(spec.path, reporter) if spec.path else None
@@ -45,26 +46,30 @@ def take(
     wanted: Collection[str],
     seed: int,
     reporter: Reporter,
+    store: VectorStore,
     first: int = 0,
 ) -> Taken:
+    """Return a view's vectors of the `wanted` words and of its `first`, which are mostly the commonest."""
     if path := locate(spec, reporter):
         return from_file(path, wanted, reporter, first=first, pickle=spec.pickle)
     if spec.spacy:
         return from_spacy(spec.spacy, wanted, first)
-    return from_gensim(train_vectors(name, spec, data, seed, reporter), wanted, first)
+    return trained_words(name, spec, data, seed, reporter, store).take(wanted, seed, first)
 
 
-def build_view(name: str, spec: ViewSpec, data: Encoded, seed: int, reporter: Reporter) -> ViewMatrix:
+def build_view(
+    name: str, spec: ViewSpec, data: Encoded, seed: int, reporter: Reporter, store: VectorStore = NO_STORE
+) -> ViewMatrix:
+    """Look up each of the study's words in a view. Only the rows of a large file are cached."""
+
     def make() -> np.ndarray:
-        return take(name, spec, data, spellings(data.words), seed, reporter).lookup(data.words)
+        return take(name, spec, data, spellings(data.words), seed, reporter, store).lookup(data.words)
 
     path = locate(spec, reporter)
-    source: object = path and fingerprint(path)
-    if spec.train:
-        source = (spec.model_dump(), seed, data.content_hash("train"), importlib.metadata.version("gensim"))
-    matrix = cached_matrix("vectors", (_REVISION, source, spec.pickle, data.words), make)
+    matrix = cached_matrix("vectors", (_REVISION, path and fingerprint(path), spec.pickle, data.words), make)
 
-    counts, norms = data.train_counts(), np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+    counts = data.train_counts()
+    norms = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
     covered = (norms > 0) & (counts > 0)
     lacking = np.where(covered, 0, counts)
     missing = [(data.words[i], int(lacking[i])) for i in np.argsort(-lacking, kind="stable")[:10] if lacking[i]]
