@@ -13,7 +13,7 @@ import numpy as np
 from compalign_ray.errors import InputError, suggest
 from compalign_ray.inputs.cache import drafting
 from compalign_ray.inputs.copies import cached_copy
-from compalign_ray.progress import Reporter
+from compalign_ray.progress import SILENT, Reporter
 
 PREFIX = "generated:"
 _REVISION = 1
@@ -49,7 +49,7 @@ def _vectors(lacking: int, width: int, scale: float, rng: np.random.Generator) -
     return "\n".join(rows) + "\n"
 
 
-def generate(name: str, reporter: Reporter) -> Path:
+def generate(name: str, reporter: Reporter = SILENT) -> Path:
     """Return the path of one of the demo's files."""
     names = [*_REVIEWS, *_VIEWS]
     if name not in names:

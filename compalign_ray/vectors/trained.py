@@ -57,7 +57,7 @@ class WordVectors:
     @classmethod
     def load(cls, arrays: Arrays) -> Self:
         lists = {name: json.loads(arrays[name].tobytes()) for name in ("words", "pinned_words")}
-        return cls(**{**arrays, **lists})  # type: ignore[arg-type]
+        return cls(**{**arrays, **lists})
 
     def arrays(self) -> Arrays:
         """Return every field as an array. A list of words becomes the bytes of its JSON."""
