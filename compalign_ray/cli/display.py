@@ -21,7 +21,9 @@ def watch_command(out: str) -> str:
 
 class _Terminal(Reporter):
     def __init__(self, bars: Progress) -> None:
-        self.bars, self.line, self.logged = bars, "", time.monotonic()
+        self.bars = bars
+        self.line = ""
+        self.logged = time.monotonic()
         self.search: TaskID | None = None
 
     def note(self, message: str) -> None:
@@ -30,14 +32,18 @@ class _Terminal(Reporter):
     def _show(self, task: TaskID, text: str, share: float, seconds_left: float | None) -> None:
         left = "" if seconds_left is None else f"about {duration(seconds_left)} left"
         self.bars.update(task, description=text, completed=share, left=left)
-        line = f"{text}: {share:.0%}{left and ', '}{left}"
+        line = f"{text}: {share:.0%}"
+        if left:
+            line += f", {left}"
         if not self.bars.console.is_interactive and line != self.line and time.monotonic() > self.logged + LOG_SECONDS:
             self.note(line)
-            self.line, self.logged = line, time.monotonic()
+            self.line = line
+            self.logged = time.monotonic()
 
     @contextmanager
     def stage(self, name: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
-        task, start = self.bars.add_task(name, total=1 if total else None, left=""), time.monotonic()
+        task = self.bars.add_task(name, total=1 if total else None, left="")
+        start = time.monotonic()
 
         def advance(done: float) -> None:
             if total and done:
@@ -47,7 +53,8 @@ class _Terminal(Reporter):
             yield advance
         finally:
             self.bars.remove_task(task)
-        if (seconds := time.monotonic() - start) > 1 and total:
+        seconds = time.monotonic() - start
+        if seconds > 1 and total:
             self.note(f"{name}: done in {duration(seconds)}")
 
     def started(self, out: str) -> None:

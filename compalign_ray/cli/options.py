@@ -32,7 +32,7 @@ def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def saved_as(options: dict[str, Any]) -> "TableOptions":
-    """The values of `table_options`, checked."""
+    """Check the values of `table_options`, and return them as one object."""
     from compalign_ray.corpora.tables.options import TableOptions
 
     try:

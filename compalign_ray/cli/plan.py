@@ -21,7 +21,8 @@ def plan(space: str, changes: tuple[str, ...], quick: bool, as_json: bool) -> No
     from compalign_ray.space.loading import load_space
 
     expansion = load_space(space, changes)
-    cells, asha = expansion.cells, expansion.space.asha
+    cells = expansion.cells
+    asha = expansion.space.asha
     answer: dict[str, Any] = {
         "cells": [{"cell": c.name, "trials": len(c.trials), "reference": expansion.reference_of(c)} for c in cells],
         "trials": sum(len(cell.trials) for cell in cells),

@@ -11,68 +11,91 @@ from rich.text import Text
 
 from compalign_ray.report.findings import Comparison, audit_verdict, verdict
 from compalign_ray.report.formats import caption, main_table
+from compalign_ray.report.status import UNUSUAL_OUTCOMES
+from compalign_ray.store.records import Cell
 from compalign_ray.store.snapshot import Snapshot
 
 MAX_SHOWN = 5
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """Cells are text, never markup. A file or pipe gets whole lines."""
+    """Print a table whose cells are text, never markup. A file or a pipe gets lines that are not folded."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name in header:
         table.add_column(Text(name), overflow="fold")
     for row in rows:
         table.add_row(*(Text(str(cell)) for cell in row))
     console = Console()
-    console.width = console.width if console.is_terminal else 1000
+    if not console.is_terminal:
+        console.width = 1000
     console.print(table)
 
 
 def print_tree(nodes: Sequence[Mapping[str, Any]]) -> None:
-    """`nodes` run from the top down, each with its depth."""
+    """Draw a tree beside a table of its nodes. `nodes` run from the top down, each with its depth."""
     columns = {"label": "label", "probability": "probability", "forget_gate": "kept by its parent"}
-    shown, rows, lines_down = [key for key in columns if any(key in node for node in nodes)], [], set[int]()
+    shown = [key for key in columns if any(key in node for node in nodes)]
+    rows = []
+    lines_down: set[int] = set()  # the depths at which a line runs on to a node below
     for node in reversed(nodes):
         depth = node["depth"]
-        indent = "".join("│ " if level in lines_down else "  " for level in range(1, depth))
-        branch = ("├─" if depth in lines_down else "└─") * (depth > 0)
+        drawing = "".join("│ " if level in lines_down else "  " for level in range(1, depth))
+        if depth > 0:
+            drawing += "├─" if depth in lines_down else "└─"
         lines_down = {level for level in lines_down if level < depth} | {depth}
         values = (node.get(key, "") for key in shown)
-        rows.append(
-            [indent + branch + (node["word"] or "•"), *(f"{v:.2f}" if isinstance(v, float) else v for v in values)]
-        )
+        rows.append([drawing + (node["word"] or "•"), *(f"{v:.2f}" if isinstance(v, float) else v for v in values)])
     print_table(["tree", *(columns[key] for key in shown)], rows[::-1])
 
 
 def print_results(snapshot: Snapshot, out: str, comparisons: dict[str, Comparison] | None) -> None:
-    """Without `comparisons` it shows how far each cell is; with them, what was found."""
-    plan, rows = snapshot.plan, {}
-    for cell, row in zip(plan.cells, main_table(snapshot, comparisons or {}), strict=True):
-        outcomes = [snapshot.outcome(trial) for trial in cell.trials]
-        odd = [f"{outcomes.count(o)} {o}" for o in ("pruned", "collapsed", "diverged", "failed") if o in outcomes]
-        trials = ", ".join([f"{sum(map(bool, outcomes))}/{len(outcomes)}", *odd])
-        rows[cell.name] = row | {"trials": trials, "best": cell.tuned_values(snapshot.leader(cell))}
+    """Print the table of cells. Without `comparisons` it shows how far each is; with them, what was found."""
+    _print_cells(snapshot, comparisons or {})
+    for note in snapshot.plan.notes:
+        click.echo(note)
+    if comparisons is not None:
+        _print_verdict(snapshot, comparisons)
+    _print_failures(snapshot, out)
+
+
+def _trial_counts(snapshot: Snapshot, cell: Cell) -> str:
+    outcomes = [snapshot.outcome(trial) for trial in cell.trials]
+    ended = len(outcomes) - outcomes.count(None)
+    unusual = [f"{outcomes.count(outcome)} {outcome}" for outcome in UNUSUAL_OUTCOMES if outcome in outcomes]
+    return ", ".join([f"{ended}/{len(outcomes)}", *unusual])
+
+
+def _print_cells(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> None:
+    plan = snapshot.plan
+    rows = {
+        cell.name: row | {"trials": _trial_counts(snapshot, cell), "best": cell.tuned_values(snapshot.leader(cell))}
+        for cell, row in zip(plan.cells, main_table(snapshot, comparisons), strict=True)
+    }
     # What every row shares is said once, and what the report has in full is left to it, so that lines fit.
     first = rows[plan.cells[0].name]
-    shared = {
-        k: first[k] for k in plan.grid if k in first and len(rows) > 1 and all(r[k] == first[k] for r in rows.values())
-    }
-    omitted = {*shared, "95% interval", *(["trials"] if comparisons else [])}
+    shared = []
+    if len(rows) > 1:
+        shared = [key for key in plan.grid if key in first and all(row[key] == first[key] for row in rows.values())]
+    omitted = {*shared, "95% interval"}
+    if comparisons:
+        omitted.add("trials")
     header = [name for name in first if name not in omitted and any(row[name] for row in rows.values())]
     order = dict.fromkeys(cell.name for cell in (*snapshot.ranked_cells(), *plan.cells))
     click.echo()
     print_table(header, [[rows[cell][name] for name in header] for cell in order])
-    facts = "".join(f" Every row has {name} {value}." for name, value in shared.items())
+    facts = "".join(f" Every row has {key} {first[key]}." for key in shared)
     click.echo(f"\n{caption(snapshot)} Rows are in order of dev score.{facts}")
-    for note in plan.notes:
-        click.echo(note)
-    if comparisons is not None:
-        head, *sentences = verdict(snapshot, comparisons)
-        more = [f"The report has {len(sentences) - MAX_SHOWN} more."] * (len(sentences) > MAX_SHOWN)
-        click.echo("\n- ".join([f"\n{head}", *sentences[:MAX_SHOWN], *more]))
-        if audit := audit_verdict(snapshot):
-            click.echo(audit)
-    _print_failures(snapshot, out)
+
+
+def _print_verdict(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> None:
+    head, *sentences = verdict(snapshot, comparisons)
+    click.echo(f"\n{head}")
+    for sentence in sentences[:MAX_SHOWN]:
+        click.echo(f"- {sentence}")
+    if len(sentences) > MAX_SHOWN:
+        click.echo(f"- The report has {len(sentences) - MAX_SHOWN} more.")
+    if audit := audit_verdict(snapshot):
+        click.echo(audit)
 
 
 def _print_failures(snapshot: Snapshot, out: str) -> None:

@@ -18,8 +18,10 @@ from compalign_ray.store.records import Cell, Trial, cell_name, label
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
 
-MAX_CELLS, MAX_CURVES = 12, 40
-"""How many of each are drawn."""
+MAX_CELLS = 12
+"""The most cells that get figures."""
+MAX_CURVES = 40
+"""The most learning curves in one figure."""
 
 
 def render(study: Study, snapshot: Snapshot, comparisons: dict[str, Comparison]) -> str:
@@ -58,13 +60,16 @@ def render(study: Study, snapshot: Snapshot, comparisons: dict[str, Comparison])
 
 
 def _by_views(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[dict[str, str]]:
-    """The thesis's Table 5.1: a row for each model, and a column for each set of views."""
+    """Return the thesis's Table 5.1: a row for each model, and a column for each set of views."""
     cells = snapshot.plan.cells
     columns = [cell.trials[0].params.get("views", "no views") for cell in cells]
     rows: dict[str, dict[str, str]] = {}
     for cell, column in zip(cells, columns, strict=True):
-        name, row = cell_name({k: v for k, v in cell.values.items() if k != "views"}), cell_row(snapshot, cell)
-        text = spread_text(row) or (score_text(row["dev_score"]) and f"{score_text(row['dev_score'])} (dev)")
+        name = cell_name({k: v for k, v in cell.values.items() if k != "views"})
+        row = cell_row(snapshot, cell)
+        text = spread_text(row)
+        if not text and row["dev_score"] is not None:
+            text = f"{score_text(row['dev_score'])} (dev)"
         if cell.name in comparisons and comparisons[cell.name].resolved:
             text += " ▲" if comparisons[cell.name].delta > 0 else " ▼"
         rows.setdefault(name, {"": name, **dict.fromkeys(columns, "")})[column] = text
@@ -72,7 +77,7 @@ def _by_views(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[di
 
 
 def _bars(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[dict[str, Any]]:
-    """Each interval, in per cent of a scale whose middle is no difference."""
+    """Return each interval, in per cent of a scale whose middle is no difference."""
     intervals = {name: c.interval for name, c in comparisons.items() if c.interval}
     reach = 1.05 * max((abs(bound) for interval in intervals.values() for bound in interval), default=0) or 1
     return [
@@ -105,17 +110,22 @@ def _scores(snapshot: Snapshot, trials: list[Trial]) -> list[float]:
 
 def _by_noise(snapshot: Snapshot) -> list[dict[str, str]]:
     groups = defaultdict(list)
-    for trial in (trial for cell in snapshot.plan.cells for trial in cell.trials if "noise" in trial.params):
-        groups[label(trial.params["noise"])].append(trial)
-    return [
-        {
-            "noise": noise,
-            "best dev": score_text(max(scores := _scores(snapshot, trials), default=None)),
-            "mean dev": score_text(fmean(scores) if scores else None),
-            "collapsed (95% interval)": _collapses(snapshot, trials),
-        }
-        for noise, trials in groups.items()
-    ]
+    for cell in snapshot.plan.cells:
+        for trial in cell.trials:
+            if "noise" in trial.params:
+                groups[label(trial.params["noise"])].append(trial)
+    rows = []
+    for noise, trials in groups.items():
+        scores = _scores(snapshot, trials)
+        rows.append(
+            {
+                "noise": noise,
+                "best dev": score_text(max(scores, default=None)),
+                "mean dev": score_text(fmean(scores) if scores else None),
+                "collapsed (95% interval)": _collapses(snapshot, trials),
+            }
+        )
+    return rows
 
 
 def _curves(snapshot: Snapshot, cells: list[Cell]) -> dict[str, str]:
@@ -145,10 +155,12 @@ def _consensus(study: Study, snapshot: Snapshot, cells: list[Cell], embeddings: 
             for record in snapshot.history(leader).epochs
         ]
         views = [name for name in leader.views if name not in whole_texts]
-        figures[cell.name] = [plots.discriminator(measures, 1 / (len(views) + bool(leader.params["noise"])))]
-        for trial in tested(snapshot, cell)[:1]:
-            if (points := stored_predictions(study, snapshot, trial).get("picture/latents")) is not None:
-                figures[cell.name].append(plots.latents(dict(zip(views, points, strict=True))))
+        sources = len(views) + 1 if leader.params["noise"] else len(views)
+        figures[cell.name] = [plots.discriminator(measures, 1 / sources)]
+        confirmed = tested(snapshot, cell)
+        arrays = stored_predictions(study, snapshot, confirmed[0]) if confirmed else {}
+        if "picture/latents" in arrays:
+            figures[cell.name].append(plots.latents(dict(zip(views, arrays["picture/latents"], strict=True))))
     return figures
 
 

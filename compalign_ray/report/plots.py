@@ -15,7 +15,9 @@ from matplotlib.ticker import MaxNLocator
 from compalign_ray.report.statistics import expected_best
 from compalign_ray.store.records import History
 
-BLUE, GREY, ORANGE = "#1f5fa8", "#9aa3ad", "#c4581a"
+BLUE = "#1f5fa8"
+GREY = "#9aa3ad"
+ORANGE = "#c4581a"
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "compalign",
@@ -31,7 +33,8 @@ def _figure(draw: Callable[..., None]) -> Callable[..., str]:
     @wraps(draw)
     def render(*arguments: Any) -> str:
         with matplotlib.rc_context(_STYLE):
-            figure, buffer = Figure(figsize=(3.3, 2.3)), io.BytesIO()
+            figure = Figure(figsize=(3.3, 2.3))
+            buffer = io.BytesIO()
             figure.subplots_adjust(left=0.19, right=0.97, bottom=0.19, top=0.96)
             draw(figure.subplots(), *arguments)
             figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))

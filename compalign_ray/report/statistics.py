@@ -26,7 +26,7 @@ class Runs:
 
     labels: np.ndarray
     predictions: np.ndarray
-    """(seeds, documents)"""
+    """The shape is (seeds, documents)."""
     metric: str
 
     @cached_property
@@ -36,11 +36,14 @@ class Runs:
     @cached_property
     def resampled(self) -> np.ndarray:
         """The mean over seeds on each resample of the documents. Every cell draws the same resamples."""
-        count, rng, metric = len(self.labels), np.random.default_rng(0), METRICS[self.metric]
-        seeds, means = [], []
+        count = len(self.labels)
+        rng = np.random.default_rng(0)
+        metric = METRICS[self.metric]
+        seeds = []
         for places, values, sums in (metric.entries(self.labels, p) for p in self.predictions):
             documents = np.tile(np.arange(count), len(places))
             seeds.append(sparse.csr_array((values.ravel(), (places.ravel(), documents)), (sums, count)))
+        means = []
         for _ in range(RESAMPLES // 100):
             draws = np.stack([np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(100)], 1)
             means.append(np.mean([metric.score(terms @ draws) for terms in seeds], axis=0))
@@ -64,16 +67,17 @@ class Difference:
 
     @classmethod
     def between(cls, a: Runs, b: Runs) -> "Difference":
-        """Needs MIN_SEEDS runs of each."""
+        """Compare two cells, each of which has at least MIN_SEEDS runs."""
         variances = float(a.scores.var(ddof=1)), float(b.scores.var(ddof=1))
         delta = float(a.scores.mean() - b.scores.mean())
         return cls(delta, variances, (len(a.scores), len(b.scores)), document_variance(a, b), len(a.labels))
 
     def _error(self) -> tuple[float, float]:
-        """The standard error, and Satterthwaite's degrees of freedom."""
+        """Return the standard error, and Satterthwaite's degrees of freedom."""
         parts = [(variance / k, k - 1) for variance, k in zip(self.seed_variances, self.seeds, strict=True)]
         parts.append((self.document_variance, max(self.documents - 1, 1)))
-        total, spread = sum(v for v, _ in parts), sum(v**2 / freedom for v, freedom in parts)
+        total = sum(variance for variance, _ in parts)
+        spread = sum(variance**2 / freedom for variance, freedom in parts)
         return math.sqrt(total), total**2 / spread if spread else math.inf
 
     def margin(self, alpha: float = ALPHA) -> float:
@@ -89,7 +93,7 @@ class Difference:
         return float(2 * special.stdtr(freedom, -abs(self.delta) / error))
 
     def seeds_to_resolve(self, alpha: float) -> int | None:
-        """The fewest seeds at which a difference of this size would be resolved. None past MAX_SEEDS."""
+        """Return the fewest seeds that would resolve a difference of this size, or None if MAX_SEEDS would not."""
         counts = range(min(self.seeds) + 1, MAX_SEEDS + 1)
         return next((k for k in counts if replace(self, seeds=(k, k)).p < alpha), None)
 
@@ -102,14 +106,16 @@ def holm(ps: Sequence[float]) -> list[float]:
 
 
 def wilson(count: int, total: int) -> tuple[float, float]:
-    """A 95% interval for a rate."""
-    z, rate = float(special.ndtri(1 - ALPHA / 2)), count / total
-    centre, margin = rate + z**2 / (2 * total), z * math.sqrt(rate * (1 - rate) / total + z**2 / (4 * total**2))
+    """Return Wilson's 95% interval for a rate."""
+    z = float(special.ndtri(1 - ALPHA / 2))
+    rate = count / total
+    centre = rate + z**2 / (2 * total)
+    margin = z * math.sqrt(rate * (1 - rate) / total + z**2 / (4 * total**2))
     low, high = (abs(round(bound / (1 + z**2 / total), 12)) for bound in (centre - margin, centre + margin))
     return low, high
 
 
 def expected_best(scores: Sequence[float], budgets: np.ndarray) -> np.ndarray:
-    """The mean best of n trials drawn from `scores`, for each n of `budgets` (Dodge et al. 2019)."""
+    """Return the mean best of n trials drawn from `scores`, for each n of `budgets` (Dodge et al. 2019)."""
     below = np.linspace(0, 1, len(scores) + 1)
     return np.diff(below ** budgets[:, None]) @ np.sort(scores)
