@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from compalign_ray.corpora.corpus import load_corpus
 from compalign_ray.corpora.readers.table import read_table
+from compalign_ray.corpora.tables import delimited
 from compalign_ray.corpora.tables.files import table_from_stream
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.errors import InputError
@@ -105,6 +106,21 @@ def test_a_broken_file_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=message):
         read(tmp_path / name)
+
+
+def test_a_long_cell_is_read_and_one_over_the_limit_is_not_blamed_on_a_quote(tmp_path, monkeypatch):
+    rows = [("a" * 11_000_000, "x")]
+    path = write_csv(tmp_path / "t.csv", [HEADER, *rows])
+    assert read(path)[0] == rows
+    monkeypatch.setattr(delimited, "MAX_CELL", 1_000_000)
+    with pytest.raises(InputError, match=r"line 2: a cell has more than 1,000,000 characters\. Shorten it\.$"):
+        read(path)
+
+
+def test_json_lines_with_ever_new_keys_are_refused(tmp_path):
+    (tmp_path / "t.jsonl").write_text("".join(f'{{"key {n}": 1}}\n' for n in range(20_000)))
+    with pytest.raises(InputError, match=r"line 16385: .* different keys"):
+        read(tmp_path / "t.jsonl")
 
 
 @pytest.mark.parametrize("texts", [['"Jaws" is great', "plain"], ['"I loved it', "plain", 'a screen of 15"']])

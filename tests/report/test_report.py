@@ -87,6 +87,14 @@ def test_markdown_and_csv_keep_text_as_text(out):
     ]
 
 
+def test_a_carriage_return_in_a_name_starts_no_row(out, tmp_path):
+    shutil.copytree(out, tmp_path / "out")
+    plan = tmp_path / "out/plan.json"
+    plan.write_text(plan.read_text().replace(" A+B lr=", "\\r=A+B lr="))
+    text = invoke("report", tmp_path / "out", "--format", "csv").stdout_bytes.decode()
+    assert [row[0].count("\r=") for row in csv.reader(io.StringIO(text, newline=""))] == [0, 1, 1, 1, 1]
+
+
 def test_latex_is_escaped_and_compiles(out, tmp_path):
     table = report(out, "--format", "latex")
     assert r"\textless{}script\textgreater{}a\_b \& 5\% \textbackslash{}x" in table
