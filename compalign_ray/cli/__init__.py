@@ -1,13 +1,12 @@
 """The command `compalign-search`. Commands import their work lazily, so that --help answers at once."""
 
-import io
-import sys
 from typing import Any
 
 import click
 
 from compalign_ray import __version__
 from compalign_ray.cli.export import export
+from compalign_ray.cli.failures import reported_failures
 from compalign_ray.cli.init import init
 from compalign_ray.cli.inspect import inspect
 from compalign_ray.cli.plan import plan
@@ -15,22 +14,16 @@ from compalign_ray.cli.predict import predict
 from compalign_ray.cli.report import report
 from compalign_ray.cli.run import run
 from compalign_ray.cli.status import status
-from compalign_ray.errors import CompalignError
-
-INTERRUPTED = 130
 
 
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with reported_failures():  # --help and --version print here
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="replace")  # a result must not be lost to a terminal that lacks "±"
-        try:
+        with reported_failures():
             return super().invoke(ctx)
-        except CompalignError as error:
-            click.echo(f"Error: {error}", err=True)
-            ctx.exit(error.exit_code)
-        except KeyboardInterrupt:
-            ctx.exit(INTERRUPTED)
 
 
 @click.group(

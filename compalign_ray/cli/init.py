@@ -1,5 +1,6 @@
 """`compalign-search init`"""
 
+import os
 import shlex
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,8 @@ from compalign_ray.errors import InputError
 
 
 @click.command()
-@click.argument("data", type=click.Path(path_type=Path))
-@click.option("--out", type=click.Path(path_type=Path), help="The file to write.  [default: DATA's name with .yaml]")
+@click.argument("data")
+@click.option("--out", metavar="FILE", help="The file to write, or - for stdout.  [default: DATA's name with .yaml]")
 @click.option("--text", help="The column of the text, if the guess is wrong.")
 @click.option("--label", help="The column of the label, if the guess is wrong.")
 @click.option("--language", help="The text's language, as a code such as de.  [default: en]")
@@ -20,8 +21,8 @@ from compalign_ray.errors import InputError
 @click.option("--encoder", help="Also try this sentence encoder, such as sentence-transformers/all-MiniLM-L6-v2.")
 @table_options
 def init(
-    data: Path,
-    out: Path | None,
+    data: str,
+    out: str | None,
     text: str | None,
     label: str | None,
     language: str | None,
@@ -30,15 +31,42 @@ def init(
     **saving: Any,
 ) -> None:
     """Write a commented search space for your own table, DATA."""
+    from compalign_ray.cli.paths import STDOUT, local_copy, write_file
     from compalign_ray.corpora.guessing import guess_columns
     from compalign_ray.space.first_space import write_space
-    from compalign_ray.store.disk import DiskFiles
 
-    out = out or Path(f"{data.name.partition('.')[0]}.yaml")
-    guess, folder = guess_columns(data, saved_as(saving), text, label), DiskFiles(out.parent)
+    if data == "-" or (os.path.exists(data) and Path(data).is_fifo()):
+        raise InputError("DATA has to be a file, since `run` reads it again. Save the table first.")
+    if out:
+        _check_out(out)
+    with local_copy(data) as path:
+        guess = guess_columns(path, saved_as(saving), text, label)
+    if not out:
+        out = f"{path.name.partition('.')[0]}.yaml"
+        _check_out(out)
     task = {key: value for key, value in {"language": language, **saving}.items() if value is not None}
-    if not folder.create(out.name, write_space(data, guess, task, vectors, folder.root, encoder).encode()):
-        raise InputError(f"{out} exists already. Delete it, or choose another --out.")
+    folder = None if out in STDOUT else _folder_of(out)
+    write_file(out, write_space(data, guess, task, vectors, folder, encoder))
+    if out in STDOUT:
+        click.echo(guess.sentence(), err=True)
+        return
     click.echo(f"{guess.sentence()}\nWrote {out}. Next:")
     for command in ("plan", "run"):
-        click.echo(f"  {shlex.join(['compalign-search', command, str(out)])}")
+        click.echo(f"  {shlex.join(['compalign-search', command, out])}")
+
+
+def _check_out(out: str) -> None:
+    from compalign_ray.cli.paths import STDOUT, check_destination
+    from compalign_ray.store.location import is_s3
+
+    if is_s3(out):
+        raise InputError("--out: a space is a local file. Name one here; the data that it names may stay on S3.")
+    check_destination(out, "--out")
+    if out not in STDOUT and os.path.isfile(os.path.expanduser(out)):
+        raise InputError(f"{out} exists already. Delete it, or choose another --out.")
+
+
+def _folder_of(out: str) -> Path | None:
+    """Return the folder from which the space will be read. That is unknown for a link, a pipe or a device."""
+    path = os.path.abspath(os.path.expanduser(out))
+    return None if os.path.lexists(path) else Path(path).parent

@@ -1,7 +1,6 @@
 """`compalign-search inspect`"""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import click
@@ -20,12 +19,12 @@ def inspect() -> None:
 @click.option(
     "--similarity",
     multiple=True,
-    type=click.Path(path_type=Path),
+    metavar="FILE",
     help="Score on this copy of SimLex-999 or SimVerb-3500. Can be repeated.",
 )
 @click.option("--pickle", is_flag=True, help="Open a model that gensim saved. A pickle can run any code.")
 @json_option
-def vectors(path: str, word: str | None, similarity: tuple[Path, ...], pickle: bool, as_json: bool) -> None:
+def vectors(path: str, word: str | None, similarity: tuple[str, ...], pickle: bool, as_json: bool) -> None:
     """PATH is a vector file, a catalogue name, a spaCy pipeline or an exported model."""
     from compalign_ray.cli.display import terminal
     from compalign_ray.inference.inspect_vectors import describe_vectors
@@ -39,7 +38,10 @@ def vectors(path: str, word: str | None, similarity: tuple[Path, ...], pickle: b
         f"{answer['words']:,} words of {answer['dim']} dimensions, starting {' '.join(map(repr, answer['first']))}"
     )
     if word:
-        click.echo(f"{word!r}: {' '.join(f'{x:.4g}' for x in answer['vector'][:8])}{' …' * (answer['dim'] > 8)}")
+        numbers = [f"{x:.4g}" for x in answer["vector"][:8]]
+        if answer["dim"] > len(numbers):
+            numbers.append("…")
+        click.echo(f"{word!r}: {' '.join(numbers)}")
         click.echo(f"Nearest by cosine: {', '.join(f'{w!r} {c:.2f}' for w, c in answer['neighbours'].items())}")
     for name, result in answer.get("similarity", {}).items():
         rho = "undefined" if result["spearman"] is None else f"{result['spearman']:.3f}"
@@ -88,10 +90,12 @@ def data(space: str, changes: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def tree(model_dir: str, sentence: str, as_json: bool) -> None:
     """Draw an exported tree network's tree for SENTENCE, with each node's label and a TreeLSTM's forget gates."""
+    from compalign_ray.cli.paths import local_copy
     from compalign_ray.cli.results import print_tree
     from compalign_ray.inference.inspect_trees import Inside
 
-    nodes = Inside(model_dir).tree(sentence)
+    with local_copy(model_dir) as folder:
+        nodes = Inside(folder).tree(sentence)
     if as_json:
         click.echo(json.dumps(nodes))
     else:
@@ -107,12 +111,15 @@ def tree(model_dir: str, sentence: str, as_json: bool) -> None:
 @json_option
 def phrases(model_dir: str, phrase: str, file: str, count: int, as_json: bool, **saving: Any) -> None:
     """List the phrases in FILE's texts that an exported tree network puts nearest to PHRASE."""
+    from compalign_ray.cli.paths import local_copy, local_copy_or_stdin
     from compalign_ray.cli.results import print_table
     from compalign_ray.inference.inspect_trees import Inside
     from compalign_ray.inference.streaming import text_chunks
 
-    inside = Inside(model_dir)
-    nearest = inside.neighbours(phrase, text_chunks(inside.model, file, saved_as(saving)), count)
+    with local_copy(model_dir) as folder:
+        inside = Inside(folder)
+    with local_copy_or_stdin(file) as path:
+        nearest = inside.neighbours(phrase, text_chunks(inside.model, path, saved_as(saving)), count)
     if as_json:
         click.echo(json.dumps(nearest))
     else:

@@ -1,14 +1,12 @@
 """`compalign-search predict`"""
 
-import csv
-import io
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
 
 from compalign_ray.cli.options import saved_as, table_options
+from compalign_ray.cli.stdout import print_as_file
 
 
 @click.command()
@@ -24,19 +22,22 @@ def predict(model_dir: str, file: str, lines: bool | None, verbatim: bool, **sav
 
     A parser reads plain lines or CoNLL-U, and prints CoNLL-U or Penn-style trees.
     """
+    from compalign_ray.cli.paths import local_copy, local_copy_or_stdin
     from compalign_ray.inference.classifier import TextClassifier
     from compalign_ray.inference.folder import read_description
     from compalign_ray.inference.parser import Parser
     from compalign_ray.inference.streaming import parse_file, predict_rows
-    from compalign_ray.report.escaping import spreadsheet_text
+    from compalign_ray.report.escaping import csv_line, spreadsheet_text
     from compalign_ray.space.task import TREEBANKS
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", newline="")
-    if read_description(Path(model_dir)).get("format") in TREEBANKS:
-        sys.stdout.writelines(parse_file(Parser(model_dir), file, saved_as(saving), lines=lines))
-        return
-    rows = predict_rows(TextClassifier(model_dir), file, saved_as(saving), lines=lines)
-    csv.writer(sys.stdout, lineterminator="\n").writerows(
-        rows if verbatim else (map(spreadsheet_text, row) for row in rows)
-    )
+    print_as_file()
+    options = saved_as(saving)
+    with local_copy(model_dir) as folder:
+        is_parser = read_description(folder).get("format") in TREEBANKS
+        model = Parser(folder) if is_parser else TextClassifier(folder)
+    with local_copy_or_stdin(file) as path:
+        if isinstance(model, Parser):
+            sys.stdout.writelines(parse_file(model, path, options, lines=lines))
+            return
+        for row in predict_rows(model, path, options, lines=lines):
+            sys.stdout.write(csv_line(row if verbatim else map(spreadsheet_text, row)))

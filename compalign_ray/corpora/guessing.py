@@ -8,6 +8,7 @@ from pathlib import Path
 from compalign_ray.corpora.corpus import MAX_CLASSES
 from compalign_ray.corpora.tables.files import open_table
 from compalign_ray.corpora.tables.options import TableOptions
+from compalign_ray.corpora.tables.table import Table, is_empty
 from compalign_ray.errors import InputError
 
 _TEXT_NAMES = ("text", "sentence", "review", "body", "content", "message", "comment", "description")
@@ -21,43 +22,64 @@ class Guess:
     classes: Counter[str]
     words: int
     other_labels: list[str]
-    """Further columns with few enough values to be the label."""
+    """The further columns that have few enough values to be the label."""
 
     @property
     def uneven(self) -> bool:
         return max(self.classes.values()) >= 3 * min(self.classes.values())
 
     def sentence(self) -> str:
-        others = f" The label could also be {', '.join(map(repr, self.other_labels))}." if self.other_labels else ""
-        return (
+        classes = "uneven classes" if self.uneven else "classes"
+        sentence = (
             f"The text is in {self.text!r} and the label in {self.label!r}: {self.classes.total():,} rows, "
-            f"{len(self.classes)} {'uneven ' * self.uneven}classes, about {self.words:,} words.{others}"
+            f"{len(self.classes)} {classes}, about {self.words:,} words."
         )
+        if self.other_labels:
+            sentence += f" The label could also be {', '.join(map(repr, self.other_labels))}."
+        return sentence
 
 
 def guess_columns(path: Path, options: TableOptions, text: str | None, label: str | None) -> Guess:
+    """Guess the columns that `text` and `label` do not name. The rows that count are those that a study would use."""
     table = open_table(path, options)
-    rows = [row for _, row in table.rows()]
-    columns = {name: [row[i].strip() for row in rows if row[i].strip()] for i, name in enumerate(table.header) if name}
-    lengths = {name: sum(map(len, cells)) * len(set(cells)) / max(len(cells), 1) for name, cells in columns.items()}
+    stripped = ([cell.strip() for cell in row] for _, row in table.rows())
+    rows = [row for row in stripped if not is_empty(row) and row != table.header]
+    if not rows:
+        raise InputError(f"{path} has a header and no rows. Give a table with a text and a label in each row.")
+    columns = {name: [row[i] for row in rows if row[i]] for i, name in enumerate(table.header) if name}
+    if label:
+        label = table.header[table.column(label, "--label")]
 
-    def settle(given: str | None, option: str, usual: Sequence[str], candidates: list[str]) -> str:
-        if given:
-            return table.header[table.column(given, option)]
-        if not candidates:
-            raise InputError(
-                f"{path}: no column looks like the {option[2:]}; there are {', '.join(map(repr, columns))}. "
-                f"Name one with {option}, or give --header-row if a title stands above the header."
-            )
-        return next((name for name in candidates if name.lower() in usual), candidates[0])
+    text_position = _choose(table, text, "--text", _TEXT_NAMES, _text_candidates(columns, label))
+    text = table.header[text_position]
+    most_classes = min(MAX_CLASSES, max(len(rows) // 3, 2))
+    candidates = [name for name in reversed(columns) if name != text and 2 <= len(set(columns[name])) <= most_classes]
+    label_position = _choose(table, label, "--label", _LABEL_NAMES, candidates)
+    label = table.header[label_position]
 
-    longest = max(lengths.values())
-    by_length = sorted((n for n in columns if n != label and lengths[n] > longest / 4), key=lambda n: -lengths[n])
-    text = settle(text, "--text", _TEXT_NAMES, by_length)
-    most = min(MAX_CLASSES, max(len(rows) // 3, 2))
-    few = [name for name in reversed(columns) if name != text and 2 <= len(set(columns[name])) <= most]
-    label = settle(label, "--label", _LABEL_NAMES, few)
-    if len(set(columns[label])) < 2:
+    usable = [row for row in rows if row[text_position] and row[label_position]]
+    classes = Counter(row[label_position] for row in usable)
+    if len(classes) < 2:
         raise InputError(f"{path}: the column {label!r} has fewer than two values. Name another with --label.")
-    words = sum(len(cell.split()) for cell in columns[text])
-    return Guess(text, label, Counter(columns[label]), words, [name for name in few if name != label])
+    words = sum(len(row[text_position].split()) for row in usable)
+    return Guess(text, label, classes, words, [name for name in candidates if name != label])
+
+
+def _text_candidates(columns: dict[str, list[str]], label: str | None) -> list[str]:
+    """Return the columns that hold much text when repeated cells count once, the fullest first."""
+    sizes = {name: sum(map(len, cells)) * len(set(cells)) / max(len(cells), 1) for name, cells in columns.items()}
+    least = max(sizes.values()) / 4
+    return sorted((name for name in columns if name != label and sizes[name] > least), key=lambda name: -sizes[name])
+
+
+def _choose(table: Table, given: str | None, option: str, usual: Sequence[str], candidates: list[str]) -> int:
+    """Return the position of the given column, else of a candidate with a usual name, else of the first candidate."""
+    if given:
+        return table.column(given, option)
+    if not candidates:
+        names = ", ".join(repr(name) for name in table.header if name)
+        raise InputError(
+            f"{table.place}: no column looks like the {option.removeprefix('--')}; there are {names}. "
+            f"Name one with {option}, or give --header-row if a title stands above the header."
+        )
+    return table.column(next((name for name in candidates if name.lower() in usual), candidates[0]), option)

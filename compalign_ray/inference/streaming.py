@@ -1,9 +1,11 @@
-"""Predictions for a table, plain lines or CoNLL-U, a few thousand rows at a time."""
+"""Predictions for a table, plain lines or CoNLL-U, a few thousand rows at a time. A path of None means stdin."""
 
 import io
+import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,83 +13,146 @@ from typing import Any
 from compalign_ray.corpora.readers.text import text_lines
 from compalign_ray.corpora.tables.files import TABLE_SUFFIXES, open_table, table_from_stream
 from compalign_ray.corpora.tables.options import TableOptions
-from compalign_ray.corpora.tables.table import Table, names_column
-from compalign_ray.errors import InputError
+from compalign_ray.corpora.tables.table import Table, is_empty, names_column
+from compalign_ray.corpora.tokens.reader import MAX_TOKENS
+from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.parser import Parser
 from compalign_ray.inputs.archives import explained, members
 
 CHUNK = 4096
+_PEEKED_BYTES = 4096
 _CONLLU = re.compile(r"^(1(-\d+)?((\t[^\t\n]*){7}|( +\S+){1,8} +_ )|# (sent_id|text) = )", re.MULTILINE)
 
 
-def predict_rows(model: TextClassifier, file: str, options: TableOptions, *, lines: bool | None) -> Iterator[list[str]]:
-    """A header, and then each input row with its prediction and probabilities. `file` may be `-`."""
-    for table in _open(model, file, options, lines):
+def predict_rows(
+    model: TextClassifier, path: Path | None, options: TableOptions, *, lines: bool | None
+) -> Iterator[list[str]]:
+    """Yield a header, and then each input row with its prediction and probabilities.
+
+    A row whose text is too long for the model gets empty cells, and an error after the last row names it.
+    """
+    with _open_texts(model, path, options, lines) as table:
         positions = [table.column(name, "the header") for name in model.columns]
         added = ["prediction", *(f"p_{label}" for label in model.labels)]
         yield [*(f"input_{name}" if name in added else name for name in table.header), *added]
-        rows = (row for _, row in table.rows() if len(row) == 1 or any(cell.strip() for cell in row))
-        while chunk := list(islice(rows, CHUNK)):
-            result = model.predict(*([row[position] for row in chunk] for position in positions))
-            for row, label, probabilities in zip(chunk, result.labels, result.probabilities, strict=True):
-                has_text = all(row[position].strip() for position in positions)
-                yield row + ([label, *(f"{p:.6f}" for p in probabilities)] if has_text else [""] * len(added))
+        no_answer = [""] * len(added)
+        refusals: dict[int, str] = {}
+        rows = ((number, row) for number, row in table.rows() if len(row) == 1 or not is_empty(row))
+        while chunk := dict(islice(rows, CHUNK)):
+            texts = {number: [row[position] for position in positions] for number, row in chunk.items()}
+            answers, refused = _predict_chunk(model, texts)
+            refusals.update(refused)
+            for number, row in chunk.items():
+                yield row + answers.get(number, no_answer)
+    if refusals:
+        first = min(refusals)
+        raise CompalignError(
+            f"{table.place}, line {first}: {refusals[first]} Every row is printed, and {len(refusals):,} with such a "
+            "text had no prediction."
+        )
 
 
-def text_chunks(model: TextClassifier, file: str, options: TableOptions) -> Iterator[list[str]]:
-    """Every text of a table, or every line."""
-    for table in _open(model, file, options, None):
+def _predict_chunk(model: TextClassifier, texts: dict[int, list[str]]) -> tuple[dict[int, list[str]], dict[int, str]]:
+    """Return, by line, the cells to add to each row that has a prediction, and why the model refused others."""
+    usual = {}
+    answers = {}
+    refusals = {}
+    for number, own in texts.items():
+        if not all(text.strip() for text in own):
+            continue
+        if max(map(len, own)) <= MAX_TOKENS:  # no text has more tokens than characters
+            usual[number] = own
+            continue
+        try:
+            answers.update(_predict(model, {number: own}))
+        except InputError as error:
+            refusals[number] = str(error)
+    if usual:
+        answers.update(_predict(model, usual))
+    return answers, refusals
+
+
+def _predict(model: TextClassifier, texts: dict[int, list[str]]) -> dict[int, list[str]]:
+    columns = map(list, zip(*texts.values(), strict=True))
+    result = model.predict(*columns)
+    return {
+        number: [label, *(f"{p:.6f}" for p in probabilities)]
+        for number, label, probabilities in zip(texts, result.labels, result.probabilities, strict=True)
+    }
+
+
+def text_chunks(model: TextClassifier, path: Path | None, options: TableOptions) -> Iterator[list[str]]:
+    """Yield every text of a table, or every line, in lists of a few thousand."""
+    with _open_texts(model, path, options, None) as table:
         positions = [table.column(name, "the header") for name in model.columns]
         texts = (row[position] for _, row in table.rows() for position in positions if row[position].strip())
         while chunk := list(islice(texts, CHUNK)):
             yield chunk
 
 
-def _open(model: TextClassifier, file: str, options: TableOptions, lines: bool | None) -> Iterator[Table]:
-    """Yields once, while the file is open."""
-    if _is_table(file, lines):
-        yield open_table(Path(file), options)
-    else:
-        yield from (_from_stream(model, stream, place, options, lines) for stream, place in _streams(file))
+def parse_file(parser: Parser, path: Path | None, options: TableOptions, *, lines: bool | None) -> Iterator[str]:
+    """Yield each sentence's tree. Unless `lines` is set, a file that is named or starts like CoNLL-U is that."""
+    if lines is False or (path and _is_table(path, lines)):
+        raise InputError(f"{path or 'stdin'}: a parser reads plain text or CoNLL-U. Give such a file, or pass --lines.")
+    with _open_stream(path) as (stream, place):
+        is_conllu = ".conllu" in place.lower() or bool(_CONLLU.search(_start(stream, options)))
+        yield from parser.parse_stream(stream, place, options.encoding, is_conllu=is_conllu and not lines)
 
 
-def parse_file(parser: Parser, file: str, options: TableOptions, *, lines: bool | None) -> Iterator[str]:
-    """Each sentence's tree. Unless the user says that it is plain lines, a file is CoNLL-U if it starts like that."""
-    if lines is False or _is_table(file, lines):
-        raise InputError(f"{file}: a parser reads plain text or CoNLL-U. Give such a file, or pass --lines.")
-    for stream, place in _streams(file):
-        start = stream.peek(4096).decode(options.encoding, "ignore").lstrip("\ufeff")
-        is_conllu = not lines and (".conllu" in file.lower() or bool(_CONLLU.search(start)))
-        yield from parser.parse_stream(stream, place, options.encoding, is_conllu=is_conllu)
+def _is_table(path: Path, lines: bool | None) -> bool:
+    """Tell whether `open_table` should have the path. That includes a folder, which it refuses."""
+    has_suffix = any(suffix.lower() in TABLE_SUFFIXES for suffix in path.suffixes)
+    return os.path.isdir(path) or (has_suffix and not lines)
 
 
-def _is_table(file: str, lines: bool | None) -> bool:
-    return Path(file).is_dir() or bool(not lines and TABLE_SUFFIXES.intersection(map(str.lower, Path(file).suffixes)))
-
-
-def _streams(file: str) -> Iterator[tuple[Any, str]]:
-    """Yields once, while the file is open."""
-    if file == "-":
-        yield io.BufferedReader(sys.stdin.buffer), "stdin"
+@contextmanager
+def _open_texts(model: TextClassifier, path: Path | None, options: TableOptions, lines: bool | None) -> Iterator[Table]:
+    if path and _is_table(path, lines):
+        yield open_table(path, options)
         return
-    with explained(Path(file)):
-        if Path(file).is_file() and len(list(islice(members(Path(file)), 2))) > 1:
-            raise InputError(f"{file} holds several files. Unpack it, and give one of them.")
-        yield from ((member.stream, member.place) for member in members(Path(file)))
+    with _open_stream(path) as (stream, place):
+        yield _table_or_lines(model, stream, place, options, lines)
 
 
-def _from_stream(model: TextClassifier, stream: Any, place: str, options: TableOptions, lines: bool | None) -> Table:
-    """Unless the user says which it is, a stream is a table if its first line names the text column."""
-    first = stream.peek(4096).decode(options.encoding, "ignore").lstrip("\ufeff \r\n").partition("\n")[0]
-    records = first.startswith('{"')
-    if lines is False or (lines is None and (records or names_column(first, model.columns[0]))):
-        return table_from_stream(stream, f"{place}.jsonl" if records else place, options)
+@contextmanager
+def _open_stream(path: Path | None) -> Iterator[tuple[Any, str]]:
+    """Yield a stream and its name. Its further buffer makes `peek` wait for enough of a slow pipe."""
+    if path is None:
+        if sys.stdin is None:
+            raise InputError("Cannot read stdin, which is closed. Give a file.")
+        stdin: Any = sys.stdin.buffer
+        yield io.BufferedReader(stdin), "stdin"
+        return
+    with explained(path):
+        # Only a regular file can be opened twice.
+        if path.is_file() and len(list(islice(members(path), 2))) > 1:
+            raise InputError(f"{path} holds several files. Unpack it, and give one of them.")
+        files = members(path)
+        member: Any = next(files, None)
+        if member is None:
+            raise InputError(f"{path} holds no file. Give a table, or a file with a text on each line.")
+        yield io.BufferedReader(member.stream), member.place
+        if next(files, None):
+            raise InputError(f"{path} holds several files, and only the first was read. Unpack it.")
+
+
+def _start(stream: io.BufferedReader, options: TableOptions) -> str:
+    return stream.peek(_PEEKED_BYTES).decode(options.encoding, "ignore").lstrip("\ufeff")
+
+
+def _table_or_lines(
+    model: TextClassifier, stream: io.BufferedReader, place: str, options: TableOptions, lines: bool | None
+) -> Table:
+    """Unless the user says which it is, a stream is a table if it is JSON or its header names the text column."""
+    start = re.split(r"\r\n|\r|\n", _start(stream, options))[options.header_row - 1 :]
+    first = next((line.strip() for line in start if line.strip()), "")
+    is_json = bool(re.match(r'\{\s*"', first))
+    if lines is False or (lines is None and (is_json or names_column(first, model.columns[0]))):
+        return table_from_stream(stream, place, options, suffix=".jsonl" if is_json else ".csv")
     if len(model.columns) > 1:
         raise InputError(
             f"{place}: this model reads pairs, so give a table with the columns {' and '.join(model.columns)}."
         )
-    rows = (
-        (number, [line.rstrip("\r\n")]) for number, line in enumerate(text_lines(stream, place, options.encoding), 1)
-    )
-    return Table(place, model.columns, [], rows)
+    numbered = enumerate(text_lines(stream, place, options.encoding), start=1)
+    return Table(place, model.columns, [], ((number, [line.rstrip("\r\n")]) for number, line in numbered))

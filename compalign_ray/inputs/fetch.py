@@ -1,5 +1,6 @@
 """From an input's location to a path on this machine."""
 
+import os
 from pathlib import Path
 
 from compalign_ray.errors import InputError, StoreError
@@ -15,7 +16,7 @@ def fetch(location: str, reporter: Reporter) -> Path:
     if location.startswith(demo.PREFIX):
         return demo.generate(location.removeprefix(demo.PREFIX), reporter)
     if not is_s3(location):
-        return Path(location).expanduser()
+        return Path(os.path.expanduser(location))
     try:
         return _copy_from_s3(location.rstrip("/"), reporter)
     except StoreError as error:

@@ -1,5 +1,7 @@
 """From what a user typed to a folder or a bucket."""
 
+import re
+
 from compalign_ray.errors import InputError
 from compalign_ray.store.disk import DiskFiles
 from compalign_ray.store.files import Files
@@ -14,10 +16,12 @@ def is_s3(location: str) -> bool:
     """Say whether the location is on S3. One that is neither S3 nor a path is refused, with no secret repeated."""
     scheme, separator, rest = location.partition("://")
     if not separator:
+        if location.lower().startswith("s3:"):
+            raise InputError("An address on S3 starts with s3://. For a local path that starts with s3:, put ./ first.")
         return False
     if scheme != "s3":
         raise InputError(f"{scheme}:// addresses are not supported. Give a local path or s3://bucket/prefix.")
-    if any(mark in rest.partition("/")[0] for mark in ":@") or "secret_key=" in rest or "access_key=" in rest:
+    if any(mark in rest.partition("/")[0] for mark in ":@") or re.search(r"(secret|access)_key=|\?.*=", rest):
         raise InputError(
             "An s3:// address holds only a bucket and a prefix. Put keys in the environment or in ~/.aws, "
             "and a server's address in AWS_ENDPOINT_URL."

@@ -36,14 +36,14 @@ def open_table(path: Path, options: TableOptions) -> Table:
     return Table.from_rows(str(path), _file_rows(path, options), options)
 
 
-def table_from_stream(stream: IO[bytes], name: str, options: TableOptions) -> Table:
-    return Table.from_rows(name, _reader_for(name)(stream, name, options), options)
+def table_from_stream(stream: IO[bytes], place: str, options: TableOptions, *, suffix: str = ".csv") -> Table:
+    """Open a stream that holds what a file with this suffix would."""
+    return Table.from_rows(place, _reader_for(suffix)(stream, place, options), options)
 
 
-def _reader_for(name: str) -> RowReader:
-    """Return the reader of a file name's suffix. A file with any other suffix is read as delimited text."""
-    suffix = Path(name).suffix.lower()
-    return next((reader for suffixes, reader in READERS.items() if suffix in suffixes), delimited.read_rows)
+def _reader_for(suffix: str) -> RowReader:
+    """Return the reader of a suffix. A file with an unknown one is read as delimited text."""
+    return next((reader for suffixes, reader in READERS.items() if suffix.lower() in suffixes), delimited.read_rows)
 
 
 def _file_rows(path: Path, options: TableOptions) -> Rows:
@@ -53,4 +53,5 @@ def _file_rows(path: Path, options: TableOptions) -> Rows:
         for count, member in enumerate(members(path), start=1):
             if count > 1:
                 raise InputError(f"{path} holds more than one file. Unpack it and give the table's own file.")
-            yield from _reader_for(member.name)(member.stream, member.place, options)
+            read_rows = _reader_for(Path(member.name).suffix)
+            yield from read_rows(member.stream, member.place, options)
