@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from statistics import fmean
@@ -12,6 +14,7 @@ import numpy as np
 import psutil
 import torch
 
+from compalign_ray.errors import CompalignError
 from compalign_ray.models.kernels import buffers
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
@@ -64,6 +67,20 @@ def _probe(params: dict[str, Any], prepared: Prepared) -> Probe:
     return Probe(seconds, max(process.memory_info().rss - before, 0), len(checkpoint.dump(trainer)))
 
 
+@contextmanager
+def _enough_memory(cell: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # On a CPU, torch reports a failed allocation as a plain RuntimeError.
+        if isinstance(error, RuntimeError) and "can't allocate memory" not in str(error):
+            raise
+        raise CompalignError(
+            f"This machine ran out of memory in a training step of {cell}. Lower batch_size or the model's sizes, "
+            "or pass --quick to check the space without training."
+        ) from None
+
+
 def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter) -> dict[str, float]:
     """Each model is timed once, and further sizes of it while probes are left."""
     space, threads = expansion.space, torch.get_num_threads()
@@ -74,7 +91,8 @@ def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter) -> di
     torch.set_num_threads(1)
     with reporter.stage("Timing a few steps", len(chosen)) as done:
         for key, cell in chosen:
-            probes[key] = _probe(cell.trials[0], prepared)
+            with _enough_memory(cell.name):
+                probes[key] = _probe(cell.trials[0], prepared)
             done(len(probes))
     torch.set_num_threads(threads)
 

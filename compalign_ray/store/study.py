@@ -13,9 +13,9 @@ from compalign_ray.store.trial_files import DamagedTrial, TrialFiles, decode, en
 READERS = 8
 PAGE = "report.html"
 TEST_TEXTS = "test-texts.parquet"
-"""The start of each test text, for the report's list of errors."""
+"""This file holds the start of each test text, for the report's list of errors."""
 SLICE = "slice "
-"""Starts the name of each column there that says which examples belong to a part of the test split."""
+"""This prefix marks each column of TEST_TEXTS that says which examples belong to a part of the test split."""
 
 
 class Study:
@@ -42,12 +42,19 @@ class Study:
         return self._load("study.json")
 
     def plan(self) -> PlanRecord:
-        self.description()  # refuses a study from a newer release
+        """Return the plan, and refuse a study that has lost its description or is from a newer release."""
+        description = self.description()
         data = self._load("plan.json")
         if data is None:
             raise InputError(
                 f"{self.files.location} holds no study. Give the --out of a run; one that has just started "
                 "appears there once its data are prepared."
+            )
+        # A run that begins just now writes its description before its plan, so a second look settles it.
+        if description is None and self.description() is None:
+            raise StoreError(
+                f"{self.files.place('study.json')} is missing. Put back a copy, or repeat the study's `run` command, "
+                "which writes it again and keeps every finished trial."
             )
         return PlanRecord.load(data)
 
@@ -68,12 +75,16 @@ class Study:
     def snapshot(self, plan: PlanRecord | None = None) -> Snapshot:
         """Read the index, and then only the trials that it does not settle."""
         snapshot = Snapshot(plan or self.plan(), {})
-        started, index = set(self.files.names("trials")), self._index()
-        self.indexed, self.index_outdated = set(), not index.keys() <= started
+        started = set(self.files.names("trials"))
+        index = self._index()
+        self.indexed = set()
+        self.index_outdated = not index.keys() <= started
 
         def add(trials: Iterable[Trial]) -> None:
             unread = []
-            for trial in (trial for trial in trials if trial.id in started):
+            for trial in trials:
+                if trial.id not in started:
+                    continue
                 history = index.get(trial.id)
                 if history and history.settled(trial, snapshot.plan.max_epochs):
                     snapshot.histories[trial.id] = history
@@ -87,12 +98,12 @@ class Study:
         return snapshot
 
     def histories(self, trials: Sequence[Trial]) -> dict[str, History]:
-        """Read from the trials' own folders. A trial with a damaged record shows as failed."""
+        """Read the histories from the trials' own folders. A trial with a damaged record shows as failed."""
         with ThreadPoolExecutor(READERS) as pool:
             return dict(zip((trial.id for trial in trials), pool.map(self._history, trials), strict=True))
 
     def test_looks(self, snapshot: Snapshot) -> tuple[int, int]:
-        """How many runs have scored a test split: in the current space, and outside it."""
+        """Count the runs that have scored a test split: in the current space, and outside it."""
         current = {trial.id: snapshot.history(trial).test for trial in snapshot.trials()}
         others = [name for name in self.files.names("trials") if name.startswith("confirm-") and name not in current]
         with ThreadPoolExecutor(READERS) as pool:
