@@ -1,19 +1,20 @@
 """Predictions for a table, plain lines or CoNLL-U, a few thousand rows at a time. A path of None means stdin."""
 
+import csv
 import io
 import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
 from compalign_ray.corpora.readers.text import text_lines
 from compalign_ray.corpora.tables.files import TABLE_SUFFIXES, open_table, table_from_stream
 from compalign_ray.corpora.tables.options import TableOptions
-from compalign_ray.corpora.tables.table import Table, is_empty, names_column
+from compalign_ray.corpora.tables.table import DELIMITERS, Table, is_empty, names_column
 from compalign_ray.corpora.tokens.reader import MAX_TOKENS
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.inference.classifier import TextClassifier
@@ -22,6 +23,8 @@ from compalign_ray.inputs.archives import explained, members
 
 CHUNK = 4096
 _PEEKED_BYTES = 4096
+_TITLE_LINES = 10
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 _CONLLU = re.compile(r"^(1(-\d+)?((\t[^\t\n]*){7}|( +\S+){1,8} +_ )|# (sent_id|text) = )", re.MULTILINE)
 
 
@@ -147,12 +150,31 @@ def _table_or_lines(
     """Unless the user says which it is, a stream is a table if it is JSON or its header names the text column."""
     start = re.split(r"\r\n|\r|\n", _start(stream, options))[options.header_row - 1 :]
     first = next((line.strip() for line in start if line.strip()), "")
-    is_json = bool(re.match(r'\{\s*"', first))
+    is_json = bool(_JSON.match("\n".join(start)))
     if lines is False or (lines is None and (is_json or names_column(first, model.columns[0]))):
         return table_from_stream(stream, place, options, suffix=".jsonl" if is_json else ".csv")
+    if lines is None and (title := _title_length(start, model.columns[0])):
+        number = options.header_row + title
+        raise InputError(
+            f"{place}: line {number} looks like a table's header, below a title. Pass --header-row {number}, or "
+            "--lines if each line is a text."
+        )
     if len(model.columns) > 1:
         raise InputError(
             f"{place}: this model reads pairs, so give a table with the columns {' and '.join(model.columns)}."
         )
     numbered = enumerate(text_lines(stream, place, options.encoding), start=1)
     return Table(place, model.columns, [], ((number, [line.rstrip("\r\n")]) for number, line in numbered))
+
+
+def _title_length(start: list[str], column: str) -> int:
+    """Count the lines above one that names the column and has as many cells as the next. Without one, return 0."""
+    for position, (line, below) in enumerate(pairwise(start[: _TITLE_LINES + 2])):
+        if not names_column(line, column):
+            continue
+        for delimiter in DELIMITERS:
+            header = next(csv.reader([line], delimiter=delimiter))
+            row = next(csv.reader([below], delimiter=delimiter))
+            if len(header) == len(row) > 1:
+                return position
+    return 0

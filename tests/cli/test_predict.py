@@ -99,3 +99,21 @@ def test_a_table_on_stdin_is_not_taken_for_plain_lines(data, options):
 def test_a_file_whose_name_starts_with_a_tilde_is_read():
     Path("~draft.txt").write_text("good1\n")
     assert len(predict("~draft.txt")) == 1
+
+
+@pytest.mark.parametrize(
+    ("data", "advice"),
+    [
+        ('Export\n\nid,text\n1,"good1, bad1"\n', "--header-row 3"),
+        ("sep=;\nid;text\n1;good1\n", "--header-row 2"),
+        ('[\n  {\n    "text": "good1"\n  }\n]\n', "this is a JSON array"),
+    ],
+)
+def test_a_titled_table_or_a_json_array_on_stdin_is_refused_unless_it_is_called_lines(data, advice):
+    assert advice in invoke("predict", "model", input=data, code=2).stderr
+    assert [row["text"] for row in predict("--lines", input=data)] == data.splitlines()
+
+
+def test_plain_lines_may_mention_the_text_column():
+    texts = ["[sic] good1", "text", "call, text, or write", "bad1, sadly"]
+    assert [row["text"] for row in predict(input="\n".join(texts))] == texts
