@@ -8,6 +8,7 @@ NAMES = [
     "trees",
     "parsing",
     "vector_files",
+    "encoding",
     "growth",
     "accuracy",
     "memory",

@@ -1,0 +1,1 @@
+"""Pretrained Hugging Face encoders: finding their files, and reading texts with them."""

@@ -1,0 +1,172 @@
+"""An encoder's files on this machine, and what can be known of it without loading it."""
+
+import hashlib
+import json
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+from safetensors import SafetensorError, safe_open
+
+from compalign_ray.encoders import hub
+from compalign_ray.encoders.layout import (
+    EXAMPLE,
+    PROMPTS_FILE,
+    Layout,
+    is_weights,
+    needed_in,
+    read_layout,
+    read_settings,
+)
+from compalign_ray.encoders.loading import load_tokenizer, read_weights
+from compalign_ray.errors import InputError
+from compalign_ray.identity import digest
+from compalign_ray.inputs.cache import cached, fingerprint
+from compalign_ray.progress import SILENT, Reporter
+
+Layers = int | tuple[int, ...] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderFiles:
+    source: str
+    """The name or the folder, as the user gave it."""
+    folder: Path
+    names: tuple[str, ...]
+    """The files in the folder that loading needs."""
+    revision: str | None
+    """The hub's commit, or None for a folder."""
+    identity: str
+    """The hub's commit, or a hash of a folder's files. The hash leaves out the prefix, which a view may replace."""
+    prefix: str
+    """What is put before each text, unless a view gives another prefix."""
+    layout: Layout
+
+    @property
+    def is_pickled(self) -> bool:
+        """Tell whether some weights exist only as a pickle. Those that `copy_files` writes never do."""
+        return any(name.endswith(".bin") for name in self.names)
+
+    def layer_numbers(self, layer: Layers) -> tuple[int, ...]:
+        """Number the given layers from 0, the embeddings. None is the last, and a negative one counts back."""
+        last = self.layout.layers
+        if layer is None:
+            return (last,)
+        layers = (layer,) if isinstance(layer, int) else tuple(layer)
+        if not layers or not all(-last - 1 <= number <= last for number in layers):
+            shown = layer if isinstance(layer, int) else list(layer)
+            raise InputError(
+                f"The encoder {self.source} has no layer {shown}. Choose from 0 (its embeddings) to {last}, or count "
+                "back from -1."
+            )
+        return tuple(number % (last + 1) for number in layers)
+
+    def pooled_width(self, layer: Layers = None) -> int:
+        """Return the width of a pooled view. That of a token view or a word table is `layout.width`."""
+        layout = self.layout
+        return sum(layout.pooled_width if n == layout.layers else layout.width for n in self.layer_numbers(layer))
+
+    def copy_files(self, folder: Path, weights: bool = True) -> None:
+        """Write what `locate` needs to load the encoder from `folder`, or without `weights` what `load_network` does.
+
+        Weights that were pickled are written as safetensors.
+        """
+        pickled: set[Path] = set()
+        for name in self.names:
+            target = folder / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if is_weights(name) and not weights:
+                continue
+            if target.name.startswith("pytorch_model"):
+                pickled.add(Path(name).parent)
+            else:
+                shutil.copyfile(self.folder / name, target)
+        for module in pickled:
+            from safetensors.torch import save
+
+            tensors = {key: value.contiguous().clone() for key, value in read_weights(self.folder / module).items()}
+            (folder / module / "model.safetensors").write_bytes(save(tensors, {"format": "pt"}))
+        if self.prefix != _default_prompt(self.folder):  # the copy's name no longer tells that it is an e5
+            prompts = {"prompts": {"query": self.prefix}, "default_prompt_name": "query"}
+            (folder / PROMPTS_FILE).write_text(json.dumps(read_settings(self.folder / PROMPTS_FILE) | prompts))
+
+
+def locate(source: str, revision: str | None = None, reporter: Reporter = SILENT, weights: bool = True) -> EncoderFiles:
+    """Find an encoder by its folder or its name on the hub, and download it if need be.
+
+    Without `weights`, a folder that has none is accepted, since its tokenizer and its settings are still of use.
+    """
+    folder = Path(source).expanduser().absolute()
+    if source and folder.is_dir():
+        if revision is not None:
+            raise InputError(f"The encoder {source} is a folder, which has no revisions. Remove `revision`.")
+        is_e5 = _is_e5_folder(folder)
+    else:
+        folder = hub.fetch(source, revision, reporter)
+        revision = folder.name
+        is_e5 = _is_e5_name(source)
+    layout = read_layout(folder, source)
+    names = needed_in(folder)
+    if weights:
+        _check_weights(folder, names, layout, source)
+    if not (folder / layout.transformer / "tokenizer.json").exists():
+        load_tokenizer(folder / layout.transformer, source)  # only transformers knows if it can make a fast one
+    return EncoderFiles(
+        source=source,
+        folder=folder,
+        names=tuple(names),
+        revision=revision,
+        identity=revision or digest({name: _file_hash(folder / name) for name in names if name != PROMPTS_FILE}),
+        prefix=_default_prompt(folder) or ("query: " if is_e5 else ""),
+        layout=layout,
+    )
+
+
+def _check_weights(folder: Path, names: list[str], layout: Layout, source: str) -> None:
+    paths = [folder / name for name in names if is_weights(name)]
+    for module in [layout.transformer, *(path for kind, path in layout.head if kind == "Dense")]:
+        if not any(path.parent == folder / module for path in paths):
+            raise InputError(
+                f"The encoder {source} has no {Path(module, 'model.safetensors')}. Give a whole Hugging Face model, "
+                f"such as {EXAMPLE}."
+            )
+    hub.check_memory(source, sum(path.stat().st_size for path in paths))
+    for path in paths:
+        if path.suffix == ".safetensors":
+            try:
+                safe_open(path, "numpy")
+            except (OSError, SafetensorError):
+                raise InputError(
+                    f"Cannot read the weights in {path}. Download the encoder again; if it is a git clone, run "
+                    "`git lfs pull`."
+                ) from None
+
+
+def _file_hash(path: Path) -> str:
+    def table() -> pa.Table:
+        with path.open("rb") as file:
+            return pa.table({"hash": [hashlib.file_digest(file, "sha256").hexdigest()]})
+
+    try:
+        return cached("encoder-files", (fingerprint(path),), table)["hash"][0].as_py()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the file's permissions.") from None
+
+
+def _default_prompt(folder: Path) -> str:
+    settings = read_settings(folder / PROMPTS_FILE)
+    return (settings.get("prompts") or {}).get(settings.get("default_prompt_name")) or ""
+
+
+def _is_e5_name(name: str) -> bool:
+    """Tell the e5 models that were trained with "query: ". The instructed ones take a task's description."""
+    return bool(re.search(r"(?<![a-z0-9])e5[-_](small|base|large)", name.lower())) and "instruct" not in name.lower()
+
+
+def _is_e5_folder(folder: Path) -> bool:
+    """Tell an e5 by the folder's name, its place in the hub's cache, or its model card."""
+    names = [folder.name, *(part for part in folder.parts if part.startswith("models--"))]
+    card = folder / "README.md"
+    return any(map(_is_e5_name, names)) or (card.is_file() and b'should start with "query: "' in card.read_bytes())

@@ -1,0 +1,133 @@
+"""The modules of an encoder: its transformer, its pooling, and what follows the pooling."""
+
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from compalign_ray.encoders.layout import Layout, read_layout, read_settings
+from compalign_ray.encoders.loading import explained, load_transformer, read_weights
+
+# Where a family keeps its blocks, if the first argument of block n is known to be the states of layer n.
+_BLOCKS = {
+    "bert": "encoder.layer",
+    "camembert": "encoder.layer",
+    "distilbert": "transformer.layer",
+    "gpt2": "h",
+    "mpnet": "encoder.layer",
+    "roberta": "encoder.layer",
+    "t5": "block",
+    "xlm-roberta": "encoder.layer",
+}
+
+
+class _HighEnough(Exception):
+    """Ends a forward pass at the highest layer that is wanted."""
+
+
+def layer_states(transformer: Any, ids: Tensor, mask: Tensor, layers: Collection[int], last: int) -> dict[int, Tensor]:
+    """Return the states [batch, time, width] of the given layers, where 0 is the embeddings."""
+    inputs = {"input_ids": ids, "attention_mask": mask.long()}
+    if transformer.config.model_type not in _BLOCKS:
+        output = transformer(**inputs, output_hidden_states=True)
+        every = [*output.hidden_states[:last], output.last_hidden_state]
+        return {layer: every[layer] for layer in layers}
+
+    states = {}
+
+    def keep(layer: int, _block: nn.Module, arguments: tuple[Tensor, ...]) -> None:
+        states[layer] = arguments[0]
+        if layer == max(layers):
+            raise _HighEnough
+
+    blocks = transformer.get_submodule(_BLOCKS[transformer.config.model_type])
+    with ExitStack() as hooks, suppress(_HighEnough):
+        for layer in set(layers) - {last}:
+            hooks.enter_context(blocks[layer].register_forward_pre_hook(partial(keep, layer)))
+        states[last] = transformer(**inputs).last_hidden_state
+    return states
+
+
+def pool(states: Tensor, modes: tuple[str, ...], mask: Tensor, counted: Tensor) -> Tensor:
+    """Pool states [batch, time, width] in each of sentence-transformers' modes, side by side.
+
+    The first and the last piece are those of `mask`. Sums and maxima run over `counted`, which is a part of it.
+    """
+    return torch.cat([_pool(states, mode, mask, counted) for mode in modes], dim=1)
+
+
+def _pool(states: Tensor, mode: str, mask: Tensor, counted: Tensor) -> Tensor:
+    if mode == "max":
+        return states.masked_fill(~counted[:, :, None], torch.finfo(states.dtype).min).amax(dim=1)
+    # [batch, time]
+    ranks = mask.long().cumsum(dim=1)
+    if mode == "cls":
+        weights = mask & (ranks == 1)
+    elif mode == "lasttoken":
+        weights = mask & (ranks == ranks[:, -1:])
+    elif mode == "weightedmean":
+        weights = counted * torch.ones_like(ranks).cumsum(dim=1)
+    else:
+        weights = counted
+    weights = weights.to(states.dtype)
+    # [batch, 1]
+    total = weights.sum(dim=1, keepdim=True).clamp(min=1)
+    if mode == "mean_sqrt_len_tokens":
+        total = total.sqrt()
+    return (states * weights[:, :, None]).sum(dim=1) / total
+
+
+class _Normalize(nn.Module):
+    def forward(self, vectors: Tensor) -> Tensor:
+        return nn.functional.normalize(vectors, dim=1)
+
+
+def load_head(folder: Path, layout: Layout, source: str) -> nn.Module:
+    """Load the Dense and Normalize modules that follow the pooling."""
+    head = nn.Sequential()
+    for kind, path in layout.head:
+        with explained(f"module {path}", source):
+            head.append(_load_dense(folder / path) if kind == "Dense" else _Normalize())
+    return head
+
+
+def _load_dense(folder: Path) -> nn.Module:
+    config = read_settings(folder / "config.json")
+    activation = config.get("activation_function", "torch.nn.Tanh")
+    if config.get("use_residual") or not activation.startswith("torch.nn."):
+        raise NotImplementedError
+    dense = nn.Sequential()
+    dense.add_module("linear", nn.Linear(config["in_features"], config["out_features"], config.get("bias", True)))
+    dense.add_module("activation", getattr(nn, activation.rpartition(".")[2])())
+    dense.load_state_dict(read_weights(folder))
+    return dense
+
+
+class Network(nn.Module):
+    """An encoder to fine-tune. It pools as the model does, with no Dense module and no normalisation."""
+
+    def __init__(self, transformer: nn.Module, layout: Layout) -> None:
+        super().__init__()
+        self.transformer = transformer
+        self.pooling = layout.pooling
+        self.uses_type_ids = layout.uses_type_ids
+        self.width = layout.width * len(layout.pooling)
+
+    def forward(self, ids: Tensor, type_ids: Tensor | None, mask: Tensor) -> Tensor:
+        """Map pieces [batch, time], padded on the right with any valid id, to float32 vectors [batch, width]."""
+        inputs = {"input_ids": ids.long(), "attention_mask": mask.long()}
+        if self.uses_type_ids and type_ids is not None:
+            inputs["token_type_ids"] = type_ids.long()
+        states = self.transformer(**inputs).last_hidden_state
+        return pool(states.float(), self.pooling, mask.bool(), mask.bool())
+
+
+def load_network(folder: Path, weights: bool = True) -> Network:
+    """Load a float32 network in training mode. Without `weights` they are random, for a checkpoint to replace."""
+    layout = read_layout(folder, str(folder))
+    transformer = load_transformer(folder / layout.transformer, str(folder), "float32", weights)
+    return Network(transformer, layout).train()
