@@ -21,8 +21,8 @@ def main() -> None:
     params = {"model": "lstm-classify", "views": "G", "hidden": HIDDEN, "batch_size": 32}
     scores: dict[str, list[float]] = {"Fast path": [], "Peer": []}
     for seed in range(SEEDS):
-        ours = variant.trainer(params, seed)
-        scores["Fast path"].append(max(ours.train_epoch(epoch + 1).dev.score for epoch in range(EPOCHS)))
+        ours = variant.learner(params, seed)
+        scores["Fast path"].append(max(ours.advance(epoch + 1).dev.score for epoch in range(EPOCHS)))
         peer = PlainTrainer(PlainModel("lstm-classify", scaled(matrices, variant.shape.median_norms), HIDDEN))
         best, rng = 0.0, np.random.default_rng(seed)
         for _ in range(EPOCHS):

@@ -4,7 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-from compalign_ray.preparation.prepare import Variant, prepare
+from compalign_ray.preparation.prepare import prepare
+from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import SILENT
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.space.loading import load_space

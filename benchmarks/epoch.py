@@ -34,7 +34,7 @@ def flops_per_second() -> float:
 
 def compare(name: str, variant, rate: float) -> tuple[list, list]:
     splits, matrices = variant.data.splits, {key: share(view.matrix, CPU) for key, view in variant.views.items()}
-    ours = variant.trainer({"model": name, "views": "F+G+W"})
+    ours = variant.learner({"model": name, "views": "F+G+W"})
     peer = PlainTrainer(PlainModel(name, scaled(matrices, variant.shape.median_norms)))
     padded = sorted_batches(splits["train"], 64, CPU)
     batches = ours.task.batches("train", np.random.default_rng(0))

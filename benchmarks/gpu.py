@@ -11,8 +11,9 @@ import numpy as np
 import torch
 
 from benchmarks.plain import MODELS, PlainModel, PlainTrainer, sorted_batches
-from compalign_ray.training.examples import Examples
-from compalign_ray.training.setup import Shape, build_trainer
+from compalign_ray.tasks.examples import Examples
+from compalign_ray.tasks.shape import Shape
+from compalign_ray.training.setup import build_learner
 
 WORDS = 30_000
 
@@ -27,7 +28,7 @@ def trainer_on(device: torch.device, dtype: torch.dtype, name: str, matrices: di
     shape = Shape(2, "accuracy", WORDS, dict.fromkeys(matrices, 300**0.5), {})
     on_device = {key: matrix.to(device, dtype) for key, matrix in matrices.items()}
     params = {"model": name, "views": "F+G+W", "noise": None}
-    trainer = build_trainer(params, 0, shape, {"train": examples}, on_device, device)
+    trainer = build_learner(params, 0, shape, {"train": examples}, on_device, device)
     trainer.model.to(dtype)
     return trainer
 

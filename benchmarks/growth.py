@@ -8,8 +8,8 @@ import torch
 from benchmarks.data import imdb
 from benchmarks.measuring import cli, seconds, show
 from compalign_ray.models.views import share
-from compalign_ray.training.examples import Examples
-from compalign_ray.training.setup import build_trainer
+from compalign_ray.tasks.examples import Examples
+from compalign_ray.training.setup import build_learner
 
 
 def epoch_seconds(variant, documents: int, length: int) -> float:
@@ -18,8 +18,8 @@ def epoch_seconds(variant, documents: int, length: int) -> float:
     examples = Examples(tokens, np.full((documents, 1), length), np.arange(documents) % 2)
     matrices = {name: share(view.matrix, cpu) for name, view in variant.views.items()}
     params = {"model": "align-embed-separate", "views": "F+G+W"}
-    trainer = build_trainer(params, 0, variant.shape, {"train": examples, "dev": examples}, matrices, cpu)
-    return min(trainer.train_epoch(epoch).seconds for epoch in (1, 2))
+    trainer = build_learner(params, 0, variant.shape, {"train": examples, "dev": examples}, matrices, cpu)
+    return min(trainer.advance(epoch).seconds for epoch in (1, 2))
 
 
 def main() -> None:

@@ -24,9 +24,9 @@ from benchmarks.data import DATA
 from benchmarks.measuring import cli, cpu_seconds, megabytes, seconds, show
 from compalign_ray import api
 from compalign_ray.corpora.corpus import load_corpus
+from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.progress import SILENT
 from compalign_ray.space.loading import load_space
-from compalign_ray.space.task import TaskSpec
 
 ROWS, TIMED = 8000, 300
 TASKS = {

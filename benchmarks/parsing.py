@@ -14,7 +14,7 @@ ALONE = 200
 
 def row(variant, params: dict) -> list[object]:
     """A sentence takes two moves for each word, whatever the weights, so the parser is not trained first."""
-    trainer = variant.trainer(params)
+    trainer = variant.learner(params)
     trainer.evaluate("dev")
     together = len(variant.data.splits["test"].labels) / cpu_seconds(lambda: trainer.evaluate("test"))
     trainer.task.size = 1

@@ -48,7 +48,7 @@ def main() -> None:
     ]
     space = load_space("lecture-sst", changes)
     variant = prepare(space, SILENT).variants["given"]
-    ours, train = variant.trainer(space.cells[0].trials[0]), variant.data.splits["train"]
+    ours, train = variant.learner(space.cells[0].trials[0]), variant.data.splits["train"]
     peer, starts = RecursiveTreeLSTM(torch.tensor(variant.views["G"].matrix)), train.starts.ravel()
     optimizer = torch.optim.AdamW(peer.parameters(), fused=True)
 

@@ -15,6 +15,7 @@ from compalign_ray.inference.parser import Parser
 from compalign_ray.report.findings import compare, verdict
 from compalign_ray.report.tables import summary_table, trials_table
 from compalign_ray.search.driver import run_study
+from compalign_ray.search.executors import choose_executor
 from compalign_ray.space.loading import load_space
 from compalign_ray.store.location import open_files
 from compalign_ray.store.study import Study
@@ -30,9 +31,25 @@ class StudyTables:
     verdict: list[str]
 
 
-def run(space: str | Path, out: str | Path, *, changes: Sequence[str] = (), address: str | None = None) -> StudyTables:
-    """As `compalign-search run`, without its progress. Each of `changes` is what `--set` takes."""
-    run_study(load_space(space, changes), str(out), address)
+def run(
+    space: str | Path,
+    out: str | Path,
+    *,
+    changes: Sequence[str] = (),
+    address: str | None = None,
+    in_process: bool = False,
+) -> StudyTables:
+    """Do what `compalign-search run` does, without showing progress.
+
+    Args:
+        space: A YAML file, or the name of a shipped space.
+        out: The folder or the s3:// address that keeps the study.
+        changes: Each is what `--set` takes.
+        address: The Ray cluster to join. Without one, a private Ray starts on this machine.
+        in_process: Whether to run one trial at a time in this process, with no Ray.
+    """
+    executor = choose_executor(address, in_process=in_process)
+    run_study(load_space(space, changes), str(out), executor)
     return read(out)
 
 

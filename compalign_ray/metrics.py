@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -16,10 +17,12 @@ class Metric:
     group: int
     """The sums come in groups of this many: one group for each class, or one in all."""
     of_sums: Callable[[np.ndarray], np.ndarray]
-    """From (groups, self.group, …)."""
+    """Gives the score from sums of the shape (groups, self.group, …)."""
+    compares: Literal["classes", "scores", "counts"] = "classes"
+    """What the stored labels and predictions of an example are."""
 
     def entries(self, labels: np.ndarray, predictions: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-        """The places and the values, each (terms, examples), and how many sums there are."""
+        """Return the places and the values, each (terms, examples), and how many sums there are."""
         places, values = (
             np.stack([np.broadcast_to(term, len(labels)) for term in side])
             for side in zip(*self.terms(labels, predictions), strict=True)
@@ -27,7 +30,7 @@ class Metric:
         return places, values.astype(float), (int(places.max()) // self.group + 1) * self.group
 
     def score(self, sums: np.ndarray) -> np.ndarray:
-        """From (sums, …)."""
+        """Return the score for sums of the shape (sums, …)."""
         return self.of_sums(sums.reshape(-1, self.group, *sums.shape[1:]))
 
     def __call__(self, labels: np.ndarray, predictions: np.ndarray) -> float:
@@ -36,7 +39,7 @@ class Metric:
 
 
 def confusion(labels: np.ndarray, predictions: np.ndarray, classes: int) -> np.ndarray:
-    """(true class, predicted class)"""
+    """Count the examples by true class (rows) and predicted class (columns)."""
     return np.bincount(labels * classes + predictions, minlength=classes**2).reshape(classes, classes)
 
 
@@ -70,11 +73,14 @@ METRICS = {
     "macro-f1": Metric(_f1_terms, 3, lambda sums: _mean_f1(sums, sums[:, 1] + sums[:, 2] > 0)),
     # SemEval-2010 task 8: over the relations among the labels, with direction counted and Other left out.
     "semeval-f1": Metric(partial(_f1_terms, directed=True), 3, lambda sums: _mean_f1(sums[1:], sums[1:, 1] > 0)),
-    "pearson": Metric(_pearson_terms, 6, _pearson),
+    "pearson": Metric(_pearson_terms, 6, _pearson, "scores"),
     # For each sentence: its words, and how many of them have the right head and relation.
-    "las": Metric(lambda words, right: [(0, right), (1, words)], 2, lambda s: s[0, 0] / s[0, 1]),
+    "las": Metric(lambda words, right: [(0, right), (1, words)], 2, lambda s: s[0, 0] / s[0, 1], "counts"),
     # For each sentence: its true brackets; and how many the parser has right, and has in all.
     "bracket-f1": Metric(
-        lambda true, found: [(0, found[:, 0]), (1, true), (2, found[:, 1])], 3, lambda sums: _mean_f1(sums, np.ones(1))
+        lambda true, found: [(0, found[:, 0]), (1, true), (2, found[:, 1])],
+        3,
+        lambda sums: _mean_f1(sums, np.ones(1)),
+        "counts",
     ),
 }

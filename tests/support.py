@@ -1,12 +1,12 @@
 """What several test files share."""
 
 import csv
+import itertools
 import os
 import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 import psutil
@@ -58,28 +58,21 @@ def tiny_space(*changes):
 
 
 def run_here(space, out, *, steps=None, reporter=SILENT):
-    """`run`, with a loop in this process in place of Ray: the same driver, ledger, attempts and store.
+    """`run --in-process`. With `steps`, it is interrupted after that many."""
+    from compalign_ray.search import in_process
+    from compalign_ray.search.driver import run_study
+    from compalign_ray.search.steps import Step
 
-    With `steps`, it is interrupted after that many.
-    """
-    from compalign_ray.search import driver
-    from compalign_ray.search.attempt import Attempt
+    taken = itertools.count(1)
 
-    def search(ledger, prepared, *_):
-        taken = 0
-        while ledger.queue:
-            trial = ledger.queue.popleft()
-            build = partial(prepared.variants[trial.params["preprocess"]].trainer, trial.params, trial.seed)
-            attempt = Attempt(trial, ledger.study.trial(trial), ledger.plan.max_epochs, build)
-            going = True
-            while going:
-                if (taken := taken + 1) > (steps or taken):
-                    raise KeyboardInterrupt
-                going = ledger.report(trial, attempt.advance())
+    def take_step(advance):  # errors reach the test
+        if steps and next(taken) > steps:
+            raise KeyboardInterrupt
+        return Step(history=advance())
 
     with pytest.MonkeyPatch.context() as patch, suppress(KeyboardInterrupt):
-        patch.setattr(driver, "_search", search)
-        driver.run_study(space, str(out), reporter=reporter)
+        patch.setattr(in_process, "take_step", take_step)
+        run_study(space, str(out), in_process.InProcess(), reporter)
     return read_study(out).snapshot()
 
 

@@ -28,7 +28,7 @@ TEXTS = ["good1 word7", "bad1 word7 unknown"]
 PROBABILITIES = [[0.35709169, 0.64290831], [0.5344339, 0.4655661]]
 EXPECTED = json.loads((V1 / "expected.json").read_text())
 FAMILIES = list(EXPECTED["predictions"])
-CORRECTED = set()
+CORRECTED = {"cnn", "bilstm-max"}
 """The models whose wrong results have been corrected since, so that their trials have new ids."""
 
 

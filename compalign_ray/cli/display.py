@@ -67,8 +67,9 @@ class _Terminal(Reporter):
 
 
 @contextmanager
-def terminal() -> Iterator[Reporter]:
-    console = Console(stderr=True)
+def terminal(*, bars: bool = True) -> Iterator[Reporter]:
+    """Yield a reporter on stderr. Without `bars`, a terminal gets the lines that a log gets."""
+    console = Console(stderr=True, force_interactive=None if bars else False)
     columns = (
         SpinnerColumn(),
         TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold")),
@@ -76,12 +77,12 @@ def terminal() -> Iterator[Reporter]:
         TextColumn("{task.fields[left]}"),
     )
     quiet = not console.is_interactive
-    bars = Progress(
+    progress = Progress(
         *columns, console=console, transient=True, refresh_per_second=4, disable=quiet, redirect_stdout=False
     )
-    bars.start()
+    progress.start()
     try:
-        yield _Terminal(bars)
+        yield _Terminal(progress)
     finally:
         if not quiet:
-            bars.stop()
+            progress.stop()

@@ -24,16 +24,15 @@ def predict(model_dir: str, file: str, lines: bool | None, verbatim: bool, **sav
     """
     from compalign_ray.cli.paths import local_copy, local_copy_or_stdin
     from compalign_ray.inference.classifier import TextClassifier
-    from compalign_ray.inference.folder import read_description
+    from compalign_ray.inference.folder import format_of, read_description
     from compalign_ray.inference.parser import Parser
     from compalign_ray.inference.streaming import parse_file, predict_rows
     from compalign_ray.report.escaping import csv_line, spreadsheet_text
-    from compalign_ray.space.task import TREEBANKS
 
     print_as_file()
     options = saved_as(saving)
     with local_copy(model_dir) as folder:
-        is_parser = read_description(folder).get("format") in TREEBANKS
+        is_parser = format_of(read_description(folder)).annotated
         model = Parser(folder) if is_parser else TextClassifier(folder)
     with local_copy_or_stdin(file) as path:
         if isinstance(model, Parser):

@@ -24,20 +24,22 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 @click.argument("space", default="demo")
 @click.option("--out", metavar="DIR|s3://…", help="Where the study is kept.  [default: studies/NAME]")
 @click.option("--address", metavar="RAY", help="Join a cluster (`auto` on its head) instead of starting a local Ray.")
+@click.option(
+    "--in-process", is_flag=True, help="Run one trial at a time in this process, with no Ray, as for a debugger."
+)
 @set_option
 @click.pass_context
-def run(ctx: click.Context, space: str, out: str | None, address: str | None, changes: tuple[str, ...]) -> None:
+def run(
+    ctx: click.Context, space: str, out: str | None, address: str | None, in_process: bool, changes: tuple[str, ...]
+) -> None:
     """Search, confirm and report. The same command again resumes or extends.
 
     SPACE is a YAML file or the name of a shipped space. Without one, the offline demo runs.
     """
-    options = [("--out", out), ("--address", address), *(("--set", change) for change in changes)]
-    again = shlex.join(
-        ["compalign-search", "run", space, *(word for pair in options if pair[1] for word in map(str, pair))]
-    )
+    again = _command_line(ctx)
     handlers = {each: signal.signal(each, _interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
-        complete = _run(space, out, address, changes)
+        complete = _run(space, out, address, changes, in_process=in_process)
     except StudyDeleted:
         raise
     except (KeyboardInterrupt, StoreError):
@@ -50,19 +52,36 @@ def run(ctx: click.Context, space: str, out: str | None, address: str | None, ch
     ctx.exit(0 if complete else 1)
 
 
-def _run(space: str, out: str | None, address: str | None, changes: tuple[str, ...]) -> bool:
+def _command_line(ctx: click.Context) -> str:
+    """Spell the command that is running."""
+    words = ["compalign-search", "run", ctx.params["space"]]
+    for option in ctx.command.params:
+        value = ctx.params[str(option.name)]
+        if not isinstance(option, click.Option) or not value:
+            continue
+        if option.is_flag:
+            words.append(option.opts[0])
+            continue
+        for each in value if option.multiple else [value]:
+            words += [option.opts[0], str(each)]
+    return shlex.join(words)
+
+
+def _run(space: str, out: str | None, address: str | None, changes: tuple[str, ...], *, in_process: bool) -> bool:
     from compalign_ray.cli.display import terminal, watch_command
     from compalign_ray.cli.results import print_results
 
-    with terminal() as reporter:
+    # Bars would be drawn over a debugger's prompt.
+    with terminal(bars=not in_process) as reporter:
         with reporter.stage("Checking the space"):
             from compalign_ray.space.loading import load_space
 
             expansion = load_space(space, changes)
             from compalign_ray.search.driver import run_study
+            from compalign_ray.search.executors import choose_executor
 
         out = out or "studies/" + re.sub(r"[^\w-]", "_", expansion.space.name)
-        results = run_study(expansion, out, address, reporter)
+        results = run_study(expansion, out, choose_executor(address, in_process=in_process), reporter)
     print_results(results.snapshot, out, results.comparisons)
     click.echo(f"\nThe report is {out.rstrip('/')}/report.html. To see every curve:\n  {watch_command(out)}")
     return results.snapshot.complete

@@ -1,44 +1,24 @@
 """A task's texts and labels, in three splits."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compalign_ray.corpora.readers import natural_logic, semeval, sick, sst, treebanks
-from compalign_ray.corpora.readers.imdb import read_imdb
-from compalign_ray.corpora.readers.snli import read_snli
-from compalign_ray.corpora.readers.table import read_table
-from compalign_ray.corpora.readers.unlabelled import read_unlabelled
 from compalign_ray.corpora.splitting import hold_out, related, stratified
+from compalign_ray.corpora.task import TaskSpec
+from compalign_ray.corpora.unlabelled import read_unlabelled
 from compalign_ray.errors import InputError, suggest
 from compalign_ray.identity import seed_for
-from compalign_ray.inputs.archives import explained
-from compalign_ray.inputs.cache import cached, fingerprint
-from compalign_ray.inputs.downloads import CORPORA, TREEBANK, download, download_folder
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.progress import Reporter
-from compalign_ray.space.task import TREEBANKS, TaskSpec
 
 SPLITS = ("train", "dev", "test")
 HELD_OUT = 0.1
 """The share of the training file that becomes dev, and again test, where the task has none."""
 MAX_CLASSES = 2000
-_READERS: dict[str, Callable[..., pa.Table]] = {
-    "imdb": read_imdb,
-    "snli": read_snli,
-    "sst": sst.read_sst,
-    "sick": sick.read_sick,
-    "semeval": semeval.read_semeval,
-    "conllu": treebanks.read_conllu,
-    "brackets": treebanks.read_brackets,
-}
-_LABELS = {"semeval": semeval.LABELS, "natural-logic": natural_logic.LABELS}
-_REVISION = 3
 
 
 @dataclass(frozen=True)
@@ -55,7 +35,7 @@ class Corpus:
     """The class of each label that stands at the nodes of the parses."""
 
     def overlap(self) -> dict[str, int]:
-        """How many examples of dev and of test also stand in train."""
+        """Count the examples of dev and of test that also stand in train."""
         train = set(_contents(self.splits["train"]))
         return {name: sum(text in train for text in _contents(self.splits[name])) for name in SPLITS[1:]}
 
@@ -69,72 +49,69 @@ def _contents(rows: pa.Table) -> list[tuple[str, ...]]:
 
 
 def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
-    rows, notes = _read(task, seed, reporter)
+    rows, notes = task.reader.read(task, seed, reporter)
     splits = {name: rows.filter(pc.field("split") == name) for name in SPLITS}
-    source = task.train or task.path or task.format
-    if task.format not in TREEBANKS:
-        _check_classes(splits["train"], source)
-
-    def rng(purpose: str) -> np.random.Generator:
-        return np.random.default_rng(seed_for(seed, purpose))
-
-    for name, parent in (("test", "train"), ("dev", task.dev_from)):
-        if not len(splits[name]):
-            share = 0.5 if parent == "test" else HELD_OUT
-            splits[parent], splits[name] = _divide(splits[parent], task, share, rng(name))
-            if task.format != "table" and (name == "test" or task.format not in ("imdb", "semeval")):
-                notes.append(
-                    f"No {name} examples were found among the corpus's files, so a part of {parent} stands in."
-                )
-        if not len(splits[name]):
-            own = f"give task.{name}" if task.format == "table" else f"a {name} file"
-            raise InputError(f"{source} has too few distinct rows to make a {name} split. Add rows, or {own}.")
-    labels = _fixed_labels(task) or sorted(splits["train"]["label"].unique().to_pylist())
-    for name in SPLITS[1:] if task.has_classes else ():
-        for label in sorted(set(splits[name]["label"].unique().to_pylist()) - set(labels)):
-            raise InputError(
-                f"{getattr(task, name) or source}: the {name} split has the label {label!r}, which no training "
-                f"row has. {suggest(label, labels[:50])} Correct it, or add training rows for it."
-            )
-    for name in SPLITS:
-        if (limit := getattr(task.limit, name)) and limit < len(splits[name]):
-            if name == "train" and limit < len(labels):
-                raise InputError(f"task.limit.train is {limit}, but there are {len(labels)} classes. Raise it.")
-            splits[name] = splits[name].filter(stratified(_strata(splits[name], task), limit, rng(f"limit {name}")))
-    if task.format in TREEBANKS:
+    if not task.reader.annotated:
+        _check_classes(splits["train"], _source(task))
+    notes += _draw_missing_splits(splits, task, seed)
+    labels = task.reader.classes(task, splits["train"])
+    if task.kind.has_classes:
+        _check_labels(splits, labels, task)
+    _apply_limits(splits, labels, task, seed)
+    if task.reader.annotated:
         labels = sorted(pc.list_flatten(splits["train"]["names"]).unique().to_pylist())
     unlabelled = read_unlabelled(fetch(task.unlabelled, reporter), task) if task.unlabelled else None
-    names = sst.NAMES[str(task.target)] if task.format == "sst" else {}
-    corpus = Corpus(splits, labels, notes, unlabelled, {key: labels.index(name) for key, name in names.items()})
+    node_classes: dict[str | None, int] = {
+        node: labels.index(name) for node, name in task.reader.node_classes(task).items()
+    }
+    corpus = Corpus(splits, labels, notes, unlabelled, node_classes)
     notes += _warnings(corpus, task)
     return corpus
 
 
-def _fixed_labels(task: TaskSpec) -> list[str]:
-    """Where their order means something."""
-    if task.format == "sst":
-        return list(dict.fromkeys(sst.NAMES[str(task.target)].values()))
-    return list(sick.STEPS if task.graded else _LABELS.get(task.format, ()))
+def _source(task: TaskSpec) -> str:
+    return task.train or task.path or task.reader.name
 
 
-def _official_copy(name: str, reporter: Reporter) -> Path:
-    if name in TREEBANKS:
-        return download_folder("ud-english-ewt", TREEBANK, reporter)
-    return download(name, CORPORA[name], reporter)
+def _generator(seed: int, purpose: str) -> np.random.Generator:
+    return np.random.default_rng(seed_for(seed, purpose))
 
 
-def _read(task: TaskSpec, seed: int, reporter: Reporter) -> tuple[pa.Table, list[str]]:
-    if task.format == "natural-logic":
-        return natural_logic.generate_pairs(str(task.target), seed), []
-    if task.format == "table":
-        files = {name: getattr(task, name) for name in SPLITS if getattr(task, name)}
-        parts = [read_table(fetch(location, reporter), name, task) for name, location in files.items()]
-        return pa.concat_tables(rows for rows, _ in parts), [note for _, notes in parts for note in notes]
-    path = fetch(task.path, reporter) if task.path else _official_copy(task.format, reporter)
-    with explained(path), reporter.stage(f"Reading {path.name}"):
-        target = [task.target] if task.target else []
-        key = (task.format, target, _REVISION, fingerprint(path))
-        return cached("corpora", key, lambda: _READERS[task.format](path, *target)), []
+def _draw_missing_splits(splits: dict[str, pa.Table], task: TaskSpec, seed: int) -> list[str]:
+    """Move rows into test and dev where the files gave none, and return the notes for the user."""
+    notes = []
+    for name, parent in (("test", "train"), ("dev", task.dev_from)):
+        if len(splits[name]):
+            continue
+        share = 0.5 if parent == "test" else HELD_OUT
+        splits[parent], splits[name] = _divide(splits[parent], task, share, _generator(seed, name))
+        if not len(splits[name]):
+            own = f"give task.{name}" if name in task.reader.keys else f"a {name} file"
+            raise InputError(f"{_source(task)} has too few distinct rows to make a {name} split. Add rows, or {own}.")
+        if name not in task.reader.usually_lacks:
+            notes.append(f"No {name} examples were found among the corpus's files, so a part of {parent} stands in.")
+    return notes
+
+
+def _check_labels(splits: dict[str, pa.Table], labels: list[str], task: TaskSpec) -> None:
+    for name in ("dev", "test"):
+        if strangers := set(splits[name]["label"].unique().to_pylist()) - set(labels):
+            label = min(strangers)
+            raise InputError(
+                f"{getattr(task, name) or _source(task)}: the {name} split has the label {label!r}, which no training "
+                f"row has. {suggest(label, labels[:50])} Correct it, or add training rows for it."
+            )
+
+
+def _apply_limits(splits: dict[str, pa.Table], labels: list[str], task: TaskSpec, seed: int) -> None:
+    for name in SPLITS:
+        limit = getattr(task.limit, name)
+        if not limit or limit >= len(splits[name]):
+            continue
+        if name == "train" and limit < len(labels):
+            raise InputError(f"task.limit.train is {limit}, but there are {len(labels)} classes. Raise it.")
+        kept = stratified(_strata(splits[name], task), limit, _generator(seed, f"limit {name}"))
+        splits[name] = splits[name].filter(kept)
 
 
 def _check_classes(train: pa.Table, source: str) -> None:
@@ -151,13 +128,14 @@ def _check_classes(train: pa.Table, source: str) -> None:
 
 
 def _strata(rows: pa.Table, task: TaskSpec) -> list[str]:
-    """The classes, or a score's whole part."""
-    return [label[0] if task.graded else label for label in rows["label"].to_pylist()]
+    return [task.kind.stratum(label) for label in rows["label"].to_pylist()]
 
 
 def _divide(rows: pa.Table, task: TaskSpec, share: float, rng: np.random.Generator) -> tuple[pa.Table, pa.Table]:
-    """Copies of one text stay on one side, as a group's rows do."""
-    keys = [_contents(rows), *([rows["group"].to_pylist()] if "group" in rows.column_names else [])]
+    """Return the rows that stay and those held out. Copies of one text stay on one side, as a group's rows do."""
+    keys = [_contents(rows)]
+    if "group" in rows.column_names:
+        keys.append(rows["group"].to_pylist())
     held = hold_out(_strata(rows, task), related(*keys), share, rng)
     return rows.filter(~held), rows.filter(held)
 
@@ -168,7 +146,7 @@ def _warnings(corpus: Corpus, task: TaskSpec) -> list[str]:
         for name, count in corpus.overlap().items()
         if count
     ]
-    for name in SPLITS[1:] if task.has_classes else ():
+    for name in SPLITS[1:] if task.kind.has_classes else ():
         if absent := sorted(set(corpus.labels) - set(corpus.splits[name]["label"].unique().to_pylist())):
             notes.append(f"{len(absent)} classes are too rare to have a {name} example: {', '.join(absent[:8])}.")
     spellings = Counter(label.casefold() for label in corpus.labels)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from compalign_ray.inference.folder import format_of
 from compalign_ray.report.escaping import markdown_text
 from compalign_ray.report.formats import score_text
-from compalign_ray.space.task import TREEBANKS
 from compalign_ray.store.records import label
 
 GIVEN_TREES = (
@@ -18,28 +18,29 @@ GIVEN_TAGS = (
 
 
 def model_card(model: dict[str, Any], words: int, notes: list[str]) -> str:
-    metric, parses = model["shape"]["metric"], model["format"] in TREEBANKS
-    facts = {
-        "Cell": model["cell"],
-        "Labels": ", ".join(model["labels"]),
-        **({} if parses else {"Reads the columns": ", ".join(model["columns"])}),
+    metric = model["shape"]["metric"]
+    parses = format_of(model).annotated
+    facts = {"Cell": model["cell"], "Labels": ", ".join(model["labels"])}
+    if not parses:
+        facts["Reads the columns"] = ", ".join(model["columns"])
+    facts |= {
         "Language": model["language"],
         "Words known": f"{words:,}",
         f"Dev {metric}, which chose it": score_text(model["dev_score"]),
         f"Test {metric}": score_text(model["test_score"]) or "not measured",
         "Parameters": " ".join(f"{name}={label(value)}" for name, value in model["params"].items()),
     }
-    return "\n".join(
-        [
-            f"# {markdown_text(model['study'])}\n",
-            f"A {'parser' if parses else 'text classifier'}, exported by compalign-ray {model['exported_by']}.\n",
-            f"    compalign-search predict THIS_FOLDER texts.{'txt' if parses else 'csv'}\n",
-            *(f"- {name}: {markdown_text(value)}" for name, value in facts.items()),
-            "\nIts scores hold for text like the study's. It carries the study's words and part of its word vectors, "
-            "with their biases and their licences.",
-            *[f"\n{GIVEN_TREES}"] * (model["params"].get("trees") == "given"),
-            *[f"\n{GIVEN_TAGS}"] * (parses and model["tags"] == "given"),
-            *(f"\n{markdown_text(note)}" for note in notes),
-            "",
-        ]
-    )
+    paragraphs = [
+        f"# {markdown_text(model['study'])}",
+        f"A {'parser' if parses else 'text classifier'}, exported by compalign-ray {model['exported_by']}.",
+        f"    compalign-search predict THIS_FOLDER texts.{'txt' if parses else 'csv'}",
+        "\n".join(f"- {name}: {markdown_text(value)}" for name, value in facts.items()),
+        "Its scores hold for text like the study's. It carries the study's words and part of its word vectors, "
+        "with their biases and their licences.",
+    ]
+    if model["params"].get("trees") == "given":
+        paragraphs.append(GIVEN_TREES)
+    if parses and model["tags"] == "given":
+        paragraphs.append(GIVEN_TAGS)
+    paragraphs += map(markdown_text, notes)
+    return "\n\n".join(paragraphs) + "\n"

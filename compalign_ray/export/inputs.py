@@ -1,18 +1,22 @@
 """Read a study's corpus and vectors again, and check that they are what one of its trials was trained on."""
 
+from pathlib import Path
 from typing import Any
 
 from compalign_ray.errors import InputError
-from compalign_ray.models.catalogue import allow_own_models, find_model
-from compalign_ray.preparation.prepare import Variant, prepare
+from compalign_ray.models.finding import allow_own_models, find_model, own_code
+from compalign_ray.models.recipe import Recipe
+from compalign_ray.preparation.own_models import stored_models
+from compalign_ray.preparation.prepare import prepare
 from compalign_ray.preparation.trial_ids import changed_inputs
+from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import Reporter
 from compalign_ray.space.expansion import CellDraft, Expansion
 from compalign_ray.space.schema import Space
 from compalign_ray.store.records import Trial
 from compalign_ray.store.vectors import VectorStore
-from compalign_ray.training.examples import UNLABELLED
-from compalign_ray.training.setup import reads_unlabelled
+from compalign_ray.tasks.examples import UNLABELLED
+from compalign_ray.tasks.needs import reads_unlabelled
 
 
 def prepare_again(
@@ -22,12 +26,12 @@ def prepare_again(
 
     The trial's id plays no part, since it also changes with the revision of the model's code.
     """
-    _check_model(trial.params["model"])
+    _check_model(trial.params["model"], description, reporter)
     preprocess = trial.params["preprocess"]
     alone = Expansion(space, [CellDraft(trial.cell, {}, [trial.params])], {})
     variant = prepare(alone, reporter, store).variants[preprocess]
     hashes = variant.search_hashes()
-    if not reads_unlabelled(trial.params):
+    if not reads_unlabelled(Recipe(trial.params)):
         hashes = {name: content for name, content in hashes.items() if not name.startswith(UNLABELLED)}
     changed = changed_inputs(description, {"inputs": {preprocess: hashes}})
     if changed:
@@ -38,12 +42,19 @@ def prepare_again(
     return variant
 
 
-def _check_model(name: str) -> None:
-    allow_own_models([name])
+def _check_model(name: str, description: dict[str, Any], reporter: Reporter) -> None:
+    """Import a user's own model from where the study found it, and say so if it has been edited since."""
+    stored = stored_models(description).get(name)
+    allow_own_models([name], *([Path(stored.folder)] if stored else []))
     try:
         find_model(name)
     except ValueError as error:
         raise InputError(f"The model {name} is needed to export it, from this folder or installed. {error}") from None
+    if stored and own_code(name).digest() != stored.latest:
+        reporter.note(
+            f"The code of {name} has changed since it was trained, so the export may not repeat the study's scores. "
+            "To train the new code, run the study again."
+        )
 
 
 def _named(name: str, space: Space) -> str:

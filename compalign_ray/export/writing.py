@@ -27,7 +27,9 @@ from compalign_ray.inference.folder import (
     trained_network,
 )
 from compalign_ray.inputs.fetch import fetch
-from compalign_ray.preparation.prepare import Variant
+from compalign_ray.models.finding import is_own, own_code
+from compalign_ray.models.recipe import Recipe
+from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.findings import tested
 from compalign_ray.space.schema import Space
@@ -38,16 +40,11 @@ from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
 from compalign_ray.store.trial_files import encode
 from compalign_ray.store.vectors import StoredVectors, VectorStore
-from compalign_ray.training import checkpoint
+from compalign_ray.training.learner import model_weights
 from compalign_ray.vectors.sources import spellings
 from compalign_ray.vectors.views import take
 
 COMMONEST = 100_000
-_COLUMNS = {
-    "snli": ["sentence1", "sentence2"],
-    "sick": ["sentence_A", "sentence_B"],
-    "natural-logic": ["text", "text2"],
-}
 
 
 def _has_weights(snapshot: Snapshot, trial: Trial) -> bool:
@@ -86,8 +83,8 @@ def export_model(
     if space.task.parser and Path(space.task.parser).resolve().is_relative_to(target.root.resolve()):
         raise InputError(f"{folder} holds the parser that this study reads. Give a new or empty folder.")
     history = snapshot.history(trial)
-    stored = safetensors.torch.load(study.trial(trial).checkpoint(best)) if (best := history.best) else {}
-    weights = {k.removeprefix(checkpoint.WEIGHTS): v for k, v in stored.items() if k.startswith(checkpoint.WEIGHTS)}
+    best = history.best
+    weights = model_weights(study.trial(trial).checkpoint(best)) if best else {}
     store = StoredVectors(study.files)
     variant = prepare_again(space, trial, recorded, store, reporter)
     matrices = {name: torch.tensor(view.matrix) for name, view in variant.views.items()}
@@ -101,13 +98,14 @@ def export_model(
         "dev_score": best and best.dev_score,
         "test_score": history.test and history.test.score,
         "labels": snapshot.plan.labels,
-        "columns": _COLUMNS.get(space.task.format) or [*filter(None, (space.task.text, space.task.text2))],
+        "columns": space.task.columns,
         "format": space.task.format,
         "language": space.task.language,
         "params": trial.params,
         "shape": variant.shape.stored(),
         "tags": space.task.tags,
-        "own_parser": bool(space.task.parser and "trees" in trial.params),
+        "own_parser": bool(space.task.parser and Recipe(trial.params).entry.trees),
+        "code_folder": str(own_code(trial.params["model"]).folder) if is_own(trial.params["model"]) else None,
         "text_views": {name: space.embeddings[name].text_kind for name in variant.text_views},
         "exported_by": __version__,
     }

@@ -7,13 +7,18 @@ from typing import Any
 import safetensors.torch
 import torch
 
+from compalign_ray.corpora.readers.format import Format
+from compalign_ray.corpora.readers.formats import FORMATS
 from compalign_ray.corpora.tokens.encoding import fold_case
 from compalign_ray.errors import InputError
 from compalign_ray.models.base import Model
-from compalign_ray.models.catalogue import allow_own_models
+from compalign_ray.models.finding import allow_own_models
+from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Params
 from compalign_ray.store.trial_files import decode
-from compalign_ray.training.setup import Shape, build_model
+from compalign_ray.tasks.kinds import KINDS
+from compalign_ray.tasks.shape import Shape
+from compalign_ray.training.setup import build_model
 
 DESCRIPTION, WORDS, WEIGHTS, VECTORS = "model.json", "words.json", "weights.safetensors", "vectors.safetensors"
 GRAMMAR, TEXT_VIEWS, PARSER = "grammar.safetensors", "text-views", "parser"
@@ -43,11 +48,28 @@ class ExportedModel:
             matrix = matrices[name] = torch.zeros(len(words), stored[f"{name}/exact"].shape[1])
             for precision in PRECISIONS:
                 matrix[stored[f"{name}/{precision}/ids"].long()] = stored[f"{name}/{precision}"].float()
-        allow_own_models([self.params["model"]])
+        self.kind = KINDS[self.shape.kind]
+        self.recipe = _recipe(self.description)
         self.network = trained_network(self.params, self.shape, matrices, safetensors.torch.load_file(folder / WEIGHTS))
 
     def word_id(self, word: str) -> int:
         return self.ids.get(word, self.ids.get(word.lower(), self.unknown))
+
+
+def format_of(description: dict[str, Any]) -> Format:
+    """Return the format of the corpus that a model was trained on."""
+    return FORMATS[description["format"]]
+
+
+def _recipe(description: dict[str, Any]) -> Recipe:
+    """A user's own model is imported from where its study found it, or from the current folder."""
+    folders = [Path(description["code_folder"])] if description.get("code_folder") else []
+    name = description["params"]["model"]
+    allow_own_models([name], *folders)
+    try:
+        return Recipe(description["params"])
+    except ValueError as error:
+        raise InputError(f"This model needs the code of {name}, in the current folder or installed. {error}") from None
 
 
 def trained_network(
@@ -61,7 +83,7 @@ def trained_network(
         misfit = str(error).splitlines()[-1].strip(" \t.")
         raise InputError(
             f"The trained weights do not fit the code that {params['model']} has now ({misfit[:200]}). "
-            "Put back the code that trained them, or raise its revision and run the study again."
+            "Put back the code that trained them, or run the study again."
         ) from None
     return network
 

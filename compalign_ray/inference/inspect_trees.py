@@ -19,7 +19,7 @@ from compalign_ray.models.composers.entities import WithEntities
 from compalign_ray.models.trees.base import TreeComposer
 from compalign_ray.models.trees.forest import NONE, Forest
 from compalign_ray.models.trees.levels import Levels
-from compalign_ray.training.batching import SCORING_TREE_TOKENS
+from compalign_ray.tasks.batching import SCORING_TREE_TOKENS
 
 MAX_DRAWN = 200
 """Tokens."""
@@ -75,7 +75,7 @@ class Inside:
         (nodes,) = self._nodes([text])
         forest, phrases, shape = nodes.forest, nodes.phrases(), self.model.shape
         with torch.no_grad():
-            labelled = not (shape.paired or shape.entities or shape.text_widths)
+            labelled = not (shape.paired or self.entities or shape.text_widths)
             probabilities = self.network.head(nodes.vectors).softmax(1) if labelled else None
         rows, stack = [], [(int(np.flatnonzero(forest.parents == NONE)[0]), 0)]
         while stack:

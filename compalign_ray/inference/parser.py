@@ -18,14 +18,16 @@ from compalign_ray.corpora.tokens.annotation import predict_tags, untreed, with_
 from compalign_ray.corpora.tokens.dependencies import Dependencies, word_class
 from compalign_ray.corpora.tokens.tokenising import split_sentences, tokenise
 from compalign_ray.errors import InputError
-from compalign_ray.inference.folder import GRAMMAR, ExportedModel
+from compalign_ray.inference.folder import GRAMMAR, ExportedModel, format_of
+from compalign_ray.models.entry import ARCS
 from compalign_ray.models.parsers.grammar import Grammar
 from compalign_ray.models.parsers.syntax import UNKNOWN_TAG
 from compalign_ray.models.trees.forest import NONE
 from compalign_ray.progress import SILENT, Reporter
-from compalign_ray.space.task import TREEBANKS
-from compalign_ray.training.examples import Examples
-from compalign_ray.training.parsing import Bracketing, DependencyParsing
+from compalign_ray.tasks.brackets import Bracketing
+from compalign_ray.tasks.dependencies import DependencyParsing
+from compalign_ray.tasks.examples import Examples
+from compalign_ray.tasks.needs import candidates_wanted
 
 CHUNK = 2048
 """Lines or sentences at a time."""
@@ -36,14 +38,16 @@ class Parser(ExportedModel):
     """It writes CoNLL-U if it was trained on dependencies, and otherwise a Penn-style tree on each line."""
 
     def _load(self, folder: Path) -> None:
-        self.format, self.language = self.description["format"], self.description["language"]
-        if self.format not in TREEBANKS:
+        self.language = self.description["language"]
+        if not format_of(self.description).annotated:
             raise InputError(f"{folder} holds a classifier. Give a model that was trained on a treebank.")
         super()._load(folder)
-        self.grammar = Grammar(**safetensors.numpy.load_file(folder / GRAMMAR)) if "k_best" in self.params else None
+        self.finds_arcs = self.kind.output == ARCS
+        self.candidates = candidates_wanted(self.recipe)
+        self.grammar = Grammar(**safetensors.numpy.load_file(folder / GRAMMAR)) if self.candidates else None
 
     def parse(self, texts: Sequence[str]) -> list[str]:
-        """The tree of each sentence of `texts`. spaCy finds their words, their ends and their tags."""
+        """Return the tree of each sentence of `texts`. spaCy finds their words, their ends and their tags."""
         if isinstance(texts, str):
             raise InputError("Give a list of texts.")
         tokens = (
@@ -53,7 +57,7 @@ class Parser(ExportedModel):
         return self._written(self._tagged(sentences, SILENT, keep=False))
 
     def parse_stream(self, stream: IO[bytes], place: str, encoding: str, *, is_conllu: bool) -> Iterator[str]:
-        """Plain lines, or CoNLL-U. That keeps its words, and its tags if the parser was trained on given ones."""
+        """Parse plain lines or CoNLL-U. That keeps its words, and its tags if the parser was trained on given ones."""
         lines = (
             (n, line.rstrip("\r\n")) for n, line in enumerate(text_lines(stream, place, encoding), 1) if line.strip()
         )
@@ -61,8 +65,10 @@ class Parser(ExportedModel):
             yield from self.parse([line for _, line in chunk])
         sentences = conllu.sentences(lines, place)
         while given := list(islice(sentences, CHUNK)):
-            for sentence in (s for s in given if self.format == "brackets" and len(s.words) > MAX_WORDS):
-                raise InputError(f"{place}, line {sentence.line}: the sentence has over {MAX_WORDS} words. Split it.")
+            for sentence in given:
+                if not self.finds_arcs and len(sentence.words) > MAX_WORDS:
+                    place = f"{place}, line {sentence.line}"
+                    raise InputError(f"{place}: the sentence has over {MAX_WORDS} words. Split it.")
             bare = [sentence for sentence in given if self.description["tags"] == "predicted" or "_ _" in sentence.tags]
             for sentence, tagged in zip(
                 bare, self._tagged([own.words for own in bare], SILENT, keep=False), strict=True
@@ -71,12 +77,13 @@ class Parser(ExportedModel):
             yield from self._written(given)
 
     def dependencies(self, texts: list[list[str]], reporter: Reporter, *, keep: bool) -> Dependencies:
-        """For a tree network. `texts` are already tokens."""
-        if self.format != "conllu":
+        """Parse texts that are already tokens, for a tree network."""
+        if not self.finds_arcs:
             raise InputError("task.parser: this parser finds brackets. Give an exported transition-parser.")
         parts = [split_sentences(words, MAX_WORDS) for words in texts]
         sentences = self._tagged(list(chain(*parts)), reporter, keep=keep)
-        arcs, heads = iter(self._arcs(sentences)), list[int]()
+        arcs = iter(self._arcs(sentences))
+        heads: list[int] = []
         for count in map(len, parts):
             joined = next(arcs)[:, 0].tolist()
             for own in islice(arcs, count - 1):
@@ -91,8 +98,8 @@ class Parser(ExportedModel):
 
     def _examples(self, sentences: list[conllu.Sentence], tags: list[str]) -> dict[str, Examples]:
         tokens = np.array([self.word_id(word) for sentence in sentences for word in sentence.words], np.int32)
-        lengths, labels = np.array([[len(sentence.words)] for sentence in sentences]), np.zeros(len(sentences))
-        examples = Examples(tokens, lengths, labels, syntax=untreed(tags, self.shape.inventory))
+        lengths = np.array([[len(sentence.words)] for sentence in sentences])
+        examples = Examples(tokens, lengths, np.zeros(len(sentences)), syntax=untreed(tags, self.shape.inventory))
         unknown = [tags[token] for token in np.flatnonzero(examples.tagged.tags == UNKNOWN_TAG)]
         if self.description["tags"] == "given" and len(unknown) > 0.9 * len(tags) and len(set(unknown)) > 2:
             raise InputError(
@@ -101,24 +108,24 @@ class Parser(ExportedModel):
                 "in both columns to get spaCy's; to read raw text, train it with `task.tags: predicted`."
             )
         if self.grammar:
-            examples = with_candidates(examples, self.grammar, self.params["k_best"], SILENT, keep=False)
+            examples = with_candidates(examples, self.grammar, self.candidates, SILENT, keep=False)
         return {"new": examples}
 
     def _arcs(self, sentences: list[conllu.Sentence]) -> list[np.ndarray]:
         splits = self._examples(sentences, [tag for sentence in sentences for tag in sentence.tags])
-        task = DependencyParsing(splits, self.shape.inventory, self.params, _CPU)
+        task = DependencyParsing(splits, self.shape, self.recipe, _CPU)
         arcs = np.concatenate([self.network.predict(batch) for batch in task.batches("new", None)])
         return np.split(arcs, splits["new"].starts.ravel()[1:])
 
     def _written(self, sentences: list[conllu.Sentence]) -> list[str]:
         if not sentences:
             return []
-        if self.format == "conllu":
+        if self.finds_arcs:
             pairs = zip(sentences, self._arcs(sentences), strict=True)
             return [own.with_arcs(arcs[:, 0].tolist(), [self.labels[r] for r in arcs[:, 1]]) for own, arcs in pairs]
         trees = [Bracketed(0, own.words, [*map(conllu.finest, own.tags)]) for own in sentences]
         splits = self._examples(sentences, [tag for tree in trees for tag in tree.tags])
-        task = Bracketing(splits, self.shape.inventory, self.params, _CPU)
+        task = Bracketing(splits, self.shape, self.recipe, _CPU)
         outputs = [self.network.predict(batch) for batch in task.batches("new", None)]
         for sentence, start, end, category in task.brackets("new", outputs).tolist():
             trees[sentence].brackets.append((start, end, self.labels[category]))

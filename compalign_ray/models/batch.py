@@ -4,7 +4,7 @@ Frozen vectors make every occurrence of a word the same input, so whatever acts 
 runs once per distinct word. A batch of 64 reviews has about five tokens for each.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -74,6 +74,8 @@ class Batch:
     """`texts` and as many without a label, where the task has such."""
     text_vectors: Tensor | None = None
     """The text-level views of each example's text, or of its two texts."""
+    criterion: Callable[..., Tensor] = torch.nn.functional.cross_entropy
+    """The task's loss, which takes the logits, `labels` and `weight`."""
 
     @property
     def consensus_texts(self) -> Texts:

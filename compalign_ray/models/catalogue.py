@@ -1,13 +1,10 @@
 """The models that a search space can name."""
 
-import importlib
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from compalign_ray.errors import suggest
 from compalign_ray.models.base import Model
 from compalign_ray.models.composer import Composer, ComposerSettings, StackSettings
 from compalign_ray.models.composers.attentional_lstm import AttentionalLSTM, AttentionSettings
@@ -15,12 +12,14 @@ from compalign_ray.models.composers.bilstm_max import BiLSTMMax
 from compalign_ray.models.composers.cnn import CNN
 from compalign_ray.models.composers.last_state import LastState
 from compalign_ray.models.composers.sum_of_words import SumOfWords
+from compalign_ray.models.context import Context
 from compalign_ray.models.controls.text_level import TextLevel
 from compalign_ray.models.controls.tfidf import TfidfLinear
-from compalign_ray.models.entry import Context, Entry
+from compalign_ray.models.entry import ARCS, SPANS, Entry
 from compalign_ray.models.fusion import FusionSettings, LatentSettings, Project
 from compalign_ray.models.fusion.consensus import ConsensusSettings
 from compalign_ray.models.heads import HeadSettings
+from compalign_ray.models.inputs import DOC2VEC, ENCODER, WORD_IDS, WORD_VECTORS, text_vectors
 from compalign_ray.models.parsers.base import ParserSettings
 from compalign_ray.models.parsers.controls import LikeliestTree, RightBranching
 from compalign_ray.models.parsers.cvg import CandidateSettings, Reranker
@@ -38,15 +37,13 @@ from compalign_ray.models.trees.tree_rnn import TreeRNN
 from compalign_ray.models.views import ViewSettings
 
 
-def _composed(
-    composer: Callable[[int, Any], Composer], own: type[Settings], trees: Any = None, **defaults: Any
-) -> Entry:
-    """A composer that takes any fusion."""
+def _composed(composer: Callable[[int, Any], Composer], own: type[Settings], **declared: Any) -> Entry:
+    """Declare a composer that takes any fusion. `declared` holds further fields of its entry."""
 
     def build(context: Context) -> Model:
         return context.classifier(lambda width: composer(width, own.pick(context.params)))
 
-    return Entry(build, (ViewSettings, FusionSettings, own, HeadSettings), defaults=defaults, trees=trees)
+    return Entry(build, (ViewSettings, FusionSettings, own, HeadSettings), **declared)
 
 
 def _tfidf_linear(context: Context) -> Model:
@@ -64,7 +61,8 @@ def _align_embed(context: Context, *, shared: bool) -> Model:
 
 
 def _align_attention(context: Context, *, shared: bool) -> Model:
-    widths, make = context.views.widths, partial(AttentionalLSTM, settings=AttentionSettings.pick(context.params))
+    widths = context.views.widths
+    make = partial(AttentionalLSTM, settings=AttentionSettings.pick(context.params))
     composers = [context.composer(make, width) for width in ([max(widths)] if shared else widths)]
     head = context.head(composers[0].width * len(widths))
     return AlignAttention(context.views, composers, head, ConsensusSettings.pick(context.params))
@@ -74,68 +72,58 @@ _ATTENTIONAL = (ViewSettings, AttentionSettings, HeadSettings)
 _ALIGN_EMBED = (*_ATTENTIONAL, LatentSettings, ConsensusSettings)
 _ALIGN_ATTENTION = (*_ATTENTIONAL, ConsensusSettings)
 _PARSER = (ViewSettings, FusionSettings, ParserSettings)
-_RERANKER = (*_PARSER, MarginSettings, CandidateSettings)
+_WORDS_ALONE = replace(WORD_VECTORS, beside=())
 _THESIS = {"lr": 2e-3, "input_dropout": 0.3}
 _LECTURE = {**_THESIS, "lr_decay": 0.8, "batch_size": 32}
 _PARSING = {"lr": 2e-3, "lr_decay": 0.8, "batch_size": 32, "input_dropout": 0.2}
 """Defaults, chosen on the dev splits of IMDB, of SST and of UD English EWT."""
 
+
+def _reranker(*, tied: bool) -> Entry:
+    settings = (*_PARSER, MarginSettings, CandidateSettings)
+    defaults = _PARSING | {"hidden": 24}
+    return Entry(partial(Reranker, tied=tied), settings, inputs=_WORDS_ALONE, output=SPANS, defaults=defaults)
+
+
 CATALOGUE = {
-    "lstm-classify": _composed(AttentionalLSTM, AttentionSettings, **_THESIS),
+    "lstm-classify": _composed(AttentionalLSTM, AttentionSettings, defaults=_THESIS),
     "align-embed-shared": Entry(partial(_align_embed, shared=True), _ALIGN_EMBED, defaults=_THESIS),
     "align-embed-separate": Entry(partial(_align_embed, shared=False), _ALIGN_EMBED, defaults=_THESIS),
     "align-attention-shared": Entry(partial(_align_attention, shared=True), _ALIGN_ATTENTION, defaults=_THESIS),
     "align-attention-separate": Entry(partial(_align_attention, shared=False), _ALIGN_ATTENTION, defaults=_THESIS),
-    "tree-rnn": _composed(TreeRNN, ComposerSettings, "binary", **_LECTURE, hidden=64),
-    "su-rnn": _composed(SURNN, ComposerSettings, "categorised", **_LECTURE, hidden=32),
-    "mv-rnn": _composed(MVRNN, MatrixSettings, "binary", **_LECTURE, hidden=24),
-    "rntn": _composed(RNTN, ComposerSettings, "binary", **_LECTURE, hidden=32),
-    "deep-tree-rnn": _composed(DeepTreeRNN, StackSettings, "binary", **_LECTURE, hidden=96, layers=3),
-    "tree-lstm": _composed(TreeLSTM, ComposerSettings, "binary", **_LECTURE),
-    "child-sum-tree-lstm": _composed(ChildSumTreeLSTM, ComposerSettings, "any", **_LECTURE),
-    "lstm": _composed(LastState, StackSettings, **_LECTURE),
-    "cnn": _composed(CNN, ComposerSettings, **_LECTURE, hidden=64),
-    "bilstm-max": _composed(BiLSTMMax, StackSettings, **_THESIS),
-    "sum-of-words": _composed(lambda width, _: SumOfWords(width), Settings, lr=5e-3),
-    "paragraph-vector": Entry(_text_level, (HeadSettings,), text_view="doc2vec", defaults={"lr": 3e-3}),
-    "sentence-encoder": Entry(_text_level, (HeadSettings,), text_view="encoder", defaults={"lr": 3e-3}),
-    "tfidf-linear": Entry(_tfidf_linear, (), uses_views=False, defaults={"lr": 3e-3}),
+    "tree-rnn": _composed(TreeRNN, ComposerSettings, trees="binary", defaults=_LECTURE | {"hidden": 64}),
+    "su-rnn": _composed(SURNN, ComposerSettings, trees="categorised", defaults=_LECTURE | {"hidden": 32}),
+    "mv-rnn": _composed(MVRNN, MatrixSettings, trees="binary", defaults=_LECTURE | {"hidden": 24}),
+    "rntn": _composed(RNTN, ComposerSettings, trees="binary", defaults=_LECTURE | {"hidden": 32}),
+    "deep-tree-rnn": _composed(
+        DeepTreeRNN, StackSettings, trees="binary", defaults=_LECTURE | {"hidden": 96, "layers": 3}
+    ),
+    "tree-lstm": _composed(TreeLSTM, ComposerSettings, trees="binary", defaults=_LECTURE),
+    "child-sum-tree-lstm": _composed(ChildSumTreeLSTM, ComposerSettings, trees="any", defaults=_LECTURE),
+    "lstm": _composed(LastState, StackSettings, defaults=_LECTURE),
+    "cnn": _composed(CNN, ComposerSettings, revision=2, defaults=_LECTURE | {"hidden": 64}),
+    "bilstm-max": _composed(BiLSTMMax, StackSettings, revision=2, defaults=_THESIS),
+    # Most phrases are short and neutral, which misleads a model that cannot tell a phrase from a sentence.
+    "sum-of-words": _composed(lambda width, _: SumOfWords(width), Settings, defaults={"lr": 5e-3, "phrases": False}),
+    "paragraph-vector": Entry(_text_level, (HeadSettings,), inputs=text_vectors(DOC2VEC), defaults={"lr": 3e-3}),
+    "sentence-encoder": Entry(_text_level, (HeadSettings,), inputs=text_vectors(ENCODER), defaults={"lr": 3e-3}),
+    "tfidf-linear": Entry(_tfidf_linear, (), inputs=WORD_IDS, defaults={"lr": 3e-3}),
     "transition-parser": Entry(
         TransitionParser,
         (*_PARSER, TransitionSettings),
-        parses="conllu",
-        defaults={**_PARSING, "hidden": 200, "dropout": 0.2},
+        inputs=_WORDS_ALONE,
+        output=ARCS,
+        defaults=_PARSING | {"hidden": 200, "dropout": 0.2},
     ),
     "scored-tree-parser": Entry(
         ScoredTreeParser,
         (*_PARSER, MarginSettings, BeamSettings),
-        parses="brackets",
-        defaults={**_PARSING, "hidden": 64, "batch_size": 8, "lr": 4e-3},
+        inputs=_WORDS_ALONE,
+        output=SPANS,
+        defaults=_PARSING | {"hidden": 64, "batch_size": 8, "lr": 4e-3},
     ),
-    "cvg": Entry(partial(Reranker, tied=False), _RERANKER, parses="brackets", defaults={**_PARSING, "hidden": 24}),
-    "cvg-tied": Entry(partial(Reranker, tied=True), _RERANKER, parses="brackets", defaults={**_PARSING, "hidden": 24}),
-    "pcfg": Entry(lambda _: LikeliestTree(), (CandidateSettings,), parses="brackets", uses_views=False),
-    "right-branching": Entry(lambda _: RightBranching(), (), parses="brackets", uses_views=False),
+    "cvg": _reranker(tied=False),
+    "cvg-tied": _reranker(tied=True),
+    "pcfg": Entry(lambda _: LikeliestTree(), (CandidateSettings,), inputs=WORD_IDS, output=SPANS),
+    "right-branching": Entry(lambda _: RightBranching(), (), inputs=WORD_IDS, output=SPANS),
 }
-
-
-def find_model(name: str) -> Entry:
-    """A name from the catalogue, or `package.module:entry` for a user's own. Raises ValueError."""
-    if name in CATALOGUE:
-        return CATALOGUE[name]
-    module, colon, attribute = name.partition(":")
-    if not colon:
-        raise ValueError(suggest(name, CATALOGUE))
-    try:
-        entry = getattr(importlib.import_module(module), attribute, None)
-    except Exception as error:  # whatever the user's module raises
-        raise ValueError(f"Importing {module} failed ({error!r}). Put it beside the space, or install it.") from None
-    if not isinstance(entry, Entry):
-        raise ValueError(f"{module} has no `{attribute} = Entry(…)`.")
-    return entry
-
-
-def allow_own_models(names: Iterable[str], *folders: Path) -> None:
-    """If a name is `module:entry`, let its module be found in `folders` or in the current one."""
-    if any(":" in name for name in names):
-        sys.path += [path for folder in (*folders, Path()) if (path := str(folder.absolute())) not in sys.path]

@@ -17,32 +17,44 @@ class HeadSettings(Settings):
 
 
 class ClassHead(nn.Module):
-    """The dense layer C, perhaps above a hidden one, over one text or over [u, v, |u − v|, u · v] of a siamese pair.
+    """The dense layer C, perhaps above a hidden one, over one text or over [u, v, |u − v|, u · v] of a siamese pair."""
 
-    For a `graded` likeness it is the head of Tai et al. (2015, §4.2): only [|u − v|, u · v], and a sigmoid.
-    """
+    pair_features = 4
+    activation: type[nn.Module] = nn.ReLU
 
-    def __init__(
-        self, width: int, classes: int, settings: HeadSettings, *, siamese: bool, graded: bool = False
-    ) -> None:
+    def __init__(self, width: int, classes: int, settings: HeadSettings, *, siamese: bool) -> None:
         super().__init__()
-        self.siamese, self.graded = siamese, graded
-        width *= (2 if graded else 4) if siamese else 1
+        self.siamese = siamese
+        if siamese:
+            width *= self.pair_features
         self.dropout = nn.Dropout(settings.dropout)
         self.hidden = nn.Sequential()
         if settings.head_hidden:
-            self.hidden.extend([nn.Linear(width, settings.head_hidden), nn.Sigmoid() if graded else nn.ReLU()])
+            self.hidden.extend([nn.Linear(width, settings.head_hidden), self.activation()])
         self.dense = nn.Linear(settings.head_hidden or width, classes)
+
+    def pair(self, u: Tensor, v: Tensor) -> list[Tensor]:
+        return [u, v, (u - v).abs(), u * v]
 
     def forward(self, roots: Tensor, text_vectors: Tensor | None = None) -> Tensor:
         if text_vectors is not None:
             # A joined pair has one root, and the vectors of both its texts.
             roots = torch.cat([roots, text_vectors.view(len(roots), -1)], dim=1)
         if self.siamese:
-            u, v = roots[0::2], roots[1::2]
-            roots = torch.cat([*([] if self.graded else [u, v]), (u - v).abs(), u * v], dim=1)
+            roots = torch.cat(self.pair(roots[0::2], roots[1::2]), dim=1)
         return self.dense(self.hidden(self.dropout(roots)))
 
 
+class LikenessHead(ClassHead):
+    """The head of Tai et al. (2015, §4.2) for how alike two texts are: only [|u − v|, u · v], and a sigmoid."""
+
+    pair_features = 2
+    activation = nn.Sigmoid
+
+    def pair(self, u: Tensor, v: Tensor) -> list[Tensor]:
+        return [(u - v).abs(), u * v]
+
+
 def class_loss(logits: Tensor, batch: Batch) -> Loss:
-    return Loss(nn.functional.cross_entropy(logits, batch.labels, weight=batch.class_weights))
+    """Apply the task's own loss to a batch's logits."""
+    return Loss(batch.criterion(logits, batch.labels, weight=batch.class_weights))

@@ -28,7 +28,7 @@ def setting(
 
     Mark it `added` if stored trials may lack it. Its default must then be what they did, and leaves their ids alone.
     """
-    parameter = Parameter(default, check, applies, (default,) * added)
+    parameter = Parameter(default, check, applies, unhashed=(default,) if added else ())
     return dataclasses.field(default_factory=lambda: default, metadata={"parameter": parameter})
 
 
@@ -42,7 +42,7 @@ class Settings:
 
     @classmethod
     def pick(cls, params: Params) -> Self:
-        """This group's share of a trial's parameters."""
+        """Take this group's share of a trial's parameters."""
         return cls(**{name: params[name] for name in cls.parameters() if name in params})
 
 
@@ -93,4 +93,21 @@ def or_none(inner: Check) -> Check:
         except ValueError as error:
             raise ValueError(f"{str(error).removesuffix('.')}, or none.") from None
 
+    return check
+
+
+def like(default: Any) -> Check:
+    """Accept any value of the default's type. A whole number will do for a float, and anything for None."""
+
+    def check(value: Any) -> Any:
+        if isinstance(default, float) and _is_number(value):
+            return float(value)
+        if type(default) is int and _is_number(value) and value == int(value):
+            return int(value)
+        if default is not None and type(value) is not type(default):
+            raise ValueError(f"Give a value like its default, {default!r}.")
+        return value
+
+    if not isinstance(default, bool | int | float | str | None):
+        raise ValueError(f"A default is a number, a text, true, false or None, and not {default!r}.")
     return check

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from compalign_ray.preparation.prepare import Prepared
+from compalign_ray.tasks.kinds import KINDS
 
 
 def describe_data(prepared: Prepared) -> dict[str, Any]:
-    corpus, lengths, views = prepared.corpus, {}, {}
+    corpus = prepared.corpus
+    lengths = {}
+    views = {}
     for preprocess, variant in prepared.variants.items():
         tokens = np.percentile(variant.data.splits["train"].lengths, [50, 95, 100]).round().astype(int).tolist()
         lengths[preprocess] = dict(zip(("median", "p95", "max"), tokens, strict=True))
@@ -20,17 +23,20 @@ def describe_data(prepared: Prepared) -> dict[str, Any]:
                 "median_norm": view.median_norm,
                 "missing": dict(view.missing),
             }
-    train = corpus.splits["train"]
-    labels = (
-        train["names"].combine_chunks().flatten() if "names" in train.column_names else train["label"]
-    ).to_pylist()
-    if any(variant.shape.graded for variant in prepared.variants.values()):
-        labels = [str(int(float(score) + 0.5)) for score in labels]
     return {
         "examples": {name: len(rows) for name, rows in corpus.splits.items()},
-        "labels": dict(Counter(labels).most_common()),
+        "labels": dict(Counter(_training_labels(prepared)).most_common()),
         "lengths": lengths,
         "overlap": corpus.overlap(),
         "views": views,
         "notes": corpus.notes,
     }
+
+
+def _training_labels(prepared: Prepared) -> list[str]:
+    """List the label of each training example, or of each word or phrase of a treebank."""
+    train = prepared.corpus.splits["train"]
+    if "names" in train.column_names:
+        return train["names"].combine_chunks().flatten().to_pylist()
+    kind = KINDS[next(iter(prepared.variants.values())).shape.kind]
+    return [kind.nearest_class(label) for label in train["label"].to_pylist()]

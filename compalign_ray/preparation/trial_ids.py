@@ -3,49 +3,76 @@
 import importlib.metadata
 import platform
 import time
+from dataclasses import asdict
 from functools import cache
 from typing import Any
 
 from compalign_ray import __version__
 from compalign_ray.corpora.tokens import tokenising
 from compalign_ray.identity import digest, view_names
-from compalign_ray.inputs import demo
-from compalign_ray.models.catalogue import find_model
+from compalign_ray.models.recipe import Recipe
+from compalign_ray.preparation.own_models import current_models
 from compalign_ray.preparation.prepare import Prepared
-from compalign_ray.space.expansion import Expansion
+from compalign_ray.space.expansion import CellDraft, Expansion
 from compalign_ray.space.parameters import declared
 from compalign_ray.store.records import Cell, PlanRecord, Trial
-from compalign_ray.training.examples import UNLABELLED
-from compalign_ray.training.setup import reads_unlabelled, structure_of
+from compalign_ray.tasks.examples import UNLABELLED
+from compalign_ray.tasks.needs import reads_unlabelled, structure_of
+from compalign_ray.training.setup import LEARNERS
 
 GENERATED_NOTE = "The data are generated, so these scores say nothing about real text."
 _PACKAGES = ("ray", "torch", "numpy", "numba", "spacy", "gensim", "pyarrow")
 
 
-def make_plan(expansion: Expansion, prepared: Prepared) -> PlanRecord:
-    space = expansion.space
-    hashes = {preprocess: variant.search_hashes() for preprocess, variant in prepared.variants.items()}
-    parameters = cache(lambda model: declared(model, space.task))
+class TrialIds:
+    """An id hashes what changes a trial's numbers: no path, resource, package version, epoch budget or test data."""
 
-    def trial(cell: str, params: dict[str, Any]) -> Trial:
-        # No path, resource, package version, epoch budget or test data goes into an id.
-        inputs = ["train", "dev", *(f"view {name}" for name in view_names(params))]
-        if space.task.unlabelled and reads_unlabelled(params):
-            inputs += [UNLABELLED, *(f"{UNLABELLED} view {name}" for name in view_names(params))]
-        if structure := structure_of(params):
+    def __init__(self, expansion: Expansion, prepared: Prepared, before: dict[str, Any] | None) -> None:
+        self.space = expansion.space
+        self.hashes = {preprocess: variant.search_hashes() for preprocess, variant in prepared.variants.items()}
+        self.parameters = cache(lambda model: declared(model, self.space.task))
+        self.own_models = current_models(expansion, before)
+
+    def trial(self, cell: CellDraft, params: dict[str, Any]) -> Trial:
+        recipe = Recipe(params)
+        own = self.parameters(params["model"])
+        # A grid value that only some of the cell's trials have is in the ids of them all, as it was in release 0.1.
+        named = cell.values | params
+        hashed = {name: value for name, value in named.items() if name not in own or value not in own[name].unhashed}
+        content = [self.hashes[params["preprocess"]].get(key) for key in self._inputs(recipe, view_names(named))]
+        trial_id = digest(hashed, self.space.seed, self._code(recipe), content)[:16]
+        return Trial(trial_id, cell.name, params, self.space.seed)
+
+    def _inputs(self, recipe: Recipe, views: list[str]) -> list[str]:
+        inputs = ["train", "dev", *(f"view {name}" for name in views)]
+        if self.space.task.unlabelled and reads_unlabelled(recipe):
+            inputs += [UNLABELLED, *(f"{UNLABELLED} view {name}" for name in views)]
+        if structure := structure_of(recipe):
             inputs.append(str(structure))
-        own = parameters(params["model"])
-        hashed = {name: value for name, value in params.items() if name not in own or value not in own[name].unhashed}
-        content = [hashes[params["preprocess"]].get(key) for key in inputs]
-        code = [find_model(params["model"]).revision, tokenising.REVISION, space.task.metric]
-        return Trial(digest(hashed, space.seed, code, content)[:16], cell, params, space.seed)
+        return inputs
 
-    generated = (space.task.train or "").startswith(demo.PREFIX) or space.task.format == "natural-logic"
+    def _code(self, recipe: Recipe) -> list[Any]:
+        code = [recipe.entry.revision, tokenising.REVISION, self.space.task.metric]
+        learner = LEARNERS[recipe.entry.learner]
+        if learner.revision > 1:
+            code.append(f"learner {learner.revision}")
+        if model := self.own_models.get(recipe.params["model"]):
+            code += model.id_parts
+        return code
+
+
+def make_plan(expansion: Expansion, prepared: Prepared, before: dict[str, Any] | None = None) -> PlanRecord:
+    """`before` is the description that the study's last run left."""
+    space = expansion.space
+    ids = TrialIds(expansion, prepared, before)
+    notes = [*prepared.corpus.notes, *expansion.notes]
+    if space.task.reader.generated(space.task):
+        notes.insert(0, GENERATED_NOTE)
     return PlanRecord(
         name=space.name,
         grid=list(space.grid),
         cells=[
-            Cell(c.name, c.values, [trial(c.name, params) for params in c.trials], expansion.reference_of(c))
+            Cell(c.name, c.values, [ids.trial(c, params) for params in c.trials], expansion.reference_of(c))
             for c in expansion.cells
         ],
         max_epochs=space.asha.max_epochs,
@@ -56,12 +83,12 @@ def make_plan(expansion: Expansion, prepared: Prepared) -> PlanRecord:
         metric=space.task.metric,
         labels=prepared.corpus.labels,
         test_hashes=prepared.test_hashes(),
-        notes=[*[GENERATED_NOTE] * generated, *prepared.corpus.notes, *expansion.notes],
+        notes=notes,
     )
 
 
-def describe(expansion: Expansion, prepared: Prepared) -> dict[str, Any]:
-    """The contents of `study.json`."""
+def describe(expansion: Expansion, prepared: Prepared, before: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Return the contents of `study.json`."""
     variants = prepared.variants.items()
     return {
         "space": expansion.space.resolved(),
@@ -69,6 +96,7 @@ def describe(expansion: Expansion, prepared: Prepared) -> dict[str, Any]:
         "inputs": {key: {**v.search_hashes(), "test": v.data.content_hash("test")} for key, v in variants},
         "examples": {name: len(rows) for name, rows in prepared.corpus.splits.items()},
         "coverage": {key: {name: view.coverage for name, view in v.views.items()} for key, v in variants},
+        "own_models": {name: asdict(model) for name, model in current_models(expansion, before).items()},
         "versions": {
             "compalign-ray": __version__,
             "python": platform.python_version(),
@@ -78,7 +106,7 @@ def describe(expansion: Expansion, prepared: Prepared) -> dict[str, Any]:
 
 
 def changed_inputs(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    """The splits and views whose content is not what the last run had."""
+    """Name the splits and views whose content is not what the last run had."""
     changed = [
         name
         for preprocess, hashes in now["inputs"].items()

@@ -48,9 +48,10 @@ def errors(study: Study, snapshot: Snapshot) -> dict[str, Any] | None:
     labels = arrays["label"]
     predictions = np.nan_to_num(arrays["prediction"], nan=1)
     texts = _test_table(study, len(labels))["text"].to_pylist()
-    if snapshot.plan.metric in ("las", "bracket-f1"):
+    compared = METRICS[snapshot.plan.metric].compares
+    if compared == "counts":
         found = _parse_errors(texts, labels, predictions)
-    elif snapshot.plan.metric == "pearson":
+    elif compared == "scores":
         found = _score_errors(texts, labels, predictions, snapshot.plan.labels)
     else:
         found = _class_errors(texts, labels, predictions, arrays["probabilities"], snapshot.plan.labels)

@@ -6,22 +6,29 @@ import socket
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from uuid import uuid4
 
 import safetensors.numpy
 
 from compalign_ray.store.records import EpochRecord, History, TestRecord, Trial
 from compalign_ray.store.trial_files import DamagedTrial, TrialFiles
-from compalign_ray.training import checkpoint
-from compalign_ray.training.trainer import Trainer
+from compalign_ray.training.learner import Learner
 
 
 class Attempt:
-    def __init__(self, trial: Trial, files: TrialFiles, max_epochs: int, build: Callable[[], Trainer]) -> None:
-        self.trial, self.files, self.max_epochs, self.build = trial, files, max_epochs, build
+    def __init__(self, trial: Trial, files: TrialFiles, max_epochs: int, build: Callable[[], Learner]) -> None:
+        self.trial = trial
+        self.files = files
+        self.max_epochs = max_epochs
+        self.build = build
         self.name = uuid4().hex[:12]
-        self.history = files.history()
-        self.trainer: Trainer | None = None
+        self.learner: Learner | None = None
+
+    @cached_property
+    def history(self) -> History:
+        """What the trial has committed, as far as this attempt knows."""
+        return self.files.history()
 
     def advance(self) -> History:
         """Commit the next epoch or, for a confirm trial that has them all, the test score."""
@@ -35,25 +42,30 @@ class Attempt:
                 raise
             won = False
         if not won:
-            self.history, self.trainer = self.files.history(), None
+            self.history = self.files.history()
+            self.learner = None
         return self.history
 
-    def _load(self, record: EpochRecord | None) -> Trainer:
-        trainer = self.build()
+    def _load(self, record: EpochRecord | None) -> Learner:
+        learner = self.build()
         if record:
-            checkpoint.restore(trainer, self.files.checkpoint(record))
-        return trainer
+            learner.restore(self.files.checkpoint(record))
+        return learner
 
     def _train(self) -> bool:
-        start, epochs, best = time.perf_counter(), self.history.epochs, self.history.best
+        """Do the next epoch, and say whether this attempt was the first to commit it."""
+        start = time.perf_counter()
+        epochs = self.history.epochs
+        best = self.history.best
         if not epochs:
             self.files.describe(self.trial)
-        self.trainer = self.trainer or self._load(epochs[-1] if epochs else None)
+        self.learner = self.learner or self._load(epochs[-1] if epochs else None)
         number = len(epochs) + 1
-        epoch = self.trainer.train_epoch(number)
-        dev, standing = epoch.dev, self.history.standing
-        improved = dev and (standing is None or self.trainer.improves(dev, standing[0], -standing[1]))
-        state = checkpoint.dump(self.trainer) if dev else None
+        epoch = self.learner.advance(number)
+        dev = epoch.dev
+        standing = self.history.standing
+        improved = dev and (standing is None or self.learner.improves(dev, standing[0], -standing[1]))
+        state = self.learner.dump() if dev else None
         record = EpochRecord(
             epoch=number,
             measures=epoch.measures | {f"dev/{name}": score for name, score in (dev.beside if dev else {}).items()},
@@ -76,11 +88,11 @@ class Attempt:
         return True
 
     def _test(self) -> bool:
-        """At the best checkpoint. A seed that diverged before it had one counts as it was initialised."""
-        self.trainer = None
-        trainer = self._load(self.history.best)
-        test = trainer.evaluate("test")
-        arrays = {**test.examples, **{f"picture/{name}": array for name, array in trainer.pictures().items()}}
+        """Score the best checkpoint. A seed that diverged before it had one counts as it was initialised."""
+        self.learner = None
+        learner = self._load(self.history.best)
+        test = learner.evaluate("test")
+        arrays = {**test.examples, **{f"picture/{name}": array for name, array in learner.diagnostics().items()}}
         loss = test.loss if math.isfinite(test.loss) else None
         record = TestRecord(test.score, loss, f"predictions-{self.name}.safetensors", dict(test.beside))
         self.history = replace(self.history, test=record)

@@ -1,20 +1,19 @@
 """Run a study from its space to its tables."""
 
-import sys
-import sysconfig
 import threading
 from contextlib import suppress
-from pathlib import Path
 from uuid import uuid4
 
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.inputs.cache import check_cache
+from compalign_ray.preparation.own_models import edited_models
 from compalign_ray.preparation.prepare import Prepared, prepare
 from compalign_ray.preparation.trial_ids import changed_inputs, describe, make_plan
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.results import Results, write_results
+from compalign_ray.search.executor import Executor
 from compalign_ray.search.ledger import Ledger
-from compalign_ray.search.on_ray.runtime import check_address, ray_session
+from compalign_ray.search.plan import GridPlan
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.store.location import PATIENT, open_files
 from compalign_ray.store.records import PlanRecord
@@ -22,33 +21,21 @@ from compalign_ray.store.study import PAGE, TEST_TEXTS, Study
 from compalign_ray.store.vectors import KeptVectors
 
 
-def run_study(expansion: Expansion, out: str, address: str | None = None, reporter: Reporter = SILENT) -> Results:
+def run_study(expansion: Expansion, out: str, executor: Executor, reporter: Reporter = SILENT) -> Results:
     """Run whatever the space names and `out` does not hold yet."""
-    check_address(address)
     _check_out(out)
     check_cache(reporter)
-    prepared = prepare(expansion, reporter, KeptVectors(open_files(out, PATIENT)))
-    plan, description = make_plan(expansion, prepared), describe(expansion, prepared)
-    for note in plan.notes:
-        reporter.note(note)
-
-    study, token = Study(open_files(out, PATIENT)), uuid4().hex
+    study = Study(open_files(out, PATIENT))
+    prepared = prepare(expansion, reporter, KeptVectors(study.files))
     with study.files.exclusive(reporter) as check_lease:
-        before = study.description()
-        if before and (changed := changed_inputs(before, description)):
-            reporter.note(
-                f"The content of {', '.join(changed)} has changed since the last run. Trials that saw the old "
-                "content stay in the store but leave the tables, and are run again."
-            )
-        if plan.seeds:
-            study.files.write(TEST_TEXTS, prepared.test_texts())
-        study.begin(description, plan, token)
+        record = _begin(study, expansion, prepared, reporter)
         with reporter.stage("Reading the store"):
-            ledger = Ledger(study, plan, pooled=expansion.space.asha.scope == "study", check_lease=check_lease)
+            pooled = expansion.space.asha.scope == "study"
+            ledger = Ledger(study, record, GridPlan(record), pooled=pooled, check_lease=check_lease)
         if not ledger.exhausted:
             reporter.started(study.files.location)
             try:
-                _search(ledger, prepared, expansion, address, token, reporter)
+                executor.run(ledger, expansion, prepared, reporter)
             except KeyboardInterrupt:
                 _save_tables_in_haste(ledger)
                 raise
@@ -56,6 +43,29 @@ def run_study(expansion: Expansion, out: str, address: str | None = None, report
         ledger.write_index()
         with reporter.stage("Writing the report"):
             return write_results(study, ledger.snapshot)
+
+
+def _begin(study: Study, expansion: Expansion, prepared: Prepared, reporter: Reporter) -> PlanRecord:
+    """Write what this run is about into the study, and tell the user what differs from the last run."""
+    before = study.description()
+    record = make_plan(expansion, prepared, before)
+    description = describe(expansion, prepared, before)
+    for note in record.notes:
+        reporter.note(note)
+    if before and (changed := changed_inputs(before, description)):
+        reporter.note(
+            f"The content of {', '.join(changed)} has changed since the last run. Trials that saw the old "
+            "content stay in the store but leave the tables, and are run again."
+        )
+    if before and (edited := edited_models(before, description)):
+        reporter.note(
+            f"The code of {', '.join(edited)} has changed since the last run. Trials of the old code stay in the "
+            "store but leave the tables, and are run again."
+        )
+    if record.seeds:
+        study.files.write(TEST_TEXTS, prepared.test_texts())
+    study.begin(description, record, uuid4().hex)
+    return record
 
 
 def _check_out(out: str) -> None:
@@ -67,31 +77,8 @@ def _check_out(out: str) -> None:
         raise InputError(f"{files.location} holds {min(foreign)} but no study. Choose another --out.")
 
 
-def _search(
-    ledger: Ledger,
-    prepared: Prepared,
-    expansion: Expansion,
-    address: str | None,
-    token: str,
-    reporter: Reporter,
-) -> None:
-    reporter.trials("joining the cluster" if address else "starting Ray", 0, None)
-    with ray_session(address, prepared.shared_bytes(), _own_modules(ledger.plan)) as scratch:
-        from compalign_ray.search.on_ray.tuning import run_trials
-
-        run_trials(ledger, prepared, expansion.space.resources, token, scratch, reporter, local=not address)
-
-
-def _own_modules(plan: PlanRecord) -> list[str]:
-    """The files or packages of a user's own models. One that is installed must be installed on every node."""
-    models = {trial.params["model"] for cell in plan.cells for trial in cell.trials}
-    roots = (sys.modules[model.partition(":")[0].partition(".")[0]] for model in models if ":" in model)
-    paths = {next(iter(getattr(root, "__path__", [])), str(root.__file__)) for root in roots}
-    return sorted(path for path in paths if not Path(path).is_relative_to(sysconfig.get_path("purelib")))
-
-
 def _save_tables_in_haste(ledger: Ledger) -> None:
-    """After Ctrl-C. An S3 that does not answer must not hold the user up."""
+    """Write the tables after Ctrl-C. An S3 that does not answer must not hold the user up."""
 
     def save() -> None:
         with suppress(CompalignError):

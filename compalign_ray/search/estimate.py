@@ -1,16 +1,11 @@
 """What a run will cost, from a few real training steps on one core of this machine."""
 
-import math
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
-from statistics import fmean
 from typing import Any
 
 import joblib
-import numpy as np
 import psutil
 import torch
 
@@ -20,7 +15,6 @@ from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
 from compalign_ray.report.status import epochs_ahead, survival
 from compalign_ray.space.expansion import Expansion
-from compalign_ray.training import checkpoint
 
 MAX_PROBES = 12
 START_SECONDS = 25
@@ -51,20 +45,9 @@ def _probe(params: dict[str, Any], prepared: Prepared) -> Probe:
     process = psutil.Process()
     buffers.release()
     before = process.memory_info().rss
-    trainer = prepared.variants[params["preprocess"]].trainer(params)
-    steps, scoring = [], []
-    for batch in islice(trainer.task.batches("train", np.random.default_rng(0)), 4):
-        start = time.perf_counter()
-        trainer.step(batch)
-        steps.append(time.perf_counter() - start)
-        with torch.no_grad():
-            trainer.model.predict(batch)
-        scoring.append(time.perf_counter() - start - steps[-1])
-    # The first step also loads the kernels.
-    items: Any = trainer.task.items  # type: ignore[attr-defined]
-    counts = (len(items[split].owners) / params["batch_size"] for split in ("train", "dev"))
-    seconds = sum(math.ceil(n) * fmean(times[1:] or times) for n, times in zip(counts, (steps, scoring), strict=True))
-    return Probe(seconds, max(process.memory_info().rss - before, 0), len(checkpoint.dump(trainer)))
+    learner = prepared.variants[params["preprocess"]].learner(params)
+    seconds = learner.time_epoch()
+    return Probe(seconds, max(process.memory_info().rss - before, 0), len(learner.dump()))
 
 
 @contextmanager

@@ -1,16 +1,19 @@
-"""The driver's decisions: what runs next, what is pruned, and when a cell is confirmed.
+"""Keep the queue of a plan's trials, take their results, and prune them.
 
 It starts from the store alone, so starting, resuming, extending and retrying are one thing.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from compalign_ray.errors import StoreError
+from compalign_ray.search.plan import Plan
 from compalign_ray.search.rungs import Rungs
+from compalign_ray.search.steps import Step
 from compalign_ray.store import events
-from compalign_ray.store.records import Cell, History, PlanRecord, Trial
+from compalign_ray.store.records import History, PlanRecord, Trial
 from compalign_ray.store.study import READERS, Study
 
 INDEX_EVERY = 100
@@ -18,44 +21,50 @@ INDEX_EVERY = 100
 
 
 class Ledger:
-    def __init__(self, study: Study, plan: PlanRecord, *, pooled: bool, check_lease: Callable[[], None]) -> None:
-        self.study, self.plan, self.pooled, self.check_lease = study, plan, pooled, check_lease
-        self.snapshot = study.snapshot(plan)
-        self.rungs = Rungs(plan.rungs, plan.reduction_factor)
+    def __init__(
+        self, study: Study, record: PlanRecord, plan: Plan, *, pooled: bool, check_lease: Callable[[], None]
+    ) -> None:
+        self.study = study
+        self.plan = plan
+        self.pooled = pooled
+        self.check_lease = check_lease
+        self.snapshot = study.snapshot(record)
+        self.max_epochs = record.max_epochs
+        self.rungs = Rungs(record.rungs, record.reduction_factor)
         self.queue: deque[Trial] = deque()
-        self.cells = {cell.name: cell for cell in plan.cells}
-        self.tuned = {cell.name: cell.tuned() for cell in plan.cells}
+        self.tuned = {cell.name: cell.tuned() for cell in record.cells}
         self.indexable = {trial_id: self.snapshot.histories[trial_id] for trial_id in study.indexed}
         self.unindexed = 0
         if study.index_outdated:  # before the folder is made again, and the old entry looks true
             study.write_index(self.indexable)
-        self.searching: dict[str, set[str]] = {cell.name: set() for cell in plan.cells}
-
-        trials = [trial for cell in plan.cells for trial in cell.trials]
-        for trial in trials:
-            self._enter_rungs(trial, self.snapshot.history(trial), since=0)
-        # An id is a hash, so this shuffles them: early arrivals at a rung are favoured.
-        for trial in self._enqueue(sorted(trials, key=lambda trial: trial.id)):
-            self.searching[trial.cell].add(trial.id)
-        for cell in plan.cells:
-            self._follow_if_searched(cell)
+        self._enqueue(plan.first(self.snapshot))
 
     @property
     def exhausted(self) -> bool:
         """Whether no further trial will be handed out."""
-        return not self.queue and not ((self.plan.seeds or self.plan.audit) and any(self.searching.values()))
+        return not self.queue and not self.plan.may_grow()
+
+    def take(self, trial: Trial, step: Step) -> bool:
+        """Take the outcome of a trial's step, and say whether the trial goes on."""
+        if step.fatal:
+            self.check_lease()  # if the study is gone for the driver too, the node is not to blame
+            raise StoreError(step.fatal)
+        if step.history is None:
+            self.fail(trial, str(step.failure))
+            return False
+        return self.report(trial, step.history)
 
     def report(self, trial: Trial, history: History) -> bool:
         """Take a trial's newly committed records, and say whether it goes on."""
         self.check_lease()
         known = len(self.snapshot.history(trial).epochs)
         passed = self._enter_rungs(trial, history, since=known)
-        if not passed and not history.trained(self.plan.max_epochs):
+        if not passed and not history.trained(self.max_epochs):
             self.study.trial(trial).prune(len(history.epochs))
             history = replace(history, pruned=True)
         self.snapshot.histories[trial.id] = history
         self._publish(trial, history, since=known)
-        if not history.settled(trial, self.plan.max_epochs):
+        if not history.settled(trial, self.max_epochs):
             return True
         self.study.trial(trial).tidy(history)
         self._index(trial, history)
@@ -72,30 +81,33 @@ class Ledger:
             self.study.write_index(self.indexable)
             self.unindexed = 0
 
-    def _enqueue(self, trials: Iterable[Trial]) -> list[Trial]:
-        """Queue the unfinished ones, and finish what a driver that died may have left undone."""
-        trials, histories = list(trials), self.snapshot.histories
+    def _enqueue(self, trials: list[Trial]) -> None:
+        """Queue the unfinished trials, and finish what a driver that died may have left undone."""
+        histories = self.snapshot.histories
+        for trial in trials:
+            self._enter_rungs(trial, self.snapshot.history(trial), since=0)
         behind = [trial for trial in trials if trial.id in histories and trial.id not in self.indexable]
         with ThreadPoolExecutor(READERS) as pool:
             histories.update(zip((trial.id for trial in behind), pool.map(self._catch_up, behind), strict=True))
         for trial in behind:
-            if histories[trial.id].settled(trial, self.plan.max_epochs):
+            if histories[trial.id].settled(trial, self.max_epochs):
                 self._index(trial, histories[trial.id])
-        unfinished = [trial for trial in trials if trial.id not in self.indexable]
-        self.queue += unfinished
-        return unfinished
+        self.queue += [trial for trial in trials if trial.id not in self.indexable]
+        for trial in trials:
+            if trial.id in self.indexable:
+                self._ended(trial)
 
     def _catch_up(self, trial: Trial) -> History:
         history = self.snapshot.histories[trial.id]
         if history.failure:
             self.study.trial(trial).forget_failure()
         self._publish(trial, history, since=0)
-        if history.settled(trial, self.plan.max_epochs):
+        if history.settled(trial, self.max_epochs):
             self.study.trial(trial).tidy(history)
         return replace(history, failure=None)
 
     def _enter_rungs(self, trial: Trial, history: History, *, since: int) -> bool:
-        """Whether the trial passes at its latest epoch. An earlier rung is never decided again."""
+        """Say whether the trial passes at its latest epoch. An earlier rung is never decided again."""
         passed = True
         for record in history.epochs[since:] if trial.stage == "search" else ():
             standing = history.until(record.epoch).standing
@@ -115,14 +127,8 @@ class Ledger:
             self.write_index()
 
     def _ended(self, trial: Trial) -> None:
-        if trial.stage == "search":
-            self.searching[trial.cell].discard(trial.id)
-            self._follow_if_searched(self.cells[trial.cell])
-
-    def _follow_if_searched(self, cell: Cell) -> None:
-        if not self.searching[cell.name]:
-            trials = self.snapshot.followers(cell)
-            # An earlier run may have had the same winner.
-            unread = [trial for trial in trials if trial.id not in self.snapshot.histories]
+        if wanted := self.plan.after(self.snapshot, trial):
+            # An earlier run may have wanted the same ones.
+            unread = [trial for trial in wanted if trial.id not in self.snapshot.histories]
             self.snapshot.histories.update(self.study.histories(unread))
-            self._enqueue(trials)
+            self._enqueue(wanted)

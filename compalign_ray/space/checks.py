@@ -1,13 +1,16 @@
 """Check every trial parameter that a space names, and put each value in its canonical form."""
 
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from compalign_ray.errors import suggest
-from compalign_ray.models.catalogue import CATALOGUE, find_model
+from compalign_ray.models.catalogue import CATALOGUE
+from compalign_ray.models.finding import find_model
 from compalign_ray.models.settings import Check
 from compalign_ray.section import SpaceFault, Where
-from compalign_ray.space.parameters import known
+from compalign_ray.space.parameters import declared, known
 from compalign_ray.space.sampling import KINDS, Distribution
 from compalign_ray.space.schema import Space
 
@@ -37,6 +40,16 @@ def _check_model(name: Any) -> str:
     return str(name)
 
 
+def _any_of(checks: list[Check]) -> Check:
+    def check(value: Any) -> Any:
+        for one in checks[:-1]:
+            with suppress(ValueError):
+                return one(value)
+        return checks[-1](value)
+
+    return check
+
+
 class _Checker:
     def __init__(self, space: Space) -> None:
         self.space = space
@@ -47,9 +60,13 @@ class _Checker:
         if isinstance(getattr(space, sections[0])["model"], dict):
             raise SpaceFault((sections[0], "model"), "Models cannot be drawn. Give a list of them.")
         self.models = self.values((sections[0], "model"), getattr(space, sections[0])["model"])
-        self.checks |= {
-            name: parameter.check for name, parameter in known([*CATALOGUE, *self.models], space.task).items()
-        }
+        self.checks |= {name: parameter.check for name, parameter in known([*CATALOGUE, *self.models]).items()}
+        # Two models may give one name different rules. Each trial then checks the value against its own model's.
+        rules = defaultdict(list)
+        for model in self.models:
+            for name, parameter in declared(model, space.task).items():
+                rules[name].append(parameter.check)
+        self.checks |= {name: _any_of(checks) for name, checks in rules.items()}
 
     def _check_views(self, value: Any) -> str:
         if not isinstance(value, str | int):
@@ -85,7 +102,8 @@ class _Checker:
         values = [self.value(where, value, position) for position, value in enumerate(_listed(given))]
         if not values:
             raise SpaceFault(where, "The list is empty. Give at least one value.")
-        name, seen = str(where[-1]), set()
+        name = str(where[-1])
+        seen = set()
         for position, value in enumerate(values):
             key = frozenset(value.split("+")) if name == "views" else repr(value)
             if key in seen:
@@ -102,8 +120,9 @@ class _Checker:
             raise SpaceFault(where, f"{given!r} is not valid. {error}") from None
 
     def among(self, where: Where, given: Any, options: dict[str, list[Any]]) -> list[Any]:
-        """Values that pick out cells, spelled as the grid spells them."""
-        name, values = str(where[-1]), self.values(where, given)
+        """Return values that pick out cells, spelled as the grid spells them."""
+        name = str(where[-1])
+        values = self.values(where, given)
         if name not in options:
             raise SpaceFault(where, f"Cells are picked by the keys of `grid`. {suggest(name, options)}")
         return [option for option in options[name] if any(same(name, option, value) for value in values)]
@@ -114,12 +133,13 @@ def check_choices(space: Space) -> Choices:
         if not name.replace("-", "").replace("_", "").isalnum():
             raise SpaceFault(("embeddings", name), "Name a view with letters, digits, - and _ only.")
     for first, second in (("grid", "search"), ("grid", "fixed"), ("search", "fixed")):
-        for name in getattr(space, first).keys() & getattr(space, second).keys():
-            raise SpaceFault((second, name), f"It is also in `{first}`. Keep one of the two.")
+        if repeated := getattr(space, first).keys() & getattr(space, second).keys():
+            raise SpaceFault((second, min(repeated)), f"It is also in `{first}`. Keep one of the two.")
     checker = _Checker(space)
     grid = {name: checker.values(("grid", name), given) for name, given in space.grid.items()}
     fixed = {name: checker.value(("fixed", name), given) for name, given in space.fixed.items()}
-    crossed, sampled = {}, {}
+    crossed = {}
+    sampled = {}
     for name, given in space.search.items():
         if isinstance(given, dict) and "kind" not in given:
             sampled[name] = checker.distribution(("search", name), given)
@@ -130,8 +150,8 @@ def check_choices(space: Space) -> Choices:
     pickable = {name: [value] for name, value in fixed.items()} | grid
     for number, override in enumerate(space.overrides):
         at = ("overrides", number)
-        for name in override.set.keys() & {*grid, "model"}:
-            raise SpaceFault((*at, "set", name), "An override cannot change the model or a key of `grid`.")
+        if barred := override.set.keys() & {*grid, "model"}:
+            raise SpaceFault((*at, "set", min(barred)), "An override cannot change the model or a key of `grid`.")
         overrides.append(
             (
                 {name: checker.among((*at, "where", name), given, pickable) for name, given in override.where.items()},

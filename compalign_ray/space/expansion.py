@@ -8,12 +8,15 @@ from functools import cache
 from itertools import count, islice, product
 from typing import Any
 
-from compalign_ray.models.catalogue import find_model
+from compalign_ray.models.finding import find_model, is_own
+from compalign_ray.models.recipe import COMMON, Recipe
 from compalign_ray.section import SpaceFault
-from compalign_ray.space.checks import check_choices
-from compalign_ray.space.needs import check_model, check_trial, unfed, views_read, with_own_views
+from compalign_ray.space.checks import Choices, check_choices
+from compalign_ray.space.needs import check_model, check_trial, fault_at, lacks_views
 from compalign_ray.space.parameters import declared
+from compalign_ray.space.samplers import SAMPLERS
 from compalign_ray.space.schema import Space
+from compalign_ray.space.views import only_choice, views_read, with_own_views
 from compalign_ray.store.records import cell_name
 
 MAX_TRIALS = 100_000
@@ -24,7 +27,9 @@ Params = dict[str, Any]
 class CellDraft:
     name: str
     values: Params
+    """Its value of each grid key that any of its trials has."""
     trials: list[Params]
+    """Each has just the parameters that apply to it."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +40,12 @@ class Expansion:
     """The grid values that each cell's reference has."""
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(params["model"] for cell in self.cells for params in cell.trials))
+
     def reference_of(self, cell: CellDraft) -> str | None:
-        """The cell with the reference's values and otherwise the same. Where that leaves a choice, the first."""
+        """Name the first cell that has the reference's values and is otherwise like `cell`."""
         wanted = cell.values | self.reference
         for other in (cell, *self.cells):
             if all(wanted.get(name, value) == value for name, value in other.values.items()):
@@ -50,6 +59,22 @@ def _combinations(lists: dict[str, list[Any]]) -> list[Params]:
 
 def _key(params: Params) -> str:
     return json.dumps(params, sort_keys=True)
+
+
+@dataclass(frozen=True)
+class _Drawing:
+    """A cell whose trials are being drawn."""
+
+    cell: Params
+    values: Params
+    trials: dict[str, Params]
+
+    def finished(self) -> CellDraft:
+        # The grid's keys come first, as they do in the tables.
+        trials = [
+            {name: trial[name] for name in self.values if name in trial} | trial for trial in self.trials.values()
+        ]
+        return CellDraft(cell_name(self.values), self.values, trials)
 
 
 class _Expander:
@@ -66,81 +91,120 @@ class _Expander:
         self.crossed = _combinations(self.choices.crossed)
 
     def trial(self, cell: Params, crossed: Params, draw: int) -> Params | None:
-        """None if the model can do nothing with these views."""
+        """Return one trial's parameters, or None if its model can do nothing with its views."""
         given = {**self.choices.fixed, **cell, **crossed}
-        model = given["model"]
-        # Every cell gets the same draws, so that luck in drawing does not separate them.
-        key = {name: value for name, value in self._own(given).items() if name in crossed}
-        given |= {name: d.draw(self.space.seed, name, key, draw) for name, d in self.choices.sampled.items()}
-        picked = {name: given[name] for name in ("model", "views", *self._own(given)) if name in given}
+        given |= self._drawn(given, crossed, draw)
+        picked = {name: given[name] for name in ("model", "views", *self._applying(given)) if name in given}
         for where, changes in self.choices.overrides:
             if all(name in picked and picked[name] in values for name, values in where.items()):
                 given |= changes
-        params = {"model": model, **self._own(given)}
-        if find_model(model).uses_views:
-            if (views := views_read(self.space, model, given.get("views"))) is None:
+        params = {"model": given["model"]}
+        inputs = find_model(given["model"]).inputs
+        if inputs.views:
+            params["views"] = views_read(self.space, inputs, given.get("views"))
+            if params["views"] is None:
                 return None
-            params = {"model": model, "views": views} | params
-        check_trial(self.space, params)
+        params |= self._checked(given)
+        check_trial(self.space, Recipe(params))
         return params
 
-    def _own(self, given: Params) -> Params:
-        """The parameters that apply to a trial, at their given or default values."""
+    def _drawn(self, given: Params, crossed: Params, draw: int) -> Params:
+        """Every cell gets the same draws, so that luck in drawing does not separate them."""
+        listed = {name: value for name, value in self._applying(given).items() if name in crossed}
+        sampled = self.choices.sampled
+        quantiles = SAMPLERS[self.space.sampler](self.space.seed, list(sampled), listed, draw)
+        return {name: distribution.at(quantiles[name]) for name, distribution in sampled.items()}
+
+    def _applying(self, given: Params) -> Params:
+        """Return the parameters that apply to a trial, at their given or default values."""
         parameters = self.declared(given["model"])
         params = {name: given.get(name, parameter.default) for name, parameter in parameters.items()}
-        if params.get("trees") == "given" and "preprocess" not in given:
+        if find_model(given["model"]).trees and params["trees"] == "given" and "preprocess" not in given:
             params["preprocess"] = "given"
         return {name: value for name, value in params.items() if parameters[name].applies(params)}
+
+    def _checked(self, given: Params) -> Params:
+        """Check each given value against this model's own rule, which may be narrower than another model's."""
+        params = self._applying(given)
+        for name in params.keys() & given.keys():
+            try:
+                params[name] = self.declared(given["model"])[name].check(params[name])
+            except ValueError as error:
+                fault = f"{params[name]!r} is not valid for {given['model']}. {error} Set it in `overrides`."
+                raise fault_at(self.space, name, fault) from None
+        return params
 
     def draws(self, cell: Params, numbers: Iterable[int]) -> Iterator[Params]:
         return filter(None, (self.trial(cell, crossed, draw) for draw in numbers for crossed in self.crossed))
 
     def _values(self, cell: Params, drawn: list[Params]) -> Params:
-        """Those of the cell's values that its trials have. A model of whole texts may read fewer views."""
+        """Return those of the cell's values that its trials have. A model of whole texts may read fewer views."""
         values = {name: value for name, value in cell.items() if any(name in trial for trial in drawn)}
-        if "views" in values and all(kinds := [find_model(trial["model"]).text_view for trial in drawn]):
+        inputs = [find_model(trial["model"]).inputs for trial in drawn]
+        if "views" in values and all(own.whole_texts and own.views for own in inputs):
             values["views"] = drawn[0]["views"]
-            if sum(view.text_kind in kinds for view in self.space.embeddings.values()) == len(set(kinds)):
+            if all(only_choice(self.space, own) for own in inputs):
                 del values["views"]
         return values
 
     def cells(self) -> list[CellDraft]:
         samples = self.space.samples if self.choices.sampled else 1
-        found: dict[str, tuple[Params, Params, dict[str, Params]]] = {}
+        found: dict[str, _Drawing] = {}
         for cell in _combinations(self.choices.grid):
             if drawn := list(self.draws(cell, range(samples))):
                 values = self._values(cell, drawn)
-                found.setdefault(_key(values), (cell, values, {_key(trial): values | trial for trial in drawn}))
-        running = {trial["model"] for _, _, trials in found.values() for trial in trials.values()}
-        for model in (model for model in self.choices.models if model not in running):
-            raise unfed(self.space, model)
-        budget = max(len(trials) for _, _, trials in found.values())
-        for cell, values, trials in found.values() if self.choices.sampled else ():
-            # A distribution of few values runs out, so the drawing has an end.
-            for trial in islice(self.draws(cell, count(samples)), 20 * budget):
-                if len(trials) == budget:
-                    break
-                trials.setdefault(_key(trial), values | trial)
-        return [CellDraft(cell_name(values), values, list(trials.values())) for _, values, trials in found.values()]
+                found.setdefault(_key(values), _Drawing(cell, values, {_key(trial): trial for trial in drawn}))
+        drawings = list(found.values())
+        running = {trial["model"] for drawing in drawings for trial in drawing.trials.values()}
+        if idle := [model for model in self.choices.models if model not in running]:
+            raise lacks_views(self.space, idle[0])
+        if self.choices.sampled:
+            budget = max(len(drawing.trials) for drawing in drawings)
+            for drawing in drawings:
+                self._draw_more(drawing, samples, budget)
+        return [drawing.finished() for drawing in drawings]
+
+    def _draw_more(self, drawing: _Drawing, first: int, budget: int) -> None:
+        # A distribution of few values runs out, so the drawing has an end.
+        for trial in islice(self.draws(drawing.cell, count(first)), 20 * budget):
+            if len(drawing.trials) == budget:
+                return
+            drawing.trials.setdefault(_key(trial), trial)
 
 
 def expand(space: Space) -> Expansion:
     """Raises SpaceFault."""
     expander = _Expander(space)
-    cells, notes = expander.cells(), []
+    cells = expander.cells()
+    used = {name for cell in cells for trial in cell.trials for name in trial}
+    reference = expander.choices.reference or _default_reference(expander.choices.grid, used)
+    return Expansion(expander.space, cells, reference, _notes(space, expander.choices, cells, used))
+
+
+def _default_reference(grid: dict[str, list[Any]], used: set[str]) -> Params:
+    """Take the first model or, with one model, the first value of the first key that has several."""
+    for name in ("model", *grid):
+        if name in used and len(grid.get(name, ())) > 1:
+            return {name: grid[name][0]}
+    return {}
+
+
+def _notes(space: Space, choices: Choices, cells: list[CellDraft], used: set[str]) -> list[str]:
+    notes = []
     sizes = sorted({len(cell.trials) for cell in cells})
     if len(sizes) > 1:
         notes.append(
             f"Budgets are unequal: cells have {sizes[0]} to {sizes[-1]} trials, which favours the larger ones. "
             "A distribution in `search` would even them out."
         )
-    if space.samples > 1 and not expander.choices.sampled:
+    if space.samples > 1 and not choices.sampled:
         notes.append("`samples` has no effect, because `search` holds no distribution.")
-    used = {name for cell in cells for trial in cell.trials for name in trial}
     if idle := [name for name in (*space.grid, *space.search, *space.fixed) if name not in used]:
         notes.append(f"No trial of this space uses {', '.join(idle)}.")
-    # By default the first model or, with one model, the first value of the first key that has several.
-    grid = expander.choices.grid
-    varied = [name for name in ("model", *grid) if name in used and len(grid.get(name, ())) > 1]
-    reference = expander.choices.reference or {name: grid[name][0] for name in varied[:1]}
-    return Expansion(expander.space, cells, reference, notes)
+    for model in filter(is_own, choices.models):
+        if shared := sorted(find_model(model).parameters().keys() & COMMON):
+            notes.append(
+                f"{model} declares {', '.join(shared)}, which the trainer reads too. "
+                "If it means something else there, rename it."
+            )
+    return notes

@@ -11,7 +11,7 @@ import yaml
 
 from compalign_ray.errors import InputError, suggest
 from compalign_ray.inputs import demo
-from compalign_ray.models.catalogue import allow_own_models
+from compalign_ray.models.finding import allow_own_models
 from compalign_ray.section import SpaceFault, Where
 from compalign_ray.space.document import parse
 from compalign_ray.space.expansion import Expansion, expand

@@ -1,65 +1,64 @@
-"""Which trial parameters exist, and which of them a model on a task declares."""
+"""Which parameters a model on a task has, and who owns each."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from compalign_ray.models.catalogue import find_model
+from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.models.entry import Entry
-from compalign_ray.models.settings import Parameter, Settings, choice, setting
-from compalign_ray.space.task import TaskSpec
-from compalign_ray.training.batching import (
-    BatchSettings,
-    ClassSettings,
-    PairSettings,
-    PhraseSettings,
-    TreeSettings,
-    WindowSettings,
-)
-from compalign_ray.training.trainer import TrainerSettings
-
-
-@dataclass(frozen=True, kw_only=True)
-class TextSettings(Settings):
-    preprocess: str = setting("plain", choice("plain", "thesis", "lemma", "given"))
+from compalign_ray.models.finding import find_model
+from compalign_ray.models.recipe import COMMON
+from compalign_ray.models.settings import Check, Parameter, Settings
+from compalign_ray.tasks.kinds import KINDS
+from compalign_ray.tasks.settings import PairSettings, PhraseSettings, TextSettings, TreeSettings, WindowSettings
+from compalign_ray.training.setup import LEARNERS
 
 
 def _merged(groups: Iterable[type[Settings]]) -> dict[str, Parameter]:
     return {name: parameter for group in groups for name, parameter in group.parameters().items()}
 
 
-def _task_groups(entry: Entry, task: TaskSpec) -> dict[type[Settings], bool]:
-    sequence = not (entry.trees or entry.text_view or entry.parses)
-    return {
-        TextSettings: True,
+def _framework_groups(entry: Entry, task: TaskSpec) -> list[type[Settings]]:
+    """Return the groups that the task and the learner offer this model."""
+    sequences = not entry.trees and not entry.inputs.whole_texts
+    suits: dict[type[Settings], bool] = {
         TreeSettings: entry.trees is not None,
-        PairSettings: sequence and task.paired and not task.graded,
-        WindowSettings: sequence and not (task.paired or task.entities or task.format == "sst"),
-        PhraseSettings: task.format == "sst" and not entry.text_view,
-        BatchSettings: True,
-        ClassSettings: not (task.graded or entry.parses),
-        TrainerSettings: True,
+        PairSettings: sequences and task.paired,
+        WindowSettings: sequences and not task.paired and not task.reader.labelled_phrases,
+        PhraseSettings: task.reader.labelled_phrases and not entry.inputs.whole_texts,
     }
+    groups: list[type[Settings]] = [TextSettings, TreeSettings]
+    groups += [*task.kind.settings, *LEARNERS[entry.learner].parameter_groups]
+    # Where the model has taken one of a group's names for itself, the group is not offered.
+    taken = entry.parameters().keys() - COMMON
+    return [group for group in groups if suits.get(group, True) and not group.parameters().keys() & taken]
 
 
-def _task_defaults(entry: Entry, task: TaskSpec) -> dict[str, Any]:
-    return {
-        **({"preprocess": "given"} if task.format == "sst" or entry.parses else {}),
-        **({"trees": "given"} if task.has_parses and (entry.trees != "any" or task.format == "natural-logic") else {}),
-        **({"head_hidden": 50} if task.format == "sick" else {}),
-        **({"head_hidden": 128} if task.format == "natural-logic" else {}),
-    }
+def _both(first: Check, second: Check) -> Check:
+    return lambda value: second(first(value))
 
 
 def declared(model: str, task: TaskSpec) -> dict[str, Parameter]:
-    """Every parameter of a trial but `model` and `views`."""
+    """Return every parameter of the model's trials but `model` and `views`."""
     entry = find_model(model)
-    parameters = _merged([*(group for group, used in _task_groups(entry, task).items() if used), *entry.settings])
-    defaults = {**_task_defaults(entry, task), **entry.defaults}
+    parameters = _merged(_framework_groups(entry, task))
+    defaults: dict[str, Any] = {
+        "trees": task.reader.default_trees(task, binary=entry.trees != "any"),
+        **task.reader.defaults,
+    }
+    if "trees" not in parameters:
+        del defaults["trees"]
+    for name, own in entry.parameters().items():
+        shared = parameters.get(name)
+        parameters[name] = replace(own, check=_both(own.check, shared.check)) if shared else own
+    defaults |= entry.defaults
     return {name: replace(own, default=defaults.get(name, own.default)) for name, own in parameters.items()}
 
 
-def known(models: Iterable[str], task: TaskSpec) -> dict[str, Parameter]:
-    """Every parameter that any of `models` declares, on this task or another."""
-    entries = [find_model(model) for model in models]
-    return _merged(group for entry in entries for group in (*_task_groups(entry, task), *entry.settings))
+def known(models: Iterable[str]) -> dict[str, Parameter]:
+    """Return every parameter that the framework or any of `models` has, on any task."""
+    groups: list[type[Settings]] = [TextSettings, TreeSettings]
+    groups += [group for kind in KINDS.values() for group in kind.settings]
+    groups += [group for learner in LEARNERS.values() for group in learner.parameter_groups]
+    groups += [group for model in models for group in find_model(model).settings]
+    return _merged(groups)

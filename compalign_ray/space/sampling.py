@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from compalign_ray.errors import suggest
-from compalign_ray.identity import seed_for
 from compalign_ray.models.settings import Check
 
 KINDS = ("uniform", "loguniform", "randint", "choice")
@@ -32,9 +31,8 @@ class Distribution:
                 raise ValueError("The bounds of loguniform must be above 0.")
         return cls(str(kind), values)
 
-    def draw(self, *key: Any) -> Any:
-        """The draw that belongs to `key`: it depends on nothing else, so a study can grow around it."""
-        u = seed_for(*key) / 2**31
+    def at(self, u: float) -> Any:
+        """Return the value at the quantile `u`, which is in [0, 1)."""
         if self.kind == "choice":
             return self.values[int(u * len(self.values))]
         low, high = self.values

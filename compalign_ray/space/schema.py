@@ -5,10 +5,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.errors import suggest
 from compalign_ray.inputs.downloads import VECTORS
+from compalign_ray.models.inputs import DOC2VEC, ENCODER, TEXT_LEVEL, WORDS
+from compalign_ray.models.settings import choice
 from compalign_ray.section import Count, Section, SpaceFault, no_flag
-from compalign_ray.space.task import TaskSpec
+from compalign_ray.space.samplers import SAMPLERS
 
 _KINDS = {
     "catalogue": (),
@@ -34,17 +37,24 @@ class ViewSpec(Section):
     encoder: str | None = None
 
     @property
+    def kind(self) -> str:
+        """One of the kinds of view in `models.inputs`."""
+        if self.encoder is not None:
+            return ENCODER
+        return DOC2VEC if self.train == "doc2vec" else WORDS
+
+    @property
     def text_kind(self) -> str | None:
-        """`encoder` or `doc2vec`, for a view that gives a whole text one vector."""
-        return "encoder" if self.encoder is not None else "doc2vec" if self.train == "doc2vec" else None
+        """Its kind, if it gives a whole text one vector."""
+        return self.kind if self.kind in TEXT_LEVEL else None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         kinds = [kind for kind in _KINDS if getattr(self, kind) is not None]
         if len(kinds) != 1:
             raise ValueError("Give exactly one of a catalogue name, path, spacy, train, learn and encoder.")
-        for key in self.model_dump(exclude_defaults=True).keys() - {*kinds, *_KINDS[kinds[0]]}:
-            raise ValueError(SpaceFault((key,), f"It does not go with `{kinds[0]}`. Remove it."))
+        if strays := self.model_dump(exclude_defaults=True).keys() - {*kinds, *_KINDS[kinds[0]]}:
+            raise ValueError(SpaceFault((min(strays),), f"It does not go with `{kinds[0]}`. Remove it."))
         if self.catalogue is not None and self.catalogue not in VECTORS:
             raise ValueError(
                 f"{self.catalogue!r} is not in the catalogue. {suggest(self.catalogue, VECTORS)} "
@@ -66,8 +76,9 @@ class Asha(Section):
     audit: Annotated[float, Field(ge=0, le=1)] = 0
 
     def rungs(self) -> list[int]:
-        """The epochs after which a trial may be pruned."""
-        rungs, epoch = [], self.grace_epochs
+        """Return the epochs after which a trial may be pruned."""
+        rungs = []
+        epoch = self.grace_epochs
         while epoch < self.max_epochs:
             rungs.append(epoch)
             epoch = math.ceil(epoch * self.reduction_factor)
@@ -82,6 +93,10 @@ class Confirm(Section):
 class Resources(Section):
     cpu: Annotated[float, Field(ge=0.01)] = 1
     gpu: float | Literal["auto"] = "auto"
+
+    @property
+    def threads(self) -> int:
+        return max(1, int(self.cpu))
 
     @field_validator("gpu", mode="before")
     @classmethod
@@ -101,6 +116,7 @@ class Space(Section):
     grid: dict[str, Any]
     search: dict[str, Any] = Field(default_factory=dict)
     samples: Count = 1
+    sampler: Annotated[str, BeforeValidator(choice(*SAMPLERS))] = "random"
     fixed: dict[str, Any] = Field(default_factory=dict)
     overrides: list[Override] = Field(default_factory=list)
     asha: Asha = Asha()
@@ -109,7 +125,7 @@ class Space(Section):
     seed: Annotated[int, BeforeValidator(no_flag), Field(ge=0, lt=2**31)] = 0
 
     def resolved(self) -> dict[str, Any]:
-        """As a file that would give this space again: every default but those that do not apply."""
+        """Return a document that would give this space again, with every default that applies."""
         brief = {
             "task": self.task.model_dump(exclude_defaults=True),
             "embeddings": {name: view.model_dump(exclude_defaults=True) for name, view in self.embeddings.items()},

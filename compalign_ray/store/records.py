@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from compalign_ray.identity import digest, seed_for, view_names
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def label(value: Any) -> str:
@@ -86,7 +86,8 @@ class PlanRecord:
         """The winner again, on seeds that no other trial has. More seeds leave the first ones as they were."""
         preprocess = winner.params["preprocess"]
         keys = [preprocess, *(f"{preprocess}/{view}" for view in winner.views)]
-        keys += [f"{preprocess}/trees given"] * (winner.params.get("trees") == "given")
+        if winner.params.get("trees") == "given":
+            keys.append(f"{preprocess}/trees given")
         test = [self.test_hashes.get(key) for key in keys]
         seeds = [seed_for("confirm", winner.id, number) for number in range(self.seeds)]
         ids = [f"confirm-{digest(winner.id, seed, self.max_epochs, test)[:16]}" for seed in seeds]

@@ -21,6 +21,8 @@ SLICE = "slice "
 class Study:
     def __init__(self, files: Files) -> None:
         self.files = files
+        self.token = ""
+        """Names the run that this process writes for."""
         self.indexed: set[str] = set()
         """The trials that the last snapshot took from the index."""
         self.index_outdated = False
@@ -66,6 +68,7 @@ class Study:
 
     def join(self, token: str) -> None:
         """From now on, write only while the study is still there and belongs to the run that has this token."""
+        self.token = token
         self.files.guard("driver-token", token.encode())
 
     def driver_token(self) -> str | None:

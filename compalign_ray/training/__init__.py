@@ -1,1 +1,1 @@
-"""Tasks and the one trainer. This package imports only torch, numpy and safetensors."""
+"""The learners, which fit a model to a task. This package imports only torch, numpy and safetensors."""

@@ -11,7 +11,8 @@ class AdamW:
     """torch's fused update at its default betas. `torch.optim.AdamW` imports the compiler: seconds per worker."""
 
     def __init__(self, parameters: Sequence[nn.Parameter], weight_decay: float) -> None:
-        self.parameters, self.weight_decay = parameters, weight_decay
+        self.parameters = parameters
+        self.weight_decay = weight_decay
         self.moments = [
             {"mean": torch.zeros_like(value), "square": torch.zeros_like(value), "steps": value.new_zeros(())}
             for value in parameters

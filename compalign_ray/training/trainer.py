@@ -1,21 +1,28 @@
-"""The one trainer. It knows a `Task` and a `Model`, and nothing of words, windows, trees or consensus."""
+"""The learner of every network. It knows a `Task` and a `Model`, and nothing of words, trees or consensus."""
 
 import math
 import time
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import islice
+from statistics import fmean
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from compalign_ray.models.base import Model
+from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Settings, choice, number, or_none, setting
+from compalign_ray.tasks.settings import BatchSettings
+from compalign_ray.tasks.task import Evaluation, Task
+from compalign_ray.training.learner import Epoch, Learner
 from compalign_ray.training.optimizer import AdamW
-from compalign_ray.training.task import Evaluation, Task
 
 CHECK_EVERY = 50
 """Batches between looks at the loss for divergence. Each look waits for the GPU."""
+TIMED_STEPS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,24 +35,23 @@ class TrainerSettings(Settings):
     select: str = setting("score", choice("score", "loss"))
 
 
-@dataclass(frozen=True)
-class Epoch:
-    measures: dict[str, float]
-    """The mean over batches of each phase's loss and measures."""
-    seconds: float
-    dev: Evaluation | None
-    """None if the model diverged."""
+class Trainer(Learner):
+    parameter_groups = (BatchSettings, TrainerSettings)
 
-
-class Trainer:
     def __init__(self, model: Model, task: Task, settings: TrainerSettings, seed: int) -> None:
-        self.model, self.task, self.settings, self.seed = model, task, settings, seed
+        super().__init__(model, task)
+        self.settings = settings
+        self.seed = seed
         self.phases = model.phases()
         self.optimizers = [AdamW(phase.parameters, settings.weight_decay) for phase in self.phases]
         self.lr = settings.lr
 
-    def train_epoch(self, epoch: int) -> Epoch:
-        """Train epoch 1, 2, … and score dev. Its draws depend on the seed and `epoch` alone."""
+    @classmethod
+    def of(cls, model: Model, task: Task, recipe: Recipe, seed: int) -> Self:
+        return cls(model, task, recipe.pick(TrainerSettings), seed)
+
+    def advance(self, epoch: int) -> Epoch:
+        # Each epoch seeds itself, so a checkpoint needs no generator's state.
         rng = np.random.default_rng([self.seed, epoch])
         torch.manual_seed(int(rng.integers(2**63)))
         torch.set_flush_denormal(True)
@@ -77,20 +83,26 @@ class Trainer:
             measures |= {f"loss/{phase.name}": loss.value, **loss.measures}
         return {name: value.detach() for name, value in measures.items()}
 
-    @torch.no_grad()
-    def evaluate(self, split: str) -> Evaluation:
-        self.model.eval()
-        return self.task.evaluate(split, [self.model.predict(batch) for batch in self.task.batches(split, None)])
-
-    @torch.no_grad()
-    def pictures(self) -> dict[str, np.ndarray]:
-        """Of one batch of dev."""
-        self.model.eval()
-        batch = next(iter(self.task.batches("dev", np.random.default_rng(0))))
-        return {name: value.cpu().contiguous().numpy() for name, value in self.model.pictures(batch).items()}
-
     def improves(self, dev: Evaluation, best_score: float, best_loss: float) -> bool:
-        """Whether `dev` beats the best epoch so far. Equal scores are decided by the loss."""
         if self.settings.select == "loss":
             return dev.loss < best_loss
-        return (dev.score, -dev.loss) > (best_score, -best_loss)
+        return super().improves(dev, best_score, best_loss)
+
+    def state(self) -> dict[str, Tensor]:
+        tensors = super().state()
+        for phase, optimizer in zip(self.phases, self.optimizers, strict=True):
+            tensors |= {f"optimizer/{phase.name}/{name}": value for name, value in optimizer.state().items()}
+        return tensors
+
+    def time_epoch(self) -> float:
+        seconds = []
+        for batch in islice(self.task.batches("train", np.random.default_rng(0)), TIMED_STEPS):
+            start = time.perf_counter()
+            self.step(batch)
+            stepped = time.perf_counter()
+            with torch.no_grad():
+                self.model.predict(batch)
+            scored = time.perf_counter()
+            seconds.append((stepped - start) * self.task.steps("train") + (scored - stepped) * self.task.steps("dev"))
+        # The first step also loads the kernels.
+        return fmean(seconds[1:] or seconds)

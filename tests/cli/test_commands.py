@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from compalign_ray.cli import main
-from compalign_ray.search import driver
+from compalign_ray.search.on_ray import executor
 from tests.support import run_arguments, write_csv
 
 
@@ -24,7 +24,7 @@ from tests.support import run_arguments, write_csv
 )
 def test_bad_input_exits_2_before_ray_starts(change, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(driver, "ray_session", None)
+    monkeypatch.setattr(executor, "ray_session", None)
     write_csv("empty.csv", [("text", "label")])
     write_csv("one.csv", [("text", "label"), ("a", "positive"), ("b", "positive")])
     (tmp_path / "foreign.vec").write_text("Wort 1.0 2.0\n")

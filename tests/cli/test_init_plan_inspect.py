@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from compalign_ray.inputs.demo import generate
-from compalign_ray.search import driver
+from compalign_ray.search.on_ray import executor
 from compalign_ray.space.loading import load_space
 from tests.support import invoke, run_here, write_csv
 
@@ -17,7 +17,7 @@ ROWS = [
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(driver, "ray_session", None)
+    monkeypatch.setattr(executor, "ray_session", None)
 
 
 def test_init_guesses_says_so_and_writes_a_space_that_runs():

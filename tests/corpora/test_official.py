@@ -6,9 +6,9 @@ import zipfile
 import pytest
 
 from compalign_ray.corpora.corpus import load_corpus
+from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
-from compalign_ray.space.task import TaskSpec
 from tests.support import DATA, needs_data
 
 

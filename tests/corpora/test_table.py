@@ -16,9 +16,9 @@ from compalign_ray.corpora.readers.table import read_table
 from compalign_ray.corpora.tables import delimited
 from compalign_ray.corpora.tables.files import table_from_stream
 from compalign_ray.corpora.tables.options import TableOptions
+from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
-from compalign_ray.space.task import TaskSpec
 from tests.support import write_csv
 
 HEADER = ("text", "label")

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compalign_ray.corpora.corpus import Corpus
+from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.corpora.tokens import tokenising
 from compalign_ray.corpora.tokens.encoding import encode
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
-from compalign_ray.space.task import TaskSpec
 
 TASK = TaskSpec(format="imdb")
 PARTS = [

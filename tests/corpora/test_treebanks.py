@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from compalign_ray.corpora.corpus import load_corpus
 from compalign_ray.corpora.readers import penn
 from compalign_ray.corpora.readers.treebanks import read_brackets, read_conllu
+from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
-from compalign_ray.space.task import TaskSpec
 
 CONLLU = """\
 # text = Don't go #1

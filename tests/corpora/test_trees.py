@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from compalign_ray.corpora.corpus import load_corpus
 from compalign_ray.corpora.readers.brackets import parse_brackets
+from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.corpora.tokens.dependencies import Dependencies
 from compalign_ray.corpora.tokens.structures import balanced, binarised, given_forest, grow, left_branching
 from compalign_ray.errors import InputError
 from compalign_ray.models.trees.forest import NONE, WORD_CLASSES, Forest
 from compalign_ray.progress import SILENT
-from compalign_ray.space.task import TaskSpec
-from compalign_ray.training.examples import Examples, Structure
+from compalign_ray.tasks.examples import Examples, Structure
 from tests.lecture import write_corpus
 from tests.support import DATA, needs_data, write_csv
 

@@ -30,7 +30,7 @@ def rows(result):
         *(
             pytest.param([f"grid.model=[{name}]"], marks=[needs_parser] * bool(entry.trees))
             for name, entry in CATALOGUE.items()
-            if entry.text_view != "encoder" and not entry.parses  # these have tests of their own
+            if "encoder" not in entry.inputs.views and entry.output == "logits"  # these have tests of their own
         ),
         ["grid.model=[cnn]", "fixed.tune_embeddings=true", "fixed.head_hidden=4"],
         ["grid.model=[lstm-classify]", "fixed.fusion=gcca", "fixed.window=6", "fixed.vote=majority"],
@@ -158,7 +158,8 @@ def test_predict_imports_no_ray(folder):
 @pytest.mark.slow
 def test_the_example_of_a_users_own_model_runs_exports_and_predicts_from_python(tmp_path):
     code = (
-        "import sys; from compalign_ray import api; tables = api.run(sys.argv[1], 'out'); api.export('out', 'model');"
+        "import sys; from compalign_ray import api; tables = api.run(sys.argv[1], 'out', in_process=True);"
+        "api.export('out', 'model');"
         "print(tables.complete, *tables.verdict, api.load_model('model').predict(['not good1', 'good1']).labels)"
     )
     space = Path(__file__).parents[2] / "examples/own-model.yaml"

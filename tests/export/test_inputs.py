@@ -45,7 +45,7 @@ def test_the_input_that_changed_is_named_and_the_test_split_may_change(tmp_path)
     ("code", "message"),
     [
         ("from compalign_ray.models.catalogue import CATALOGUE\nentry = CATALOGUE['lstm']", "do not fit the code"),
-        ("", "mine has no `entry"),
+        ("", "`entry` in mine is not a model"),
     ],
 )
 def test_a_users_model_whose_code_no_longer_fits_gets_one_line(code, message, tmp_path, monkeypatch):

@@ -10,7 +10,8 @@ from compalign_ray.models.batch import Batch, Texts
 from compalign_ray.models.catalogue import CATALOGUE
 from compalign_ray.models.trees.forest import CATEGORIES, Forest
 from compalign_ray.models.trees.levels import Levels
-from compalign_ray.training.setup import Shape, build_model
+from compalign_ray.tasks.shape import Shape
+from compalign_ray.training.setup import build_model
 
 THESIS_MODELS = [
     "lstm-classify",
@@ -42,9 +43,10 @@ PARAMS = {
 def small_model(name, **changes):
     torch.manual_seed(1)
     params = {**PARAMS, "model": name, **changes}
-    if CATALOGUE[name].text_view:
+    if CATALOGUE[name].inputs.whole_texts:
         params["views"] = "T"
-    return build_model(params, SHAPE, MATRICES, lambda: batch_of(random_texts([9] * 40)).texts), params
+    shape = replace(SHAPE, paired="pairing" in params)
+    return build_model(params, shape, MATRICES, lambda: batch_of(random_texts([9] * 40)).texts), params
 
 
 def random_texts(lengths, seed=0):
@@ -61,7 +63,7 @@ def batch_of(texts, labels=None):
 def batch_for(name, texts):
     """With the trees or the text-level view that the model needs."""
     batch = batch_of(texts)
-    if CATALOGUE[name].text_view:
+    if CATALOGUE[name].inputs.whole_texts:
         return replace(batch, text_vectors=torch.stack([MATRICES["A"][text, :3].mean(0) for text in texts]))
     lengths = batch.texts.lengths
     forest = Forest.of(lengths, 2 * lengths - 1, np.concatenate([balanced(length) for length in lengths]))

@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -10,11 +12,10 @@ from torch.testing import assert_close
 from compalign_ray.models.catalogue import CATALOGUE
 from compalign_ray.models.composers import lstm
 from compalign_ray.models.fusion import FusionSettings
-from compalign_ray.training import checkpoint
 from compalign_ray.training.trainer import Trainer, TrainerSettings
 from tests.models.small import MATRICES, THESIS_MODELS, batch_for, batch_of, random_texts, small_model
 
-CLASSIFIERS = [name for name, entry in CATALOGUE.items() if not entry.parses]
+CLASSIFIERS = [name for name, entry in CATALOGUE.items() if entry.output == "logits"]
 TEXTS = random_texts([5, 1, 40, 3, 8, 2, 17, 6, 6])
 
 
@@ -49,8 +50,8 @@ def test_training_moves_every_weight_and_no_shared_matrix(name):
 def test_a_checkpoint_gives_the_same_predictions_and_holds_no_matrix(name):
     saved, loaded, batch = trainer_of(small_model(name)[0]), trainer_of(small_model(name)[0]), batch_for(name, TEXTS)
     saved.step(batch)
-    data = checkpoint.dump(saved)
-    checkpoint.restore(loaded, data)
+    data = saved.dump()
+    loaded.restore(data)
     assert torch.equal(loaded.model.predict(batch), saved.model.predict(batch))
     assert not any(matrix[3].numpy().tobytes() in data for matrix in MATRICES.values())
 
@@ -99,7 +100,48 @@ def test_a_learned_view_gives_zeros_to_words_that_training_never_saw():
 
 @pytest.mark.slow
 def test_models_and_training_import_nothing_heavier_than_torch():
-    code = "import sys, compalign_ray.training.setup, compalign_ray.training.checkpoint; print(*sys.modules)"
+    code = "import sys, compalign_ray.training.setup, compalign_ray.plugin; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "torch" in loaded
     assert not loaded & {"ray", "spacy", "gensim", "pyarrow", "pydantic", "boto3", "numba", "scipy", "yaml"}
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_gradients_are_right_where_words_repeat_and_units_are_dead(name):
+    """Equal windows and saturated states tie in a maximum. The slope along a direction has to match the gradient."""
+    model = small_model(name)[0].double()
+    for view in getattr(getattr(model, "views", None), "tables", ()):
+        view.matrix = view.matrix.double()
+    batch = batch_for(name, [np.array(text) for text in ([3] * 9, [4, 5] * 6, [7], [8, 8, 8, 2, 8, 8, 8, 8, 8])])
+    if batch.text_vectors is not None:
+        batch = replace(batch, text_vectors=batch.text_vectors.double())
+    if name == "tfidf-linear":
+        model.float()
+    with torch.no_grad():
+        for key, value in model.named_parameters():
+            if key == "composer.bias":  # a third of the convolution's units never fire
+                value[::3] = -100
+            if "lstm.bias_ih" in key:  # no memory, so that a repeated word repeats its state
+                value.view(4, -1)[1] = -1e4
+            if "lstm.weight_hh" in key:
+                value.zero_()
+    phase = model.phases()[-1]
+    # Moving the recurrent weights would part the tied states, and the maximum has no slope there.
+    moved = [value for key, value in model.named_parameters() if "weight_hh" not in key and "consensus" not in key]
+    gradients = torch.autograd.grad(phase.loss(batch).value, moved, materialize_grads=True)
+    direction = [torch.randn_like(value) for value in moved]
+    step = 1e-2 if name == "tfidf-linear" else 1e-6
+
+    @torch.no_grad()
+    def loss_after(distance):
+        for value, change in zip(moved, direction, strict=True):
+            value.add_(change, alpha=distance)
+        return phase.loss(batch).value.item()
+
+    slope = (loss_after(step) - loss_after(-2 * step)) / (2 * step)
+    expected = sum((gradient * change).sum().item() for gradient, change in zip(gradients, direction, strict=True))
+    assert slope == pytest.approx(expected, rel=1e-3, abs=1e-6)
+
+
+def test_a_composers_revision_reaches_its_entry():
+    assert [CATALOGUE[name].revision for name in ("cnn", "bilstm-max", "lstm")] == [2, 2, 1]

@@ -13,6 +13,7 @@ from torch.testing import assert_close
 
 from compalign_ray.corpora.corpus import load_corpus
 from compalign_ray.corpora.readers import conllu
+from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.models.parsers import arc_standard
 from compalign_ray.models.parsers.arc_standard import NULL, ROOT, Configurations, lifted, oracle
 from compalign_ray.models.parsers.candidates import CHAIN, END, LEFT, PAIR, RIGHT, START
@@ -21,7 +22,6 @@ from compalign_ray.models.parsers.k_best import propose
 from compalign_ray.models.parsers.merging import best_merges
 from compalign_ray.preparation.prepare import prepare
 from compalign_ray.progress import SILENT
-from compalign_ray.space.task import TaskSpec
 from tests.support import DATA, needs_data
 from tests.treebanks import treebank_space
 
@@ -103,7 +103,7 @@ def test_any_allowed_moves_give_chen_and_mannings_features_and_end_in_a_tree(len
 
 def model_and_batch(folder, kind, *changes):
     space = treebank_space(folder, kind, *changes)
-    trainer = prepare(space, SILENT).variants["given"].trainer(space.cells[0].trials[0])
+    trainer = prepare(space, SILENT).variants["given"].learner(space.cells[0].trials[0])
     model, batch = trainer.model.double(), next(trainer.task.batches("train", np.random.default_rng(0)))
     for value in model.parameters():
         value.data += 0.2 * torch.randn_like(value)

@@ -128,13 +128,14 @@ def attempt(tmp_path):
     variant, (first,) = prepared.variants["plain"], make_plan(space, prepared).cells[0].trials
 
     def attempt(trial=first):
-        return Attempt(trial, read_study(tmp_path).trial(trial), 3, lambda: variant.trainer(trial.params, trial.seed))
+        return Attempt(trial, read_study(tmp_path).trial(trial), 3, lambda: variant.learner(trial.params, trial.seed))
 
     return attempt
 
 
 def test_an_attempt_that_loses_an_epoch_takes_the_winners(attempt, tmp_path):
     old, new = attempt(), attempt()
+    assert old.history == new.history
     assert old.advance() == new.advance()
     assert [path.name for path in tmp_path.glob("trials/*/checkpoint-*")] == [old.history.epochs[0].checkpoint]
     old.advance()

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from compalign_ray.space.expansion import expand
+from compalign_ray.space.samplers import random
 from compalign_ray.space.sampling import Distribution
 from compalign_ray.space.schema import Space
 
@@ -66,7 +67,7 @@ def test_an_override_reaches_only_its_cells():
     [("uniform", (2.0, 4.0), 3), ("loguniform", (1e-4, 1.0), 1e-2), ("randint", (1, 3), 2)],
 )
 def test_distributions_keep_their_bounds_and_their_middle(kind, values, median):
-    draws = [Distribution(kind, values).draw(0, "name", number) for number in range(4000)]
+    draws = [Distribution(kind, values).at(random(0, ["name"], {}, number)["name"]) for number in range(4000)]
     assert values[0] <= min(draws) < max(draws) <= values[1]
     assert np.median(draws) == pytest.approx(median, rel=0.2)
     assert kind != "randint" or set(draws) == {1, 2, 3}

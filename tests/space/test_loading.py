@@ -44,7 +44,7 @@ def write(tmp_path):
         ("[F+G]", "[F+G, G+F]", "grid.views[1]: 'G+F' repeats an earlier value"),
         ("[lstm-classify, align-embed-shared]", "{choice: [lstm-classify]}", "Models cannot be drawn"),
         ("[F+G]", "[]", "The list is empty"),
-        ("table", "csv", "line 2: task.format: 'csv' is not valid. It should be 'imdb'"),
+        ("table", "csv", "line 2: task.format: 'csv' is not valid. Choose from: imdb"),
         ("format: table", "format: imdb", "line 3: task.train: The format imdb does not use it"),
         ("{path: f.vec}", "f.vec", "For a file of your own, write {path: f.vec}"),
         ("{learn: 5}", "{learn: 5, dim: 3}", "embeddings.G.dim: It does not go with `learn`"),

@@ -12,7 +12,7 @@ import pytest
 
 from compalign_ray.errors import InputError, StoreError, StudyDeleted
 from compalign_ray.progress import SILENT
-from compalign_ray.search import driver
+from compalign_ray.search.on_ray.executor import OnRay
 from compalign_ray.store.disk import DiskFiles
 from compalign_ray.store.lease import Lease
 from compalign_ray.store.location import open_files
@@ -55,7 +55,7 @@ def test_an_emptied_study_ends_the_command_with_one_line_that_promises_nothing(t
         for path in tmp_path.glob("[!.]*"):
             path.unlink()
 
-    monkeypatch.setattr(driver, "_search", empty)
+    monkeypatch.setattr(OnRay, "run", empty)
     stderr = invoke(*run_arguments(tmp_path), code=1).stderr
     assert stderr.splitlines()[-1].startswith(f"Error: {tmp_path} was deleted")
     assert "is kept" not in stderr

@@ -6,9 +6,11 @@ from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 
 from compalign_ray.metrics import METRICS
-from compalign_ray.training import batching
-from compalign_ray.training.classification import Classification
-from compalign_ray.training.examples import PERIOD, Examples, Items
+from compalign_ray.models.recipe import Recipe
+from compalign_ray.tasks.examples import PERIOD, Examples
+from compalign_ray.tasks.items import Items, tokens_at
+from compalign_ray.tasks.label import Classification
+from compalign_ray.tasks.shape import Shape
 
 LENGTHS = st.lists(st.integers(1, 40), min_size=1, max_size=12)
 
@@ -21,39 +23,43 @@ def numbered(lengths, labels=None):
 
 
 def task(examples, **params):
-    return Classification({"dev": examples}, 2, "accuracy", params, torch.device("cpu"))
+    recipe = Recipe({"model": "lstm-classify", **params})
+    return Classification({"dev": examples}, Shape(2, "accuracy", 0, {}, {}), recipe, torch.device("cpu"))
 
 
-def spans(items):
-    tokens, lengths = items.take(slice(None))
+def spans(examples, items):
+    places, lengths = items.take(slice(None))
+    tokens = tokens_at(examples, places)
     return [span.tolist() for span in np.split(tokens, np.cumsum(lengths)[:-1])]
 
 
 @given(LENGTHS, st.integers(1, 15), st.integers(1, 15))
 def test_windows_slide_and_the_last_ends_with_the_text(lengths, size, step):
     examples, expected = numbered(lengths), []
-    for text in spans(Items.whole(examples)):
+    for text in spans(examples, Items.whole(examples)):
         expected += [text[start : start + size] for start in range(0, len(text) - size, step)] + [text[-size:]]
-    assert spans(Items.windows(examples, size, step)) == expected
+    assert spans(examples, Items.windows(examples, size, step)) == expected
 
 
 @given(LENGTHS, st.integers(1, 5), st.booleans())
 def test_batches_hold_each_text_once_with_its_label(lengths, batch_size, shuffled):
     examples, seen = numbered(lengths), []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batching, "SCORING_TOKENS", 50)
+        patch.setattr(Classification, "scoring_tokens", 50)
         batches = list(
             task(examples, batch_size=batch_size).batches("dev", np.random.default_rng(0) if shuffled else None)
         )
     for batch in batches:
         texts = np.split(batch.texts.words[batch.texts.index], batch.texts.bounds[1:-1])
         seen += [(text.tolist(), label) for text, label in zip(texts, batch.labels.tolist(), strict=True)]
-    assert (sorted(seen) if shuffled else seen) == list(zip(spans(Items.whole(examples)), examples.labels, strict=True))
+    assert (sorted(seen) if shuffled else seen) == list(
+        zip(spans(examples, Items.whole(examples)), examples.labels, strict=True)
+    )
 
 
 def test_joined_is_sentence_two_a_period_and_sentence_one():
     examples = Examples(np.array([5, 6, 7, 8, 9, 5, 6, 8, PERIOD], np.int32), np.array([[3, 2], [2, 2]]), np.zeros(2))
-    assert spans(Items.joined(examples, 5)) == [[8, 9, PERIOD, 5, 6], [8, PERIOD, 5, 6]]
+    assert spans(examples, Items.joined(examples, 5)) == [[8, 9, PERIOD, 5, 6], [8, PERIOD, 5, 6]]
 
 
 @pytest.mark.parametrize(("vote", "expected"), [("mean", [1, 1]), ("majority", [0, 1])])

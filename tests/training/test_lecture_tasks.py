@@ -26,7 +26,7 @@ COMPOSERS = [*(name for name, entry in CATALOGUE.items() if entry.trees), "lstm"
 def trainer_of(space):
     params = space.cells[0].trials[0]
     variant = prepare(space, SILENT).variants[params["preprocess"]]
-    return variant.trainer(params), variant.data
+    return variant.learner(params), variant.data
 
 
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6)), min_size=1, max_size=30))

@@ -25,7 +25,7 @@ LONGER = "asha={max_epochs: 10, grace_epochs: 10}"
 
 
 def trainer_of(space):
-    return prepare(space, SILENT).variants["given"].trainer(space.cells[0].trials[0])
+    return prepare(space, SILENT).variants["given"].learner(space.cells[0].trials[0])
 
 
 @pytest.mark.parametrize("model", PARSERS)

@@ -6,8 +6,7 @@ import torch
 from torch import nn
 
 from compalign_ray.models.base import Loss, Model, Phase
-from compalign_ray.training import checkpoint
-from compalign_ray.training.task import Evaluation
+from compalign_ray.tasks.task import Evaluation
 from compalign_ray.training.trainer import Trainer, TrainerSettings
 
 
@@ -72,18 +71,18 @@ def trainer(seed=0, **settings):
 def test_it_trains_a_node_labelled_tree_model():
     learner = trainer()
     assert learner.evaluate("dev").score < 0.9
-    epochs = [learner.train_epoch(number) for number in range(1, 7)]
+    epochs = [learner.advance(number) for number in range(1, 7)]
     assert epochs[-1].dev.score > 0.99
     assert epochs[-1].measures.keys() == {"loss/nodes", "nodes"}
 
 
 def test_a_resumed_trainer_ends_with_the_same_bytes():
     unbroken, resumed = trainer(lr_decay=0.5, clip=1.0), trainer(lr_decay=0.5, clip=1.0)
-    unbroken.train_epoch(1)
-    checkpoint.restore(resumed, checkpoint.dump(unbroken))
+    unbroken.advance(1)
+    resumed.restore(unbroken.dump())
     for learner in (unbroken, resumed):
-        learner.train_epoch(2)
-    assert checkpoint.dump(resumed) == checkpoint.dump(unbroken)
+        learner.advance(2)
+    assert resumed.dump() == unbroken.dump()
     assert resumed.lr == 0.025
 
 
@@ -101,14 +100,14 @@ def test_the_optimiser_is_torchs_adamw():
 
 
 def test_the_seed_decides_the_numbers():
-    losses = [trainer(seed).train_epoch(1).dev.loss for seed in (0, 0, 1)]
+    losses = [trainer(seed).advance(1).dev.loss for seed in (0, 0, 1)]
     assert losses[0] == losses[1] != losses[2]
 
 
 def test_divergence_is_a_result_and_not_an_error():
     learner = trainer()
     learner.model.label.weight.data[0, 0] = torch.nan
-    epoch = learner.train_epoch(1)
+    epoch = learner.advance(1)
     assert epoch.dev is None
     assert "loss/nodes" not in epoch.measures
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from compalign_ray.corpora.readers.format import FolderFormat
 from compalign_ray.corpora.readers.text import decode
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import members
@@ -29,3 +30,14 @@ def read_imdb(path: Path) -> pa.Table:
     # An archive and its unpacked folder list their files in different orders.
     splits, labels, _, texts = zip(*sorted(reviews), strict=True)
     return pa.table({"split": splits, "text": texts, "label": labels})
+
+
+class Imdb(FolderFormat):
+    name = "imdb"
+    usually_lacks = ("dev",)
+
+    def read_folder(self, path: Path, target: str | None) -> pa.Table:
+        return read_imdb(path)
+
+    def clean(self, text: str) -> str:
+        return plain_review(text)

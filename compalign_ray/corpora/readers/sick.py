@@ -1,17 +1,25 @@
 """SICK (Marelli et al. 2014), in the tab-separated files of SemEval-2014 task 1."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
 from compalign_ray.corpora.readers.brackets import parse_brackets
+from compalign_ray.corpora.readers.format import FolderFormat
 from compalign_ray.corpora.readers.text import lines, unquoted
+from compalign_ray.corpora.task_keys import TaskKeys
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import Member, members
-from compalign_ray.space.task import SICK_PARSES
+from compalign_ray.tasks.kind import TaskKind
+from compalign_ray.tasks.label import LABEL
+from compalign_ray.tasks.score import SCORE
 
+SICK_PARSES = "binary_parses.tsv"
+"""The official files have no parses, but a file of them may lie in their folder."""
 _FILE = re.compile(r"(?:^|[/_.-])(train|trial|dev|test_annotated|test)\.txt$", re.IGNORECASE)
 _SPLITS = {"trial": "dev", "test_annotated": "test"}
 _COLUMNS = {"relatedness": "relatedness_score", "entailment": "entailment_judgment"}
@@ -25,7 +33,8 @@ def read_sick(path: Path, target: str) -> pa.Table:
     chosen = {name: split for split, name in {_SPLITS.get(key, key): names[key] for key in sorted(names)}.items()}
     if "train" not in chosen.values():
         raise InputError(f"{path} holds no SICK_train.txt. Give the folder that has it, with the trial and test files.")
-    rows, parses = [], {}
+    rows = []
+    parses = {}
     for member in members(path):
         if member.name in chosen:
             for place, (first, second, label) in _records(member, "sentence_A", "sentence_B", _COLUMNS[target]):
@@ -57,11 +66,32 @@ def _records(member: Member, *columns: str) -> Iterator[tuple[str, list[str]]]:
     numbered = lines(member)
     first, header = next(numbered, (1, ""))
     names = [name.strip().lower() for name in header.split("\t")]
-    for column in (column for column in columns if column.lower() not in names):
-        raise InputError(f"{member.place}, line {first}: the header has no {column}. Separate the columns with tabs.")
+    if lacking := [column for column in columns if column.lower() not in names]:
+        raise InputError(
+            f"{member.place}, line {first}: the header has no {lacking[0]}. Separate the columns with tabs."
+        )
     for number, line in numbered:
         fields = dict(zip(names, line.split("\t"), strict=False))
         values = [unquoted(fields.get(column.lower(), "").strip()) for column in columns]
         if not all(values):
             raise InputError(f"{member.place}, line {number}: {columns[values.index('')]} is missing. Mend the line.")
         yield f"{member.place}, line {number}", values
+
+
+class Sick(FolderFormat):
+    name = "sick"
+    kinds: ClassVar[Mapping[str | None, TaskKind]] = {"relatedness": SCORE, "entailment": LABEL}
+    text_columns = ("sentence_A", "sentence_B")
+    own_tokens = True
+    defaults: ClassVar[Mapping[str, Any]] = {"head_hidden": 50}
+    parses_place = f" in {SICK_PARSES}"
+
+    def read_folder(self, path: Path, target: str | None) -> pa.Table:
+        return read_sick(path, str(target))
+
+    def classes(self, task: TaskKeys, train: pa.Table) -> list[str]:
+        return list(STEPS) if task.target == "relatedness" else super().classes(task, train)
+
+    def default_trees(self, task: TaskKeys, *, binary: bool) -> str:
+        has_parses = os.path.isfile(f"{task.path}/{SICK_PARSES}")
+        return "given" if binary and has_parses else "dependency"

@@ -7,7 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from compalign_ray.corpora.readers.format import FolderFormat
 from compalign_ray.corpora.readers.text import json_object, lines
+from compalign_ray.corpora.task_keys import TaskKeys
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import Member, members
 
@@ -42,3 +44,15 @@ def _records(member: Member) -> Iterator[tuple[int, dict[str, Any]]]:
     # Quotes are plain characters here, and need not be balanced.
     header = next(numbered, (0, ""))[1].split("\t")
     return ((number, dict(zip(header, line.split("\t"), strict=False))) for number, line in numbered)
+
+
+class Snli(FolderFormat):
+    name = "snli"
+    text_columns = ("sentence1", "sentence2")
+    own_tokens = True
+
+    def read_folder(self, path: Path, target: str | None) -> pa.Table:
+        return read_snli(path)
+
+    def default_trees(self, task: TaskKeys, *, binary: bool) -> str:
+        return "given" if binary else "dependency"

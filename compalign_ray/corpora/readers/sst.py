@@ -1,14 +1,21 @@
 """The Stanford Sentiment Treebank (Socher et al. 2013): a tree on each line, with a label from 0 to 4 at every node."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
 from compalign_ray.corpora.readers.brackets import Tree, parse_brackets
+from compalign_ray.corpora.readers.format import FolderFormat
 from compalign_ray.corpora.readers.split_files import split_files
 from compalign_ray.corpora.readers.text import lines
+from compalign_ray.corpora.task_keys import TaskKeys
 from compalign_ray.errors import InputError
 from compalign_ray.models.trees.forest import NONE
+from compalign_ray.tasks.kind import TaskKind
+from compalign_ray.tasks.label import LABEL
 
 _FINE = ("very negative", "negative", "neutral", "positive", "very positive")
 NAMES = {
@@ -16,6 +23,7 @@ NAMES = {
     "binary": {"0": "negative", "1": "negative", "3": "positive", "4": "positive"},
 }
 """For each target, the classes of the treebank's labels. The binary one leaves neutral sentences and phrases out."""
+_TREE = re.compile(r"\s*\(\s*[0-4]\s+(\(|\S+\)\s*$)")
 _NEGATIONS = {"not", "n't", "no", "never", "neither", "nor", "nothing", "none", "nobody"}
 
 
@@ -32,7 +40,8 @@ def read_sst(path: Path, target: str) -> pa.Table:
                     f"{member.place}, line {number}: {error}. Write one tree on each line, as in (3 (2 a) (3 film))."
                 ) from None
             if label := NAMES[target].get(str(tree.label)):
-                text, negated = " ".join(tree.words), any(word.lower() in _NEGATIONS for word in tree.words)
+                text = " ".join(tree.words)
+                negated = any(word.lower() in _NEGATIONS for word in tree.words)
                 slices = {"slice X but Y": _contrasts(tree), "slice negation": negated}
                 rows.append({"split": split, "text": text, "label": label, "parse": line, **slices})
     if not rows:
@@ -41,7 +50,7 @@ def read_sst(path: Path, target: str) -> pa.Table:
 
 
 def _contrasts(tree: Tree) -> bool:
-    """Whether the longest phrases before and after a "but" differ, as negative, neutral or positive."""
+    """Say whether the longest phrases before and after a "but" differ, as negative, neutral or positive."""
     buts = [place for place, word in enumerate(tree.words) if word.lower() == "but"]
     if not buts:
         return False
@@ -59,3 +68,26 @@ def _contrasts(tree: Tree) -> bool:
             if x != y:
                 return True
     return False
+
+
+class Sst(FolderFormat):
+    name = "sst"
+    kinds: ClassVar[Mapping[str | None, TaskKind]] = {"fine": LABEL, "binary": LABEL}
+    own_tokens = True
+    labelled_phrases = True
+    defaults: ClassVar[Mapping[str, Any]] = {"preprocess": "given"}
+
+    def read_folder(self, path: Path, target: str | None) -> pa.Table:
+        return read_sst(path, str(target))
+
+    def classes(self, task: TaskKeys, train: pa.Table) -> list[str]:
+        return list(dict.fromkeys(self.node_classes(task).values()))
+
+    def node_classes(self, task: TaskKeys) -> Mapping[str, str]:
+        return NAMES[str(task.target)]
+
+    def default_trees(self, task: TaskKeys, *, binary: bool) -> str:
+        return "given" if binary else "dependency"
+
+    def tree_in(self, text: str) -> Tree | None:
+        return parse_brackets(text, labelled=True) if _TREE.match(text) else None

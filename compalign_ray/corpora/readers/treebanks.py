@@ -1,16 +1,23 @@
 """The files of a treebank, for the tasks `conllu` and `brackets`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
 from compalign_ray.corpora.readers import conllu, penn
+from compalign_ray.corpora.readers.format import FolderFormat
 from compalign_ray.corpora.readers.split_files import split_files, split_of
 from compalign_ray.corpora.readers.text import lines
+from compalign_ray.corpora.task_keys import TaskKeys
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import Member, members
+from compalign_ray.inputs.downloads import TREEBANK, download
+from compalign_ray.progress import Reporter
+from compalign_ray.tasks.brackets import BRACKETS
+from compalign_ray.tasks.dependencies import DEPENDENCIES
+from compalign_ray.tasks.kind import TaskKind
 
 MAX_WORDS = 300
 """In a sentence. A chart's work grows with its cube."""
@@ -54,7 +61,8 @@ def _penn(member: Member) -> Iterator[tuple[penn.Bracketed, list[bool]]]:
 
 def _projected(member: Member) -> Iterator[tuple[penn.Bracketed, list[bool]]]:
     for sentence in conllu.sentences(lines(member), member.place):
-        coarse, tags = [tag.partition(" ")[0] for tag in sentence.tags], [*map(conllu.finest, sentence.tags)]
+        coarse = [tag.partition(" ")[0] for tag in sentence.tags]
+        tags = [*map(conllu.finest, sentence.tags)]
         phrases = penn.projected(sentence.tree(member.place), coarse)
         yield penn.Bracketed(sentence.line, sentence.words, tags, phrases), [tag != "PUNCT" for tag in coarse]
 
@@ -62,7 +70,8 @@ def _projected(member: Member) -> Iterator[tuple[penn.Bracketed, list[bool]]]:
 def read_brackets(path: Path, target: str) -> pa.Table:
     """`names` are each bracket's category, `spans` their starts and ends in turn, and `counted` all but punctuation."""
     # Universal Dependencies puts a plain text beside each file.
-    rows, dependencies = [], any(split_of(member, _CONLLU) == "train" for member in members(path))
+    rows = []
+    dependencies = any(split_of(member, _CONLLU) == "train" for member in members(path))
     for split, member in split_files(path, _CONLLU if dependencies else _PENN):
         for tree, counted in (_projected if dependencies else _penn)(member):
             brackets = tree.brackets
@@ -70,9 +79,43 @@ def read_brackets(path: Path, target: str) -> pa.Table:
                 brackets = list(
                     dict.fromkeys((start, end, UNLABELLED) for start, end, _ in brackets if end - start > 1)
                 )
-            spans, names = (
-                [place for bracket in brackets for place in bracket[:2]],
-                [bracket[2] for bracket in brackets],
-            )
+            spans = [place for bracket in brackets for place in bracket[:2]]
+            names = [bracket[2] for bracket in brackets]
             rows.append(_row(split, member.place, tree, spans=spans, names=names, counted=counted))
     return _table(rows, path, _PENN[0])
+
+
+class _Treebank(FolderFormat):
+    keys = ("path", "tags")
+    own_tokens = True
+    annotated = True
+    defaults: ClassVar[Mapping[str, Any]] = {"preprocess": "given"}
+
+    def check(self, task: TaskKeys) -> None:
+        """Without a path, UD English EWT is downloaded."""
+
+    def official_copy(self, reporter: Reporter) -> Path:
+        (folder,) = {download("ud-english-ewt", part, reporter).parent for part in TREEBANK}
+        return folder
+
+    def classes(self, task: TaskKeys, train: pa.Table) -> list[str]:
+        return sorted(train["names"].combine_chunks().flatten().unique().to_pylist())
+
+
+class Conllu(_Treebank):
+    name = "conllu"
+    kinds: ClassVar[Mapping[str | None, TaskKind]] = {None: DEPENDENCIES}
+
+    def read_folder(self, path: Path, target: str | None) -> pa.Table:
+        return read_conllu(path)
+
+
+class Brackets(_Treebank):
+    name = "brackets"
+    kinds: ClassVar[Mapping[str | None, TaskKind]] = {"labelled": BRACKETS, "unlabelled": BRACKETS}
+
+    def read_folder(self, path: Path, target: str | None) -> pa.Table:
+        return read_brackets(path, str(target))
+
+    def own_tag(self, tag: str) -> str:
+        return conllu.finest(tag)

@@ -20,7 +20,7 @@ from compalign_ray.models.parsers.k_best import propose
 from compalign_ray.models.parsers.syntax import UNKNOWN_TAG, Syntax, chains_of
 from compalign_ray.models.trees.forest import NONE
 from compalign_ray.progress import Reporter
-from compalign_ray.training.examples import Examples
+from compalign_ray.tasks.examples import Examples
 
 _JOB_SENTENCES = 500
 _REVISION = 1

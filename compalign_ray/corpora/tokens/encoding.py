@@ -2,22 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cache
 
 import numpy as np
 import pyarrow as pa
 
 from compalign_ray.corpora.corpus import Corpus, text_columns
-from compalign_ray.corpora.readers import conllu
-from compalign_ray.corpora.readers.brackets import Tree, parse_brackets
+from compalign_ray.corpora.readers.brackets import Tree
+from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.corpora.tokens import annotation
 from compalign_ray.corpora.tokens.reader import Parse, Reader, interleave, spelled
-from compalign_ray.errors import InputError
 from compalign_ray.identity import digest
 from compalign_ray.models.parsers.inventory import Inventory
 from compalign_ray.progress import Reporter
-from compalign_ray.space.task import SICK_PARSES, TREEBANKS, TaskSpec
-from compalign_ray.training.examples import BLANK, RESERVED_WORDS, UNLABELLED, Examples, Structure
+from compalign_ray.tasks.examples import BLANK, RESERVED_WORDS, UNLABELLED, Examples, Structure
 
 
 @dataclass(frozen=True)
@@ -48,26 +45,15 @@ def split_texts(rows: pa.Table, column: str = "text") -> pa.Array:
 
 
 def fold_case(words: list[str]) -> np.ndarray:
-    """For each word, the id of the first that differs from it only in case."""
+    """Return, for each word, the id of the first that differs from it only in case."""
     first: dict[str, int] = {}
     return np.array([first.setdefault(word.lower(), number) for number, word in enumerate(words)], np.int32)
 
 
 def _given_trees(rows: pa.Table, task: TaskSpec) -> list[Tree]:
-    if task.format in TREEBANKS:  # only their words are wanted
+    if task.reader.annotated:  # only its words are wanted
         return [Tree(words, [], []) for words in rows["words"].to_pylist()]
-    trees, read = [], cache(lambda parse: parse_brackets(parse, labelled=task.format == "sst"))
-    for text, parse in zip(split_texts(rows).to_pylist(), split_texts(rows, "parse").to_pylist(), strict=True):
-        try:
-            trees.append(read(parse))
-        except ValueError as error:
-            fault = f"has a faulty parse: {error}" if parse else "has no parse"
-            where = f" in {SICK_PARSES}" * (task.format == "sick")
-            raise InputError(
-                f"{task.path or task.format}: the sentence {text[:60]!r} {fault}{where}. "
-                "Mend that, or use `trees: dependency` and `preprocess: plain`."
-            ) from None
-    return trees
+    return task.reader.given_trees(task, split_texts(rows).to_pylist(), split_texts(rows, "parse").to_pylist())
 
 
 def encode(
@@ -84,21 +70,21 @@ def encode(
         return vocabulary.setdefault(word, len(vocabulary))
 
     reader = Reader(
-        preprocess, task.language, task.entities, tuple(structures), word_id, reporter, keep=True, parser=parser
+        preprocess, task.language, task.kind.entities, tuple(structures), word_id, reporter, keep=True, parser=parser
     )
-    classes, splits, known = {label: number for number, label in enumerate(corpus.labels)}, {}, {}
+    splits = {}
+    known = {}
     for name, rows in corpus.splits.items():
         if name == "test" and (spare := corpus.unlabelled) is not None:
             plain = replace(reader, entities=False, structures=())
             splits[UNLABELLED] = plain.read(UNLABELLED, spare, np.zeros(len(spare), np.int64))[0]
             known[UNLABELLED] = len(vocabulary)
-        values = rows["label"].to_pylist()
-        labels = np.array(values, float) if task.graded else np.array([classes.get(v, 0) for v in values], np.int64)
+        labels = task.kind.targets(rows["label"].to_pylist(), corpus.labels)
         trees = _given_trees(rows, task) if preprocess == "given" else None
         splits[name] = reader.read(name, split_texts(rows), labels, trees, corpus.node_classes)[0]
         known[name] = len(vocabulary)
     data = Encoded(list(vocabulary), splits, known)
-    return _annotated(data, corpus, task, reporter) if task.format in TREEBANKS else data
+    return _annotated(data, corpus, task, reporter) if task.reader.annotated else data
 
 
 def _annotated(data: Encoded, corpus: Corpus, task: TaskSpec, reporter: Reporter) -> Encoded:
@@ -106,7 +92,7 @@ def _annotated(data: Encoded, corpus: Corpus, task: TaskSpec, reporter: Reporter
         if task.tags == "given":
             return corpus.splits[split]["tags"].combine_chunks().flatten().to_pylist()
         tags = annotation.predict_tags(data.sentences(split), task.language, reporter, keep=True)
-        return tags if task.format == "conllu" else [*map(conllu.finest, tags)]
+        return [task.reader.own_tag(tag) for tag in tags]
 
     tags = {name: tags_of(name) for name in corpus.splits}
     inventory = annotation.tag_inventory(tags["train"])

@@ -15,7 +15,7 @@ from compalign_ray.corpora.tokens.tokenising import as_tokens, tokenise, tokenis
 from compalign_ray.errors import InputError
 from compalign_ray.models.composers.entities import BETWEEN, FIRST, OUTSIDE, SECOND
 from compalign_ray.progress import Reporter
-from compalign_ray.training.examples import BLANK, RESERVED_WORDS, Examples, Structure
+from compalign_ray.tasks.examples import BLANK, RESERVED_WORDS, Examples, Structure
 
 MAX_TOKENS = 100_000
 """In one text. Training keeps 6 kB for each token of a batch."""

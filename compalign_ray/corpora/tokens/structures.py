@@ -13,7 +13,7 @@ from compalign_ray.corpora.readers.conllu import downwards
 from compalign_ray.corpora.tokens.dependencies import Dependencies
 from compalign_ray.models.composers.entities import FIRST, SECOND
 from compalign_ray.models.trees.forest import NONE, WORD_CLASSES, Forest
-from compalign_ray.training.examples import Examples, Structure
+from compalign_ray.tasks.examples import Examples, Structure
 
 _VERB = WORD_CLASSES.index("verb")
 

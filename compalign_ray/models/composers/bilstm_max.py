@@ -6,6 +6,7 @@ from torch import Tensor
 from compalign_ray.models.batch import Texts
 from compalign_ray.models.composer import Composed, Composer, StackSettings
 from compalign_ray.models.composers.lstm import LSTM
+from compalign_ray.models.composers.pooling import max_by_text
 
 
 class BiLSTMMax(Composer):
@@ -15,10 +16,5 @@ class BiLSTMMax(Composer):
         self.width = self.summary_width = self.lstm.width
 
     def forward(self, vectors: Tensor, texts: Texts) -> Composed:
-        pooled = torch.cat(
-            [
-                torch.segment_reduce(part.every, "max", lengths=texts.tensor(part.texts.lengths), unsafe=True)
-                for part in self.lstm(vectors, texts)
-            ]
-        )
+        pooled = torch.cat([max_by_text(part.every, part.texts) for part in self.lstm(vectors, texts)])
         return Composed(pooled, pooled)

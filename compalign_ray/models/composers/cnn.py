@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from compalign_ray.models.batch import Texts
 from compalign_ray.models.composer import Composed, Composer, ComposerSettings
+from compalign_ray.models.composers.pooling import max_by_text
 
 SPANS = (2, 3, 4)
 """Each has `hidden` filters."""
@@ -23,14 +24,16 @@ class CNN(Composer):
         self.bias = nn.Parameter(torch.zeros(self.width))
 
     def forward(self, vectors: Tensor, texts: Texts) -> Composed:
-        vectors, pooled = nn.functional.pad(self.dropout(vectors), (0, 0, 0, 1)), []
-        places, lengths = np.arange(len(texts.index))[:, None], texts.tensor(texts.lengths)
+        vectors = nn.functional.pad(self.dropout(vectors), (0, 0, 0, 1))
+        places = np.arange(len(texts.index))[:, None]
+        pooled = []
         for span, filters in zip(SPANS, self.filters, strict=True):
             # What each distinct word gives when it stands 0, 1, … places back: (words · span, hidden)
-            shares, back = filters(vectors).view(-1, self.hidden), np.arange(span)
+            shares = filters(vectors).view(-1, self.hidden)
+            back = np.arange(span)
             inside = places - back >= texts.bounds[texts.owners][:, None]
             words = np.where(inside, texts.index[(places - back).clip(min=0)], len(vectors) - 1)
             windows = nn.functional.embedding_bag(texts.tensor(words * span + back), shares, mode="sum")
-            pooled.append(torch.segment_reduce(windows, "max", lengths=lengths, unsafe=True))
+            pooled.append(max_by_text(windows, texts))
         root = (torch.cat(pooled, dim=1) + self.bias).relu()
         return Composed(root, root)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from compalign_ray.models.base import Loss, Model, Phase
 from compalign_ray.models.composer import StackSettings
 from compalign_ray.models.composers.lstm import LSTM
-from compalign_ray.models.entry import Context
+from compalign_ray.models.context import Context
 from compalign_ray.models.fusion import Project
 from compalign_ray.models.fusion.consensus import Consensus, ConsensusSettings
 from compalign_ray.models.parsers.syntax import UNKNOWN_TAG, Sentences

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from compalign_ray.models.base import Loss
-from compalign_ray.models.entry import Context
+from compalign_ray.models.context import Context
 from compalign_ray.models.parsers.base import NeuralParser
 from compalign_ray.models.parsers.merging import best_merges
 from compalign_ray.models.parsers.syntax import Sentences, chains_of

@@ -13,16 +13,16 @@ from ray import tune
 from ray.tune.execution import class_cache
 from ray.tune.schedulers import FIFOScheduler
 
-from compalign_ray.errors import CompalignError, StoreError
+from compalign_ray.errors import CompalignError
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
 from compalign_ray.report.status import describe_progress
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.on_ray.resources import MAX_WAITING, Request, launcher_config, live_nodes, request_for
 from compalign_ray.search.on_ray.runtime import environment
-from compalign_ray.search.on_ray.worker import OUT_OF_MEMORY_ADVICE, Job, Shared, Step, Worker
+from compalign_ray.search.on_ray.worker import Job, Shared, Worker
+from compalign_ray.search.steps import OUT_OF_MEMORY_ADVICE
 from compalign_ray.space.schema import Resources
-from compalign_ray.store.records import Trial
 
 MAX_FAILURES = 3
 """Workers that one trial may lose in a row, without finishing an epoch, before it counts as failed."""
@@ -53,7 +53,8 @@ class _Detached:
 class _Queue(_Detached, tune.search.Searcher):
     def __init__(self, ledger: Ledger, request: Request) -> None:
         super().__init__()
-        self.ledger, self.resources = ledger, {"CPU": request.cpu, "GPU": request.gpu}
+        self.ledger = ledger
+        self.resources = {"CPU": request.cpu, "GPU": request.gpu}
         self.numbers = itertools.count()
 
     def suggest(self, trial_id: str) -> Any:
@@ -69,26 +70,19 @@ class _Queue(_Detached, tune.search.Searcher):
 class _Scheduler(_Detached, FIFOScheduler):
     def __init__(self, ledger: Ledger, request: Request) -> None:
         super().__init__()
-        self.ledger, self.places = ledger, request.places
+        self.ledger = ledger
+        self.places = request.places
 
     def on_trial_result(self, controller: Any, running: Any, result: dict[str, Any]) -> str:
-        trial, step = running.config["job"].trial, result["step"]
-        with _halting():
-            return self.CONTINUE if self._take(running, trial, step) else self.STOP
-
-    def _take(self, running: Any, trial: Trial, step: Step) -> bool:
-        if step.fatal:
-            self.ledger.check_lease()  # if the study is gone for the driver too, the node is not to blame
-            raise StoreError(step.fatal)
-        if step.history is None:
-            self.ledger.fail(trial, str(step.failure))
-            return False
-        if len(step.history.epochs) > len(self.ledger.snapshot.history(trial).epochs):
+        trial = running.config["job"].trial
+        step = result["step"]
+        if step.history and len(step.history.epochs) > len(self.ledger.snapshot.history(trial).epochs):
             running.run_metadata.num_failures = 0
-        return self.ledger.report(trial, step.history)
+        with _halting():
+            return self.CONTINUE if self.ledger.take(trial, step) else self.STOP
 
     def choose_trial_to_run(self, controller: Any) -> Any:
-        """The trial that gets the next idle actor. Tune's default would scan every past trial at every step.
+        """Choose the trial that gets the next idle actor. Tune's default would scan every past trial at every step.
 
         A trial that is handed an actor loses the one that was starting for it. So while there is room for more
         actors, the newest trial is chosen, or trials shorter than an actor's start would keep to one core.
@@ -144,12 +138,12 @@ class _Watcher(_Detached, tune.Callback):
         self.next_report = start + max(1.0, 100 * (time.monotonic() - start))
 
 
-def _share(prepared: Prepared, ledger: Ledger, token: str, request: Request) -> Shared:
+def _share(prepared: Prepared, ledger: Ledger, request: Request) -> Shared:
     variants = prepared.variants.items()
     return Shared(
         out=ledger.study.files.location,
-        token=token,
-        max_epochs=ledger.plan.max_epochs,
+        token=ledger.study.token,
+        max_epochs=ledger.max_epochs,
         threads=max(1, int(request.cpu)),
         gpu=request.gpu > 0,
         shapes={key: variant.shape for key, variant in variants},
@@ -162,7 +156,6 @@ def run_trials(
     ledger: Ledger,
     prepared: Prepared,
     wanted: Resources,
-    token: str,
     scratch: Path,
     reporter: Reporter,
     *,
@@ -172,7 +165,7 @@ def run_trials(
     # Tune would copy the driver's AWS keys into each trial's runtime environment, which Ray logs.
     class_cache.ENV_VARS_TO_PROPAGATE -= {name for name in class_cache.ENV_VARS_TO_PROPAGATE if "AWS" in name}
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    worker = tune.with_parameters(Worker, shared=_share(prepared, ledger, token, request))
+    worker = tune.with_parameters(Worker, shared=_share(prepared, ledger, request))
     tuner = tune.Tuner(
         worker,
         tune_config=tune.TuneConfig(

@@ -1,9 +1,7 @@
 """The Ray actor that runs one trial after another, an epoch for each of Tune's steps."""
 
-import gc
 import os
 import socket
-import traceback
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,21 +9,18 @@ import ray
 import torch
 from ray import tune
 
-from compalign_ray.errors import CompalignError, StoreError
+from compalign_ray.errors import StoreError
 from compalign_ray.identity import view_names
-from compalign_ray.models.kernels import buffers
 from compalign_ray.models.views import share
 from compalign_ray.search.attempt import Attempt
 from compalign_ray.search.on_ray.runtime import REAL_HOME
+from compalign_ray.search.steps import free_memory, take_step
 from compalign_ray.store.location import PATIENT, is_s3, open_files
 from compalign_ray.store.records import History, Trial
 from compalign_ray.store.study import Study
-from compalign_ray.training.setup import Shape, build_trainer
-from compalign_ray.training.trainer import Trainer
-
-OUT_OF_MEMORY_ADVICE = (
-    "Lower batch_size or hidden, set a window for long texts, or give each trial more of a node in `resources`."
-)
+from compalign_ray.tasks.shape import Shape
+from compalign_ray.training.learner import Learner
+from compalign_ray.training.setup import build_learner
 
 
 @dataclass(frozen=True)
@@ -56,15 +51,6 @@ class Job:
     resources: dict[str, float]
 
 
-@dataclass(frozen=True)
-class Step:
-    """One of: what is now committed, why this trial failed, or why the whole run has to stop."""
-
-    history: History | None = None
-    failure: str | None = None
-    fatal: str | None = None
-
-
 class Worker(tune.Trainable):
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
@@ -74,7 +60,8 @@ class Worker(tune.Trainable):
         if REAL_HOME in os.environ:  # the user's AWS configuration is there
             os.environ["HOME"] = os.environ[REAL_HOME]
         torch.set_num_threads(shared.threads)
-        self.shared, self.study = shared, Study(open_files(shared.out, PATIENT))
+        self.shared = shared
+        self.study = Study(open_files(shared.out, PATIENT))
         self.device = torch.device("cuda" if shared.gpu and torch.cuda.is_available() else "cpu")
         self.matrices: dict[tuple[str, str], torch.Tensor] = {}
         """Kept from trial to trial: on CPU the object store's own memory, on a GPU one copy."""
@@ -87,18 +74,10 @@ class Worker(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
-        try:
-            step = Step(history=self._advance())
-        except StoreError as error:
-            step = Step(fatal=f"On node {socket.gethostname()}: {error}")
-        except CompalignError as error:
-            step = Step(failure=str(error))
-        except torch.AcceleratorError:
-            raise  # the CUDA context is spoilt for later trials too, so Tune must replace this actor
-        except Exception as error:
-            step = Step(failure=_explain(error))
+        step = take_step(self._advance)
         if step.history is None:
-            self._free_memory()
+            self.attempt = None
+            free_memory()
         return {
             "step": step,
             "unused_gpu_on": socket.gethostname() if self.shared.gpu and self.device.type == "cpu" else "",
@@ -121,8 +100,9 @@ class Worker(tune.Trainable):
             raise StoreError(f"{self.shared.out} is not what the driver sees there. {advice}")
         self.study.join(self.shared.token)
 
-    def _build(self) -> Trainer:
-        trial, shared = self.trial, self.shared
+    def _build(self) -> Learner:
+        trial = self.trial
+        shared = self.shared
         preprocess = trial.params["preprocess"]
         names = [
             name for key, name in shared.splits if key == preprocess and (name != "test" or trial.stage == "confirm")
@@ -133,18 +113,4 @@ class Worker(tune.Trainable):
             if key not in self.matrices:
                 self.matrices[key] = share(ray.get(shared.matrices[key]), self.device)
         matrices = {key[1]: self.matrices[key] for key in keys}
-        return build_trainer(trial.params, trial.seed, shared.shapes[preprocess], splits, matrices, self.device)
-
-    def _free_memory(self) -> None:
-        self.attempt = None
-        gc.collect()
-        buffers.release()
-        torch.cuda.empty_cache()
-
-
-def _explain(error: Exception) -> str:
-    """One line for the user, then the traceback."""
-    summary = f"{type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
-    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
-        summary = f"Out of memory. {OUT_OF_MEMORY_ADVICE}"
-    return f"{summary}\n\n{traceback.format_exc()}"
+        return build_learner(trial.params, trial.seed, shared.shapes[preprocess], splits, matrices, self.device)

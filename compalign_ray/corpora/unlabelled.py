@@ -4,16 +4,15 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from compalign_ray.corpora.readers.imdb import plain_review
 from compalign_ray.corpora.readers.text import text_lines
 from compalign_ray.corpora.tables.files import TABLE_SUFFIXES, open_table
+from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import explained, members
-from compalign_ray.space.task import TaskSpec
 
 
 def read_unlabelled(path: Path, task: TaskSpec) -> pa.Array:
-    """A table's text columns, or each line of a text file or of the `.txt` files in a folder or archive."""
+    """Read a table's text columns, or each line of a text file or of the `.txt` files in a folder or archive."""
     if TABLE_SUFFIXES.intersection(path.suffixes):
         table = open_table(path, task)
         columns = [table.column(name, "task.text") for name in (task.text, task.text2) if name]
@@ -22,9 +21,9 @@ def read_unlabelled(path: Path, task: TaskSpec) -> pa.Array:
         with explained(path):
             files = (member for member in members(path) if member.name.endswith(".txt") or member.place == str(path))
             texts = [line for member in files for line in text_lines(member.stream, member.place, task.encoding)]
-    if task.format == "imdb":
-        texts = [plain_review(text) for text in texts]
-    if not (texts := [text.strip() for text in texts if text.strip()]):
+    cleaned = (task.reader.clean(text).strip() for text in texts)
+    texts = [text for text in cleaned if text]
+    if not texts:
         raise InputError(
             f"task.unlabelled: {path} holds no text. Give a table, or .txt files with a text on each line."
         )

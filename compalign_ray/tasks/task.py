@@ -1,4 +1,4 @@
-"""All that the trainer knows of a task."""
+"""All that a learner knows of a task."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ class Evaluation:
     """A fraction; higher is better."""
     loss: float
     collapsed: bool = False
-    """Nearly every prediction is one label, and the score is no better than a constant's."""
+    """Whether nearly every prediction is one label, and the score is no better than a constant's."""
     examples: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Per-example results, each with a row for every example of the split."""
     beside: Mapping[str, float] = field(default_factory=dict)
@@ -22,7 +22,10 @@ class Evaluation:
 
 class Task(Protocol):
     def batches(self, split: str, rng: np.random.Generator | None) -> Iterable[Any]:
-        """Shuffled training batches, given `rng`. Without it, batches for scoring, always in one order."""
+        """Yield shuffled training batches or, without `rng`, batches for scoring, always in one order."""
+
+    def steps(self, split: str) -> int:
+        """Return how many training batches the split makes."""
 
     def evaluate(self, split: str, outputs: Sequence[Any]) -> Evaluation:
         """Score a model's outputs for the scoring batches of `split`."""

@@ -1,29 +1,26 @@
 """The task of giving one label to a text or to a pair of texts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from compalign_ray.metrics import METRICS
-from compalign_ray.models.settings import Params
-from compalign_ray.training.batching import Batcher
-from compalign_ray.training.examples import Examples
-from compalign_ray.training.task import Evaluation
+from compalign_ray.tasks.batching import Batcher
+from compalign_ray.tasks.kind import TaskKind
+from compalign_ray.tasks.settings import ClassSettings, PairSettings, PhraseSettings, WindowSettings
+from compalign_ray.tasks.task import Evaluation
 
 COLLAPSED_SHARE = 0.99
 
 
 class Classification(Batcher):
-    def __init__(
-        self, splits: Mapping[str, Examples], classes: int, metric: str, params: Params, device: torch.device
-    ) -> None:
-        super().__init__(splits, classes, params, device)
-        self.metric = METRICS[metric]
+    def metric(self, labels: np.ndarray, predictions: np.ndarray) -> float:
+        return METRICS[self.shape.metric](labels, predictions)
 
-    def vote(self, split: str, outputs: Sequence[Tensor]) -> tuple[np.ndarray, np.ndarray]:
-        """Each example's mean probabilities over its windows, and its predicted class."""
+    def predictions(self, split: str, outputs: Sequence[Tensor]) -> tuple[np.ndarray, np.ndarray]:
+        """Return each example's mean probabilities over its windows, and its predicted class."""
         by_item = torch.cat(list(outputs)).cpu().double().softmax(1).numpy()
         owners = self.items[split].owners
         firsts = np.flatnonzero(np.diff(owners, prepend=-1))
@@ -36,7 +33,7 @@ class Classification(Batcher):
         return probabilities, (votes + probabilities / 2).argmax(1)
 
     def evaluate(self, split: str, outputs: Sequence[Tensor]) -> Evaluation:
-        probabilities, predictions = self.vote(split, outputs)
+        probabilities, predictions = self.predictions(split, outputs)
         labels = self.splits[split].labels
         score = self.metric(labels, predictions)
         log_p = np.log(probabilities.clip(min=np.finfo(float).tiny))
@@ -49,3 +46,11 @@ class Classification(Batcher):
     def collapsed(self, labels: np.ndarray, predictions: np.ndarray, score: float) -> bool:
         constant = self.metric(labels, np.full_like(labels, np.bincount(labels).argmax()))
         return bool(np.bincount(predictions).max() >= COLLAPSED_SHARE * len(labels) and score <= constant)
+
+
+LABEL = TaskKind(
+    name="label",
+    metrics=("accuracy", "macro-f1"),
+    task=Classification,
+    settings=(PairSettings, WindowSettings, PhraseSettings, ClassSettings),
+)

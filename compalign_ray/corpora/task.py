@@ -1,0 +1,62 @@
+"""The `task` of a search space, checked against its format."""
+
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from compalign_ray.corpora.readers.format import Format
+from compalign_ray.corpora.readers.formats import FORMATS
+from compalign_ray.corpora.task_keys import COMMON_KEYS, TaskKeys
+from compalign_ray.errors import suggest
+from compalign_ray.section import SpaceFault
+from compalign_ray.tasks.kind import TaskKind
+
+
+def _fault(key: str, message: str) -> ValueError:
+    return ValueError(SpaceFault((key,), message))
+
+
+class TaskSpec(TaskKeys):
+    @property
+    def reader(self) -> Format:
+        return FORMATS[self.format]
+
+    @property
+    def kind(self) -> TaskKind:
+        return self.reader.kinds[self.target]
+
+    @property
+    def columns(self) -> list[str]:
+        """The corpus's own names for its text, or for its two texts."""
+        return self.reader.columns(self)
+
+    @property
+    def paired(self) -> bool:
+        return len(self.columns) == 2
+
+    @model_validator(mode="before")
+    @classmethod
+    def _settle_target_and_metric(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or data.get("format") is None:
+            return data
+        name = str(data["format"])
+        if name not in FORMATS:
+            raise _fault("format", f"{name!r} is not valid. {suggest(name, FORMATS)}")
+        kinds = FORMATS[name].kinds
+        target = str(data["target"]) if data.get("target") else next(iter(kinds))
+        if target not in kinds:
+            advice = suggest(target, filter(None, kinds)) if any(kinds) else "Remove it."
+            raise _fault("target", f"The format {name} has no such target. {advice}")
+        metrics = kinds[target].metrics
+        metric = str(data.get("metric") or metrics[0]).lower().replace("_", "-")
+        if metric not in metrics:
+            raise _fault("metric", f"This task is scored by {' or '.join(metrics)}. Name that, or remove the key.")
+        return data | {"target": target, "metric": metric}
+
+    @model_validator(mode="after")
+    def _keys_suit_format(self) -> Self:
+        self.reader.check(self)
+        for key, field in type(self).model_fields.items():
+            if key not in (*COMMON_KEYS, *self.reader.keys) and getattr(self, key) != field.default:
+                raise _fault(key, f"The format {self.format} does not use it. Remove it.")
+        return self

@@ -1,0 +1,66 @@
+"""The adapter that lets an ordinary module over padded batches be a composer."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from compalign_ray.models.batch import Texts
+from compalign_ray.models.composer import Composed, Composer
+
+SCORING_PLACES = 32_768
+"""Without gradients, texts of like length are padded to this many places at a time, so a batch can be far larger."""
+_PROBE = (2, 64)
+"""The texts and tokens of the made-up batch that shows how wide the module's result is."""
+
+
+class Padded(Composer):
+    """Calls `module(vectors, mask)`, which returns (batch, features).
+
+    `vectors` is (batch, time, width), with zeros after each text's end. `mask` is (batch, time), and true at tokens.
+    """
+
+    def __init__(self, module: nn.Module, width: int, input_dropout: float) -> None:
+        super().__init__()
+        self.module = module
+        self.dropout = nn.Dropout(input_dropout)
+        with torch.no_grad():
+            probe = module.eval()(torch.zeros(*_PROBE, width), torch.ones(_PROBE, dtype=torch.bool))
+        module.train()
+        if not isinstance(probe, Tensor) or probe.ndim != 2 or len(probe) != _PROBE[0]:
+            given = f"the shape {list(probe.shape)}" if isinstance(probe, Tensor) else f"a {type(probe).__name__}"
+            raise TypeError(
+                f"{type(module).__name__}.forward gave {given} for {_PROBE[0]} texts of {_PROBE[1]} tokens. "
+                "Return one vector for each text, as a tensor of [batch, features]."
+            )
+        self.width = self.summary_width = probe.shape[1]
+
+    def forward(self, vectors: Tensor, texts: Texts) -> Composed:
+        # The row after the last word's is zeros, and stands for padding.
+        table = nn.functional.pad(self.dropout(vectors), (0, 0, 0, 1))
+        if torch.is_grad_enabled():
+            roots = self._compose(table, texts, np.arange(len(texts.lengths)))
+        else:
+            groups = _like_lengths(texts.lengths)
+            roots = torch.cat([self._compose(table, texts, group) for group in groups])
+            roots = roots.index_select(0, texts.tensor(np.argsort(np.concatenate(groups))))
+        return Composed(roots, roots)
+
+    def _compose(self, table: Tensor, texts: Texts, chosen: np.ndarray) -> Tensor:
+        lengths = texts.lengths[chosen]
+        steps = np.arange(lengths.max())
+        # (batch, time)
+        mask = steps < lengths[:, None]
+        rows = np.full(mask.shape, len(table) - 1)
+        rows[mask] = texts.index[(texts.bounds[chosen, None] + steps)[mask]]
+        return self.module(nn.functional.embedding(texts.tensor(rows), table), texts.tensor(mask))
+
+
+def _like_lengths(lengths: np.ndarray) -> list[np.ndarray]:
+    """Group the texts, longest first, so that each group pads to at most SCORING_PLACES or is one text."""
+    left = np.argsort(-lengths, kind="stable")
+    groups = []
+    while len(left):
+        size = max(1, SCORING_PLACES // lengths[left[0]])
+        groups.append(left[:size])
+        left = left[size:]
+    return groups

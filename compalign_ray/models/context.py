@@ -1,0 +1,91 @@
+"""What a model is built from, and the usual ways to assemble one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from compalign_ray.models.base import Model
+from compalign_ray.models.batch import Texts
+from compalign_ray.models.classifier import Classifier
+from compalign_ray.models.composer import Composer
+from compalign_ray.models.composers.entities import WithEntities
+from compalign_ray.models.fusion import Average, Concatenate, DynamicMeta, Fusion, FusionSettings, Project, Reduce
+from compalign_ray.models.fusion.consensus import ConsensusSettings
+from compalign_ray.models.heads import ClassHead, HeadSettings, LikenessHead
+from compalign_ray.models.parsers.inventory import Inventory
+from compalign_ray.models.settings import Params
+from compalign_ray.models.thesis.align_embed import AlignEmbed
+from compalign_ray.models.views import Views
+
+FITTED_WORDS = 20_000
+"""SVD and generalised CCA are fitted to this many of the commonest training words."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """The argument of an entry's `build`."""
+
+    params: Params
+    views: Views
+    classes: int
+    folded: np.ndarray
+    """For each word's id, the id of the first word that differs from it only in case."""
+    train: Callable[[], Texts] | None
+    """Makes the training texts. It is None when the model is built only to have its weights loaded."""
+    siamese: bool = False
+    """Whether each example is two texts, one after the other."""
+    head_class: type[ClassHead] = ClassHead
+    entities: bool = False
+    text_width: int = 0
+    """The width of the text-level views, which the head reads beside each root."""
+    inventory: Inventory = field(default_factory=Inventory)
+
+    @property
+    def graded(self) -> bool:
+        """Whether the classes are the steps of a scale."""
+        return self.head_class is LikenessHead
+
+    def head(self, width: int) -> ClassHead:
+        """Build the task's head over roots of that width."""
+        settings = HeadSettings.pick(self.params)
+        return self.head_class(width + self.text_width, self.classes, settings, siamese=self.siamese)
+
+    def fusion(self) -> Fusion:
+        """Build the fusion that the trial's parameters name."""
+        settings = FusionSettings.pick(self.params)
+        widths = self.views.widths
+        width = settings.latent * len(widths)
+        match settings.fusion:
+            case "concatenate":
+                return Concatenate(widths)
+            case "average":
+                return Average(widths)
+            case "dme":
+                return DynamicMeta(widths, width)
+            case "svd" | "gcca":
+                return self._fitted(Reduce(widths, width, whiten=settings.fusion == "gcca"))
+            case _:
+                return Project(widths, settings.latent, shared=settings.fusion == "consensus-shared")
+
+    def _fitted(self, fusion: Reduce) -> Reduce:
+        if self.train:
+            texts = self.train()
+            commonest = np.sort(np.argsort(-np.bincount(texts.index), kind="stable")[:FITTED_WORDS])
+            fusion.fit(self.views.to(texts.device)(replace(texts, words=texts.words[commonest])))
+        return fusion
+
+    def composer(self, make: Callable[[int], Composer], width: int) -> Composer:
+        """Build a composer for words of that width, and tell it of the task's entities if there are any."""
+        if self.entities:
+            return WithEntities(width, make, self.params.get("input_dropout", 0.0))
+        return make(width)
+
+    def classifier(self, composer: Callable[[int], Composer], fusion: Fusion | None = None) -> Model:
+        """Join a fusion, a composer made for its width, and the head. Projected views are aligned by consensus."""
+        fusion = fusion or self.fusion()
+        made = self.composer(composer, fusion.width)
+        head = self.head(made.width)
+        if isinstance(fusion, Project):
+            return AlignEmbed(self.views, fusion, made, head, ConsensusSettings.pick(self.params))
+        return Classifier(self.views, fusion, made, head)

@@ -1,0 +1,30 @@
+"""What a model reads. Preparation makes only what the models of a space ask for."""
+
+from dataclasses import dataclass
+
+WORDS = "words"
+"""The kind of view that gives each word one vector, wherever it stands."""
+ENCODER = "encoder"
+"""The kind of view that gives a whole text one vector, from a pretrained encoder."""
+DOC2VEC = "doc2vec"
+"""The kind of view that gives a whole text one vector, trained on the study's own text."""
+TEXT_LEVEL = (ENCODER, DOC2VEC)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    views: tuple[str, ...] = ()
+    """The kinds of view of which a trial needs at least one. A model that reads no view names none."""
+    beside: tuple[str, ...] = ()
+    """Further kinds of view that the model reads if a trial has them."""
+    whole_texts: bool = False
+    """Whether it reads each text as one, so that a text cannot be cut into windows or phrases, or joined to another."""
+
+
+WORD_VECTORS = Inputs(views=(WORDS,), beside=TEXT_LEVEL)
+WORD_IDS = Inputs()
+
+
+def text_vectors(kind: str) -> Inputs:
+    """Declare a model that reads only text-level views of one kind."""
+    return Inputs(views=(kind,), whole_texts=True)

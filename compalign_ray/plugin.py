@@ -1,0 +1,57 @@
+"""Add a model of your own to the grid. See `examples/cnn.py`, and docs/architecture.md."""
+
+from collections.abc import Callable
+from dataclasses import Field, dataclass, make_dataclass, replace
+from typing import Any
+
+from torch import nn
+
+from compalign_ray.models.base import Model
+from compalign_ray.models.composers.padded import Padded
+from compalign_ray.models.context import Context
+from compalign_ray.models.entry import Entry
+from compalign_ray.models.fusion import FusionSettings
+from compalign_ray.models.heads import HeadSettings
+from compalign_ray.models.settings import Settings, choice, flag, like, number, or_none, setting, whole
+from compalign_ray.models.views import ViewSettings
+
+__all__ = ["choice", "flag", "number", "or_none", "own_model", "setting", "whole"]
+
+_RESERVED = ("model", "views", "fusion", "consensus_rate", "normalize", "tune_embeddings", "epochs", "max_epochs")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _InputSettings(Settings):
+    input_dropout: float = setting(0.0, number(0, 0.95))
+
+
+def own_model(module: Callable[..., nn.Module], /, *, revision: int = 1, **parameters: Any) -> Entry:
+    """Make an ordinary module a model that a space can name as `file:variable`.
+
+    The views and their fusion come before the module, and the task's head after it.
+
+    Args:
+        module: Called as `module(width, **parameters)`. Its `forward(vectors, mask)` takes the word vectors,
+            (batch, time, width), and a mask, (batch, time), that is true at tokens and false at padding. It returns
+            one vector for each text, (batch, features).
+        revision: Part of each trial's id. Edits to the module's file are noticed without it, so raise it only when
+            something else changes the model, such as a file that it reads.
+        parameters: The default of each parameter that a space may set. A space's value must be of the default's type.
+            For a narrower rule, give for example `setting(64, whole(1, 512))`.
+    """
+    if taken := [name for name in parameters if name in _RESERVED]:
+        raise ValueError(f"A space uses the name {taken[0]!r} itself. Give the parameter another name.")
+    fields = [
+        (name, Any, given if isinstance(given, Field) else setting(given, like(given)))
+        for name, given in parameters.items()
+    ]
+    own = make_dataclass("OwnSettings", fields, bases=(Settings,), frozen=True, kw_only=True)
+
+    def build(context: Context) -> Model:
+        values = {name: value for name, value in context.params.items() if name in parameters}
+        # The module's `dropout` is not also the head's.
+        others = {name: value for name, value in context.params.items() if name not in parameters}
+        dropout = _InputSettings.pick(others).input_dropout
+        return replace(context, params=others).classifier(lambda width: Padded(module(width, **values), width, dropout))
+
+    return Entry(build, (ViewSettings, FusionSettings, _InputSettings, HeadSettings, own), revision)

@@ -1,0 +1,13 @@
+"""An executor runs the attempts at a ledger's trials."""
+
+from typing import Protocol
+
+from compalign_ray.preparation.prepare import Prepared
+from compalign_ray.progress import Reporter
+from compalign_ray.search.ledger import Ledger
+from compalign_ray.space.expansion import Expansion
+
+
+class Executor(Protocol):
+    def run(self, ledger: Ledger, expansion: Expansion, prepared: Prepared, reporter: Reporter) -> None:
+        """Take trials from `ledger.queue` until the ledger is exhausted, and hand it each of their steps."""

@@ -1,0 +1,63 @@
+"""The executor that runs one trial at a time in the calling process, where a debugger can reach it."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import torch
+
+from compalign_ray.errors import InputError
+from compalign_ray.preparation.prepare import Prepared
+from compalign_ray.progress import Reporter
+from compalign_ray.report.status import describe_progress
+from compalign_ray.search.attempt import Attempt
+from compalign_ray.search.ledger import Ledger
+from compalign_ray.search.steps import free_memory, take_step
+from compalign_ray.space.expansion import Expansion
+from compalign_ray.space.schema import Resources
+
+
+class InProcess:
+    def run(self, ledger: Ledger, expansion: Expansion, prepared: Prepared, reporter: Reporter) -> None:
+        resources = expansion.space.resources
+        device = _device(resources)
+        started = time.time()
+        next_report = 0.0
+        with as_a_worker(resources.threads):
+            while ledger.queue:
+                trial = ledger.queue.popleft()
+                variant = prepared.variants[trial.params["preprocess"]]
+                build = partial(variant.learner, trial.params, trial.seed, device)
+                attempt = Attempt(trial, ledger.study.trial(trial), ledger.max_epochs, build)
+                going = True
+                while going:
+                    if time.monotonic() >= next_report:
+                        progress = describe_progress(ledger.snapshot, started)
+                        reporter.trials(progress.summary, progress.share, progress.seconds_left)
+                        next_report = time.monotonic() + 1
+                    step = take_step(attempt.advance)
+                    going = ledger.take(trial, step)
+                if step.failure:
+                    del attempt
+                    free_memory()
+
+
+def _device(resources: Resources) -> torch.device:
+    if resources.gpu and torch.cuda.is_available():
+        return torch.device("cuda")
+    if resources.gpu not in (0, "auto"):
+        raise InputError("resources.gpu: torch finds no GPU on this machine. Remove the key, or set it to 0.")
+    return torch.device("cpu")
+
+
+@contextmanager
+def as_a_worker(threads: int) -> Iterator[None]:
+    """Use a worker's threads, on which a trial's last digits depend, and then leave torch as it was."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+        torch.set_flush_denormal(False)

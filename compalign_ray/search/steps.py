@@ -1,0 +1,57 @@
+"""What one step of a trial comes to, wherever it runs."""
+
+import gc
+import socket
+import traceback
+from bdb import BdbQuit
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from compalign_ray.errors import CompalignError, StoreError
+from compalign_ray.models.kernels import buffers
+from compalign_ray.store.records import History
+
+OUT_OF_MEMORY_ADVICE = (
+    "Lower batch_size or hidden, set a window for long texts, or give each trial more of a node in `resources`."
+)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One of: what is now committed, why this trial failed, or why the whole run has to stop."""
+
+    history: History | None = None
+    failure: str | None = None
+    fatal: str | None = None
+
+
+def take_step(advance: Callable[[], History]) -> Step:
+    try:
+        return Step(history=advance())
+    except StoreError as error:
+        return Step(fatal=f"On node {socket.gethostname()}: {error}")
+    except CompalignError as error:
+        return Step(failure=str(error))
+    except torch.AcceleratorError:
+        raise  # the CUDA context is spoilt for later trials too, so this process has to go
+    except BdbQuit:
+        raise KeyboardInterrupt from None
+    except Exception as error:
+        return Step(failure=_explain(error))
+
+
+def free_memory() -> None:
+    """Give back what a failed trial held."""
+    gc.collect()
+    buffers.release()
+    torch.cuda.empty_cache()
+
+
+def _explain(error: Exception) -> str:
+    """Return one line for the user, and then the traceback."""
+    summary = f"{type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+        summary = f"Out of memory. {OUT_OF_MEMORY_ADVICE}"
+    return f"{summary}\n\n{traceback.format_exc()}"

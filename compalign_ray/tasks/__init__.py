@@ -1,0 +1,1 @@
+"""The kinds of task, and their batches. This package imports only torch and numpy."""

@@ -1,0 +1,146 @@
+"""From a split's arrays to batches: of texts, windows, pairs, trees or phrases."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from compalign_ray.arrays import ranges, runs
+from compalign_ray.models.batch import Batch, Texts
+from compalign_ray.models.recipe import Recipe
+from compalign_ray.models.trees.forest import NONE
+from compalign_ray.models.trees.levels import Levels
+from compalign_ray.models.views import COMMON_NORM
+from compalign_ray.tasks.examples import UNLABELLED, Examples
+from compalign_ray.tasks.items import Items, tokens_at
+from compalign_ray.tasks.needs import reads_phrases, reads_unlabelled, structure_of
+from compalign_ray.tasks.settings import BatchSettings, ClassSettings, PairSettings, WindowSettings
+from compalign_ray.tasks.shape import Shape
+from compalign_ray.tasks.task import Evaluation, Task
+
+# A scoring batch is as large as memory allows, since its cost per token falls as more words repeat.
+SCORING_TOKENS = 400_000
+SCORING_TREE_TOKENS = 8_000
+"""Trees get smaller batches, since a node may hold a whole matrix."""
+SCORING_ITEMS = 4096
+
+
+class Batcher(Task):
+    """The batches of any task. Each kind of task adds its targets and its way of scoring."""
+
+    scoring_tokens = SCORING_TOKENS
+    criterion = staticmethod(torch.nn.functional.cross_entropy)
+
+    def __init__(self, splits: Mapping[str, Examples], shape: Shape, recipe: Recipe, device: torch.device) -> None:
+        self.shape = shape
+        self.recipe = recipe
+        self.device = device
+        self.splits = {
+            name: examples.only(recipe.views, structure_of(recipe))
+            for name, examples in splits.items()
+            if name != UNLABELLED or reads_unlabelled(recipe)
+        }
+        self.size = recipe.pick(BatchSettings).batch_size
+        self.windows = recipe.pick(WindowSettings)
+        self.reads_trees = recipe.entry.trees is not None
+        self.items = {name: self._cut(examples) for name, examples in self.splits.items()}
+
+    @abstractmethod
+    def evaluate(self, split: str, outputs: Sequence[Any]) -> Evaluation: ...
+
+    def predictions(self, split: str, outputs: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Return each example's probabilities and its prediction, if the task has one answer for an example."""
+        raise NotImplementedError
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        """Return what the loss compares the outputs with."""
+        return labels.astype(np.int64)
+
+    def _cut(self, examples: Examples) -> Items:
+        pairs = self.recipe.pick(PairSettings)
+        if pairs.pairing == "joined" and examples.lengths.shape[1] == 2:
+            return Items.joined(examples, pairs.joined_length)
+        if size := self.windows.window:
+            return Items.windows(examples, size, self.windows.window_step or size)
+        return Items.whole(examples)
+
+    def scoring_runs(self, split: str) -> Iterator[slice]:
+        most = SCORING_TREE_TOKENS if self.reads_trees else self.scoring_tokens
+        return runs(np.maximum(self.items[split].lengths.sum(1), most // SCORING_ITEMS), most)
+
+    def steps(self, split: str) -> int:
+        return -(-len(self.items[split].owners) // self.size)
+
+    def batches(self, split: str, rng: np.random.Generator | None) -> Iterator[Batch]:
+        if rng is None:
+            return (self._batch(split, rows, phrases=False) for rows in self.scoring_runs(split))
+        return self._shuffled(split, rng)
+
+    def train_texts(self) -> Texts:
+        """Return all the training texts as one batch, for a model that is fitted to them as it is built."""
+        places, lengths = self.items["train"].take(slice(None))
+        return Texts.of(tokens_at(self.splits["train"], places), lengths, self.device)
+
+    def _shuffled(self, split: str, rng: np.random.Generator) -> Iterator[Batch]:
+        weights = self._class_weights(split)
+        order = rng.permutation(len(self.items[split].owners))
+        for start in range(0, len(order), self.size):
+            rows = order[start : start + self.size]
+            batch = self._batch(split, rows, phrases=reads_phrases(self.recipe))
+            together = self._with_unlabelled(split, rows, rng) if UNLABELLED in self.items else None
+            yield replace(batch, class_weights=weights, with_unlabelled=together)
+
+    def _with_unlabelled(self, split: str, rows: np.ndarray, rng: np.random.Generator) -> Texts:
+        """Return the texts of `rows`, and as many that have no label."""
+        places, lengths = self.items[split].take(rows)
+        spare = self.items[UNLABELLED]
+        spare_places, spare_lengths = spare.take(rng.integers(len(spare.owners), size=len(lengths)))
+        tokens = np.append(tokens_at(self.splits[split], places), tokens_at(self.splits[UNLABELLED], spare_places))
+        return Texts.of(tokens, np.append(lengths, spare_lengths), self.device)
+
+    def _class_weights(self, split: str) -> torch.Tensor | None:
+        if self.recipe.pick(ClassSettings).class_weights != "balanced":
+            return None
+        examples = self.splits[split]
+        labels = examples.forest.labels if reads_phrases(self.recipe) else examples.labels[self.items[split].owners]
+        counts = np.bincount(labels[labels != NONE], minlength=self.shape.classes)
+        weights = counts.sum() / self.shape.classes / counts.clip(min=1)
+        return torch.tensor(weights, dtype=torch.float32, device=self.device)
+
+    def _batch(self, split: str, rows: np.ndarray | slice, *, phrases: bool) -> Batch:
+        examples = self.splits[split]
+        places, lengths = self.items[split].take(rows)
+        owners = self.items[split].owners[rows]
+        text_numbers = examples.texts_of(owners)
+        labels = examples.labels[owners]
+        trees = None
+        if self.reads_trees or phrases:
+            forest = examples.forest.take(text_numbers)
+            nodes = None
+            if phrases:
+                nodes = np.flatnonzero(forest.labels != NONE)
+                labels = forest.labels[nodes]
+            if self.reads_trees:
+                trees = Levels.of(forest, nodes)
+            else:  # each labelled phrase becomes a text of its own
+                lengths = forest.sizes[nodes]
+                places = places[ranges(forest.offsets[nodes], lengths)]
+        texts = Texts.of(tokens_at(examples, places), lengths, self.device)
+        texts = replace(texts, trees=trees, roles=None if examples.roles is None else examples.roles[places])
+        return Batch(
+            texts,
+            texts.tensor(self.targets(labels)),
+            text_vectors=_text_vectors(examples, text_numbers, texts),
+            criterion=self.criterion,
+        )
+
+
+def _text_vectors(examples: Examples, numbers: np.ndarray, texts: Texts) -> torch.Tensor | None:
+    """Return the text-level views of some texts side by side, each at the common norm."""
+    if not examples.text_views:
+        return None
+    views = (texts.tensor(matrix[numbers]) for matrix in examples.text_views.values())
+    return COMMON_NORM * torch.cat([torch.nn.functional.normalize(view) for view in views], dim=1)

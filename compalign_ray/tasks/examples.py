@@ -1,0 +1,84 @@
+"""A split's tokens and labels, as flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from compalign_ray.models.parsers.candidates import Candidates
+from compalign_ray.models.parsers.syntax import Syntax
+from compalign_ray.models.trees.forest import Forest
+
+RESERVED_WORDS = ("", ".")
+"""Every vocabulary starts with these: the word that stands for an empty text, and the pair separator."""
+BLANK = 0
+PERIOD = 1
+UNLABELLED = "unlabelled"
+"""The split that only the consensus steps read. Its examples are single texts."""
+
+
+class Structure(NamedTuple):
+    """One kind of tree."""
+
+    source: str
+    branching: bool = False
+    """Whether a dependency tree stays as it is, and is not made binary."""
+    categorised: bool = False
+
+    def __str__(self) -> str:
+        branching = " branching" if self.branching else ""
+        categorised = " categorised" if self.categorised else ""
+        return f"trees {self.source}{branching}{categorised}"
+
+
+@dataclass(frozen=True)
+class Examples:
+    tokens: np.ndarray
+    """(tokens,) vocabulary ids, text after text. A pair's second text follows its first."""
+    lengths: np.ndarray
+    """(examples, 1 or 2) each at least 1."""
+    labels: np.ndarray
+    """(examples,) classes, or scores."""
+    roles: np.ndarray | None = None
+    """(tokens,) where each stands among the two entities, in a task that has them."""
+    forests: dict[Structure, Forest] = field(default_factory=dict)
+    text_views: dict[str, np.ndarray] = field(default_factory=dict)
+    """Each is (texts, width)."""
+    syntax: Syntax | None = None
+    candidates: Candidates | None = None
+
+    @property
+    def tagged(self) -> Syntax:
+        if self.syntax is None:
+            raise ValueError("A parser needs the sentences of a treebank.")
+        return self.syntax
+
+    @property
+    def forest(self) -> Forest:
+        (forest,) = self.forests.values()
+        return forest
+
+    @property
+    def nbytes(self) -> int:
+        trees = (array for forest in self.forests.values() for array in forest.arrays())
+        parses = (array for part in (self.syntax, self.candidates) if part for array in vars(part).values())
+        arrays = (self.tokens, self.lengths, self.labels, self.roles, *trees, *parses, *self.text_views.values())
+        return sum(array.nbytes for array in arrays if array is not None)
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.lengths).reshape(self.lengths.shape) - self.lengths
+
+    def texts_of(self, examples: np.ndarray) -> np.ndarray:
+        """Return the numbers of some examples' texts. A pair has two."""
+        sides = self.lengths.shape[1]
+        return (examples[:, None] * sides + np.arange(sides)).ravel()
+
+    def only(self, views: Sequence[str], structure: Structure | None) -> Self:
+        """Leave out the views and the trees that a trial does not read."""
+        return replace(
+            self,
+            forests={key: forest for key, forest in self.forests.items() if key == structure},
+            text_views={name: self.text_views[name] for name in views if name in self.text_views},
+        )

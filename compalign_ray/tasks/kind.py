@@ -1,0 +1,49 @@
+"""What a kind of task declares."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from compalign_ray.models.entry import LOGITS
+from compalign_ray.models.heads import ClassHead
+from compalign_ray.models.settings import Settings
+from compalign_ray.tasks.batching import Batcher
+
+
+def class_numbers(values: Sequence[str], classes: Sequence[str]) -> np.ndarray:
+    numbers = {name: number for number, name in enumerate(classes)}
+    return np.array([numbers[value] for value in values], np.int64)
+
+
+def class_name(prediction: Any, classes: Sequence[str]) -> str:
+    return classes[prediction]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskKind:
+    """A corpus format names its kind, and the rest of the product asks the kind."""
+
+    name: str
+    metrics: tuple[str, ...]
+    """The metrics that can score it, the default first."""
+    task: type[Batcher]
+    """The class that makes its batches, with their targets and loss, and scores a model's outputs."""
+    output: str = LOGITS
+    """What a model's entry has to declare as its output."""
+    head: type[ClassHead] = ClassHead
+    settings: tuple[type[Settings], ...] = ()
+    """The groups of parameters that it offers, where they suit the model and the corpus."""
+    has_classes: bool = True
+    """Whether each example's label is one of the classes."""
+    entities: bool = False
+    """Whether two entities are marked in each text."""
+    targets: Callable[[Sequence[str], Sequence[str]], np.ndarray] = class_numbers
+    """Turns the labels as a file has them, and the classes, into the array that is stored with the tokens."""
+    stratum: Callable[[str], str] = str
+    """Gives a label the group that is kept in proportion when a split is drawn."""
+    nearest_class: Callable[[str], str] = str
+    """Gives a label the class under which `inspect data` counts it."""
+    show: Callable[[Any, Sequence[str]], str] = class_name
+    """Prints one prediction, given the classes."""

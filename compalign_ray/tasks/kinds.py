@@ -1,0 +1,9 @@
+"""The kinds of task, by the name that an exported model stores."""
+
+from compalign_ray.tasks.brackets import BRACKETS
+from compalign_ray.tasks.dependencies import DEPENDENCIES
+from compalign_ray.tasks.label import LABEL
+from compalign_ray.tasks.relation import RELATION
+from compalign_ray.tasks.score import SCORE
+
+KINDS = {kind.name: kind for kind in (LABEL, SCORE, RELATION, DEPENDENCIES, BRACKETS)}

@@ -1,0 +1,45 @@
+"""The task of scoring a pair on a scale from 1 to K, through a distribution over its steps (Tai et al. 2015, §4.2)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from torch import Tensor
+
+from compalign_ray.models.heads import LikenessHead
+from compalign_ray.tasks.kind import TaskKind
+from compalign_ray.tasks.label import Classification
+
+COLLAPSED_SPREAD = 1e-3
+
+
+class Relatedness(Classification):
+    @property
+    def scale(self) -> np.ndarray:
+        return np.arange(1, self.shape.classes + 1)
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        """Return the sparse target: the two steps around the score, weighted so that their mean is the score."""
+        return (1 - np.abs(labels[:, None] - self.scale)).clip(min=0).astype(np.float32)
+
+    def predictions(self, split: str, outputs: Sequence[Tensor]) -> tuple[np.ndarray, np.ndarray]:
+        probabilities = super().predictions(split, outputs)[0]
+        return probabilities, probabilities @ self.scale
+
+    def loss(self, labels: np.ndarray, log_p: np.ndarray) -> float:
+        return float(-(self.targets(labels) * log_p).sum(1).mean())
+
+    def collapsed(self, labels: np.ndarray, predictions: np.ndarray, score: float) -> bool:
+        return bool(predictions.std() < COLLAPSED_SPREAD)
+
+
+SCORE = TaskKind(
+    name="score",
+    metrics=("pearson",),
+    task=Relatedness,
+    head=LikenessHead,
+    has_classes=False,
+    targets=lambda values, _: np.array(values, float),
+    stratum=lambda score: str(int(float(score))),
+    nearest_class=lambda score: str(int(float(score) + 0.5)),
+    show=lambda score, _: f"{score:.3f}",
+)

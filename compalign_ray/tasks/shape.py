@@ -1,0 +1,41 @@
+"""The sizes of a study's prepared data."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from compalign_ray.models.parsers.inventory import Inventory
+
+_VERSION_1_KINDS = {"pearson": "score", "semeval-f1": "relation", "las": "dependencies", "bracket-f1": "brackets"}
+"""Format version 1 stored no kind of task, but each kind had metrics of its own."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that a model needs to know of prepared data, but for the arrays."""
+
+    classes: int
+    metric: str
+    train_words: int
+    median_norms: dict[str, float]
+    """The median norm of each frozen view of words."""
+    learned_widths: dict[str, int]
+    folded: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+    """See `Context.folded`."""
+    text_widths: dict[str, int] = field(default_factory=dict)
+    """The width of each text-level view."""
+    paired: bool = False
+    inventory: Inventory = field(default_factory=Inventory)
+    kind: str = "label"
+    """The name of the kind of task."""
+
+    @classmethod
+    def load(cls, stored: dict[str, Any], folded: np.ndarray) -> Self:
+        fields = {name: value for name, value in stored.items() if name != "entities"}
+        fields.setdefault("kind", _VERSION_1_KINDS.get(stored["metric"], "label"))
+        fields["inventory"] = Inventory(**stored.get("inventory", {}))
+        return cls(**fields, folded=folded)
+
+    def stored(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "folded"}

@@ -1,0 +1,86 @@
+"""All that an executor knows of how a model is fitted."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from compalign_ray.models.base import Model
+from compalign_ray.models.recipe import Recipe
+from compalign_ray.models.settings import Settings
+from compalign_ray.tasks.batching import Batcher
+from compalign_ray.tasks.task import Evaluation, Task
+
+WEIGHTS = "model/"
+"""Starts the name of each of the model's own tensors in a checkpoint."""
+
+
+@dataclass(frozen=True)
+class Epoch:
+    measures: dict[str, float]
+    """The numbers to log, by their TensorBoard tag."""
+    seconds: float
+    dev: Evaluation | None
+    """None if the model diverged."""
+
+
+class Learner(ABC):
+    revision: ClassVar[int] = 1
+    """Part of the id of each trial that it fits. Raise it when the same parameters would give other numbers."""
+    parameter_groups: ClassVar[tuple[type[Settings], ...]] = ()
+
+    def __init__(self, model: Model, task: Task) -> None:
+        self.model = model
+        self.task = task
+
+    @classmethod
+    @abstractmethod
+    def of(cls, model: Model, task: Batcher, recipe: Recipe, seed: int) -> Self:
+        """Build the learner for one trial."""
+
+    @abstractmethod
+    def advance(self, epoch: int) -> Epoch:
+        """Do epoch 1, 2, … and score dev. The result depends only on the state before it, the seed and `epoch`."""
+
+    @abstractmethod
+    def time_epoch(self) -> float:
+        """Estimate an epoch's seconds from a little of its work. The model is of no use afterwards."""
+
+    @torch.no_grad()
+    def evaluate(self, split: str) -> Evaluation:
+        self.model.eval()
+        return self.task.evaluate(split, [self.model.predict(batch) for batch in self.task.batches(split, None)])
+
+    def improves(self, dev: Evaluation, best_score: float, best_loss: float) -> bool:
+        """Say whether `dev` beats the best epoch so far. Equal scores are decided by the loss."""
+        return (dev.score, -dev.loss) > (best_score, -best_loss)
+
+    @torch.no_grad()
+    def diagnostics(self) -> dict[str, np.ndarray]:
+        """Return what the model shows of its inside on one dev batch, for the report."""
+        self.model.eval()
+        batch = next(iter(self.task.batches("dev", np.random.default_rng(0))))
+        return {name: value.cpu().contiguous().numpy() for name, value in self.model.pictures(batch).items()}
+
+    def state(self) -> dict[str, Tensor]:
+        """Return the tensors that a checkpoint holds."""
+        return self.model.state_dict(prefix=WEIGHTS)
+
+    def dump(self) -> bytes:
+        # cuDNN keeps an LSTM's weights in one buffer, and safetensors refuses tensors that share memory.
+        return safetensors.torch.save({name: value.to("cpu", copy=True) for name, value in self.state().items()})
+
+    def restore(self, checkpoint: bytes) -> None:
+        stored = safetensors.torch.load(checkpoint)
+        for name, value in self.state().items():
+            value.copy_(stored[name])
+
+
+def model_weights(checkpoint: bytes) -> dict[str, Tensor]:
+    """Return the model's own `state_dict` from a checkpoint."""
+    stored = safetensors.torch.load(checkpoint)
+    return {name.removeprefix(WEIGHTS): value for name, value in stored.items() if name.startswith(WEIGHTS)}
