@@ -3,13 +3,15 @@
 Every function raises `compalign_ray.errors.CompalignError` where the command would print a message.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 
-from compalign_ray.export.writing import COMMONEST, export_model
+from compalign_ray.export.exporting import export_model
+from compalign_ray.export.writing import COMMONEST, INCOMPLETE
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.parser import Parser
 from compalign_ray.report.findings import compare, verdict
@@ -62,14 +64,22 @@ def read(out: str | Path) -> StudyTables:
     return StudyTables(snapshot.complete, *tables, verdict(snapshot, comparisons))
 
 
-def export(out: str | Path, folder: str | Path, *, cell: str | None = None, words: int = COMMONEST) -> None:
-    """As `compalign-search export`."""
-    export_model(str(out), folder, cell, words)
+def export(
+    out: str | Path, folder: str | Path, *, cell: str | None = None, words: int = COMMONEST, changes: Sequence[str] = ()
+) -> None:
+    """Export as `compalign-search export` does, to a folder or to S3, and warn if the study is incomplete.
+
+    Each of `changes` is what `--set` takes, and says where an input is now.
+    """
+    if not export_model(str(out), str(folder), cell, words, changes).description["study_complete"]:
+        warnings.warn(INCOMPLETE, stacklevel=2)
 
 
 def load_model(folder: str | Path) -> TextClassifier:
+    """Load an exported classifier from a folder or from S3."""
     return TextClassifier(folder)
 
 
 def load_parser(folder: str | Path) -> Parser:
+    """Load an exported parser from a folder or from S3."""
     return Parser(folder)

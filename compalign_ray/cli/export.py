@@ -1,14 +1,13 @@
 """`compalign-search export`"""
 
 import shlex
-from pathlib import Path
 
 import click
 
 
 @click.command()
 @click.argument("out")
-@click.argument("model_dir", type=click.Path(path_type=Path))
+@click.argument("model_dir")
 @click.option("--cell", help="The cell to export, as `plan` names it.  [default: the best on dev]")
 @click.option(
     "--words",
@@ -17,18 +16,21 @@ import click
     show_default=True,
     help="Each view's commonest words to include.",
 )
-def export(out: str, model_dir: Path, cell: str | None, words: int) -> None:
-    """Write the best model of the study in OUT to MODEL_DIR, where it stands alone."""
+@click.option(
+    "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Say where an input is now, as in task.train=a.csv."
+)
+def export(out: str, model_dir: str, cell: str | None, words: int, changes: tuple[str, ...]) -> None:
+    """Write the best model of the study in OUT to MODEL_DIR, a folder or s3://…, where it stands alone."""
     from rich.filesize import decimal
 
     from compalign_ray.cli.display import terminal
-    from compalign_ray.export.writing import export_model
+    from compalign_ray.export.exporting import export_model
 
     with terminal() as reporter:
-        model = export_model(out, model_dir, cell, words, reporter)
-    size = decimal(sum(path.stat().st_size for path in model_dir.expanduser().rglob("*") if path.is_file()))
+        exported = export_model(out, model_dir, cell, words, changes, reporter)
+    model = exported.description
     scores = ", ".join(
         f"{split} {score:.3f}" for split in ("dev", "test") if (score := model[f"{split}_score"]) is not None
     )
-    click.echo(f"Wrote {model['cell']} ({scores}) to {model_dir}: {size}. To use it:")
-    click.echo(f"  {shlex.join(['compalign-search', 'predict', str(model_dir), 'FILE'])}")
+    click.echo(f"Wrote {model['cell']} ({scores}) to {model_dir}: {decimal(exported.size)}. To use it:")
+    click.echo(f"  {shlex.join(['compalign-search', 'predict', model_dir, 'FILE'])}")

@@ -37,7 +37,7 @@ def prepare_again(
     if changed:
         raise InputError(
             f"The study was trained on other content than is now in {', '.join(_named(n, space) for n in changed)}. "
-            "Put the old content back, or run the study again."
+            "Put the old content back, say where it is with --set, or run the study again."
         )
     return variant
 

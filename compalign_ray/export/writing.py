@@ -16,7 +16,6 @@ from compalign_ray.errors import CompalignError, InputError, suggest
 from compalign_ray.export.card import model_card
 from compalign_ray.export.inputs import prepare_again
 from compalign_ray.inference.folder import (
-    DESCRIPTION,
     GRAMMAR,
     PARSER,
     PRECISIONS,
@@ -26,25 +25,26 @@ from compalign_ray.inference.folder import (
     WORDS,
     trained_network,
 )
+from compalign_ray.inference.manifest import CARD
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.models.finding import is_own, own_code
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.preparation.variant import Variant
-from compalign_ray.progress import SILENT, Reporter
+from compalign_ray.progress import Reporter
 from compalign_ray.report.findings import tested
 from compalign_ray.space.schema import Space
-from compalign_ray.store.disk import DiskFiles
-from compalign_ray.store.location import open_files
 from compalign_ray.store.records import Trial
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
-from compalign_ray.store.trial_files import encode
 from compalign_ray.store.vectors import StoredVectors, VectorStore
 from compalign_ray.training.learner import model_weights
 from compalign_ray.vectors.sources import spellings
 from compalign_ray.vectors.views import take
 
 COMMONEST = 100_000
+INCOMPLETE = (
+    "The study was incomplete, so this model is only the best so far. Run the study to its end, and export it again."
+)
 
 
 def _has_weights(snapshot: Snapshot, trial: Trial) -> bool:
@@ -69,29 +69,24 @@ def choose(snapshot: Snapshot, cell_name: str | None) -> Trial:
     )
 
 
-def export_model(
-    out: str, folder: str | Path, cell: str | None = None, commonest: int = COMMONEST, reporter: Reporter = SILENT
+def write_model(
+    folder: Path, study: Study, snapshot: Snapshot, trial: Trial, space: Space, commonest: int, reporter: Reporter
 ) -> dict[str, Any]:
-    """Returns the model's description. The study's corpus and vector files are read once more."""
-    target, study = DiskFiles(folder), Study(open_files(out))
-    if target.root.is_file() or (target.names("") and WORDS not in target.names("")):
-        raise InputError(f"{folder} holds something that is not a model. Give a new or empty folder.")
-    snapshot = study.snapshot()
-    trial = choose(snapshot, cell)
-    recorded = study.description() or {}
-    space = Space(**recorded["space"])
-    if space.task.parser and Path(space.task.parser).resolve().is_relative_to(target.root.resolve()):
-        raise InputError(f"{folder} holds the parser that this study reads. Give a new or empty folder.")
+    """Write the model's files into the empty `folder`, and return its description.
+
+    The study's corpus and vector files are read once more. Every file written here becomes part of the export.
+    """
     history = snapshot.history(trial)
     best = history.best
     weights = model_weights(study.trial(trial).checkpoint(best)) if best else {}
     store = StoredVectors(study.files)
-    variant = prepare_again(space, trial, recorded, store, reporter)
+    variant = prepare_again(space, trial, study.description() or {}, store, reporter)
     matrices = {name: torch.tensor(view.matrix) for name, view in variant.views.items()}
     trained_network(trial.params, variant.shape, matrices, weights)
     words, vectors = _vocabulary(space, variant, commonest, store, reporter)
     description = {
         "study": snapshot.plan.name,
+        "study_complete": snapshot.complete,
         "cell": trial.cell,
         "trial": trial.id,
         "epoch": best and best.epoch,
@@ -109,21 +104,17 @@ def export_model(
         "text_views": {name: space.embeddings[name].text_kind for name in variant.text_views},
         "exported_by": __version__,
     }
-    # The description goes last, so a folder that has one is whole.
-    target.delete(DESCRIPTION)
-    target.write(WORDS, json.dumps(words, ensure_ascii=False).encode())
-    target.write(VECTORS, safetensors.torch.save(vectors))
-    target.write(WEIGHTS, safetensors.torch.save(weights))
+    (folder / WORDS).write_bytes(json.dumps(words, ensure_ascii=False).encode())
+    (folder / VECTORS).write_bytes(safetensors.torch.save(vectors))
+    (folder / WEIGHTS).write_bytes(safetensors.torch.save(weights))
     if variant.grammar:
-        target.write(GRAMMAR, safetensors.numpy.save(vars(variant.grammar)))
-    for part in (TEXT_VIEWS, PARSER):
-        shutil.rmtree(target.root / part, ignore_errors=True)
+        (folder / GRAMMAR).write_bytes(safetensors.numpy.save(vars(variant.grammar)))
     if description["own_parser"]:
-        shutil.copytree(fetch(str(space.task.parser), reporter), target.root / PARSER)
+        shutil.copytree(fetch(str(space.task.parser), reporter), folder / PARSER)
     for name, view in variant.text_views.items():
-        view.save(target.root / TEXT_VIEWS / name)
-    target.write("README.md", model_card(description, len(words), snapshot.plan.notes).encode())
-    target.write(DESCRIPTION, encode(description))
+        view.save(folder / TEXT_VIEWS / name)
+    notes = snapshot.plan.notes if snapshot.complete else [INCOMPLETE, *snapshot.plan.notes]
+    (folder / CARD).write_bytes(model_card(description, len(words), notes).encode())
     return description
 
 

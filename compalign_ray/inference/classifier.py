@@ -14,6 +14,7 @@ from compalign_ray.corpora.tokens.reader import Reader, interleave
 from compalign_ray.corpora.tokens.structures import binarised_all, left_branching
 from compalign_ray.errors import InputError
 from compalign_ray.inference.folder import PARSER, TEXT_VIEWS, ExportedModel, format_of
+from compalign_ray.inference.given_texts import Texts, text_columns
 from compalign_ray.inference.parser import Parser
 from compalign_ray.progress import SILENT
 from compalign_ray.tasks.examples import Examples
@@ -23,17 +24,19 @@ from compalign_ray.vectors.text_views import load_text_view
 
 @dataclass(frozen=True)
 class Predictions:
-    labels: list[str]
-    """For a model of relatedness, each is the expected score."""
+    """A model's answers, one for each row that it was given."""
+
+    labels: list[str | None]
+    """A label is None where a text is missing. For a model of relatedness, each is the expected score."""
     probabilities: np.ndarray
-    """(texts, classes), in the order of `TextClassifier.labels`."""
+    """The shape is (rows, classes), in the order of `TextClassifier.labels`. A row with a missing text holds NaN."""
 
 
 class TextClassifier(ExportedModel):
     def _load(self, folder: Path) -> None:
         self.format = format_of(self.description)
         if self.format.annotated:
-            raise InputError(f"{folder} holds a parser. Use it with `predict`, or with `api.load_parser`.")
+            raise InputError(f"{self.location} holds a parser. Use it with `predict`, or with `api.load_parser`.")
         super()._load(folder)
         self.columns: list[str] = self.description["columns"]
         """The study's own names for its text, or its two texts."""
@@ -43,17 +46,30 @@ class TextClassifier(ExportedModel):
         if self.description.get("own_parser"):
             self.parser = partial(Parser(folder / PARSER).dependencies, reporter=SILENT, keep=False)
 
+    def predict(self, texts: Texts, second_texts: Texts | None = None) -> Predictions:
+        """Predict a label for each row. A row whose text is None, NaN or blank gets no prediction.
+
+        `texts` is a list, an array or a Series, and a model of pairs takes `second_texts` too. Or `texts` is a
+        DataFrame, an Arrow table or a dict that has the model's `columns`.
+        """
+        columns = text_columns([texts] if second_texts is None else [texts, second_texts], self.columns)
+        count = len(columns[0])
+        rows = [row for row in range(count) if all(column[row].strip() for column in columns)]
+        labels: list[str | None] = [None] * count
+        if not rows:
+            return Predictions(labels, np.full((count, len(self.labels)), np.nan, np.float32))
+        known, answers = self._vote([[column[row] for row in rows] for column in columns])
+        probabilities = np.full((count, known.shape[1]), np.nan, known.dtype)
+        probabilities[rows] = known
+        for row, answer in zip(rows, answers, strict=True):
+            labels[row] = self.kind.show(answer, self.labels)
+        return Predictions(labels, probabilities)
+
     @torch.no_grad()
-    def predict(self, texts: Sequence[str], second_texts: Sequence[str] | None = None) -> Predictions:
-        """A model of pairs takes `second_texts` too."""
-        columns = [texts] if second_texts is None else [texts, second_texts]
-        if isinstance(texts, str) or len(columns) != len(self.columns) or len(columns[-1]) != len(texts):
-            raise InputError(f"This model takes one list of texts, all of one length, for each of {self.columns}.")
-        if not len(texts):
-            return Predictions([], np.zeros((0, len(self.labels))))
+    def _vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the probabilities and the answer for each row, none of whose texts is missing."""
         task = self.kind.task({"new": self.read(*columns)[0]}, self.shape, self.recipe, torch.device("cpu"))
-        probabilities, answers = task.predictions("new", [self.network.predict(b) for b in task.batches("new", None)])
-        return Predictions([self.kind.show(answer, self.labels) for answer in answers], probabilities)
+        return task.predictions("new", [self.network.predict(batch) for batch in task.batches("new", None)])
 
     def read(self, *columns: Sequence[str]) -> tuple[Examples, list[list[str]]]:
         """Return the texts as the study would have prepared them, and their tokens."""

@@ -10,28 +10,38 @@ import torch
 from compalign_ray.corpora.readers.format import Format
 from compalign_ray.corpora.readers.formats import FORMATS
 from compalign_ray.corpora.tokens.encoding import fold_case
-from compalign_ray.errors import InputError
+from compalign_ray.errors import InputError, StoreError
+from compalign_ray.inference.manifest import DESCRIPTION, verified_content
+from compalign_ray.inputs.fetch import fetch
 from compalign_ray.models.base import Model
 from compalign_ray.models.finding import allow_own_models
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Params
+from compalign_ray.progress import SILENT
+from compalign_ray.store.location import open_files
 from compalign_ray.store.trial_files import decode
 from compalign_ray.tasks.kinds import KINDS
 from compalign_ray.tasks.shape import Shape
 from compalign_ray.training.setup import build_model
 
-DESCRIPTION, WORDS, WEIGHTS, VECTORS = "model.json", "words.json", "weights.safetensors", "vectors.safetensors"
-GRAMMAR, TEXT_VIEWS, PARSER = "grammar.safetensors", "text-views", "parser"
+WORDS = "words.json"
+WEIGHTS = "weights.safetensors"
+VECTORS = "vectors.safetensors"
+GRAMMAR = "grammar.safetensors"
+TEXT_VIEWS = "text-views"
+PARSER = "parser"
 PRECISIONS = {"exact": torch.float32, "half": torch.float16}
 """The study's words keep their vectors to the bit, so that its scores repeat. Further words take half the room."""
 
 
 class ExportedModel:
+    """A model that `export` wrote to a folder or to S3. Its files are checked against their checksums."""
+
     def __init__(self, folder: str | Path) -> None:
-        folder = Path(folder)
+        self.location = str(folder)
+        self.description = read_description(folder)
         try:
-            self.description = read_description(folder)
-            self._load(folder)
+            self._load(verified_content(fetch(self.location, SILENT), self.description))
         except (OSError, ValueError, KeyError, RuntimeError, safetensors.SafetensorError) as error:
             raise _damaged(folder, error) from None
 
@@ -88,14 +98,19 @@ def trained_network(
     return network
 
 
-def read_description(folder: Path) -> dict[str, Any]:
-    if not (folder / DESCRIPTION).is_file():
-        raise InputError(f"{folder} holds no {DESCRIPTION}. Give a folder that `compalign-search export` wrote.")
+def read_description(folder: str | Path) -> dict[str, Any]:
+    """Read what an export in a folder or on S3 says about itself."""
+    files = open_files(str(folder))
     try:
-        return decode((folder / DESCRIPTION).read_bytes(), str(folder / DESCRIPTION))
-    except (OSError, ValueError) as error:
+        data = files.read(DESCRIPTION)
+        if data is None:
+            raise InputError(f"{folder} holds no {DESCRIPTION}. Give a folder that `compalign-search export` wrote.")
+        return decode(data, files.place(DESCRIPTION))
+    except StoreError as error:
+        raise InputError(str(error)) from None
+    except ValueError as error:
         raise _damaged(folder, error) from None
 
 
-def _damaged(folder: Path, error: Exception) -> InputError:
+def _damaged(folder: str | Path, error: Exception) -> InputError:
     return InputError(f"The model in {folder} cannot be loaded ({error}). Export or copy it again.")

@@ -12,7 +12,8 @@ from scipy import stats
 
 from compalign_ray.corpora.readers.text import text_lines
 from compalign_ray.errors import InputError
-from compalign_ray.inference.folder import DESCRIPTION, ExportedModel
+from compalign_ray.inference.folder import ExportedModel
+from compalign_ray.inference.manifest import DESCRIPTION
 from compalign_ray.inputs.archives import explained
 from compalign_ray.inputs.downloads import VECTORS
 from compalign_ray.inputs.fetch import fetch

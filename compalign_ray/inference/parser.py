@@ -1,6 +1,6 @@
 """An exported parser."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
@@ -19,6 +19,7 @@ from compalign_ray.corpora.tokens.dependencies import Dependencies, word_class
 from compalign_ray.corpora.tokens.tokenising import split_sentences, tokenise
 from compalign_ray.errors import InputError
 from compalign_ray.inference.folder import GRAMMAR, ExportedModel, format_of
+from compalign_ray.inference.given_texts import Texts, text_columns
 from compalign_ray.models.entry import ARCS
 from compalign_ray.models.parsers.grammar import Grammar
 from compalign_ray.models.parsers.syntax import UNKNOWN_TAG
@@ -40,16 +41,18 @@ class Parser(ExportedModel):
     def _load(self, folder: Path) -> None:
         self.language = self.description["language"]
         if not format_of(self.description).annotated:
-            raise InputError(f"{folder} holds a classifier. Give a model that was trained on a treebank.")
+            raise InputError(f"{self.location} holds a classifier. Give a model that was trained on a treebank.")
         super()._load(folder)
         self.finds_arcs = self.kind.output == ARCS
         self.candidates = candidates_wanted(self.recipe)
         self.grammar = Grammar(**safetensors.numpy.load_file(folder / GRAMMAR)) if self.candidates else None
 
-    def parse(self, texts: Sequence[str]) -> list[str]:
-        """Return the tree of each sentence of `texts`. spaCy finds their words, their ends and their tags."""
-        if isinstance(texts, str):
-            raise InputError("Give a list of texts.")
+    def parse(self, texts: Texts) -> list[str]:
+        """Return the tree of each sentence of `texts`. spaCy finds their words, their ends and their tags.
+
+        `texts` is a list, an array, a Series, or a table with the column `text`. A missing text has no sentences.
+        """
+        (texts,) = text_columns([texts], ["text"])
         tokens = (
             tokenise(pa.array(texts, pa.large_string()), "plain", self.language, SILENT).to_pylist() if texts else []
         )

@@ -80,7 +80,7 @@ def _predict(model: TextClassifier, texts: dict[int, list[str]]) -> dict[int, li
     columns = map(list, zip(*texts.values(), strict=True))
     result = model.predict(*columns)
     return {
-        number: [label, *(f"{p:.6f}" for p in probabilities)]
+        number: [label or "", *(f"{p:.6f}" for p in probabilities)]
         for number, label, probabilities in zip(texts, result.labels, result.probabilities, strict=True)
     }
 

@@ -20,6 +20,7 @@ from compalign_ray.store.location import is_s3
 
 SHIPPED = Path(__file__).parent.parent / "search_spaces"
 MAX_BYTES = 2**20
+TASK_LOCATIONS = ("path", "train", "dev", "test", "unlabelled", "parser")
 _PARAMETER_SECTIONS = ("grid", "search", "fixed")
 
 
@@ -36,7 +37,7 @@ def load_space(source: str | Path, changes: Sequence[str] = ()) -> Expansion:
     allow_own_models([str(section.get("model")) for section in sections if isinstance(section, dict)], path.parent)
     try:
         data.setdefault("name", path.stem)
-        for where, section in _locations(data):
+        for where, section in locations(data):
             base = Path.cwd() if was_set(where) or path.parent == SHIPPED else path.parent
             section[where[-1]] = _resolve(where, str(section[where[-1]]), base)
         return expand(_validate(data))
@@ -47,6 +48,19 @@ def load_space(source: str | Path, changes: Sequence[str] = ()) -> Expansion:
         if was_set(fault.where) or (not known and any(keys[: len(fault.where)] == fault.where for keys in changed)):
             place = "--set"
         raise InputError(f"{place}: {keys}: {fault}") from None
+
+
+def change_space(data: dict[str, Any], changes: Sequence[str]) -> Space:
+    """Apply `--set` to the space that a study recorded. Only the paths that it sets have to exist."""
+    changed = [_apply(data, change) for change in changes]
+    try:
+        for where, section in locations(data):
+            if any(where[: len(keys)] == keys for keys in changed):
+                section[where[-1]] = _resolve(where, str(section[where[-1]]), Path.cwd())
+        return _validate(data)
+    except SpaceFault as fault:
+        place = "--set" if changes else "study.json"
+        raise InputError(f"{place}: {'.'.join(map(str, fault.where))}: {fault}") from None
 
 
 def _find(source: str) -> Path:
@@ -108,10 +122,10 @@ def _apply(data: dict[str, Any], change: str) -> Where:
     return tuple(keys)
 
 
-def _locations(data: dict[str, Any]) -> Iterator[tuple[Where, dict[Any, Any]]]:
+def locations(data: dict[str, Any]) -> Iterator[tuple[Where, dict[Any, Any]]]:
     """Each key that names a file, with the mapping that holds it."""
     task, views = data.get("task"), data.get("embeddings")
-    for key in ("path", "train", "dev", "test", "unlabelled", "parser"):
+    for key in TASK_LOCATIONS:
         if isinstance(task, dict) and task.get(key) is not None:
             yield ("task", key), task
     for name, view in views.items() if isinstance(views, dict) else ():

@@ -13,6 +13,8 @@ from compalign_ray.errors import StoreError
 from compalign_ray.progress import Reporter
 from compalign_ray.store.files import Files, deleted, second_driver
 
+DRAFT = ".draft-"
+"""Starts the name of a file that is being written."""
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _UNSUPPORTED = (errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 _NO_HARD_LINKS = (errno.EPERM, *_UNSUPPORTED)
@@ -48,7 +50,7 @@ class DiskFiles(Files):
         self.check_guard()
         with self._explained("write", key) as path:
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_name(f".draft-{uuid4().hex}")
+            draft = path.with_name(f"{DRAFT}{uuid4().hex}")
             try:
                 with draft.open("wb") as file:
                     file.write(data)
@@ -96,6 +98,28 @@ class DiskFiles(Files):
     def names(self, folder: str) -> list[str]:
         with self._explained("list", folder) as path:
             return os.listdir(path) if path.exists() else []
+
+    def walk(self, key: str) -> list[str]:
+        if self._is_folder(key):
+            return [found for name in self.names(key) for found in self.walk(f"{key}/{name}")]
+        return [key] if os.path.lexists(self.root / key) else []
+
+    def copy(self, source: str, key: str) -> None:
+        with self._explained("read", source) as path:
+            data = path.read_bytes()
+        self.write(key, data)
+
+    def prune(self, folder: str) -> None:
+        if not self._is_folder(folder):
+            return
+        for name in self.names(folder):
+            self.prune(f"{folder}/{name}")
+        if not self.names(folder):
+            with self._explained("delete", folder) as path:
+                path.rmdir()
+
+    def _is_folder(self, key: str) -> bool:
+        return os.path.isdir(self.root / key) and not os.path.islink(self.root / key)
 
     @contextmanager
     def exclusive(self, reporter: Reporter) -> Iterator[Callable[[], None]]:

@@ -40,6 +40,18 @@ class Files(ABC):
         """List the files and folders directly in `folder`."""
 
     @abstractmethod
+    def walk(self, key: str) -> list[str]:
+        """List the file `key`, or every file under the folder `key`. A symbolic link counts as a file."""
+
+    @abstractmethod
+    def copy(self, source: str, key: str) -> None:
+        """Write the content of the file `source` to the file `key`."""
+
+    @abstractmethod
+    def prune(self, folder: str) -> None:
+        """Delete `folder` and the folders under it, where they hold no file."""
+
+    @abstractmethod
     def exclusive(self, reporter: Reporter) -> AbstractContextManager[Callable[[], None]]:
         """Be the only driver here. Yields a function that raises if that is no longer so."""
 

@@ -15,6 +15,8 @@ PATIENT = 600.0
 def is_s3(location: str) -> bool:
     """Say whether the location is on S3. One that is neither S3 nor a path is refused, with no secret repeated."""
     scheme, separator, rest = location.partition("://")
+    if location.startswith("s3:/") and not location.startswith("s3://"):
+        raise InputError("An S3 address starts with s3://. In Python, give it as a string, since a Path drops a slash.")
     if not separator:
         if location.lower().startswith("s3:"):
             raise InputError("An address on S3 starts with s3://. For a local path that starts with s3:, put ./ first.")

@@ -130,6 +130,17 @@ class S3Files(Files):
             return {name: found[name]}
         return {key: tag for key, tag in found.items() if key.startswith(f"{name}/") and not key.endswith("/")}
 
+    def walk(self, key: str) -> list[str]:
+        return list(self.versions(key))
+
+    def copy(self, source: str, key: str) -> None:
+        original = {"Bucket": self.bucket, "Key": self.prefix + source}
+        self.check_guard()
+        self._patiently("write", key, lambda **where: self.client.copy(original, **where))
+
+    def prune(self, folder: str) -> None:
+        """Do nothing, since S3 has no empty folders."""
+
     def download(self, key: str, target: Path) -> None:
         self._patiently("read", key, lambda **where: self.client.download_file(Filename=str(target), **where))
 

@@ -1,5 +1,6 @@
 """What `export` needs of a study's inputs and of its model's code."""
 
+import json
 import shutil
 import sys
 from dataclasses import replace
@@ -59,3 +60,51 @@ def test_a_users_model_whose_code_no_longer_fits_gets_one_line(code, message, tm
     del sys.modules["mine"]
     assert message in error
     assert not Path("model").exists()
+
+
+def test_a_study_that_moved_with_its_inputs_exports_from_any_folder(tmp_path):
+    study_on_own_files(tmp_path / "old")
+    moved = (tmp_path / "old").rename(tmp_path / "new")
+    assert f"{moved}/v.txt is read in its place" in invoke("export", moved / "out", tmp_path / "model").stderr
+    (moved / "v.txt").write_text("good1 0 1\n")
+    assert f"now in view V ({moved}/v.txt)" in invoke("export", moved / "out", tmp_path / "model", code=2).stderr
+
+
+def test_set_says_where_an_input_is_and_its_content_is_still_checked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    out = study_on_own_files(tmp_path)
+    Path("v.txt").rename("renamed.txt")
+    Path("other.txt").write_text("good1 0 1\n")
+    assert "with --set embeddings.V.path=PATH" in invoke("export", out, "model", code=2).stderr
+    for change, message in [
+        ("embeddings.V.path=other.txt", "other content than is now in view V"),
+        ("embeddings.V.path=rename.txt", "Did you mean 'renamed.txt'?"),
+        ("embeddings.W.path=renamed.txt", "only takes KEY=PATH"),
+        ("fixed.hidden=3", "only takes KEY=PATH"),
+        ("embeddings.V=null", "--set: embeddings"),
+    ]:
+        assert message in invoke("export", out, "model", "--set", change, code=2).stderr
+    api.export(out, "model", changes=["embeddings.V.path=renamed.txt"])
+    assert len(api.load_model("model").predict(["good1"]).labels) == 1
+
+
+def test_a_pickle_is_never_looked_for(tmp_path):
+    out = study_on_own_files(tmp_path)
+    description = json.loads((out / "study.json").read_text())
+    description["space"]["embeddings"]["V"] = {"path": f"{tmp_path}/gone/v.txt", "pickle": True}
+    (out / "study.json").write_text(json.dumps(description))
+    assert "with --set embeddings.V.path=PATH" in invoke("export", out, tmp_path / "model", code=2).stderr
+
+
+def test_an_incomplete_study_says_so_and_one_without_its_description_is_explained(tmp_path):
+    out = tmp_path / "out"
+    space = tiny_space(*ONE_TRIAL, "asha.max_epochs=2")
+    run_here(space, out, steps=1)
+    assert "The study was incomplete" in invoke("export", out, tmp_path / "model").stderr
+    assert "The study was incomplete" in (tmp_path / "model/README.md").read_text()
+    with pytest.warns(UserWarning, match="The study was incomplete"):
+        api.export(out, tmp_path / "model")
+    run_here(space, out)
+    assert "incomplete" not in invoke("export", out, tmp_path / "model").stderr
+    (out / "study.json").unlink()
+    assert "study.json is missing" in invoke("export", out, tmp_path / "model", code=1).stderr

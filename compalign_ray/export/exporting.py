@@ -1,0 +1,67 @@
+"""Export a study's best model: `writing` makes its files, and `placing` puts them where the user asked."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors
+
+from compalign_ray.errors import CompalignError, InputError
+from compalign_ray.export.locations import located_space
+from compalign_ray.export.placing import open_destination, place
+from compalign_ray.export.writing import COMMONEST, INCOMPLETE, choose, write_model
+from compalign_ray.inputs.cache import files_in
+from compalign_ray.progress import SILENT, Reporter
+from compalign_ray.space.schema import Space
+from compalign_ray.store.files import Files
+from compalign_ray.store.location import is_s3, open_files
+from compalign_ray.store.study import Study
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The description of a model that has been exported, and the size of its files in bytes."""
+
+    description: dict[str, Any]
+    size: int
+
+
+def export_model(
+    out: str,
+    destination: str,
+    cell: str | None = None,
+    commonest: int = COMMONEST,
+    changes: Sequence[str] = (),
+    reporter: Reporter = SILENT,
+) -> Exported:
+    """Export the best model of the study in `out`. Each of `changes` says where one of its inputs is now."""
+    study = Study(open_files(out))
+    target = open_destination(destination)
+    snapshot = study.snapshot()
+    trial = choose(snapshot, cell)
+    space = located_space(study, trial, changes, reporter)
+    _check_parser_is_elsewhere(space, target)
+    with tempfile.TemporaryDirectory(prefix="compalign-export-") as scratch:
+        folder = Path(scratch)
+        try:
+            description = write_model(folder, study, snapshot, trial, space, commonest, reporter)
+        except (OSError, safetensors.SafetensorError) as error:
+            raise CompalignError(
+                f"Cannot assemble the model in {folder.parent}: {error}. "
+                "If that disk is full, free some space or set TMPDIR to another."
+            ) from None
+        size = sum(path.stat().st_size for path in files_in(folder))
+        place(folder, description, target, reporter)
+    if not snapshot.complete:
+        reporter.note(INCOMPLETE)
+    return Exported(description, size)
+
+
+def _check_parser_is_elsewhere(space: Space, target: Files) -> None:
+    def real(location: str) -> Path:
+        return Path(location) if is_s3(location) else Path(location).resolve()
+
+    if space.task.parser and real(space.task.parser).is_relative_to(real(target.location)):
+        raise InputError(f"{target.location} holds the parser that this study reads. Give a new or empty folder.")

@@ -1,0 +1,66 @@
+"""Turn what a Python caller passes to a model into lists of texts, as the command reads them from a table."""
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from compalign_ray.corpora.tables.cells import as_cells
+from compalign_ray.corpora.tables.table import Table
+from compalign_ray.errors import InputError
+
+Texts: TypeAlias = Iterable[Any] | pa.Table
+"""A list, array or Series of texts; or a table, which is a DataFrame, an Arrow table or a dict of columns."""
+
+
+def text_columns(given: Sequence[Texts], names: Sequence[str]) -> list[list[str]]:
+    """Return a list of texts for each of `names`, from one table or from a sequence for each. A missing text is ""."""
+    columns = _columns_of(given[0], names) if len(given) == 1 and _is_table(given[0]) else given
+    if len(columns) != len(names) or not all(map(_is_column, columns)):
+        raise InputError(
+            f"This model takes one list of texts for each of {list(names)}, or one table with such columns. "
+            "Put a single text in a list."
+        )
+    texts = [_texts(column, name) for column, name in zip(columns, names, strict=True)]
+    if len(texts[0]) != len(texts[-1]):
+        raise InputError(f"The lists have {len(texts[0])} and {len(texts[-1])} texts. Give both texts of every pair.")
+    return texts
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, Mapping | pa.RecordBatch) or hasattr(type(value), "columns")
+
+
+def _is_column(value: Any) -> bool:
+    if isinstance(value, str | bytes | Set) or _is_table(value):
+        return False
+    return isinstance(value, Iterable) and getattr(value, "ndim", 1) == 1
+
+
+def _columns_of(table: Any, names: Sequence[str]) -> list[Any]:
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        keys = table.column_names
+    else:
+        keys = list(table if isinstance(table, Mapping) else table.columns)
+    header = Table("The table", [str(key) for key in keys], [], iter(()))
+    return [table[keys[header.column(name, "the model's name for it, or pass the column itself")]] for name in names]
+
+
+def _texts(column: Any, name: str) -> list[str]:
+    values = column.to_pylist() if isinstance(column, pa.Array | pa.ChunkedArray) else column
+    return as_cells(_single_value(value, name, row) for row, value in enumerate(values))
+
+
+def _single_value(value: Any, name: str, row: int) -> Any:
+    """Return a plain Python value, which is None for NaN and for the missing values of pandas."""
+    if isinstance(value, str):
+        return value
+    with suppress(pa.ArrowException, OverflowError):
+        scalar = pa.scalar(value, from_pandas=True)
+        if not pa.types.is_nested(scalar.type):
+            return scalar.as_py()
+    raise InputError(
+        f"Row {row} of {name!r}, counting from 0, is of type {type(value).__name__}. "
+        "Give a string, or None for a missing text."
+    )
