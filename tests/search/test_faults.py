@@ -1,4 +1,4 @@
-"""Real deaths of drivers, workers and S3. Each study has to end as an unbroken one does."""
+"""Real deaths of drivers, workers, Ray and S3. Each study has to end as an unbroken one does."""
 
 import os
 import random
@@ -16,7 +16,9 @@ from tests.support import (
     numbers,
     read_study,
     run_arguments,
+    run_here,
     started,
+    tiny_space,
     wait_for,
     workers,
 )
@@ -69,6 +71,28 @@ def test_signals_a_second_driver_a_killed_driver_and_a_killed_worker(tmp_path, u
         workers(command.family())[0].kill()
         assert command.finish() == 0, command.stderr
     assert_unbroken(out, unbroken_numbers(*SLOW, "samples=6"), *seen)
+
+
+def test_a_ray_that_does_not_start_in_time_or_dies_gets_one_line(tmp_path, unbroken_numbers):
+    out = tmp_path / "out"
+    arguments = run_arguments(out, *SLOW, "samples=1")
+    impatient = os.environ | {"RAY_gcs_server_port_wait_time_s": "0"}
+    late = finished(arguments, tmp_path, code=1, env=impatient)
+    assert late.stderr.splitlines()[-1].startswith("Error: Ray did not start: Timed out")
+    assert late.stderr.endswith("run the same command again.\n")
+
+    with started(arguments, tmp_path) as command:
+        more_epochs(command, out, 1)
+        next(process for process in command.family() if process.name() == "raylet").kill()
+        assert command.finish() == 1
+        wait_for(lambda: not command.family(), 15)
+    assert command.stderr.splitlines()[-1].startswith("Error: Ray's raylet process on this machine has died")
+    assert "Traceback" not in command.stderr
+    assert not read_study(out).snapshot().failures()
+
+    before = committed(out)
+    run_here(tiny_space(*SLOW, "samples=1"), out)
+    assert_unbroken(out, unbroken_numbers(*SLOW, "samples=1"), before)
 
 
 def test_a_worker_that_outlives_its_driver_harms_nothing(tmp_path, unbroken_numbers):

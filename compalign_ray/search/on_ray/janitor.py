@@ -15,7 +15,7 @@ import psutil
 
 @contextmanager
 def clearing_up(scratch: Path) -> Iterator[Callable[[], None]]:
-    """Yields a function that hands the janitor every process started since."""
+    """Start the janitor, and yield a function that hands it every process started since."""
     command = [sys.executable, "-P", __file__, str(scratch)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, text=True, start_new_session=True) as janitor:
         earlier = set(psutil.Process().children(recursive=True))

@@ -36,6 +36,7 @@ _LOCAL = {
 
 @contextmanager
 def environment(**values: str) -> Iterator[None]:
+    """Set environment variables until the block ends."""
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:
@@ -50,7 +51,7 @@ def environment(**values: str) -> Iterator[None]:
 
 @contextmanager
 def ray_session(address: str | None, shared_bytes: int, modules: list[str]) -> Iterator[Path]:
-    """Yields a scratch folder, and sends `modules` to the workers.
+    """Connect to Ray, send `modules` to the workers, and yield a scratch folder.
 
     Call this before anything imports Ray, which reads its switches then.
     """
@@ -97,18 +98,25 @@ def _start(scratch: Path, shared_bytes: int, modules: list[str]) -> None:
     # Ray asks the cloud metadata addresses where it is unless this file is in HOME, and keeps its token there.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     (scratch / ".ray").mkdir(0o700)
-    (token := scratch / ".ray" / "auth_token").touch(0o600)
+    token = scratch / ".ray" / "auth_token"
+    token.touch(0o600)
     token.write_text(_TOKEN)
     homes = {"HOME": str(scratch), REAL_HOME: str(Path.home()), "PYTHONUSERBASE": site.getuserbase()}
-    with environment(**homes):
-        _init(
-            modules,
-            address="local",
-            include_dashboard=False,
-            object_store_memory=int(1.1 * shared_bytes) + 2**28,
-            _node_ip_address="127.0.0.1",
-            _temp_dir=str(scratch),
-        )
+    try:
+        with environment(**homes):
+            _init(
+                modules,
+                address="local",
+                include_dashboard=False,
+                object_store_memory=int(1.1 * shared_bytes) + 2**28,
+                _node_ip_address="127.0.0.1",
+                _temp_dir=str(scratch),
+            )
+    except Exception as error:  # Ray raises a bare Exception when a node times out
+        raise CompalignError(
+            f"Ray did not start: {_first_sentence(error)}. This machine may be too busy, or short of memory or of "
+            f"room in {scratch.parent} or /dev/shm. Free some, and run the same command again."
+        ) from None
 
 
 def _join(address: str, modules: list[str]) -> None:
@@ -116,9 +124,14 @@ def _join(address: str, modules: list[str]) -> None:
         _init(modules, address=address)
     except Exception as error:  # Ray has its own class for a refused token, and for little else
         raise CompalignError(
-            f"Cannot join Ray at {address!r}: {str(error).splitlines()[0]} Run this on the head node with "
+            f"Cannot join Ray at {address!r}: {_first_sentence(error)}. Run this on the head node with "
             "--address auto, or leave --address out to use this machine alone."
         ) from None
+
+
+def _first_sentence(error: Exception) -> str:
+    line = str(error).strip().partition("\n")[0]
+    return line.partition(". ")[0].rstrip(".") or type(error).__name__
 
 
 def check_address(address: str | None) -> None:

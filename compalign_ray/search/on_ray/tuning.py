@@ -18,6 +18,7 @@ from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
 from compalign_ray.report.status import describe_progress
 from compalign_ray.search.ledger import Ledger
+from compalign_ray.search.on_ray.health import RayHealth
 from compalign_ray.search.on_ray.resources import MAX_WAITING, Request, launcher_config, live_nodes, request_for
 from compalign_ray.search.on_ray.runtime import environment
 from compalign_ray.search.on_ray.worker import Job, Shared, Worker
@@ -94,10 +95,11 @@ class _Scheduler(_Detached, FIFOScheduler):
 
 
 class _Watcher(_Detached, tune.Callback):
-    def __init__(self, ledger: Ledger, request: Request, reporter: Reporter) -> None:
+    def __init__(self, ledger: Ledger, request: Request, health: RayHealth, reporter: Reporter) -> None:
         self.ledger, self.request, self.reporter = ledger, request, reporter
         self.started, self.next_report = time.time(), 0.0
         self.warned = {""}
+        self.health = health
 
     def on_trial_result(
         self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
@@ -117,9 +119,12 @@ class _Watcher(_Detached, tune.Callback):
         else:
             summary += f" {OUT_OF_MEMORY_ADVICE}"
         with _halting():
+            self.health.check()  # a trial is not to blame for Ray's death
             self.ledger.fail(trial.config["job"].trial, f"{summary}\n\n{trial.get_error()}")
 
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        with _halting():
+            self.health.check()
         start = time.monotonic()
         if start < self.next_report:
             return
@@ -161,6 +166,7 @@ def run_trials(
     *,
     local: bool,
 ) -> None:
+    health = RayHealth()
     request = request_for(wanted, {} if local else launcher_config(), reporter)
     # Tune would copy the driver's AWS keys into each trial's runtime environment, which Ray logs.
     class_cache.ENV_VARS_TO_PROPAGATE -= {name for name in class_cache.ENV_VARS_TO_PROPAGATE if "AWS" in name}
@@ -178,7 +184,7 @@ def run_trials(
         run_config=tune.RunConfig(
             name="tune",
             storage_path=str(scratch),
-            callbacks=[_Watcher(ledger, request, reporter)],
+            callbacks=[_Watcher(ledger, request, health, reporter)],
             failure_config=tune.FailureConfig(max_failures=MAX_FAILURES),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,
@@ -189,3 +195,6 @@ def run_trials(
             tuner.fit()
     except _Halt as halt:
         raise halt.args[0] from None
+    except Exception:
+        health.check()  # one of Tune's own calls may be the first to meet a dead Ray
+        raise
