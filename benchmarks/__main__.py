@@ -9,6 +9,7 @@ NAMES = [
     "parsing",
     "vector_files",
     "encoding",
+    "baselines",
     "growth",
     "accuracy",
     "memory",

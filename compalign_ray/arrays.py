@@ -16,3 +16,14 @@ def runs(lengths: np.ndarray, tokens: int) -> Iterator[slice]:
     starts = np.flatnonzero(np.diff(group, prepend=-1)).tolist()
     for start, stop in zip(starts, [*starts[1:], len(lengths)], strict=True):
         yield slice(start, stop)
+
+
+def like_lengths(lengths: np.ndarray, places: int) -> list[np.ndarray]:
+    """Group the texts, longest first, so that each group pads to at most `places` or is one text."""
+    left = np.argsort(-lengths, kind="stable")
+    groups = []
+    while len(left):
+        size = max(1, places // lengths[left[0]])
+        groups.append(left[:size])
+        left = left[size:]
+    return groups

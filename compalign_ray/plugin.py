@@ -12,6 +12,7 @@ from compalign_ray.models.context import Context
 from compalign_ray.models.entry import Entry
 from compalign_ray.models.fusion import FusionSettings
 from compalign_ray.models.heads import HeadSettings
+from compalign_ray.models.input_noise import InputNoiseSettings
 from compalign_ray.models.settings import Settings, choice, flag, like, number, or_none, setting, whole
 from compalign_ray.models.views import ViewSettings
 
@@ -54,4 +55,4 @@ def own_model(module: Callable[..., nn.Module], /, *, revision: int = 1, **param
         dropout = _InputSettings.pick(others).input_dropout
         return replace(context, params=others).classifier(lambda width: Padded(module(width, **values), width, dropout))
 
-    return Entry(build, (ViewSettings, FusionSettings, _InputSettings, HeadSettings, own), revision)
+    return Entry(build, (ViewSettings, FusionSettings, InputNoiseSettings, _InputSettings, HeadSettings, own), revision)

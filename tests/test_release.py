@@ -155,7 +155,8 @@ def test_each_released_space_gives_the_same_cells_and_trial_ids(name, project):
         cells.setdefault(cell.trials[0].params["model"], []).append([cell.name, [trial.id for trial in cell.trials]])
     assert cells.keys() == released["ids"].keys()
     changed = {model for model, own in cells.items() if digest(own)[:16] != released["ids"][model]}
-    assert changed == CORRECTED & cells.keys()
+    on_phrases = {"sum-of-words"} if expansion.space.task.reader.labelled_phrases else set()  # it no longer is
+    assert changed == (CORRECTED | on_phrases) & cells.keys()
 
 
 @pytest.mark.parametrize("name", EXPECTED["flags"])

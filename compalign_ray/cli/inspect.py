@@ -72,7 +72,7 @@ def data(space: str, changes: tuple[str, ...], as_json: bool) -> None:
         ("label", "in train"): list(answer["labels"].items()),
         ("tokens in a text", "median", "95%", "longest"): [[k, *v.values()] for k, v in answer["lengths"].items()],
         ("view", "dim", "median norm", "tokens covered", "commonest missing"): [
-            [name, view["dim"], f"{view['median_norm']:.2f}", f"{view['coverage']:.1%}", " ".join(view["missing"])]
+            [name, view["dim"], _norm_text(view["median_norm"]), f"{view['coverage']:.1%}", " ".join(view["missing"])]
             for name, view in answer["views"].items()
         ],
     }
@@ -124,3 +124,7 @@ def phrases(model_dir: str, phrase: str, file: str, count: int, as_json: bool, *
         click.echo(json.dumps(nearest))
     else:
         print_table(("cosine", "phrase"), [[f"{cosine:.3f}", text] for text, cosine in nearest.items()])
+
+
+def _norm_text(norm: float | None) -> str:
+    return "" if norm is None else f"{norm:.2f}"

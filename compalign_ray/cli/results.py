@@ -75,7 +75,11 @@ def _print_cells(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> None
     first = rows[plan.cells[0].name]
     shared = []
     if len(rows) > 1:
-        shared = [key for key in plan.grid if key in first and all(row[key] == first[key] for row in rows.values())]
+        shared = [
+            key
+            for key in (*plan.grid, "views")
+            if key in first and all(row[key] == first[key] for row in rows.values())
+        ]
     omitted = {*shared, "95% interval"}
     if comparisons:
         omitted.add("trials")

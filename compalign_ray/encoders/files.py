@@ -49,6 +49,11 @@ class EncoderFiles:
         """Tell whether some weights exist only as a pickle. Those that `copy_files` writes never do."""
         return any(name.endswith(".bin") for name in self.names)
 
+    @property
+    def own_prompt(self) -> str:
+        """The prefix that the encoder's own settings name. An e5 needs one, and names none."""
+        return _default_prompt(self.folder)
+
     def layer_numbers(self, layer: Layers) -> tuple[int, ...]:
         """Number the given layers from 0, the embeddings. None is the last, and a negative one counts back."""
         last = self.layout.layers
@@ -88,7 +93,7 @@ class EncoderFiles:
 
             tensors = {key: value.contiguous().clone() for key, value in read_weights(self.folder / module).items()}
             (folder / module / "model.safetensors").write_bytes(save(tensors, {"format": "pt"}))
-        if self.prefix != _default_prompt(self.folder):  # the copy's name no longer tells that it is an e5
+        if self.prefix != self.own_prompt:  # the copy's name no longer tells that it is an e5
             prompts = {"prompts": {"query": self.prefix}, "default_prompt_name": "query"}
             (folder / PROMPTS_FILE).write_text(json.dumps(read_settings(self.folder / PROMPTS_FILE) | prompts))
 

@@ -42,6 +42,10 @@ _POOLING_SWITCHES = {
 _POSITIONS_FROM_TWO = {"camembert", "data2vec-text", "longformer", "mpnet", "roberta", "xlm-roberta", "xlm-roberta-xl"}
 
 
+class UnsupportedModule(InputError):
+    """The model has a module that only sentence-transformers itself can run, such as a static table."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Layout:
     """How an encoder is put together. Paths are relative to its folder."""
@@ -156,7 +160,7 @@ def _modules(folder: Path, source: str) -> list[tuple[str, str]]:
             raise _needs_own_code(source)
         kind = module["type"].rpartition(".")[2]
         if kind not in ("Transformer", "Pooling", "Dense", "Normalize", "Dropout"):
-            raise InputError(
+            raise UnsupportedModule(
                 f"The encoder {source} has a {kind} module, which is not supported. Choose a transformer with "
                 f"pooling, such as {EXAMPLE}."
             )

@@ -1,6 +1,6 @@
 """The modules of an encoder: its transformer, its pooling, and what follows the pooling."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -110,24 +110,38 @@ def _load_dense(folder: Path) -> nn.Module:
 class Network(nn.Module):
     """An encoder to fine-tune. It pools as the model does, with no Dense module and no normalisation."""
 
-    def __init__(self, transformer: nn.Module, layout: Layout) -> None:
+    def __init__(self, transformer: nn.Module, layout: Layout, precision: str) -> None:
         super().__init__()
-        self.transformer = transformer
+        self.transformer: Any = transformer
+        self.precision = precision
         self.pooling = layout.pooling
         self.uses_type_ids = layout.uses_type_ids
         self.width = layout.width * len(layout.pooling)
 
-    def forward(self, ids: Tensor, type_ids: Tensor | None, mask: Tensor) -> Tensor:
-        """Map pieces [batch, time], padded on the right with any valid id, to float32 vectors [batch, width]."""
+    def forward(
+        self, ids: Tensor, type_ids: Tensor | None, mask: Tensor, perturb: Callable[[Tensor], Tensor] = torch.clone
+    ) -> Tensor:
+        """Map pieces [batch, time], padded on the right with any valid id, to float32 vectors [batch, width].
+
+        `perturb` may change the pieces' embeddings, [batch, time, width], before positions are added.
+        """
         inputs = {"input_ids": ids.long(), "attention_mask": mask.long()}
         if self.uses_type_ids and type_ids is not None:
             inputs["token_type_ids"] = type_ids.long()
-        states = self.transformer(**inputs).last_hidden_state
+        embeddings = self.transformer.get_input_embeddings()
+        with (
+            embeddings.register_forward_hook(lambda _module, _ids, vectors: perturb(vectors)),
+            torch.autocast(ids.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"),
+        ):
+            states = self.transformer(**inputs).last_hidden_state
         return pool(states.float(), self.pooling, mask.bool(), mask.bool())
 
 
-def load_network(folder: Path, weights: bool = True) -> Network:
-    """Load a float32 network in training mode. Without `weights` they are random, for a checkpoint to replace."""
+def load_network(folder: Path, weights: bool = True, precision: str = "float32") -> Network:
+    """Load a network in training mode. Without `weights` they are random, for a checkpoint to replace.
+
+    The weights are float32, and `precision` is that of the products.
+    """
     layout = read_layout(folder, str(folder))
     transformer = load_transformer(folder / layout.transformer, str(folder), "float32", weights)
-    return Network(transformer, layout).train()
+    return Network(transformer, layout, precision).train()

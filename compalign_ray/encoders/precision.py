@@ -16,3 +16,7 @@ def choose_precision(asked: str, device: str = "cpu") -> str:
     if asked != "auto":
         return asked
     return "bfloat16" if has_bfloat16(device) else "float32"
+
+
+def local_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"

@@ -11,17 +11,9 @@ from tokenizers import normalizers
 from compalign_ray.encoders.files import EncoderFiles
 from compalign_ray.encoders.loading import load_tokenizer
 from compalign_ray.errors import InputError
+from compalign_ray.models.pieces import Pieces
 
 _TEXTS_AT_ONCE = 1024  # the tokenizer's own objects take far more memory than arrays
-
-
-@dataclass(frozen=True)
-class Pieces:
-    """The inputs of a network, for texts that lie end to end. All arrays are int32."""
-
-    ids: np.ndarray
-    type_ids: np.ndarray | None
-    lengths: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -90,6 +82,11 @@ class Tokenizer:
             self._backend.no_truncation()
         lengths = np.array([len(row) for row in ids], np.int32)
         return Pieces(_joined(ids), _joined(type_ids) if self.files.layout.uses_type_ids else None, lengths)
+
+    def words(self, count: int) -> list[str]:
+        """Return the first `count` pieces that are words by themselves. Most vocabularies are in order of frequency."""
+        pieces = self._backend.decode_batch([[number] for number in range(self._backend.get_vocab_size())])
+        return list(dict.fromkeys(word for piece in pieces if (word := piece.strip()).isalpha()))[:count]
 
     def _encode(self, inputs: list[Any], add_special_tokens: bool) -> Iterator[Any]:
         for start in range(0, len(inputs), _TEXTS_AT_ONCE):

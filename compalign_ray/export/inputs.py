@@ -29,7 +29,7 @@ def prepare_again(
     _check_model(trial.params["model"], description, reporter)
     preprocess = trial.params["preprocess"]
     alone = Expansion(space, [CellDraft(trial.cell, {}, [trial.params])], {})
-    variant = prepare(alone, reporter, store).variants[preprocess]
+    variant = prepare(alone, reporter, store, description or None).variants[preprocess]
     hashes = variant.search_hashes()
     if not reads_unlabelled(Recipe(trial.params)):
         hashes = {name: content for name, content in hashes.items() if not name.startswith(UNLABELLED)}
@@ -66,6 +66,7 @@ def _named(name: str, space: Space) -> str:
         UNLABELLED: task.unlabelled,
     }
     for view, spec in space.embeddings.items():
-        sources[f"view {view}"] = spec.path or spec.catalogue or spec.spacy or spec.encoder
+        sources[f"view {view}"] = spec.path or spec.catalogue or spec.spacy or spec.encoder_name
+        sources[f"encoder {view}"] = spec.encoder_name
     source = sources.get(name)
     return f"{name} ({source})" if source else name

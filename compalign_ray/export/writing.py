@@ -15,6 +15,7 @@ from compalign_ray import __version__
 from compalign_ray.errors import CompalignError, InputError, suggest
 from compalign_ray.export.card import model_card
 from compalign_ray.export.inputs import prepare_again
+from compalign_ray.inference.encoders import save_encoders, untrained
 from compalign_ray.inference.folder import (
     GRAMMAR,
     PARSER,
@@ -38,6 +39,7 @@ from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
 from compalign_ray.store.vectors import StoredVectors, VectorStore
 from compalign_ray.training.learner import model_weights
+from compalign_ray.vectors.encoder_words import common_words
 from compalign_ray.vectors.sources import spellings
 from compalign_ray.vectors.views import take
 
@@ -82,7 +84,7 @@ def write_model(
     store = StoredVectors(study.files)
     variant = prepare_again(space, trial, study.description() or {}, store, reporter)
     matrices = {name: torch.tensor(view.matrix) for name, view in variant.views.items()}
-    trained_network(trial.params, variant.shape, matrices, weights)
+    trained_network(trial.params, variant.shape, matrices, weights, untrained(variant.tuned_views))
     words, vectors = _vocabulary(space, variant, commonest, store, reporter)
     description = {
         "study": snapshot.plan.name,
@@ -102,6 +104,8 @@ def write_model(
         "own_parser": bool(space.task.parser and Recipe(trial.params).entry.trees),
         "code_folder": str(own_code(trial.params["model"]).folder) if is_own(trial.params["model"]) else None,
         "text_views": {name: space.embeddings[name].text_kind for name in variant.text_views},
+        "encoder_views": save_encoders(folder, variant.encoded_views, weights=True),
+        "tuned_views": save_encoders(folder, variant.tuned_views, weights=False),
         "exported_by": __version__,
     }
     (folder / WORDS).write_bytes(json.dumps(words, ensure_ascii=False).encode())
@@ -121,12 +125,15 @@ def write_model(
 def _vocabulary(
     space: Space, variant: Variant, commonest: int, store: VectorStore, reporter: Reporter
 ) -> tuple[list[str], dict[str, torch.Tensor]]:
-    """The study's words, and then each view's commonest: knowing words that training never saw is their point."""
+    """Return the study's words, and then each view's commonest, which training may never have seen."""
     own = variant.data.words
-    taken = {
-        name: take(name, space.embeddings[name], variant.data, spellings(own), space.seed, reporter, store, commonest)
-        for name in variant.views
-    }
+    taken = {}
+    for name in variant.views:
+        if name in variant.encoder_views:
+            taken[name] = common_words(variant.encoder_views[name], commonest, reporter)
+        else:
+            spec = space.embeddings[name]
+            taken[name] = take(name, spec, variant.data, spellings(own), space.seed, reporter, store, commonest)
     words = list(dict.fromkeys([*own, *(word for source in taken.values() for word in source.vectors)]))
     tensors = {}
     for name, source in taken.items():

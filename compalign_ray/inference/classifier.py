@@ -13,13 +13,12 @@ from compalign_ray.corpora.readers.brackets import Tree
 from compalign_ray.corpora.tokens.reader import Reader, interleave
 from compalign_ray.corpora.tokens.structures import binarised_all, left_branching
 from compalign_ray.errors import InputError
-from compalign_ray.inference.folder import PARSER, TEXT_VIEWS, ExportedModel, format_of
+from compalign_ray.inference.folder import PARSER, ExportedModel, format_of
 from compalign_ray.inference.given_texts import Texts, text_columns
 from compalign_ray.inference.parser import Parser
 from compalign_ray.progress import SILENT
 from compalign_ray.tasks.examples import Examples
 from compalign_ray.tasks.needs import structure_of
-from compalign_ray.vectors.text_views import load_text_view
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,6 @@ class TextClassifier(ExportedModel):
         super()._load(folder)
         self.columns: list[str] = self.description["columns"]
         """The study's own names for its text, or its two texts."""
-        kinds = self.description.get("text_views", {})
-        self.text_views = {name: load_text_view(kind, folder / TEXT_VIEWS / name) for name, kind in kinds.items()}
         self.parser = None
         if self.description.get("own_parser"):
             self.parser = partial(Parser(folder / PARSER).dependencies, reporter=SILENT, keep=False)
@@ -91,9 +88,8 @@ class TextClassifier(ExportedModel):
             texts = pa.array([text for text, _ in trees], pa.large_string())
         given = [tree for _, tree in trees] if trees else None
         examples, spell = reader.read("", texts, np.zeros(len(columns[0]), np.int64), given)
-        sentences = spell() if structure or self.text_views else []
-        vectors = {name: view.embed(texts.to_pylist(), sentences, SILENT) for name, view in self.text_views.items()}
-        return replace(examples, text_views=vectors), sentences
+        sentences = spell()
+        return self.with_inputs(examples, texts.to_pylist(), sentences), sentences
 
     def _given(self, texts: list[str], plain: Reader) -> list[tuple[str, Tree]]:
         """Return each text with its tree. Unless it is a tree in the corpus's notation, spaCy's parse stands in."""

@@ -1,6 +1,7 @@
 """The folder of an exported model."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from compalign_ray.corpora.readers.format import Format
 from compalign_ray.corpora.readers.formats import FORMATS
 from compalign_ray.corpora.tokens.encoding import fold_case
 from compalign_ray.errors import InputError, StoreError
+from compalign_ray.inference.encoders import FrozenEncoders, TunedEncoders, untrained
 from compalign_ray.inference.manifest import DESCRIPTION, verified_content
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.models.base import Model
@@ -20,9 +22,11 @@ from compalign_ray.models.settings import Params
 from compalign_ray.progress import SILENT
 from compalign_ray.store.location import open_files
 from compalign_ray.store.trial_files import decode
+from compalign_ray.tasks.examples import Examples, RawTexts
 from compalign_ray.tasks.kinds import KINDS
 from compalign_ray.tasks.shape import Shape
-from compalign_ray.training.setup import build_model
+from compalign_ray.training.setup import Encoders, build_model
+from compalign_ray.vectors.text_views import load_text_view
 
 WORDS = "words.json"
 WEIGHTS = "weights.safetensors"
@@ -53,14 +57,27 @@ class ExportedModel:
         self.unknown = len(words)
         words.append("\0 unknown")  # no token is like it, and every view gives it zeros
         self.shape = Shape.load(self.description["shape"], fold_case(words))
-        stored, matrices = safetensors.torch.load_file(folder / VECTORS), {}
+        stored = safetensors.torch.load_file(folder / VECTORS)
+        matrices = {}
         for name in self.shape.median_norms:
             matrix = matrices[name] = torch.zeros(len(words), stored[f"{name}/exact"].shape[1])
             for precision in PRECISIONS:
                 matrix[stored[f"{name}/{precision}/ids"].long()] = stored[f"{name}/{precision}"].float()
         self.kind = KINDS[self.shape.kind]
         self.recipe = _recipe(self.description)
-        self.network = trained_network(self.params, self.shape, matrices, safetensors.torch.load_file(folder / WEIGHTS))
+        kinds = self.description.get("text_views", {})
+        self.text_views = {name: load_text_view(kind, folder / TEXT_VIEWS / name) for name, kind in kinds.items()}
+        self.frozen = FrozenEncoders(folder, self.description.get("encoder_views", {}))
+        self.tuned = TunedEncoders(folder, self.description.get("tuned_views", {}))
+        weights = safetensors.torch.load_file(folder / WEIGHTS)
+        self.network = trained_network(self.params, self.shape, matrices, weights, untrained(self.tuned.views))
+
+    def with_inputs(self, examples: Examples, texts: list[str], tokens: list[list[str]]) -> Examples:
+        """Add to some texts' tokens all else that the model reads."""
+        vectors = {name: view.embed(texts, tokens, SILENT) for name, view in self.text_views.items()}
+        raw = RawTexts.of(texts) if self.recipe.entry.inputs.raw_text else None
+        examples = self.frozen.add_to(replace(examples, text_views=vectors, raw=raw), texts, tokens)
+        return self.tuned.add_to(examples, texts)
 
     def word_id(self, word: str) -> int:
         return self.ids.get(word, self.ids.get(word.lower(), self.unknown))
@@ -83,10 +100,14 @@ def _recipe(description: dict[str, Any]) -> Recipe:
 
 
 def trained_network(
-    params: Params, shape: Shape, matrices: dict[str, torch.Tensor], weights: dict[str, torch.Tensor]
+    params: Params,
+    shape: Shape,
+    matrices: dict[str, torch.Tensor],
+    weights: dict[str, torch.Tensor],
+    encoders: Encoders,
 ) -> Model:
     """Build the model that `params` name, with its trained weights, ready to predict."""
-    network = build_model(params, shape, matrices).eval()
+    network = build_model(params, shape, matrices, encoders=encoders).eval()
     try:
         network.load_state_dict(weights)
     except RuntimeError as error:

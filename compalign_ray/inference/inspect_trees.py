@@ -13,13 +13,12 @@ from torch import Tensor
 from compalign_ray.arrays import runs
 from compalign_ray.errors import InputError
 from compalign_ray.inference.classifier import TextClassifier
-from compalign_ray.models.batch import Texts
 from compalign_ray.models.classifier import Classifier
 from compalign_ray.models.composers.entities import WithEntities
 from compalign_ray.models.trees.base import TreeComposer
 from compalign_ray.models.trees.forest import NONE, Forest
 from compalign_ray.models.trees.levels import Levels
-from compalign_ray.tasks.batching import SCORING_TREE_TOKENS
+from compalign_ray.tasks.batching import SCORING_TREE_TOKENS, texts_at
 
 MAX_DRAWN = 200
 """Tokens."""
@@ -57,13 +56,14 @@ class Inside:
         examples, sentences = self.model.read(texts)
         lengths, starts = examples.lengths.ravel(), np.append(examples.starts.ravel(), len(examples.tokens))
         for run in runs(lengths, SCORING_TREE_TOKENS):
-            forest, tokens = examples.forest.take(np.arange(len(lengths))[run]), slice(*starts[[run.start, run.stop]])
+            forest = examples.forest.take(np.arange(len(lengths))[run])
+            places = np.arange(starts[run.start], starts[run.stop])
             trees = Levels.of(forest, np.arange(len(forest.parents)))
-            batch = replace(Texts.of(examples.tokens[tokens], lengths[run], torch.device("cpu")), trees=trees)
+            batch = replace(texts_at(examples, places, lengths[run], torch.device("cpu")), trees=trees)
             with torch.no_grad():
                 vectors = self.network.fusion(self.network.views(batch))
                 if self.entities and examples.roles is not None:
-                    vectors, batch = self.entities.mark(vectors, replace(batch, roles=examples.roles[tokens]))
+                    vectors, batch = self.entities.mark(vectors, replace(batch, roles=examples.roles[places]))
                 states, forget = self.composer(vectors, batch).root, self.composer.forget_gates(vectors, batch, trees)
             words = [word for sentence in sentences[run] for word in sentence]
             yield _Nodes(forest, words, states, None if forget is None else forget[trees.read])

@@ -21,7 +21,7 @@ from compalign_ray.models.batch import Texts
 from compalign_ray.models.classifier import Classifier
 from compalign_ray.models.parsers.base import NeuralParser
 from compalign_ray.progress import Reporter
-from compalign_ray.space.schema import ViewSpec
+from compalign_ray.space.view_spec import ViewSpec
 from compalign_ray.vectors.sources import Taken, from_file, from_spacy, spellings
 from compalign_ray.vectors.views import locate
 
@@ -55,7 +55,7 @@ def read_similarities(location: str, reporter: Reporter) -> list[Pair]:
 def _fused(folder: Path, wanted: set[str], first: int) -> Taken:
     model = ExportedModel(folder)
     network = model.network
-    if not isinstance(network, Classifier | NeuralParser):
+    if not isinstance(network, Classifier | NeuralParser) or model.shape.token_widths:
         raise InputError(f"{model.params['model']} makes no single vector of a word, so it has no space to inspect.")
     words = [word for word, number in model.ids.items() if word and (number < first or word in wanted)]
     ids = np.array([model.ids[word] for word in words], np.int64)

@@ -112,7 +112,8 @@ class Parser(ExportedModel):
             )
         if self.grammar:
             examples = with_candidates(examples, self.grammar, self.candidates, SILENT, keep=False)
-        return {"new": examples}
+        words = [sentence.words for sentence in sentences]
+        return {"new": self.with_inputs(examples, [" ".join(own) for own in words], words)}
 
     def _arcs(self, sentences: list[conllu.Sentence]) -> list[np.ndarray]:
         splits = self._examples(sentences, [tag for sentence in sentences for tag in sentence.tags])

@@ -82,7 +82,7 @@ def cached(kind: str, key: tuple[Any, ...], make: Callable[[], pa.Table]) -> pa.
     """
     if any(part is None for part in key):
         return make()
-    path = cache_root() / kind / f"{digest(*key)[:32]}.arrow"
+    path = _path(kind, key)
     with suppress(OSError, ValueError):
         return _load(path)
     table = make().combine_chunks()
@@ -92,11 +92,34 @@ def cached(kind: str, key: tuple[Any, ...], make: Callable[[], pa.Table]) -> pa.
 
 
 def cached_matrix(kind: str, key: tuple[Any, ...], make: Callable[[], np.ndarray]) -> np.ndarray:
-    def table() -> pa.Table:
-        matrix = make()
-        return pa.table({"vector": pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])})
+    return _matrix(cached(kind, key, lambda: _table(make())))
 
-    column = cached(kind, key, table)["vector"].chunk(0)
+
+def stored_matrix(kind: str, key: tuple[Any, ...]) -> np.ndarray | None:
+    """Map the matrix that is stored under `key` into memory, or return None if it is missing or damaged."""
+    with suppress(OSError, ValueError):
+        return _matrix(_load(_path(kind, key)))
+    return None
+
+
+def store_matrix(kind: str, key: tuple[Any, ...], matrix: np.ndarray) -> np.ndarray:
+    """Store a matrix, and return it mapped from its file so that it takes no memory, if the cache can be written."""
+    with suppress(OSError, ValueError):
+        _store(_path(kind, key), _table(matrix))
+        return _matrix(_load(_path(kind, key)))
+    return matrix
+
+
+def _path(kind: str, key: tuple[Any, ...]) -> Path:
+    return cache_root() / kind / f"{digest(*key)[:32]}.arrow"
+
+
+def _table(matrix: np.ndarray) -> pa.Table:
+    return pa.table({"vector": pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])})
+
+
+def _matrix(table: pa.Table) -> np.ndarray:
+    column = table["vector"].chunk(0)
     return column.values.to_numpy().reshape(len(column), -1)
 
 

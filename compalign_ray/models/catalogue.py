@@ -13,13 +13,25 @@ from compalign_ray.models.composers.cnn import CNN
 from compalign_ray.models.composers.last_state import LastState
 from compalign_ray.models.composers.sum_of_words import SumOfWords
 from compalign_ray.models.context import Context
+from compalign_ray.models.controls.probe import LinearProbe
 from compalign_ray.models.controls.text_level import TextLevel
 from compalign_ray.models.controls.tfidf import TfidfLinear
 from compalign_ray.models.entry import ARCS, SPANS, Entry
+from compalign_ray.models.fine_tuned import FineTuned
 from compalign_ray.models.fusion import FusionSettings, LatentSettings, Project
 from compalign_ray.models.fusion.consensus import ConsensusSettings
 from compalign_ray.models.heads import HeadSettings
-from compalign_ray.models.inputs import DOC2VEC, ENCODER, WORD_IDS, WORD_VECTORS, text_vectors
+from compalign_ray.models.input_noise import InputNoiseSettings
+from compalign_ray.models.inputs import (
+    DOC2VEC,
+    ENCODER,
+    ENCODERS,
+    FROZEN_VECTORS,
+    RAW_TEXT,
+    WORD_IDS,
+    WORD_VECTORS,
+    text_vectors,
+)
 from compalign_ray.models.parsers.base import ParserSettings
 from compalign_ray.models.parsers.controls import LikeliestTree, RightBranching
 from compalign_ray.models.parsers.cvg import CandidateSettings, Reranker
@@ -36,6 +48,9 @@ from compalign_ray.models.trees.tree_lstm import TreeLSTM
 from compalign_ray.models.trees.tree_rnn import TreeRNN
 from compalign_ray.models.views import ViewSettings
 
+_WORDS = (ViewSettings, InputNoiseSettings)
+_WHOLE_TEXTS = (InputNoiseSettings, HeadSettings)
+
 
 def _composed(composer: Callable[[int, Any], Composer], own: type[Settings], **declared: Any) -> Entry:
     """Declare a composer that takes any fusion. `declared` holds further fields of its entry."""
@@ -43,7 +58,7 @@ def _composed(composer: Callable[[int, Any], Composer], own: type[Settings], **d
     def build(context: Context) -> Model:
         return context.classifier(lambda width: composer(width, own.pick(context.params)))
 
-    return Entry(build, (ViewSettings, FusionSettings, own, HeadSettings), **declared)
+    return Entry(build, (*_WORDS, FusionSettings, own, HeadSettings), **declared)
 
 
 def _tfidf_linear(context: Context) -> Model:
@@ -52,7 +67,24 @@ def _tfidf_linear(context: Context) -> Model:
 
 
 def _text_level(context: Context) -> Model:
-    return TextLevel(context.head(0))
+    return TextLevel(context.head(0), context.input_noise())
+
+
+def _ngram_linear(context: Context) -> Model:
+    from compalign_ray.models.controls.ngrams import NgramLinear  # it needs scikit-learn
+
+    return NgramLinear(context.classes, siamese=context.siamese)
+
+
+def _linear_probe(context: Context) -> Model:
+    return LinearProbe(context.views, siamese=context.siamese)
+
+
+def _fine_tune(context: Context) -> Model:
+    encoders: list[Any] = [load() for load in context.encoders]
+    # An encoder reads a pair as one sequence.
+    head = replace(context, siamese=False).head(sum(encoder.width for encoder in encoders))
+    return FineTuned(encoders, head, context.input_noise())
 
 
 def _align_embed(context: Context, *, shared: bool) -> Model:
@@ -65,18 +97,19 @@ def _align_attention(context: Context, *, shared: bool) -> Model:
     make = partial(AttentionalLSTM, settings=AttentionSettings.pick(context.params))
     composers = [context.composer(make, width) for width in ([max(widths)] if shared else widths)]
     head = context.head(composers[0].width * len(widths))
-    return AlignAttention(context.views, composers, head, ConsensusSettings.pick(context.params))
+    return AlignAttention(context.views, composers, head, ConsensusSettings.pick(context.params), context.input_noise())
 
 
-_ATTENTIONAL = (ViewSettings, AttentionSettings, HeadSettings)
+_ATTENTIONAL = (*_WORDS, AttentionSettings, HeadSettings)
 _ALIGN_EMBED = (*_ATTENTIONAL, LatentSettings, ConsensusSettings)
 _ALIGN_ATTENTION = (*_ATTENTIONAL, ConsensusSettings)
-_PARSER = (ViewSettings, FusionSettings, ParserSettings)
+_PARSER = (*_WORDS, FusionSettings, ParserSettings)
 _WORDS_ALONE = replace(WORD_VECTORS, beside=())
 _THESIS = {"lr": 2e-3, "input_dropout": 0.3}
 _LECTURE = {**_THESIS, "lr_decay": 0.8, "batch_size": 32}
 _PARSING = {"lr": 2e-3, "lr_decay": 0.8, "batch_size": 32, "input_dropout": 0.2}
 """Defaults, chosen on the dev splits of IMDB, of SST and of UD English EWT."""
+_FINE_TUNING = {"lr": 1e-4, "batch_size": 32, "weight_decay": 0.01, "clip": 1.0, "dropout": 0.1}
 
 
 def _reranker(*, tied: bool) -> Entry:
@@ -105,8 +138,11 @@ CATALOGUE = {
     "bilstm-max": _composed(BiLSTMMax, StackSettings, revision=2, defaults=_THESIS),
     # Most phrases are short and neutral, which misleads a model that cannot tell a phrase from a sentence.
     "sum-of-words": _composed(lambda width, _: SumOfWords(width), Settings, defaults={"lr": 5e-3, "phrases": False}),
-    "paragraph-vector": Entry(_text_level, (HeadSettings,), inputs=text_vectors(DOC2VEC), defaults={"lr": 3e-3}),
-    "sentence-encoder": Entry(_text_level, (HeadSettings,), inputs=text_vectors(ENCODER), defaults={"lr": 3e-3}),
+    "paragraph-vector": Entry(_text_level, _WHOLE_TEXTS, inputs=text_vectors(DOC2VEC), defaults={"lr": 3e-3}),
+    "sentence-encoder": Entry(_text_level, _WHOLE_TEXTS, inputs=text_vectors(ENCODER), defaults={"lr": 3e-3}),
+    "ngram-linear": Entry(_ngram_linear, (), inputs=RAW_TEXT, learner="convex", deterministic=True),
+    "linear-probe": Entry(_linear_probe, (), inputs=FROZEN_VECTORS, learner="convex", deterministic=True),
+    "fine-tune": Entry(_fine_tune, _WHOLE_TEXTS, inputs=ENCODERS, learner="fine-tuner", defaults=_FINE_TUNING),
     "tfidf-linear": Entry(_tfidf_linear, (), inputs=WORD_IDS, defaults={"lr": 3e-3}),
     "transition-parser": Entry(
         TransitionParser,

@@ -2,30 +2,41 @@
 
 from torch import Tensor
 
-from compalign_ray.models.base import Model, Phase
+from compalign_ray.models.base import Loss, Model, Phase
 from compalign_ray.models.batch import Batch
 from compalign_ray.models.composer import Composer
 from compalign_ray.models.fusion import Fusion
 from compalign_ray.models.heads import ClassHead, class_loss
+from compalign_ray.models.input_noise import InputNoise
 from compalign_ray.models.views import Views
 
 
 class Classifier(Model):
-    def __init__(self, views: Views, fusion: Fusion, composer: Composer, head: ClassHead) -> None:
+    def __init__(
+        self, views: Views, fusion: Fusion, composer: Composer, head: ClassHead, noise: InputNoise | None = None
+    ) -> None:
         super().__init__()
-        self.views, self.fusion, self.composer, self.head = views, fusion, composer, head
+        self.views = views
+        self.fusion = fusion
+        self.composer = composer
+        self.head = head
+        self.noise = noise or InputNoise()
 
     def predict(self, batch: Batch) -> Tensor:
         # (words, fusion.width)
-        words = self.fusion(self.views(batch.texts))
+        words, texts = self.noise(self.fusion(self.views(batch.texts)), batch.texts)
         # (examples, classes)
-        return self.head(self.composer(words, batch.texts).root, batch.text_vectors)
+        return self.head(self.composer(words, texts).root, batch.text_vectors)
 
     def phases(self) -> list[Phase]:
-        return [classifier_phase(self)]
+        return [classifier_phase(self, self.noise)]
 
 
-def classifier_phase(model: Model) -> Phase:
-    """Minimise the cross-entropy of the labels, over all but a discriminator."""
+def classifier_phase(model: Model, noise: InputNoise | None = None) -> Phase:
+    """Minimise the task's loss, over all parameters but a discriminator's."""
     parameters = [value for name, value in model.named_parameters() if not name.startswith("consensus.")]
-    return Phase("classifier", parameters, lambda batch: class_loss(model.predict(batch), batch))
+
+    def loss(batch: Batch) -> Loss:
+        return class_loss(model.predict(batch), batch)
+
+    return Phase("classifier", parameters, noise.around(loss, parameters) if noise else loss)

@@ -1,9 +1,10 @@
 """What a model is built from, and the usual ways to assemble one."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
+from torch import nn
 
 from compalign_ray.models.base import Model
 from compalign_ray.models.batch import Texts
@@ -13,6 +14,7 @@ from compalign_ray.models.composers.entities import WithEntities
 from compalign_ray.models.fusion import Average, Concatenate, DynamicMeta, Fusion, FusionSettings, Project, Reduce
 from compalign_ray.models.fusion.consensus import ConsensusSettings
 from compalign_ray.models.heads import ClassHead, HeadSettings, LikenessHead
+from compalign_ray.models.input_noise import InputNoise, InputNoiseSettings, build_input_noise
 from compalign_ray.models.parsers.inventory import Inventory
 from compalign_ray.models.settings import Params
 from compalign_ray.models.thesis.align_embed import AlignEmbed
@@ -40,6 +42,8 @@ class Context:
     text_width: int = 0
     """The width of the text-level views, which the head reads beside each root."""
     inventory: Inventory = field(default_factory=Inventory)
+    encoders: Sequence[Callable[[], nn.Module]] = ()
+    """Each loads an encoder that the trial trains."""
 
     @property
     def graded(self) -> bool:
@@ -50,6 +54,9 @@ class Context:
         """Build the task's head over roots of that width."""
         settings = HeadSettings.pick(self.params)
         return self.head_class(width + self.text_width, self.classes, settings, siamese=self.siamese)
+
+    def input_noise(self) -> InputNoise:
+        return build_input_noise(InputNoiseSettings.pick(self.params))
 
     def fusion(self) -> Fusion:
         """Build the fusion that the trial's parameters name."""
@@ -70,9 +77,8 @@ class Context:
 
     def _fitted(self, fusion: Reduce) -> Reduce:
         if self.train:
-            texts = self.train()
-            commonest = np.sort(np.argsort(-np.bincount(texts.index), kind="stable")[:FITTED_WORDS])
-            fusion.fit(self.views.to(texts.device)(replace(texts, words=texts.words[commonest])))
+            texts = self.train().commonest(FITTED_WORDS)
+            fusion.fit(self.views.to(texts.device)(texts))
         return fusion
 
     def composer(self, make: Callable[[int], Composer], width: int) -> Composer:
@@ -87,5 +93,5 @@ class Context:
         made = self.composer(composer, fusion.width)
         head = self.head(made.width)
         if isinstance(fusion, Project):
-            return AlignEmbed(self.views, fusion, made, head, ConsensusSettings.pick(self.params))
-        return Classifier(self.views, fusion, made, head)
+            return AlignEmbed(self.views, fusion, made, head, ConsensusSettings.pick(self.params), self.input_noise())
+        return Classifier(self.views, fusion, made, head, self.input_noise())

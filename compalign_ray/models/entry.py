@@ -41,6 +41,8 @@ class Entry:
     """What `predict` gives. The model suits each kind of task that scores this output."""
     learner: str = "trainer"
     """The name of the learner that fits it."""
+    deterministic: bool = False
+    """Whether every seed gives the same model, so that one confirm run is enough."""
 
     def __post_init__(self, uses_views: bool, text_view: str | None, parses: str | None) -> None:
         if text_view:

@@ -21,6 +21,16 @@ class Recipe:
         self.entry = find_model(params["model"])
         self.views = view_names(params)
 
+    @property
+    def frozen_views(self) -> list[str]:
+        """The views whose vectors the trial reads."""
+        return [] if self.entry.inputs.fine_tunes else self.views
+
+    @property
+    def tuned_encoders(self) -> list[str]:
+        """The views whose encoders the trial trains."""
+        return self.views if self.entry.inputs.fine_tunes else []
+
     @cached_property
     def framework(self) -> Params:
         """The parameters that the task and the learner own."""

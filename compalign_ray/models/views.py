@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import torch
@@ -23,7 +24,7 @@ class ViewSettings(Settings):
 
 
 def share(matrix: np.ndarray, device: torch.device) -> Tensor:
-    """A matrix as a tensor, without a copy on CPU. Other trials read the same memory: never write to it."""
+    """Return a matrix as a tensor, without a copy on CPU. Other trials read the same memory: never write to it."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         return torch.from_numpy(matrix).to(device)
@@ -34,13 +35,19 @@ class View(nn.Module):
 
     width: int
 
+    def read(self, texts: Texts, words: Tensor) -> Tensor:
+        """Return the vectors of a batch's words, whose ids are already on the device."""
+        return self(words)
+
 
 class FrozenView(View):
     """Pretrained vectors. The matrix is neither a parameter nor a buffer, so no checkpoint holds it."""
 
     def __init__(self, matrix: Tensor, scale: float = 1.0) -> None:
         super().__init__()
-        self.matrix, self.scale, self.width = matrix, scale, matrix.shape[1]
+        self.matrix = matrix
+        self.scale = scale
+        self.width = matrix.shape[1]
 
     def forward(self, words: Tensor) -> Tensor:
         return self.matrix.index_select(0, words).mul_(self.scale)
@@ -72,6 +79,22 @@ class TunedView(FrozenView):
         return super().forward(words) + self.change(words)
 
 
+class TokenView(View):
+    """An encoder's vector for each token in its context. The batch brings the matrix, which differs by split."""
+
+    def __init__(self, name: str, width: int, *, normalize: bool) -> None:
+        super().__init__()
+        self.name = name
+        self.width = width
+        self.normalize = normalize
+
+    def read(self, texts: Texts, words: Tensor) -> Tensor:
+        if texts.rows is None:
+            raise ValueError(f"The view {self.name} has a vector only for a word in a text.")
+        vectors = texts.tensor(texts.token_views[self.name].take(texts.rows)).float()
+        return COMMON_NORM * nn.functional.normalize(vectors) if self.normalize else vectors
+
+
 class Views(nn.Module):
     def __init__(self, views: Sequence[View]) -> None:
         super().__init__()
@@ -79,9 +102,9 @@ class Views(nn.Module):
         self.widths = [view.width for view in views]
 
     def forward(self, texts: Texts) -> list[Tensor]:
-        """For each view, the vectors of the batch's distinct words: (words, width)."""
+        """Return each view's vectors of the batch's distinct words: (words, width)."""
         words = texts.tensor(texts.words)
-        return [table(words) for table in self.tables]
+        return [cast(View, table).read(texts, words) for table in self.tables]
 
 
 def widen(vectors: Sequence[Tensor]) -> list[Tensor]:

@@ -23,6 +23,8 @@ def describe_data(prepared: Prepared) -> dict[str, Any]:
                 "median_norm": view.median_norm,
                 "missing": dict(view.missing),
             }
+        for name, encoded in variant.encoded_views.items():
+            views[name] = {"dim": encoded.width, "coverage": 1.0, "median_norm": None, "missing": {}}
     return {
         "examples": {name: len(rows) for name, rows in corpus.splits.items()},
         "labels": dict(Counter(_training_labels(prepared)).most_common()),

@@ -3,6 +3,7 @@
 import io
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,12 +11,15 @@ import pyarrow.parquet as pq
 
 from compalign_ray.corpora.corpus import Corpus, load_corpus, text_columns
 from compalign_ray.corpora.tokens.annotation import with_candidates
-from compalign_ray.corpora.tokens.encoding import Encoded, encode, fold_case, split_texts
+from compalign_ray.corpora.tokens.encoding import Encoded, encode, fold_case
 from compalign_ray.corpora.tokens.reader import Parse
 from compalign_ray.inference.parser import Parser
 from compalign_ray.inputs.fetch import fetch
+from compalign_ray.models.inputs import DOC2VEC, ENCODER, LEARNED, TOKENS
 from compalign_ray.models.parsers.grammar import Grammar
 from compalign_ray.models.recipe import Recipe
+from compalign_ray.preparation.encoder_sources import EncoderSources
+from compalign_ray.preparation.split_inputs import SplitInputs
 from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import Reporter
 from compalign_ray.space.expansion import Expansion
@@ -24,20 +28,22 @@ from compalign_ray.store.study import SLICE
 from compalign_ray.store.vectors import NO_STORE, VectorStore
 from compalign_ray.tasks.needs import candidates_wanted, structure_of
 from compalign_ray.tasks.shape import Shape
-from compalign_ray.vectors.text_views import embed_split, open_text_view, text_key
-from compalign_ray.vectors.views import build_view
 
 
 @dataclass(frozen=True)
 class Prepared:
     corpus: Corpus
     variants: dict[str, Variant]
+    sources: EncoderSources
 
     def shared_bytes(self) -> int:
-        """Count the bytes that go into the object store."""
+        """Count the bytes that go into the object store, without what the encoding stage adds."""
         splits = (split for variant in self.variants.values() for split in variant.data.splits.values())
         views = (view for variant in self.variants.values() for view in variant.views.values())
         return sum(split.nbytes for split in splits) + sum(view.matrix.nbytes for view in views)
+
+    def encoded_bytes(self) -> int:
+        return sum(variant.encoded_bytes() for variant in self.variants.values())
 
     def test_texts(self) -> bytes:
         """Return the start of each test example, and the slices that it belongs to, as Parquet."""
@@ -56,54 +62,68 @@ class Prepared:
         return hashes
 
 
-def prepare(expansion: Expansion, reporter: Reporter, store: VectorStore = NO_STORE) -> Prepared:
+def prepare(
+    expansion: Expansion, reporter: Reporter, store: VectorStore = NO_STORE, before: dict[str, Any] | None = None
+) -> Prepared:
+    """`before` is the description that the study's last run left. Views in context are left to `Encodings`."""
     space = expansion.space
     recipes: dict[str, list[Recipe]] = {}
     for cell in expansion.cells:
         for params in cell.trials:
             recipes.setdefault(params["preprocess"], []).append(Recipe(params))
+    sources = EncoderSources(space, before, reporter)
     corpus = load_corpus(space.task, space.seed, reporter)
-    return Prepared(corpus, {key: _variant(space, corpus, recipes[key], reporter, store) for key in sorted(recipes)})
+    variants = {key: _variant(space, corpus, recipes[key], sources, reporter, store) for key in sorted(recipes)}
+    return Prepared(corpus, variants, sources)
 
 
-def _variant(space: Space, corpus: Corpus, recipes: list[Recipe], reporter: Reporter, store: VectorStore) -> Variant:
-    """Make only the views and the trees that `recipes` read."""
+def _variant(
+    space: Space, corpus: Corpus, recipes: list[Recipe], sources: EncoderSources, reporter: Reporter, store: VectorStore
+) -> Variant:
+    """Make only the inputs that `recipes` read."""
     task = space.task
+    frozen = [name for name in space.embeddings if any(name in recipe.frozen_views for recipe in recipes)]
+    tuned = [name for name in space.embeddings if any(name in recipe.tuned_encoders for recipe in recipes)]
+    # A missing encoder is refused before the texts are tokenised.
+    encoders = {
+        name: sources.view(name)
+        for name in frozen
+        if space.embeddings[name].encoder_name is not None and not sources.as_released(name)
+    }
+    tuned_views = {name: sources.view(name) for name in tuned}
+
     structures = sorted({structure for recipe in recipes if (structure := structure_of(recipe))})
     data = encode(corpus, recipes[0].params["preprocess"], task, reporter, structures, _own_parser(space, reporter))
     grammar = None
     if candidates := max(map(candidates_wanted, recipes)):
         data, grammar = _with_grammar(data, candidates, reporter)
 
-    used = {name for recipe in recipes for name in recipe.views}
-    specs = {name: spec for name, spec in space.embeddings.items() if name in used}
-    views = {}
-    text_views = {}
-    for name, spec in specs.items():
-        if spec.text_kind:
-            text_views[name] = open_text_view(name, spec, data, space.seed, reporter, store)
-        elif not spec.learn:
-            views[name] = build_view(name, spec, data, space.seed, reporter, store)
-    text_keys: dict[str, dict[str, list[str]]] = {name: {} for name in text_views}
-    for split, rows in corpus.splits.items() if text_views else ():
-        texts = split_texts(rows)
-        vectors = {name: embed_split(view, texts, data, split, reporter) for name, view in text_views.items()}
-        data.splits[split] = replace(data.splits[split], text_views=vectors)
-        for name, view in text_views.items():
-            text_keys[name][split] = text_key(view, texts, data, split)
+    inputs = SplitInputs(corpus, data, reporter)
+    for name in frozen:
+        if name in encoders:
+            inputs.add_encoder_view(name, encoders[name])
+        else:
+            inputs.add_view(name, space.embeddings[name], space.seed, store)
+    for name, view in tuned_views.items():
+        inputs.add_pieces(name, view, paired=task.paired)
+    if any(recipe.entry.inputs.raw_text for recipe in recipes):
+        inputs.add_raw_text()
     shape = Shape(
         kind=task.kind.name,
         classes=len(corpus.labels),
         metric=task.metric,
         train_words=data.known["train"],
-        median_norms={name: view.median_norm for name, view in views.items()},
-        learned_widths={name: spec.learn for name, spec in specs.items() if spec.learn},
+        median_norms={name: view.median_norm for name, view in inputs.matrices.items()},
+        learned_widths=inputs.widths[LEARNED],
         folded=fold_case(data.words),
-        text_widths={name: matrix.shape[1] for name, matrix in data.splits["train"].text_views.items()},
+        text_widths=inputs.widths[ENCODER] | inputs.widths[DOC2VEC],
+        token_widths=inputs.widths[TOKENS],
         paired=task.paired,
         inventory=data.inventory,
     )
-    return Variant(data, views, shape, text_views, text_keys, grammar)
+    return Variant(
+        data, inputs.matrices, shape, grammar, inputs.texts, inputs.text_views, encoders, tuned_views, inputs.keys
+    )
 
 
 def _own_parser(space: Space, reporter: Reporter) -> Parse | None:

@@ -13,6 +13,7 @@ from compalign_ray.identity import digest, view_names
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.preparation.own_models import current_models
 from compalign_ray.preparation.prepare import Prepared
+from compalign_ray.preparation.variant import RAW
 from compalign_ray.space.expansion import CellDraft, Expansion
 from compalign_ray.space.parameters import declared
 from compalign_ray.store.records import Cell, PlanRecord, Trial
@@ -21,7 +22,7 @@ from compalign_ray.tasks.needs import reads_unlabelled, structure_of
 from compalign_ray.training.setup import LEARNERS
 
 GENERATED_NOTE = "The data are generated, so these scores say nothing about real text."
-_PACKAGES = ("ray", "torch", "numpy", "numba", "spacy", "gensim", "pyarrow")
+_PACKAGES = ("ray", "torch", "numpy", "numba", "spacy", "gensim", "pyarrow", "scikit-learn", "transformers")
 
 
 class TrialIds:
@@ -39,9 +40,18 @@ class TrialIds:
         # A grid value that only some of the cell's trials have is in the ids of them all, as it was in release 0.1.
         named = cell.values | params
         hashed = {name: value for name, value in named.items() if name not in own or value not in own[name].unhashed}
-        content = [self.hashes[params["preprocess"]].get(key) for key in self._inputs(recipe, view_names(named))]
-        trial_id = digest(hashed, self.space.seed, self._code(recipe), content)[:16]
-        return Trial(trial_id, cell.name, params, self.space.seed)
+        own_inputs = _inputs_beside_views(recipe)
+        inputs = self._inputs(recipe, [] if recipe.tuned_encoders else view_names(named)) + own_inputs
+        content = [self.hashes[params["preprocess"]].get(key) for key in inputs]
+        return Trial(
+            digest(hashed, self.space.seed, self._code(recipe), content)[:16],
+            cell.name,
+            params,
+            self.space.seed,
+            last_epoch=LEARNERS[recipe.entry.learner].last_epoch(recipe),
+            deterministic=recipe.entry.deterministic,
+            inputs=own_inputs,
+        )
 
     def _inputs(self, recipe: Recipe, views: list[str]) -> list[str]:
         inputs = ["train", "dev", *(f"view {name}" for name in views)]
@@ -59,6 +69,13 @@ class TrialIds:
         if model := self.own_models.get(recipe.params["model"]):
             code += model.id_parts
         return code
+
+
+def _inputs_beside_views(recipe: Recipe) -> list[str]:
+    inputs = [f"encoder {name}" for name in recipe.tuned_encoders]
+    if recipe.entry.inputs.raw_text:
+        inputs.append(RAW)
+    return inputs
 
 
 def make_plan(expansion: Expansion, prepared: Prepared, before: dict[str, Any] | None = None) -> PlanRecord:
@@ -96,6 +113,8 @@ def describe(expansion: Expansion, prepared: Prepared, before: dict[str, Any] | 
         "inputs": {key: {**v.search_hashes(), "test": v.data.content_hash("test")} for key, v in variants},
         "examples": {name: len(rows) for name, rows in prepared.corpus.splits.items()},
         "coverage": {key: {name: view.coverage for name, view in v.views.items()} for key, v in variants},
+        "encoders": prepared.sources.record,
+        "precision": prepared.sources.precision,
         "own_models": {name: asdict(model) for name, model in current_models(expansion, before).items()},
         "versions": {
             "compalign-ray": __version__,
@@ -115,4 +134,6 @@ def changed_inputs(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
     ]
     # Other words give a view other rows, though its file is the same.
     texts_changed = {"train", "dev", UNLABELLED} & set(changed)
-    return [name for name in dict.fromkeys(changed) if not (texts_changed and ("view " in name or "trees " in name))]
+    return [
+        name for name in dict.fromkeys(changed) if not texts_changed or name in ("train", "dev", "test", UNLABELLED)
+    ]

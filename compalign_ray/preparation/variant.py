@@ -1,11 +1,15 @@
 """A study's data under one value of `preprocess`, and the hashes of what its trials can see."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import pyarrow as pa
 import torch
 
 from compalign_ray.corpora.tokens.encoding import Encoded
+from compalign_ray.encoders.view import EncoderView
 from compalign_ray.identity import digest, view_names
+from compalign_ray.models.inputs import TOKENS, WORDS
 from compalign_ray.models.parsers.grammar import Grammar
 from compalign_ray.models.settings import Params
 from compalign_ray.models.views import share
@@ -17,6 +21,8 @@ from compalign_ray.vectors.text_views import TextView
 from compalign_ray.vectors.views import ViewMatrix
 
 CPU = torch.device("cpu")
+RAW = "raw text"
+"""The name of that input among the hashes."""
 
 
 @dataclass(frozen=True)
@@ -24,10 +30,30 @@ class Variant:
     data: Encoded
     views: dict[str, ViewMatrix]
     shape: Shape
-    text_views: dict[str, TextView]
-    text_keys: dict[str, dict[str, list[str]]]
-    """What the vectors of each text-level view depend on, by split."""
     grammar: Grammar | None
+    texts: dict[str, pa.Array]
+    """Each split's texts as they were written."""
+    text_views: dict[str, TextView]
+    """The views of whole texts whose vectors are in `data` already."""
+    encoder_views: dict[str, EncoderView]
+    """The other views from an encoder whose vectors some trial reads."""
+    tuned_views: dict[str, EncoderView]
+    """The views whose encoders some trial trains."""
+    keys: dict[str, dict[str, list[Any]]]
+    """What an input depends on, by its name and split, if it is not hashed by its own bytes."""
+
+    @property
+    def encoded_views(self) -> dict[str, EncoderView]:
+        """The views that the encoding stage adds to `data`."""
+        return {name: view for name, view in self.encoder_views.items() if view.kind != WORDS}
+
+    def encoded_bytes(self) -> int:
+        """Count the bytes of all that the encoding stage adds."""
+        total = 0
+        for view in self.encoded_views.values():
+            rows = (len(own.tokens) if view.kind == TOKENS else own.lengths.size for own in self.data.splits.values())
+            total += sum(rows) * view.width * view.dtype.itemsize
+        return total
 
     def search_hashes(self) -> dict[str, str]:
         """Hash all that a search trial can see: `train`, `dev`, `view NAME`, the trees, and unlabelled text."""
@@ -36,19 +62,22 @@ class Variant:
         hashes = {split: self.data.content_hash(split) for split in ("train", "dev")}
         hashes |= {f"view {name}": digest(view.matrix[:seen]) for name, view in self.views.items()}
         hashes |= {f"view {name}": digest(width) for name, width in self.shape.learned_widths.items()}
-        hashes |= {f"view {name}": digest(keys["train"], keys["dev"]) for name, keys in self.text_keys.items()}
+        hashes |= {name: digest(keys["train"], keys["dev"]) for name, keys in self.keys.items()}
         for structure, forest in splits["train"].forests.items():
             hashes[str(structure)] = digest(*forest.arrays(), *splits["dev"].forests[structure].arrays())
         if UNLABELLED in splits:
             hashes[UNLABELLED] = self.data.content_hash(UNLABELLED)
             for name, view in self.views.items():
                 hashes[f"{UNLABELLED} view {name}"] = digest(view.matrix[seen : self.data.known[UNLABELLED]])
+            for name, keys in self.keys.items():
+                if UNLABELLED in keys:
+                    hashes[f"{UNLABELLED} {name}"] = digest(keys[UNLABELLED])
         return hashes
 
     def test_hashes(self) -> dict[str, str]:
-        """Hash what only confirm trials see, but for the tokens. The keys are views' names, and `trees given`."""
+        """Hash what only confirm trials see, but for the tokens. A view's key is its bare name."""
         hashes = {name: digest(view.matrix[self.data.known["dev"] :]) for name, view in self.views.items()}
-        hashes |= {name: digest(keys["test"]) for name, keys in self.text_keys.items()}
+        hashes |= {name.removeprefix("view "): digest(keys["test"]) for name, keys in self.keys.items()}
         for structure, forest in self.data.splits["test"].forests.items():
             if structure.source == "given":  # other trees follow from the tokens
                 hashes["trees given"] = digest(forest.parents)
@@ -57,4 +86,5 @@ class Variant:
     def learner(self, params: Params, seed: int = 0, device: torch.device = CPU) -> Learner:
         """Build a trial's learner in this process."""
         matrices = {name: share(self.views[name].matrix, device) for name in view_names(params) if name in self.views}
-        return build_learner(params, seed, self.shape, self.data.splits, matrices, device)
+        encoders = {name: view.network for name, view in self.tuned_views.items()}
+        return build_learner(params, seed, self.shape, self.data.splits, matrices, device, encoders)

@@ -46,11 +46,12 @@ def stored_predictions(study: Study, snapshot: Snapshot, trial: Trial) -> dict[s
 
 
 def _runs(study: Study, snapshot: Snapshot, cell: Cell) -> Runs | None:
-    stored = [stored_predictions(study, snapshot, trial) for trial in tested(snapshot, cell)]
+    trials = tested(snapshot, cell)
+    stored = [stored_predictions(study, snapshot, trial) for trial in trials]
     if not stored:
         return None
     predictions = np.array([arrays["prediction"] for arrays in stored])
-    return Runs(stored[0]["label"], predictions, snapshot.plan.metric)
+    return Runs(stored[0]["label"], predictions, snapshot.plan.metric, trials[0].deterministic)
 
 
 def compare(study: Study, snapshot: Snapshot) -> dict[str, Comparison]:
@@ -66,7 +67,7 @@ def compare(study: Study, snapshot: Snapshot) -> dict[str, Comparison]:
         own = runs[name]
         other = runs[reference]
         comparisons[name] = Comparison(name, reference, fmean(own.scores) - fmean(other.scores))
-        if min(len(own.scores), len(other.scores)) >= MIN_SEEDS:
+        if own.testable and other.testable:
             differences[name] = Difference.between(own, other)
     # Comparisons still to come count too, so that a look in mid-run is no more generous than the last.
     planned = sum(cell.reference is not None for cell in cells)
@@ -104,7 +105,9 @@ def _sentence(comparison: Comparison, difference: Difference) -> str:
         )
     seeds = difference.seeds_to_resolve(comparison.alpha)
     advice = f"If the difference holds, about {seeds} seeds would resolve it."
-    if seeds is None:
+    if not any(difference.seed_variances):
+        advice = "Neither varies with the seed, so only a larger test split could resolve it."
+    elif seeds is None:
         advice = f"Even {MAX_SEEDS} seeds would not resolve one this small; a larger test split might."
     return (
         f"{comparison.cell} against {comparison.reference} is not resolved: {facts}). "
@@ -121,9 +124,9 @@ def verdict(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[str]
     head = f"The best cell on dev{'' if snapshot.complete else ' so far'} is {best.name}."
     if len(plan.cells) == 1:
         return [f"The study has one cell, {best.name}, so there is nothing to compare."]
-    if plan.seeds < MIN_SEEDS:
-        return [f"{head} To learn which differences are real, set confirm.seeds to {MIN_SEEDS} or more."]
     ready = [(comparison, comparison.difference) for comparison in comparisons.values() if comparison.difference]
+    if plan.seeds < MIN_SEEDS and len(ready) < max(len(comparisons), 1):
+        return [f"{head} To learn which differences are real, set confirm.seeds to {MIN_SEEDS} or more."]
     if not ready:
         return [f"{head} No cell and its reference have been confirmed yet."]
     ready.sort(key=lambda pair: (not pair[0].resolved, -pair[0].delta))

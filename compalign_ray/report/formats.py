@@ -47,6 +47,7 @@ def main_table(snapshot: Snapshot, comparisons: Comparisons) -> list[dict[str, s
         rows.append(
             {
                 **{key: label(cell.values[key]) if key in cell.values else "" for key in plan.grid},
+                "views": cell.views,
                 f"dev {plan.metric}": score_text(row["dev_score"]),
                 f"test {plan.metric}": spread_text(row),
                 **{f"test {name}": score_text(beside[cell.name].get(name)) for name in further},
@@ -62,6 +63,8 @@ def caption(snapshot: Snapshot) -> str:
     sentences = [f"{plan.name}."]
     if plan.seeds:
         sentences.append(f"Test scores are the mean ± s.d. of {plan.seeds} fresh seeds.")
+        if any(cell.trials[0].deterministic for cell in plan.cells):
+            sentences.append("A score without ± is of a model that no seed changes.")
     if not snapshot.complete:
         sentences.append("The study is incomplete.")
     return " ".join(sentences)

@@ -55,7 +55,7 @@ def errors(study: Study, snapshot: Snapshot) -> dict[str, Any] | None:
         found = _score_errors(texts, labels, predictions, snapshot.plan.labels)
     else:
         found = _class_errors(texts, labels, predictions, arrays["probabilities"], snapshot.plan.labels)
-    return {"cell": cell.name, **found}
+    return {"cell": cell.title, **found}
 
 
 def _worst(badness: np.ndarray) -> list[int]:
@@ -117,7 +117,7 @@ def slices(study: Study, snapshot: Snapshot) -> list[dict[str, str]]:
     rows = []
     for cell in cells:
         runs = [stored_predictions(study, snapshot, trial) for trial in tested(snapshot, cell)]
-        row = {"cell": cell.name}
+        row = {"cell": cell.title}
         for name, mask in masks.items():
             score = fmean(metric(run["label"][mask], run["prediction"][mask]) for run in runs)
             row[f"{name} ({mask.sum():,})"] = score_text(score)

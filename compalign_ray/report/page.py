@@ -62,7 +62,7 @@ def render(study: Study, snapshot: Snapshot, comparisons: dict[str, Comparison])
 def _by_views(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[dict[str, str]]:
     """Return the thesis's Table 5.1: a row for each model, and a column for each set of views."""
     cells = snapshot.plan.cells
-    columns = [cell.trials[0].params.get("views", "no views") for cell in cells]
+    columns = [cell.views or "no views" for cell in cells]
     rows: dict[str, dict[str, str]] = {}
     for cell, column in zip(cells, columns, strict=True):
         name = cell_name({k: v for k, v in cell.values.items() if k != "views"})
@@ -79,9 +79,14 @@ def _by_views(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[di
 def _bars(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[dict[str, Any]]:
     """Return each interval, in per cent of a scale whose middle is no difference."""
     intervals = {name: c.interval for name, c in comparisons.items() if c.interval}
+    titles = {cell.name: cell.title for cell in snapshot.plan.cells}
     reach = 1.05 * max((abs(bound) for interval in intervals.values() for bound in interval), default=0) or 1
     return [
-        {"comparison": comparisons[name], "at": [50 + 50 * x / reach for x in (low, comparisons[name].delta, high)]}
+        {
+            "title": titles[name],
+            "comparison": comparisons[name],
+            "at": [50 + 50 * x / reach for x in (low, comparisons[name].delta, high)],
+        }
         for name, (low, high) in intervals.items()
     ]
 
@@ -95,7 +100,7 @@ def _winner_row(snapshot: Snapshot, cell: Cell) -> dict[str, str]:
     leader = snapshot.leader(cell)
     best = leader and snapshot.history(leader).best
     return {
-        "cell": cell.name,
+        "cell": cell.title,
         "tuned values": cell.tuned_values(leader),
         "best epoch": str(best.epoch) if best else "",
         "collapsed (95% interval)": _collapses(snapshot, cell.trials),
@@ -114,6 +119,8 @@ def _by_noise(snapshot: Snapshot) -> list[dict[str, str]]:
         for trial in cell.trials:
             if "noise" in trial.params:
                 groups[label(trial.params["noise"])].append(trial)
+            if "input_noise" in snapshot.plan.grid and "input_noise" in trial.params:
+                groups[f"on the input: {label(trial.params['input_noise'])}"].append(trial)
     rows = []
     for noise, trials in groups.items():
         scores = _scores(snapshot, trials)
@@ -133,12 +140,12 @@ def _curves(snapshot: Snapshot, cells: list[Cell]) -> dict[str, str]:
     for cell in cells:
         if leader := snapshot.leader(cell):
             others = [snapshot.history(trial) for trial in cell.trials[:MAX_CURVES] if trial != leader]
-            figures[cell.name] = plots.learning_curves(others, snapshot.history(leader), snapshot.plan.metric)
+            figures[cell.title] = plots.learning_curves(others, snapshot.history(leader), snapshot.plan.metric)
     return figures
 
 
 def _budgets(snapshot: Snapshot, cells: list[Cell]) -> dict[str, str]:
-    scores = {cell.name: found for cell in cells if len(found := _scores(snapshot, cell.trials)) > 1}
+    scores = {cell.title: found for cell in cells if len(found := _scores(snapshot, cell.trials)) > 1}
     limits = min(map(fmean, scores.values()), default=0), max(map(max, scores.values()), default=1)
     return {name: plots.best_by_budget(found, limits, snapshot.plan.metric) for name, found in scores.items()}
 
@@ -156,11 +163,11 @@ def _consensus(study: Study, snapshot: Snapshot, cells: list[Cell], embeddings: 
         ]
         views = [name for name in leader.views if name not in whole_texts]
         sources = len(views) + 1 if leader.params["noise"] else len(views)
-        figures[cell.name] = [plots.discriminator(measures, 1 / sources)]
+        figures[cell.title] = [plots.discriminator(measures, 1 / sources)]
         confirmed = tested(snapshot, cell)
         arrays = stored_predictions(study, snapshot, confirmed[0]) if confirmed else {}
         if "picture/latents" in arrays:
-            figures[cell.name].append(plots.latents(dict(zip(views, arrays["picture/latents"], strict=True))))
+            figures[cell.title].append(plots.latents(dict(zip(views, arrays["picture/latents"], strict=True))))
     return figures
 
 

@@ -28,6 +28,16 @@ class Runs:
     predictions: np.ndarray
     """The shape is (seeds, documents)."""
     metric: str
+    deterministic: bool = False
+    """Whether every seed would give the same predictions, so that one run is all there is to know."""
+
+    @property
+    def testable(self) -> bool:
+        return self.deterministic or len(self.predictions) >= MIN_SEEDS
+
+    @property
+    def seed_variance(self) -> float:
+        return 0.0 if self.deterministic else float(self.scores.var(ddof=1))
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -68,13 +78,13 @@ class Difference:
     @classmethod
     def between(cls, a: Runs, b: Runs) -> "Difference":
         """Compare two cells, each of which has at least MIN_SEEDS runs."""
-        variances = float(a.scores.var(ddof=1)), float(b.scores.var(ddof=1))
+        variances = a.seed_variance, b.seed_variance
         delta = float(a.scores.mean() - b.scores.mean())
         return cls(delta, variances, (len(a.scores), len(b.scores)), document_variance(a, b), len(a.labels))
 
     def _error(self) -> tuple[float, float]:
         """Return the standard error, and Satterthwaite's degrees of freedom."""
-        parts = [(variance / k, k - 1) for variance, k in zip(self.seed_variances, self.seeds, strict=True)]
+        parts = [(variance / k, max(k - 1, 1)) for variance, k in zip(self.seed_variances, self.seeds, strict=True)]
         parts.append((self.document_variance, max(self.documents - 1, 1)))
         total = sum(variance for variance, _ in parts)
         spread = sum(variance**2 / freedom for variance, freedom in parts)
@@ -94,7 +104,7 @@ class Difference:
 
     def seeds_to_resolve(self, alpha: float) -> int | None:
         """Return the fewest seeds that would resolve a difference of this size, or None if MAX_SEEDS would not."""
-        counts = range(min(self.seeds) + 1, MAX_SEEDS + 1)
+        counts = range(max(self.seeds) + 1, MAX_SEEDS + 1)
         return next((k for k in counts if replace(self, seeds=(k, k)).p < alpha), None)
 
 

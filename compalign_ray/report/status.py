@@ -45,7 +45,7 @@ def epochs_ahead(done: int, max_epochs: int, rungs: list[int], survival: float) 
     """Return the epochs that a trial can expect still to run, if `survival` of the trials pass each rung."""
     total = 0.0
     chance = 1.0
-    for stop in [*(rung for rung in rungs if rung > done), max_epochs]:
+    for stop in [*(rung for rung in rungs if done < rung < max_epochs), max_epochs]:
         total += chance * (stop - done)
         chance *= survival
         done = stop
@@ -60,22 +60,25 @@ def survival(trials: int, reduction_factor: float) -> float:
 def describe_progress(snapshot: Snapshot, since: float) -> Progress:
     """Say how far a study is. The time left assumes the pace and the parallelism of the epochs after `since`."""
     plan = snapshot.plan
-    ahead = cache(lambda done, share: epochs_ahead(done, plan.max_epochs, plan.rungs, share))
+    ahead = cache(lambda done, most, share: epochs_ahead(done, most, plan.rungs, share))
     left: dict[str, float] = {}
     seconds: dict[str, list[float]] = {}
     recent = []
     for cell in plan.cells:
+        first = cell.trials[0]
         share = survival(len(cell.trials), plan.reduction_factor)
-        left[cell.name] = 0 if snapshot.searched(cell) else plan.seeds * plan.max_epochs
+        left[cell.name] = 0 if snapshot.searched(cell) else plan.seeds_for(first) * first.epochs(plan.max_epochs)
         for trial in (*cell.trials, *snapshot.followers(cell)):
             epochs = snapshot.history(trial).epochs
             seconds.setdefault(cell.name, []).extend(record.seconds for record in epochs)
             recent += [record for record in epochs if record.finished_at > since]
             if not snapshot.outcome(trial):
-                left[cell.name] += ahead(len(epochs), share if trial.stage == "search" else 1.0)
+                left[cell.name] += ahead(
+                    len(epochs), trial.epochs(plan.max_epochs), share if trial.stage == "search" else 1.0
+                )
     everything = [value for values in seconds.values() for value in values]
     seconds_left = None
-    if recent:
+    if any(record.seconds for record in recent):
         span = max(r.finished_at for r in recent) - min(r.finished_at - r.seconds for r in recent)
         usual = fmean(everything)
         work = sum(epochs * fmean(seconds[name] or [usual]) for name, epochs in left.items())

@@ -47,7 +47,7 @@ _CELL_RESULTS = {
 
 def _columns(params: dict[str, Any]) -> dict[str, Any]:
     """Return parameters as columns. Noise is text, so that `none` differs from the null of a model without noise."""
-    return {name: label(value) if name == "noise" else value for name, value in params.items()}
+    return {name: label(value) if name in ("noise", "input_noise") else value for name, value in params.items()}
 
 
 def trial_row(snapshot: Snapshot, trial: Trial) -> dict[str, Any]:
@@ -91,6 +91,7 @@ def cell_row(snapshot: Snapshot, cell: Cell) -> dict[str, Any]:
     return {
         "cell": cell.name,
         **_columns(cell.values),
+        "views": cell.views or None,
         "winner_id": winner and winner.id,
         "trials": len(cell.trials),
         "dev_score": standing[0] if standing else None,
@@ -132,7 +133,7 @@ def _comparison_columns(comparison: Comparison | None) -> dict[str, Any]:
 
 def summary_table(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> pa.Table:
     rows = [cell_row(snapshot, c) | _comparison_columns(comparisons.get(c.name)) for c in snapshot.plan.cells]
-    types = {"cell": "string", **dict.fromkeys(snapshot.plan.grid), **_CELL_RESULTS}
+    types = {"cell": "string", **dict.fromkeys(snapshot.plan.grid), "views": "string", **_CELL_RESULTS}
     return _table(rows, types | {name: "double" for row in rows for name in row if name not in types})
 
 

@@ -35,7 +35,7 @@ class Attempt:
         if self.history.settled(self.trial, self.max_epochs):
             return self.history
         try:
-            won = self._test() if self.history.trained(self.max_epochs) else self._train()
+            won = self._test() if self.history.trained(self.trial, self.max_epochs) else self._train()
         except DamagedTrial:
             # Another attempt may have moved on and deleted the checkpoint that this one wanted.
             if self.files.history() == self.history:
@@ -59,6 +59,8 @@ class Attempt:
         best = self.history.best
         if not epochs:
             self.files.describe(self.trial)
+            if self.trial.deterministic and self.trial.stage == "confirm" and self.trial.last_epoch == 1:
+                return self._adopt(TrialFiles(self.files.files, str(self.trial.repeats)))
         self.learner = self.learner or self._load(epochs[-1] if epochs else None)
         number = len(epochs) + 1
         epoch = self.learner.advance(number)
@@ -86,6 +88,14 @@ class Attempt:
         if epochs:
             self.files.tidy(self.history)
         return True
+
+    def _adopt(self, winner: TrialFiles) -> bool:
+        """Commit the winner's own fit, since fitting it again would give the same."""
+        (fitted,) = winner.history().epochs
+        name = f"checkpoint-1-{self.name}.safetensors"
+        record = replace(fitted, checkpoint=name, train_seconds=0.0, seconds=0.0, finished_at=time.time())
+        self.history = History([record])
+        return self.files.commit_epoch(record, winner.checkpoint(fitted))
 
     def _test(self) -> bool:
         """Score the best checkpoint. A seed that diverged before it had one counts as it was initialised."""

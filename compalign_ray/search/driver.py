@@ -26,7 +26,7 @@ def run_study(expansion: Expansion, out: str, executor: Executor, reporter: Repo
     _check_out(out)
     check_cache(reporter)
     study = Study(open_files(out, PATIENT))
-    prepared = prepare(expansion, reporter, KeptVectors(study.files))
+    prepared = prepare(expansion, reporter, KeptVectors(study.files), study.description())
     with study.files.exclusive(reporter) as check_lease:
         record = _begin(study, expansion, prepared, reporter)
         with reporter.stage("Reading the store"):
@@ -62,10 +62,26 @@ def _begin(study: Study, expansion: Expansion, prepared: Prepared, reporter: Rep
             f"The code of {', '.join(edited)} has changed since the last run. Trials of the old code stay in the "
             "store but leave the tables, and are run again."
         )
+    if before:
+        _note_other_views(study, record, reporter)
     if record.seeds:
         study.files.write(TEST_TEXTS, prepared.test_texts())
     study.begin(description, record, uuid4().hex)
     return record
+
+
+def _note_other_views(study: Study, record: PlanRecord, reporter: Reporter) -> None:
+    """A cell that names no views reads all that suit it, so a new embedding changes what it is."""
+    try:
+        earlier = {cell.name: cell.views for cell in study.plan().cells}
+    except CompalignError:  # this run writes the plan again
+        return
+    if changed := [cell for cell in record.cells if earlier.get(cell.name, cell.views) != cell.views]:
+        cell = changed[0]
+        reporter.note(
+            f"{len(changed)} of the cells now read other views, and are run again: {cell.name} has {cell.views} in "
+            f"place of {earlier[cell.name]}. To compare the two, list both in grid.views."
+        )
 
 
 def _check_out(out: str) -> None:

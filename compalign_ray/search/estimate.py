@@ -7,19 +7,26 @@ from typing import Any
 
 import joblib
 import psutil
-import torch
 
 from compalign_ray.errors import CompalignError
 from compalign_ray.models.kernels import buffers
+from compalign_ray.models.recipe import Recipe
+from compalign_ray.preparation.encoding import Encodings
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
 from compalign_ray.report.status import epochs_ahead, survival
+from compalign_ray.search.in_process import as_a_worker
 from compalign_ray.space.expansion import Expansion
+from compalign_ray.training.setup import LEARNERS
 
 MAX_PROBES = 12
 START_SECONDS = 25
-WORKER_BYTES, RAY_BYTES = 400_000_000, 1_200_000_000
-"""Before any model: a worker's imports; and the driver with Ray's own processes."""
+ENCODINGS_SHARE = 0.3
+"""The most of the free memory that encodings take."""
+WORKER_BYTES = 400_000_000
+"""A worker's imports, before any model."""
+RAY_BYTES = 1_200_000_000
+"""The driver, with Ray's own processes."""
 _FREE = {"lr", "lr_decay", "weight_decay", "noise", "dropout", "input_dropout", "select", "class_weights"}
 
 
@@ -30,14 +37,24 @@ class Probe:
     checkpoint: int
 
 
+def resident_bytes(prepared: Prepared) -> int:
+    """Return what a local object store holds in memory. It spills the rest of the encodings to disk."""
+    room = int(ENCODINGS_SHARE * psutil.virtual_memory().available)
+    return prepared.shared_bytes() + min(prepared.encoded_bytes(), room)
+
+
 def expected_epochs(expansion: Expansion) -> dict[str, float]:
-    """By cell, with pruning, confirmation and audits."""
-    asha, epochs = expansion.space.asha, {}
+    """Return the epochs that each cell is expected to take, with pruning, confirmation and audits."""
+    asha = expansion.space.asha
+    epochs = {}
     for cell in expansion.cells:
+        recipe = Recipe(cell.trials[0])
+        most = min(asha.max_epochs, LEARNERS[recipe.entry.learner].last_epoch(recipe) or asha.max_epochs)
         passing = survival(len(cell.trials), asha.reduction_factor)
         audits = len(cell.trials) * (1 - passing ** len(asha.rungs())) * asha.audit
-        searching = len(cell.trials) * epochs_ahead(0, asha.max_epochs, asha.rungs(), passing)
-        epochs[cell.name] = searching + (expansion.space.confirm.seeds + audits) * asha.max_epochs
+        searching = len(cell.trials) * epochs_ahead(0, most, asha.rungs(), passing)
+        seeds = 0 if recipe.entry.deterministic else expansion.space.confirm.seeds
+        epochs[cell.name] = searching + (seeds + audits) * most
     return epochs
 
 
@@ -66,20 +83,22 @@ def _enough_memory(cell: str) -> Iterator[None]:
 
 def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter) -> dict[str, float]:
     """Each model is timed once, and further sizes of it while probes are left."""
-    space, threads = expansion.space, torch.get_num_threads()
+    space = expansion.space
+    resident = resident_bytes(prepared)
     keys = {c.name: str({k: v for k, v in c.trials[0].items() if k not in _FREE}) for c in expansion.cells}
     by_model = {cell.trials[0]["model"]: cell for cell in expansion.cells}
     distinct = {keys[cell.name]: cell for cell in (*by_model.values(), *expansion.cells)}
-    chosen, probes = list(distinct.items())[: max(MAX_PROBES, len(by_model))], {}
-    torch.set_num_threads(1)
-    with reporter.stage("Timing a few steps", len(chosen)) as done:
+    chosen = list(distinct.items())[: max(MAX_PROBES, len(by_model))]
+    probes = {}
+    with as_a_worker(threads=1), reporter.stage("Timing a few steps", len(chosen)) as done:
+        encoding = Encodings(prepared.variants.values()).rehearse()
         for key, cell in chosen:
             with _enough_memory(cell.name):
                 probes[key] = _probe(cell.trials[0], prepared)
             done(len(probes))
-    torch.set_num_threads(threads)
 
-    work = disk = 0.0
+    work = encoding
+    disk = 0.0
     for cell, epochs in zip(expansion.cells, expected_epochs(expansion).values(), strict=True):
         probe = probes.get(keys[cell.name]) or probes[keys[by_model[cell.trials[0]["model"]].name]]
         finishing = len(cell.trials) * survival(len(cell.trials), space.asha.reduction_factor) ** len(
@@ -94,6 +113,8 @@ def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter) -> di
         "core_seconds": work,
         "at_once": at_once,
         "seconds": START_SECONDS + work / at_once,
-        "memory_bytes": RAY_BYTES + prepared.shared_bytes() + at_once * worker,
+        "memory_bytes": RAY_BYTES + resident + at_once * worker,
         "disk_bytes": disk,
+        "encoding_core_seconds": encoding,
+        "encoded_bytes": prepared.encoded_bytes(),
     }

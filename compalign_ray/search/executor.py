@@ -10,4 +10,4 @@ from compalign_ray.space.expansion import Expansion
 
 class Executor(Protocol):
     def run(self, ledger: Ledger, expansion: Expansion, prepared: Prepared, reporter: Reporter) -> None:
-        """Take trials from `ledger.queue` until the ledger is exhausted, and hand it each of their steps."""
+        """Complete the `Encodings`. Then run the ledger's trials until it is exhausted, and hand it each step."""

@@ -8,6 +8,7 @@ from functools import partial
 import torch
 
 from compalign_ray.errors import InputError
+from compalign_ray.preparation.encoding import Encodings, JobRunner
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
 from compalign_ray.report.status import describe_progress
@@ -25,6 +26,7 @@ class InProcess:
         started = time.time()
         next_report = 0.0
         with as_a_worker(resources.threads):
+            Encodings(prepared.variants.values()).complete(JobRunner(device.type).run_all, reporter)
             while ledger.queue:
                 trial = ledger.queue.popleft()
                 variant = prepared.variants[trial.params["preprocess"]]

@@ -59,7 +59,7 @@ class Ledger:
         self.check_lease()
         known = len(self.snapshot.history(trial).epochs)
         passed = self._enter_rungs(trial, history, since=known)
-        if not passed and not history.trained(self.max_epochs):
+        if not passed and not history.trained(trial, self.max_epochs):
             self.study.trial(trial).prune(len(history.epochs))
             history = replace(history, pruned=True)
         self.snapshot.histories[trial.id] = history

@@ -12,7 +12,7 @@ embeddings:
 grid:
   model: [lstm-classify, align-embed-shared, align-embed-separate, align-attention-shared, align-attention-separate]
   views: [A+B+C]
-  noise: [{kind: gaussian, variance: 2.0}, {kind: gumbel, scale: 0.1}, {kind: rayleigh, scale: 1.0}]
+  input_noise: [{kind: gaussian, scale: 0.5}, {kind: gumbel, scale: 0.5}, {kind: rayleigh, scale: 0.5}]
 search:
   lr: {loguniform: [3e-3, 3e-2]}
 samples: 3

@@ -17,9 +17,10 @@ from compalign_ray.space.parameters import declared
 from compalign_ray.space.samplers import SAMPLERS
 from compalign_ray.space.schema import Space
 from compalign_ray.space.views import only_choice, views_read, with_own_views
-from compalign_ray.store.records import cell_name
+from compalign_ray.store.records import cell_name, views_of
 
 MAX_TRIALS = 100_000
+MAX_FINE_TUNING_LR = 5e-4
 Params = dict[str, Any]
 
 
@@ -30,6 +31,10 @@ class CellDraft:
     """Its value of each grid key that any of its trials has."""
     trials: list[Params]
     """Each has just the parameters that apply to it."""
+
+    @property
+    def views(self) -> str:
+        return views_of(self.trials)
 
 
 @dataclass(frozen=True)
@@ -191,7 +196,9 @@ def _default_reference(grid: dict[str, list[Any]], used: set[str]) -> Params:
 
 def _notes(space: Space, choices: Choices, cells: list[CellDraft], used: set[str]) -> list[str]:
     notes = []
-    sizes = sorted({len(cell.trials) for cell in cells})
+    # A deterministic model tunes itself within one trial.
+    tuned = [cell for cell in cells if not Recipe(cell.trials[0]).entry.deterministic]
+    sizes = sorted({len(cell.trials) for cell in tuned})
     if len(sizes) > 1:
         notes.append(
             f"Budgets are unequal: cells have {sizes[0]} to {sizes[-1]} trials, which favours the larger ones. "
@@ -201,6 +208,12 @@ def _notes(space: Space, choices: Choices, cells: list[CellDraft], used: set[str
         notes.append("`samples` has no effect, because `search` holds no distribution.")
     if idle := [name for name in (*space.grid, *space.search, *space.fixed) if name not in used]:
         notes.append(f"No trial of this space uses {', '.join(idle)}.")
+    rates = [trial["lr"] for cell in cells for trial in cell.trials if Recipe(trial).tuned_encoders]
+    if max(rates, default=0) > MAX_FINE_TUNING_LR:
+        notes.append(
+            f"fine-tune has an lr of up to {max(rates):g}, which can undo an encoder's pretraining. To give it a rate "
+            "of its own, add `overrides: [{where: {model: fine-tune}, set: {lr: 1e-4}}]`."
+        )
     for model in filter(is_own, choices.models):
         if shared := sorted(find_model(model).parameters().keys() & COMMON):
             notes.append(

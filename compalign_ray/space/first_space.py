@@ -46,7 +46,7 @@ def write_space(
     Paths inside `folder`, where the space will be saved, are relative. Without a folder, all are absolute.
     """
     views = _word_views(vectors, folder)
-    models = ["tfidf-linear", "sum-of-words", "bilstm-max"]
+    models = ["ngram-linear", "sum-of-words", "bilstm-max"]
     if len(views) > 1:
         models.append("align-embed-separate")
     view_sets = []
@@ -54,7 +54,7 @@ def write_space(
         words = "+".join(views)
         name = "sentences_" if "sentences" in views else "sentences"
         views[name] = _encoder_view(encoder)
-        models.append("sentence-encoder")
+        models.append("linear-probe")
         view_sets = [words, f"{words}+{name}"]
     keys = {"train": _location(data, folder), "text": guess.text, "label": guess.label, **task}
     lines = [

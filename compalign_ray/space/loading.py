@@ -16,6 +16,7 @@ from compalign_ray.section import SpaceFault, Where
 from compalign_ray.space.document import parse
 from compalign_ray.space.expansion import Expansion, expand
 from compalign_ray.space.schema import Space
+from compalign_ray.space.view_spec import ENCODER_KEYS
 from compalign_ray.store.location import is_s3
 
 SHIPPED = Path(__file__).parent.parent / "search_spaces"
@@ -123,8 +124,9 @@ def _apply(data: dict[str, Any], change: str) -> Where:
 
 
 def locations(data: dict[str, Any]) -> Iterator[tuple[Where, dict[Any, Any]]]:
-    """Each key that names a file, with the mapping that holds it."""
-    task, views = data.get("task"), data.get("embeddings")
+    """Yield each key that names a file, with the mapping that holds it."""
+    task = data.get("task")
+    views = data.get("embeddings")
     for key in TASK_LOCATIONS:
         if isinstance(task, dict) and task.get(key) is not None:
             yield ("task", key), task
@@ -132,8 +134,9 @@ def locations(data: dict[str, Any]) -> Iterator[tuple[Where, dict[Any, Any]]]:
         if isinstance(view, dict) and view.get("path") is not None:
             yield ("embeddings", name, "path"), view
         # Anything else is a name on the hub, which has one slash at most and does not start with one or a dot.
-        if isinstance(view, dict) and str(view.get("encoder")).startswith((".", "/", "~")):
-            yield ("embeddings", name, "encoder"), view
+        for key in ENCODER_KEYS:
+            if isinstance(view, dict) and str(view.get(key)).startswith((".", "/", "~")):
+                yield ("embeddings", name, key), view
 
 
 def _resolve(where: Where, location: str, base: Path) -> str:

@@ -1,66 +1,15 @@
 """The shape of a search space. `checks` covers the trial parameters, which depend on the models."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from compalign_ray.corpora.task import TaskSpec
-from compalign_ray.errors import suggest
-from compalign_ray.inputs.downloads import VECTORS
-from compalign_ray.models.inputs import DOC2VEC, ENCODER, TEXT_LEVEL, WORDS
 from compalign_ray.models.settings import choice
-from compalign_ray.section import Count, Section, SpaceFault, no_flag
+from compalign_ray.section import Count, Section, no_flag
 from compalign_ray.space.samplers import SAMPLERS
-
-_KINDS = {
-    "catalogue": (),
-    "path": ("pickle",),
-    "spacy": (),
-    "train": ("dim", "epochs", "window", "min_count"),
-    "learn": (),
-    "encoder": (),
-}
-
-
-class ViewSpec(Section):
-    catalogue: str | None = None
-    path: str | None = None
-    pickle: bool = False
-    spacy: str | None = None
-    train: Literal["word2vec", "fasttext", "doc2vec"] | None = None
-    dim: Annotated[Count, Field(le=4096)] = 100
-    epochs: Count = 5
-    window: Count = 5
-    min_count: Count = 2
-    learn: Annotated[Count, Field(le=4096)] | None = None
-    encoder: str | None = None
-
-    @property
-    def kind(self) -> str:
-        """One of the kinds of view in `models.inputs`."""
-        if self.encoder is not None:
-            return ENCODER
-        return DOC2VEC if self.train == "doc2vec" else WORDS
-
-    @property
-    def text_kind(self) -> str | None:
-        """Its kind, if it gives a whole text one vector."""
-        return self.kind if self.kind in TEXT_LEVEL else None
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        kinds = [kind for kind in _KINDS if getattr(self, kind) is not None]
-        if len(kinds) != 1:
-            raise ValueError("Give exactly one of a catalogue name, path, spacy, train, learn and encoder.")
-        if strays := self.model_dump(exclude_defaults=True).keys() - {*kinds, *_KINDS[kinds[0]]}:
-            raise ValueError(SpaceFault((min(strays),), f"It does not go with `{kinds[0]}`. Remove it."))
-        if self.catalogue is not None and self.catalogue not in VECTORS:
-            raise ValueError(
-                f"{self.catalogue!r} is not in the catalogue. {suggest(self.catalogue, VECTORS)} "
-                f"For a file of your own, write {{path: {self.catalogue}}}."
-            )
-        return self
+from compalign_ray.space.view_spec import ViewSpec
 
 
 class Override(Section):
@@ -106,13 +55,14 @@ class Resources(Section):
         return value
 
 
+def _named_view(view: Any) -> Any:
+    return {"catalogue": view} if isinstance(view, str) else view
+
+
 class Space(Section):
     name: str = "study"
     task: TaskSpec
-    embeddings: Annotated[
-        dict[str, Annotated[ViewSpec, BeforeValidator(lambda v: {"catalogue": v} if isinstance(v, str) else v)]],
-        Field(min_length=1),
-    ]
+    embeddings: dict[str, Annotated[ViewSpec, BeforeValidator(_named_view)]] = Field(default_factory=dict)
     grid: dict[str, Any]
     search: dict[str, Any] = Field(default_factory=dict)
     samples: Count = 1
@@ -122,12 +72,15 @@ class Space(Section):
     asha: Asha = Asha()
     confirm: Confirm = Confirm()
     resources: Resources = Resources()
+    precision: Literal["float32", "bfloat16", "auto"] = "float32"
     seed: Annotated[int, BeforeValidator(no_flag), Field(ge=0, lt=2**31)] = 0
 
     def resolved(self) -> dict[str, Any]:
         """Return a document that would give this space again, with every default that applies."""
         brief = {
             "task": self.task.model_dump(exclude_defaults=True),
-            "embeddings": {name: view.model_dump(exclude_defaults=True) for name, view in self.embeddings.items()},
+            "embeddings": {
+                name: view.model_dump(mode="json", exclude_defaults=True) for name, view in self.embeddings.items()
+            },
         }
         return self.model_dump(mode="json") | brief

@@ -3,12 +3,13 @@
 from compalign_ray.models.finding import find_model
 from compalign_ray.models.inputs import DOC2VEC, ENCODER, WORDS, Inputs
 from compalign_ray.section import SpaceFault
-from compalign_ray.space.schema import Space, ViewSpec
+from compalign_ray.space.schema import Space
+from compalign_ray.space.view_spec import ViewSpec
 
 _OWN_DOC2VEC = "doc2vec"
 NEEDS = {
     WORDS: "a view of words",
-    ENCODER: "a sentence encoder, as in `M: {encoder: sentence-transformers/all-MiniLM-L6-v2}`",
+    ENCODER: "an encoder, as in `M: {encoder: sentence-transformers/all-MiniLM-L6-v2}`",
     DOC2VEC: "a view with `train: doc2vec`",
 }
 """How a message asks for each kind of view."""
@@ -27,7 +28,7 @@ def with_own_views(space: Space, models: list[str]) -> Space:
 
 def only_choice(space: Space, inputs: Inputs) -> str | None:
     """Return the view that a model of whole texts reads whatever the grid says, if the space has just one for it."""
-    suited = [name for name, view in space.embeddings.items() if view.kind in (*inputs.views, *inputs.beside)]
+    suited = _suited(space, inputs, list(space.embeddings))
     return suited[0] if inputs.whole_texts and len(suited) == 1 else None
 
 
@@ -42,6 +43,22 @@ def views_read(space: Space, inputs: Inputs, named: str | None) -> str | None:
         names = [name for name, kind in kinds.items() if kind != DOC2VEC or kind in inputs.views]
     if not any(kinds[name] in inputs.views for name in names):
         return None
-    if inputs.whole_texts:
-        names = [name for name in names if kinds[name] in (*inputs.views, *inputs.beside)]
-    return "+".join(names)
+    return "+".join(_suited(space, inputs, names) if inputs.whole_texts else names)
+
+
+def _suited(space: Space, inputs: Inputs, names: list[str]) -> list[str]:
+    """Keep the views of the kinds that a model reads. To fine-tune, each encoder is named once, by its first view."""
+    kinds = (*inputs.views, *inputs.beside)
+    names = [name for name in names if space.embeddings[name].kind in kinds]
+    if not inputs.fine_tunes:
+        return names
+    first: dict[tuple[object, ...], str] = {}
+    for name, view in space.embeddings.items():
+        if view.kind in kinds:
+            first.setdefault(_reading(view), name)
+    return list(dict.fromkeys(first[_reading(space.embeddings[name])] for name in names))
+
+
+def _reading(view: ViewSpec) -> tuple[object, ...]:
+    """Return all that fine-tuning takes from a view."""
+    return view.encoder_name, view.revision, view.prefix, view.max_length

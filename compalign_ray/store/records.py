@@ -1,5 +1,6 @@
 """What a study plans and what its trials have recorded."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -18,9 +19,17 @@ def label(value: Any) -> str:
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
+def views_of(trials: Iterable[dict[str, Any]]) -> str:
+    """Name the views in some trials' parameters."""
+    return " or ".join(dict.fromkeys(params["views"] for params in trials if "views" in params))
+
+
 def cell_name(values: dict[str, Any]) -> str:
-    bare = {name: name in ("model", "views") or isinstance(value, dict) for name, value in values.items()}
-    return " ".join(label(v) if bare[name] else f"{name}={label(v)}" for name, v in values.items()) or "all"
+    words = []
+    for name, value in values.items():
+        bare = name in ("model", "views") or (isinstance(value, dict) and name != "input_noise")
+        words.append(label(value) if bare else f"{name}={label(value)}")
+    return " ".join(words) or "all"
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,16 @@ class Trial:
     stage: str = "search"
     """Or `confirm` or `audit`, which repeat a search trial."""
     repeats: str | None = None
+    last_epoch: int | None = None
+    """The epoch after which its learner has nothing left to do, if there is one."""
+    deterministic: bool = False
+    """Whether every seed gives the same model."""
+    inputs: list[str] = field(default_factory=list)
+    """What it reads beside tokens, trees and views' vectors: `raw text`, or `encoder VIEW` if it trains that."""
+
+    def epochs(self, max_epochs: int) -> int:
+        """Return how many epochs it has, unless it is stopped."""
+        return min(max_epochs, self.last_epoch or max_epochs)
 
     @property
     def views(self) -> list[str]:
@@ -46,6 +65,16 @@ class Cell:
     trials: list[Trial]
     reference: str | None
     """The cell that it is compared with. None for a reference itself."""
+
+    @property
+    def views(self) -> str:
+        """The views that its trials really read, whether or not the grid names them."""
+        return views_of(trial.params for trial in self.trials)
+
+    @property
+    def title(self) -> str:
+        """Its name, with its views if the name leaves them out."""
+        return self.name if self.views in ("", self.values.get("views")) else f"{self.name} [{self.views}]"
 
     def tuned_values(self, trial: Trial | None) -> str:
         params = trial.params if trial else {}
@@ -82,22 +111,26 @@ class PlanRecord:
         cells = [Cell(**{**c, "trials": [Trial(**t) for t in c["trials"]]}) for c in data["cells"]]
         return cls(**{**data, "cells": cells})
 
+    def seeds_for(self, trial: Trial) -> int:
+        """Return how often a trial is confirmed if it wins."""
+        return min(self.seeds, 1) if trial.deterministic else self.seeds
+
     def confirmations(self, winner: Trial) -> list[Trial]:
-        """The winner again, on seeds that no other trial has. More seeds leave the first ones as they were."""
+        """Repeat the winner on seeds that no other trial has. More seeds leave the first ones as they were."""
         preprocess = winner.params["preprocess"]
-        keys = [preprocess, *(f"{preprocess}/{view}" for view in winner.views)]
+        inputs = [name for name in winner.views if f"encoder {name}" not in winner.inputs] + winner.inputs
         if winner.params.get("trees") == "given":
-            keys.append(f"{preprocess}/trees given")
-        test = [self.test_hashes.get(key) for key in keys]
-        seeds = [seed_for("confirm", winner.id, number) for number in range(self.seeds)]
-        ids = [f"confirm-{digest(winner.id, seed, self.max_epochs, test)[:16]}" for seed in seeds]
-        return [
-            Trial(id, winner.cell, winner.params, seed, "confirm", winner.id)
-            for id, seed in zip(ids, seeds, strict=True)
-        ]
+            inputs.append("trees given")
+        test = [self.test_hashes.get(key) for key in (preprocess, *(f"{preprocess}/{name}" for name in inputs))]
+        trials = []
+        for number in range(self.seeds_for(winner)):
+            seed = seed_for("confirm", winner.id, number)
+            trial_id = f"confirm-{digest(winner.id, seed, winner.epochs(self.max_epochs), test)[:16]}"
+            trials.append(replace(winner, id=trial_id, seed=seed, stage="confirm", repeats=winner.id))
+        return trials
 
     def audits(self, pruned: list[Trial]) -> list[Trial]:
-        """A seeded share of pruned trials again, with their own seeds, to run to the end outside the competition."""
+        """Repeat a seeded share of pruned trials, with their own seeds, to run to the end outside the competition."""
         chosen = (trial for trial in pruned if seed_for("audit", trial.id) < self.audit * 2**31)
         return [replace(trial, id=f"audit-{trial.id}", stage="audit", repeats=trial.id) for trial in chosen]
 
@@ -164,12 +197,12 @@ class History:
             return None
         return best.dev_score, -best.dev_loss
 
-    def trained(self, max_epochs: int) -> bool:
-        return self.pruned or self.diverged or len(self.epochs) >= max_epochs
+    def trained(self, trial: Trial, max_epochs: int) -> bool:
+        return self.pruned or self.diverged or len(self.epochs) >= trial.epochs(max_epochs)
 
     def settled(self, trial: Trial, max_epochs: int) -> bool:
         """Whether nothing is left to run."""
-        return self.test is not None if trial.stage == "confirm" else self.trained(max_epochs)
+        return self.test is not None if trial.stage == "confirm" else self.trained(trial, max_epochs)
 
     def outcome(self, trial: Trial, max_epochs: int) -> str | None:
         """None while the trial is unfinished."""

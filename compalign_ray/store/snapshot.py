@@ -27,7 +27,7 @@ class Snapshot:
 
         def rank(trial: Trial) -> tuple[object, ...]:
             history = self.history(trial)
-            whole = len(history.epochs) == self.plan.max_epochs and not history.diverged
+            whole = len(history.epochs) == trial.epochs(self.plan.max_epochs) and not history.diverged
             return whole, not history.pruned, history.standing, trial.id
 
         scored = (t for t in cell.trials if self.history(t).standing and self.outcome(t) != "failed")
@@ -75,7 +75,9 @@ class Snapshot:
         for trial in self.trials():
             state = self.outcome(trial) or ("started" if self.history(trial).epochs else "waiting")
             counts[trial.stage][state] += 1
-        counts["confirm"]["waiting"] += self.plan.seeds * sum(not self.searched(c) for c in self.plan.cells)
+        for cell in self.plan.cells:
+            if not self.searched(cell):
+                counts["confirm"]["waiting"] += self.plan.seeds_for(cell.trials[0])
         return {stage: +counter for stage, counter in counts.items()}
 
     @property

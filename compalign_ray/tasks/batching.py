@@ -25,6 +25,8 @@ from compalign_ray.tasks.task import Evaluation, Task
 SCORING_TOKENS = 400_000
 SCORING_TREE_TOKENS = 8_000
 """Trees get smaller batches, since a node may hold a whole matrix."""
+SCORING_CONTEXT_TOKENS = 16_000
+"""So do token views, since each token has a vector of its own."""
 SCORING_ITEMS = 4096
 
 
@@ -39,7 +41,7 @@ class Batcher(Task):
         self.recipe = recipe
         self.device = device
         self.splits = {
-            name: examples.only(recipe.views, structure_of(recipe))
+            name: examples.only(recipe, structure_of(recipe))
             for name, examples in splits.items()
             if name != UNLABELLED or reads_unlabelled(recipe)
         }
@@ -69,6 +71,8 @@ class Batcher(Task):
 
     def scoring_runs(self, split: str) -> Iterator[slice]:
         most = SCORING_TREE_TOKENS if self.reads_trees else self.scoring_tokens
+        if self.splits[split].token_views:
+            most = min(most, SCORING_CONTEXT_TOKENS)
         return runs(np.maximum(self.items[split].lengths.sum(1), most // SCORING_ITEMS), most)
 
     def steps(self, split: str) -> int:
@@ -82,10 +86,10 @@ class Batcher(Task):
     def train_texts(self) -> Texts:
         """Return all the training texts as one batch, for a model that is fitted to them as it is built."""
         places, lengths = self.items["train"].take(slice(None))
-        return Texts.of(tokens_at(self.splits["train"], places), lengths, self.device)
+        return texts_at(self.splits["train"], places, lengths, self.device)
 
     def _shuffled(self, split: str, rng: np.random.Generator) -> Iterator[Batch]:
-        weights = self._class_weights(split)
+        weights = self.class_weights(split)
         order = rng.permutation(len(self.items[split].owners))
         for start in range(0, len(order), self.size):
             rows = order[start : start + self.size]
@@ -98,10 +102,19 @@ class Batcher(Task):
         places, lengths = self.items[split].take(rows)
         spare = self.items[UNLABELLED]
         spare_places, spare_lengths = spare.take(rng.integers(len(spare.owners), size=len(lengths)))
-        tokens = np.append(tokens_at(self.splits[split], places), tokens_at(self.splits[UNLABELLED], spare_places))
-        return Texts.of(tokens, np.append(lengths, spare_lengths), self.device)
+        labelled = self.splits[split]
+        unlabelled = self.splits[UNLABELLED]
+        tokens = np.append(tokens_at(labelled, places), tokens_at(unlabelled, spare_places))
+        lengths = np.append(lengths, spare_lengths)
+        if not labelled.token_views:
+            return Texts.of(tokens, lengths, self.device)
+        views = {name: view + unlabelled.token_views[name] for name, view in labelled.token_views.items()}
+        return Texts.in_context(
+            tokens, lengths, self.device, views, np.append(places, spare_places + len(labelled.tokens))
+        )
 
-    def _class_weights(self, split: str) -> torch.Tensor | None:
+    def class_weights(self, split: str) -> torch.Tensor | None:
+        """Return the weight of each class in the loss, or None if all weigh the same."""
         if self.recipe.pick(ClassSettings).class_weights != "balanced":
             return None
         examples = self.splits[split]
@@ -128,14 +141,24 @@ class Batcher(Task):
             else:  # each labelled phrase becomes a text of its own
                 lengths = forest.sizes[nodes]
                 places = places[ranges(forest.offsets[nodes], lengths)]
-        texts = Texts.of(tokens_at(examples, places), lengths, self.device)
+        texts = texts_at(examples, places, lengths, self.device)
         texts = replace(texts, trees=trees, roles=None if examples.roles is None else examples.roles[places])
         return Batch(
             texts,
             texts.tensor(self.targets(labels)),
             text_vectors=_text_vectors(examples, text_numbers, texts),
             criterion=self.criterion,
+            raw=examples.raw.take(text_numbers) if examples.raw else (),
+            pieces=[pieces.take(owners) for pieces in examples.pieces.values()],
         )
+
+
+def texts_at(examples: Examples, places: np.ndarray, lengths: np.ndarray, device: torch.device) -> Texts:
+    """Return the tokens at some places of a split, as texts of the given lengths."""
+    tokens = tokens_at(examples, places)
+    if examples.token_views:
+        return Texts.in_context(tokens, lengths, device, examples.token_views, places)
+    return Texts.of(tokens, lengths, device)
 
 
 def _text_vectors(examples: Examples, numbers: np.ndarray, texts: Texts) -> torch.Tensor | None:

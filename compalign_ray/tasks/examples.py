@@ -8,6 +8,9 @@ import numpy as np
 
 from compalign_ray.models.parsers.candidates import Candidates
 from compalign_ray.models.parsers.syntax import Syntax
+from compalign_ray.models.pieces import Pieces
+from compalign_ray.models.recipe import Recipe
+from compalign_ray.models.shards import Shards
 from compalign_ray.models.trees.forest import Forest
 
 RESERVED_WORDS = ("", ".")
@@ -33,6 +36,22 @@ class Structure(NamedTuple):
 
 
 @dataclass(frozen=True)
+class RawTexts:
+    """Texts as they were written, in UTF-8 and end to end, so that workers can share them."""
+
+    data: np.ndarray
+    bounds: np.ndarray
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> Self:
+        encoded = [text.encode() for text in texts]
+        return cls(np.frombuffer(b"".join(encoded), np.uint8), np.cumsum([0, *map(len, encoded)]))
+
+    def take(self, numbers: np.ndarray) -> list[str]:
+        return [self.data[self.bounds[number] : self.bounds[number + 1]].tobytes().decode() for number in numbers]
+
+
+@dataclass(frozen=True)
 class Examples:
     tokens: np.ndarray
     """(tokens,) vocabulary ids, text after text. A pair's second text follows its first."""
@@ -47,6 +66,11 @@ class Examples:
     """Each is (texts, width)."""
     syntax: Syntax | None = None
     candidates: Candidates | None = None
+    token_views: dict[str, Shards] = field(default_factory=dict)
+    """Each has a row for each token."""
+    pieces: dict[str, Pieces] = field(default_factory=dict)
+    """The examples as the encoder of each view that is fine-tuned cuts them."""
+    raw: RawTexts | None = None
 
     @property
     def tagged(self) -> Syntax:
@@ -61,9 +85,11 @@ class Examples:
 
     @property
     def nbytes(self) -> int:
+        """The size of all but the token views, which are shared shard by shard."""
         trees = (array for forest in self.forests.values() for array in forest.arrays())
-        parses = (array for part in (self.syntax, self.candidates) if part for array in vars(part).values())
-        arrays = (self.tokens, self.lengths, self.labels, self.roles, *trees, *parses, *self.text_views.values())
+        parts = (self.syntax, self.candidates, self.raw, *self.pieces.values())
+        others = (array for part in parts if part for array in vars(part).values())
+        arrays = (self.tokens, self.lengths, self.labels, self.roles, *trees, *others, *self.text_views.values())
         return sum(array.nbytes for array in arrays if array is not None)
 
     @property
@@ -75,10 +101,14 @@ class Examples:
         sides = self.lengths.shape[1]
         return (examples[:, None] * sides + np.arange(sides)).ravel()
 
-    def only(self, views: Sequence[str], structure: Structure | None) -> Self:
-        """Leave out the views and the trees that a trial does not read."""
+    def only(self, recipe: Recipe, structure: Structure | None) -> Self:
+        """Leave out what a trial does not read."""
+        views = recipe.frozen_views
         return replace(
             self,
             forests={key: forest for key, forest in self.forests.items() if key == structure},
             text_views={name: self.text_views[name] for name in views if name in self.text_views},
+            token_views={name: self.token_views[name] for name in views if name in self.token_views},
+            pieces={name: self.pieces[name] for name in recipe.tuned_encoders if name in self.pieces},
+            raw=self.raw if recipe.entry.inputs.raw_text else None,
         )

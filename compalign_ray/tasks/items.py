@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 
 from compalign_ray.arrays import ranges
+from compalign_ray.models.shards import NO_ROW
 from compalign_ray.tasks.examples import PERIOD, Examples
 
-INSERTED = -1
+INSERTED = NO_ROW
 """The place of the period that joins a pair, which is no token of the split."""
 
 

@@ -27,6 +27,8 @@ class Shape:
     """The width of each text-level view."""
     paired: bool = False
     inventory: Inventory = field(default_factory=Inventory)
+    token_widths: dict[str, int] = field(default_factory=dict)
+    """The width of each view of tokens in context."""
     kind: str = "label"
     """The name of the kind of task."""
 

@@ -1,1 +1,1 @@
-"""The learners, which fit a model to a task. This package imports only torch, numpy and safetensors."""
+"""The learners, which fit a model to a task. Only the convex one needs more than torch, numpy and safetensors."""

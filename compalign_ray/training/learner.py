@@ -42,6 +42,11 @@ class Learner(ABC):
     def of(cls, model: Model, task: Batcher, recipe: Recipe, seed: int) -> Self:
         """Build the learner for one trial."""
 
+    @classmethod
+    def last_epoch(cls, recipe: Recipe) -> int | None:
+        """Return the epoch after which the trial is fitted, or None if it can go on for as long as a study allows."""
+        return None
+
     @abstractmethod
     def advance(self, epoch: int) -> Epoch:
         """Do epoch 1, 2, … and score dev. The result depends only on the state before it, the seed and `epoch`."""

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
 from statistics import fmean
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -36,7 +36,7 @@ class TrainerSettings(Settings):
 
 
 class Trainer(Learner):
-    parameter_groups = (BatchSettings, TrainerSettings)
+    parameter_groups: ClassVar[tuple[type[Settings], ...]] = (BatchSettings, TrainerSettings)
 
     def __init__(self, model: Model, task: Task, settings: TrainerSettings, seed: int) -> None:
         super().__init__(model, task)
@@ -55,11 +55,11 @@ class Trainer(Learner):
         rng = np.random.default_rng([self.seed, epoch])
         torch.manual_seed(int(rng.integers(2**63)))
         torch.set_flush_denormal(True)
-        self.lr = self.settings.lr * self.settings.lr_decay ** (epoch - 1)
         self.model.train()
         start = time.perf_counter()
         log: dict[str, list[Tensor]] = defaultdict(list)
         for step, batch in enumerate(self.task.batches("train", rng), start=1):
+            self.lr = self.rate(epoch, step)
             for name, value in self.step(batch).items():
                 log[name].append(value)
             if step % CHECK_EVERY == 0 and not all(values[-1].isfinite() for values in log.values()):
@@ -70,6 +70,10 @@ class Trainer(Learner):
         if dev and not math.isfinite(dev.score + dev.loss):
             dev = None
         return Epoch({name: value for name, value in measures.items() if math.isfinite(value)}, seconds, dev)
+
+    def rate(self, epoch: int, step: int) -> float:
+        """Return the learning rate of an epoch's step. Both count from 1."""
+        return self.settings.lr * self.settings.lr_decay ** (epoch - 1)
 
     def step(self, batch: object) -> dict[str, Tensor]:
         """Take each phase's step on one batch."""

@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from compalign_ray.identity import digest, seed_for
 from compalign_ray.progress import Reporter
-from compalign_ray.space.schema import ViewSpec
+from compalign_ray.space.view_spec import ViewSpec
 
 INFERENCE_PASSES = 20
 _LONGEST = 10_000  # gensim drops the rest of a longer text

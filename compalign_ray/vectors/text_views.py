@@ -10,7 +10,7 @@ from compalign_ray.corpora.tokens.encoding import Encoded
 from compalign_ray.corpora.tokens.pipelines import content_key
 from compalign_ray.inputs.cache import cached_matrix
 from compalign_ray.progress import Reporter
-from compalign_ray.space.schema import ViewSpec
+from compalign_ray.space.view_spec import ViewSpec
 from compalign_ray.store.vectors import NO_STORE, Arrays, VectorStore
 from compalign_ray.vectors.paragraph_vectors import ParagraphVectors
 from compalign_ray.vectors.released import released_weights

@@ -14,7 +14,7 @@ from compalign_ray.corpora.tokens.encoding import Encoded
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.cache import cached
 from compalign_ray.progress import Reporter
-from compalign_ray.space.schema import ViewSpec
+from compalign_ray.space.view_spec import ViewSpec
 from compalign_ray.store.vectors import Arrays, VectorStore
 from compalign_ray.vectors.released import released_rows
 from compalign_ray.vectors.sources import Taken, spellings

@@ -12,7 +12,7 @@ from compalign_ray.inputs.cache import cached_matrix, fingerprint
 from compalign_ray.inputs.downloads import VECTORS, download
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.progress import Reporter
-from compalign_ray.space.schema import ViewSpec
+from compalign_ray.space.view_spec import ViewSpec
 from compalign_ray.store.vectors import NO_STORE, VectorStore
 from compalign_ray.vectors.sources import Taken, from_file, from_spacy, spellings
 from compalign_ray.vectors.trained import trained_words
@@ -67,7 +67,11 @@ def build_view(
 
     path = locate(spec, reporter)
     matrix = cached_matrix("vectors", (_REVISION, path and fingerprint(path), spec.pickle, data.words), make)
+    return measured(name, matrix, str(path or spec.spacy), data)
 
+
+def measured(name: str, matrix: np.ndarray, source: str, data: Encoded) -> ViewMatrix:
+    """Measure how much of the training text a view's matrix covers, and refuse one that covers none."""
     counts = data.train_counts()
     norms = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
     covered = (norms > 0) & (counts > 0)
@@ -75,7 +79,7 @@ def build_view(
     missing = [(data.words[i], int(lacking[i])) for i in np.argsort(-lacking, kind="stable")[:10] if lacking[i]]
     if not covered.any():
         raise InputError(
-            f"embeddings.{name}: {path or spec.spacy} has a vector for no word of the training text, such as "
+            f"embeddings.{name}: {source} has a vector for no word of the training text, such as "
             f"{', '.join(repr(word) for word, _ in missing[:3])}. Check that it is for this language; "
             "`compalign-search inspect vectors` shows what a file holds."
         )

@@ -30,13 +30,16 @@ def rows(result):
         *(
             pytest.param([f"grid.model=[{name}]"], marks=[needs_parser] * bool(entry.trees))
             for name, entry in CATALOGUE.items()
-            if "encoder" not in entry.inputs.views and entry.output == "logits"  # these have tests of their own
+            if name not in ("sentence-encoder", "fine-tune")
+            and entry.output == "logits"  # these have tests of their own
         ),
         ["grid.model=[cnn]", "fixed.tune_embeddings=true", "fixed.head_hidden=4"],
         ["grid.model=[lstm-classify]", "fixed.fusion=gcca", "fixed.window=6", "fixed.vote=majority"],
         ["grid.model=[bilstm-max]", "embeddings.B={learn: 4}", "embeddings.A={train: fasttext, dim: 4, epochs: 1}"],
         ["grid.model=[lstm-classify]", "task.text2=TEXT", "fixed.pairing=joined"],
         ["grid.model=[tfidf-linear]", "task.text2=TEXT"],
+        ["grid.model=[ngram-linear]", "task.text2=TEXT"],
+        ["grid.model=[linear-probe]", "task.text2=TEXT"],
     ],
     ids=" ".join,
 )

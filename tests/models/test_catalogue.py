@@ -1,4 +1,4 @@
-"""What every classifier in the catalogue has to do."""
+"""What every classifier that the plain trainer fits has to do."""
 
 import subprocess
 import sys
@@ -15,7 +15,7 @@ from compalign_ray.models.fusion import FusionSettings
 from compalign_ray.training.trainer import Trainer, TrainerSettings
 from tests.models.small import MATRICES, THESIS_MODELS, batch_for, batch_of, random_texts, small_model
 
-CLASSIFIERS = [name for name, entry in CATALOGUE.items() if entry.output == "logits"]
+CLASSIFIERS = [name for name, entry in CATALOGUE.items() if entry.output == "logits" and entry.learner == "trainer"]
 TEXTS = random_texts([5, 1, 40, 3, 8, 2, 17, 6, 6])
 
 

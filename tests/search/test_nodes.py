@@ -11,6 +11,7 @@ import psutil
 import pytest
 import torch
 
+from tests.encoders.tiny import tiny_encoder
 from tests.search.test_faults import SLOW, assert_unbroken, more_epochs
 from tests.support import SECRET_KEY, committed, finished, run_arguments, started, wait_for, workers
 
@@ -71,3 +72,19 @@ def test_a_folder_that_a_node_cannot_see_stops_the_run_and_suggests_s3(cluster, 
         pytest.skip("a mount namespace needs root")
     command = finished(run_arguments(out, address=cluster.address), tmp_path, code=1, prefix=private)
     assert "is not what the driver sees there. On a cluster, use --out s3://" in command.stderr
+
+
+def test_nodes_encode_and_fine_tune_with_an_encoder_that_they_get_from_the_driver(
+    cluster, bucket, tmp_path, unbroken_numbers
+):
+    changes = (
+        f"embeddings.T={{tokens: {tiny_encoder(tmp_path / 'encoder', seed=5)}}}",
+        "grid={model: [lstm-classify, fine-tune], views: [T+A]}",
+        "samples=1",
+        "resources.gpu=0",
+    )
+    cache = {"COMPALIGN_CACHE": str(tmp_path / "cache")}
+    finished(run_arguments(f"{bucket}/study", *changes, address=cluster.address), tmp_path, env=os.environ | cache)
+    assert len(list((tmp_path / "cache/encodings").iterdir())) == 3
+    assert len(list(Path(os.environ["COMPALIGN_CACHE"]).glob("encoders/*/model.safetensors"))) == 1
+    assert_unbroken(f"{bucket}/study", unbroken_numbers(*changes))

@@ -14,12 +14,13 @@ from compalign_ray.progress import SILENT
 from compalign_ray.space.loading import load_space
 
 VALUES = {
-    "model": ["lstm-classify", "align-embed-shared", "cnn", "tree-rnn", "tfidf-linear", "sum-of-words", "cvg"],
+    "model": ["lstm-classify", "align-embed-shared", "cnn", "tree-rnn", "tfidf-linear", "linear-probe", "cvg"],
     "views": ["A", "A+L", "L"],
     "fusion": ["concatenate", "gcca", "consensus-separate"],
     "consensus_rate": [0, 0.5],
     "adversary": ["negate", "confusion"],
     "noise": ["none", "gumbel"],
+    "input_noise": ["rayleigh", "adversarial"],
     "window": ["none", 3],
     "window_step": [2, 5],
     "vote": ["mean", "majority"],

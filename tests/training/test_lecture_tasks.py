@@ -110,7 +110,7 @@ def test_a_task_is_learned_reported_and_its_export_repeats_the_test_predictions(
     )
     stored = stored_predictions(read_study(tmp_path / "out"), snapshot, trial)
     np.testing.assert_allclose(result.probabilities, stored["probabilities"], atol=1e-5)
-    if space.space.task.graded:
+    if space.space.task.metric == "pearson":
         np.testing.assert_allclose(list(map(float, result.labels)), stored["prediction"], atol=1e-3)
     if kind == "semeval":
         assert "mark two entities" in invoke("predict", tmp_path / "model", input="no marks\n", code=2).stderr

@@ -20,7 +20,8 @@ from tests.support import invoke, numbers, run_here, tiny_space
 from tests.treebanks import treebank_space
 
 pytestmark = pytest.mark.slow
-PARSERS = {name: entry.parses for name, entry in CATALOGUE.items() if entry.parses}
+FORMATS = {"dependencies": "conllu", "brackets": "brackets"}
+PARSERS = {name: FORMATS[entry.output] for name, entry in CATALOGUE.items() if entry.output in FORMATS}
 LONGER = "asha={max_epochs: 10, grace_epochs: 10}"
 
 

@@ -11,12 +11,10 @@ import pytest
 from compalign_ray import api
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.demo import generate
-from compalign_ray.preparation.prepare import prepare
 from compalign_ray.progress import SILENT
-from compalign_ray.report.findings import stored_predictions
 from compalign_ray.space.loading import load_space
 from compalign_ray.vectors.sentence_encoder import SentenceEncoder
-from tests.support import invoke, read_study, run_here, tiny_space, write_csv
+from tests.support import invoke, run_here, tiny_space, write_csv
 
 
 @pytest.fixture
@@ -49,7 +47,7 @@ def test_each_model_keeps_the_views_that_it_can_read():
 def test_init_adds_the_encoder_alone_and_beside_the_words(tmp_path):
     invoke("init", generate("train.csv"), "--out", tmp_path / "s.yaml", "--encoder", "some/name")
     names = [cell.name for cell in load_space(tmp_path / "s.yaml").cells]
-    assert names[-3:] == ["bilstm-max trained", "bilstm-max trained+sentences", "sentence-encoder"]
+    assert names[-3:] == ["bilstm-max trained", "bilstm-max trained+sentences", "linear-probe"]
 
 
 @pytest.mark.slow
@@ -58,30 +56,6 @@ def test_the_same_weights_under_another_pooling_are_another_encoder(encoder, tmp
     settings.write_text(settings.read_text().replace('"mean"', '"cls"'))
     identities = [SentenceEncoder(str(folder)).identity for folder in (encoder, encoder, tmp_path / "first")]
     assert identities[0] == identities[1] != identities[2]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "changes",
-    [
-        ["grid={model: [sentence-encoder]}"],
-        ["grid={model: [align-attention-shared], views: [A+M]}", "fixed.window=6"],
-        ["grid={model: [cnn], views: [M+A]}", "task.text2=TEXT", "fixed.pairing=joined"],
-    ],
-    ids=str,
-)
-def test_an_export_carries_its_encoder_and_repeats_the_test_predictions(changes, encoder, tmp_path, monkeypatch):
-    space = tiny_space(f"embeddings.M={{encoder: {encoder}}}", "samples=1", "asha.max_epochs=1", *changes)
-    snapshot = run_here(space, tmp_path / "out")
-    with monkeypatch.context() as patch:
-        patch.setattr(SentenceEncoder, "embed", lambda *_: pytest.fail("the vectors were not cached"))
-        texts = prepare(space, SILENT).corpus.splits["test"]["text"].to_pylist()
-    api.export(tmp_path / "out", tmp_path / "model")
-    shutil.rmtree(encoder)
-    model, (trial,) = api.load_model(tmp_path / "model"), snapshot.confirmations(snapshot.plan.cells[0])
-    stored = stored_predictions(read_study(tmp_path / "out"), snapshot, trial)["probabilities"]
-    np.testing.assert_allclose(model.predict(*[texts] * len(model.columns)).probabilities, stored, atol=1e-5)
-    assert {path.suffix for path in (tmp_path / "model").rglob("*.*")} <= {".json", ".md", ".safetensors", ".txt"}
 
 
 @pytest.mark.slow

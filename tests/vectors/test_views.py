@@ -7,7 +7,7 @@ from compalign_ray.corpora.tokens.encoding import encode
 from compalign_ray.errors import InputError
 from compalign_ray.inputs import cache
 from compalign_ray.progress import SILENT
-from compalign_ray.space.schema import ViewSpec
+from compalign_ray.space.view_spec import ViewSpec
 from compalign_ray.vectors import views
 from tests.corpora.test_tokenising import TASK, corpus
 

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from compalign_ray.arrays import like_lengths
 from compalign_ray.models.batch import Texts
 from compalign_ray.models.composer import Composed, Composer
 
@@ -40,7 +41,7 @@ class Padded(Composer):
         if torch.is_grad_enabled():
             roots = self._compose(table, texts, np.arange(len(texts.lengths)))
         else:
-            groups = _like_lengths(texts.lengths)
+            groups = like_lengths(texts.lengths, SCORING_PLACES)
             roots = torch.cat([self._compose(table, texts, group) for group in groups])
             roots = roots.index_select(0, texts.tensor(np.argsort(np.concatenate(groups))))
         return Composed(roots, roots)
@@ -53,14 +54,3 @@ class Padded(Composer):
         rows = np.full(mask.shape, len(table) - 1)
         rows[mask] = texts.index[(texts.bounds[chosen, None] + steps)[mask]]
         return self.module(nn.functional.embedding(texts.tensor(rows), table), texts.tensor(mask))
-
-
-def _like_lengths(lengths: np.ndarray) -> list[np.ndarray]:
-    """Group the texts, longest first, so that each group pads to at most SCORING_PLACES or is one text."""
-    left = np.argsort(-lengths, kind="stable")
-    groups = []
-    while len(left):
-        size = max(1, SCORING_PLACES // lengths[left[0]])
-        groups.append(left[:size])
-        left = left[size:]
-    return groups

@@ -1,21 +1,27 @@
 """A head alone, over vectors of whole texts: a frozen sentence encoder's, or paragraph vectors."""
 
-import torch
+from typing import cast
+
+import numpy as np
 from torch import Tensor
 
 from compalign_ray.models.base import Model, Phase
 from compalign_ray.models.batch import Batch
 from compalign_ray.models.classifier import classifier_phase
 from compalign_ray.models.heads import ClassHead
+from compalign_ray.models.input_noise import InputNoise
 
 
 class TextLevel(Model):
-    def __init__(self, head: ClassHead) -> None:
+    def __init__(self, head: ClassHead, noise: InputNoise) -> None:
         super().__init__()
         self.head = head
+        self.noise = noise
 
     def predict(self, batch: Batch) -> Tensor:
-        return self.head(torch.empty(len(batch.texts.lengths), 0, device=batch.texts.device), batch.text_vectors)
+        texts = np.arange(len(batch.texts.lengths))
+        vectors = self.noise.on_rows(cast(Tensor, batch.text_vectors), texts)
+        return self.head(vectors.new_empty(len(texts), 0), vectors)
 
     def phases(self) -> list[Phase]:
-        return [classifier_phase(self)]
+        return [classifier_phase(self, self.noise)]

@@ -33,11 +33,16 @@ class NeuralParser(Model):
     def __init__(self, context: Context) -> None:
         super().__init__()
         settings = ParserSettings.pick(context.params)
-        self.views, self.fusion, self.hidden = context.views, context.fusion(), settings.hidden
+        self.views = context.views
+        self.fusion = context.fusion()
+        self.noise = context.input_noise()
+        self.hidden = settings.hidden
         self.input_dropout = nn.Dropout(settings.input_dropout)
         self.words = nn.Linear(self.fusion.width, settings.word_width)
         self.tags = nn.Embedding(context.inventory.tags, TAG_WIDTH, padding_idx=UNKNOWN_TAG)
-        self.width, self.lstm, self.consensus = settings.word_width + TAG_WIDTH, None, None
+        self.width = settings.word_width + TAG_WIDTH
+        self.lstm = None
+        self.consensus = None
         if settings.context_layers:
             self.lstm = LSTM(self.width, StackSettings(hidden=settings.word_width, layers=settings.context_layers))
             self.width = self.lstm.width
@@ -48,10 +53,11 @@ class NeuralParser(Model):
 
     def read(self, batch: Sentences) -> tuple[Tensor, np.ndarray]:
         """Vectors, (rows, self.width), and each token's row. Without context, like words with like tags share one."""
-        texts, count = batch.texts, self.tags.num_embeddings
+        fused, texts = self.noise(self.fusion(self.views(batch.texts)), batch.texts)
+        count = self.tags.num_embeddings
         distinct, index = np.unique(texts.index * count + batch.syntax.tags, return_inverse=True)
         words, tags = map(texts.tensor, np.divmod(distinct, count))
-        by_word = self.words(self.input_dropout(self.fusion(self.views(texts))))
+        by_word = self.words(self.input_dropout(fused))
         vectors = torch.cat([by_word.index_select(0, words), self.tags(tags)], dim=1)
         if self.lstm is None:
             return vectors, index
@@ -63,7 +69,8 @@ class NeuralParser(Model):
 
     def phases(self) -> list[Phase]:
         own = [value for name, value in self.named_parameters() if not name.startswith("consensus.")]
-        fusion, phase = self.fusion, Phase("parser", own, self.loss)
+        fusion = self.fusion
+        phase = Phase("parser", own, self.noise.around(self.loss, own))
         if self.consensus is None or not isinstance(fusion, Project):
             return [phase]
         aligning = self.consensus.phases(lambda batch: word_latents(self.views, fusion, batch), fusion.parameters())

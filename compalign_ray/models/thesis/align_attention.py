@@ -11,6 +11,7 @@ from compalign_ray.models.classifier import classifier_phase
 from compalign_ray.models.composer import Composed, Composer
 from compalign_ray.models.fusion.consensus import Consensus, ConsensusSettings, Latents
 from compalign_ray.models.heads import ClassHead
+from compalign_ray.models.input_noise import InputNoise
 from compalign_ray.models.views import Views, widen
 
 
@@ -18,15 +19,26 @@ class AlignAttention(Model):
     """Give one composer for each view, or a single one that all of them share."""
 
     def __init__(
-        self, views: Views, composers: Sequence[Composer], head: ClassHead, settings: ConsensusSettings
+        self,
+        views: Views,
+        composers: Sequence[Composer],
+        head: ClassHead,
+        settings: ConsensusSettings,
+        noise: InputNoise,
     ) -> None:
         super().__init__()
-        self.views, self.composers, self.head = views, nn.ModuleList(composers), head
+        self.views = views
+        self.composers = nn.ModuleList(composers)
+        self.head = head
         self.consensus = Consensus(len(views.widths), composers[0].summary_width, settings)
+        self.noise = noise
 
-    def compose(self, texts: Texts) -> list[Composed]:
+    def compose(self, texts: Texts, *, noisy: bool = False) -> list[Composed]:
         """a^(e) = AttentionalLSTM(v^(e))"""
         vectors = self.views(texts)
+        if noisy:  # on the views side by side, as if they had been concatenated
+            joined, texts = self.noise(torch.cat(vectors, dim=1), texts)
+            vectors = [view.contiguous() for view in joined.split(self.views.widths, dim=1)]
         if len(self.composers) == 1:
             return [self.composers[0](view, texts) for view in widen(vectors)]
         return [composer(view, texts) for composer, view in zip(self.composers, vectors, strict=True)]
@@ -39,11 +51,11 @@ class AlignAttention(Model):
 
     def predict(self, batch: Batch) -> Tensor:
         """C([a_1, a_2, …])"""
-        roots = torch.cat([composed.root for composed in self.compose(batch.texts)], dim=1)
+        roots = torch.cat([composed.root for composed in self.compose(batch.texts, noisy=True)], dim=1)
         return self.head(roots, batch.text_vectors)
 
     def pictures(self, batch: Batch) -> dict[str, Tensor]:
         return self.latents(batch).pictures()
 
     def phases(self) -> list[Phase]:
-        return [*self.consensus.phases(self.latents, self.composers.parameters()), classifier_phase(self)]
+        return [*self.consensus.phases(self.latents, self.composers.parameters()), classifier_phase(self, self.noise)]

@@ -10,6 +10,7 @@ from compalign_ray.models.composer import Composer
 from compalign_ray.models.fusion import Project
 from compalign_ray.models.fusion.consensus import Consensus, ConsensusSettings, Latents
 from compalign_ray.models.heads import ClassHead
+from compalign_ray.models.input_noise import InputNoise
 from compalign_ray.models.views import Views
 
 
@@ -29,8 +30,9 @@ class AlignEmbed(Classifier):
         composer: Composer,
         head: ClassHead,
         settings: ConsensusSettings,
+        noise: InputNoise | None = None,
     ) -> None:
-        super().__init__(views, encoders, composer, head)
+        super().__init__(views, encoders, composer, head, noise)
         self.consensus = Consensus(len(views.widths), encoders.latent, settings)
 
     def latents(self, batch: Batch) -> Latents:

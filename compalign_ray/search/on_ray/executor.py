@@ -3,6 +3,7 @@
 from compalign_ray.models.finding import is_own, own_code
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
+from compalign_ray.search.estimate import resident_bytes
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.on_ray.runtime import check_address, ray_session
 from compalign_ray.space.expansion import Expansion
@@ -17,7 +18,7 @@ class OnRay:
     def run(self, ledger: Ledger, expansion: Expansion, prepared: Prepared, reporter: Reporter) -> None:
         reporter.trials("joining the cluster" if self.address else "starting Ray", 0, None)
         modules = {path for model in filter(is_own, expansion.models) for path in own_code(model).to_ship()}
-        with ray_session(self.address, prepared.shared_bytes(), sorted(modules)) as scratch:
+        with ray_session(self.address, resident_bytes(prepared), sorted(modules)) as scratch:
             # Ray reads its switches when it is imported, so this comes after they are set.
             from compalign_ray.search.on_ray.tuning import run_trials
 

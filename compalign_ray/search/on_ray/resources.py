@@ -31,6 +31,10 @@ class Request:
     places: int
     """How many such trials the cluster can run at its largest."""
 
+    @property
+    def threads(self) -> int:
+        return max(1, int(self.cpu))
+
 
 def live_nodes() -> list[NodeKind]:
     nodes = (node["Resources"] for node in ray.nodes() if node["Alive"])

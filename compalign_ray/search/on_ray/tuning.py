@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,16 @@ from ray.tune.execution import class_cache
 from ray.tune.schedulers import FIFOScheduler
 
 from compalign_ray.errors import CompalignError
+from compalign_ray.preparation.encoding import Encodings
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
 from compalign_ray.report.status import describe_progress
 from compalign_ray.search.ledger import Ledger
+from compalign_ray.search.on_ray.encoding import Shipment, run_jobs
 from compalign_ray.search.on_ray.health import RayHealth
 from compalign_ray.search.on_ray.resources import MAX_WAITING, Request, launcher_config, live_nodes, request_for
 from compalign_ray.search.on_ray.runtime import environment
-from compalign_ray.search.on_ray.worker import Job, Shared, Worker
+from compalign_ray.search.on_ray.worker import Job, Shared, SharedVariant, Worker
 from compalign_ray.search.steps import OUT_OF_MEMORY_ADVICE
 from compalign_ray.space.schema import Resources
 
@@ -143,17 +146,15 @@ class _Watcher(_Detached, tune.Callback):
         self.next_report = start + max(1.0, 100 * (time.monotonic() - start))
 
 
-def _share(prepared: Prepared, ledger: Ledger, request: Request) -> Shared:
-    variants = prepared.variants.items()
+def _share(prepared: Prepared, ledger: Ledger, request: Request, shipment: Shipment) -> Shared:
     return Shared(
         out=ledger.study.files.location,
         token=ledger.study.token,
         max_epochs=ledger.max_epochs,
-        threads=max(1, int(request.cpu)),
+        threads=request.threads,
         gpu=request.gpu > 0,
-        shapes={key: variant.shape for key, variant in variants},
-        splits={(key, name): ray.put(split) for key, v in variants for name, split in v.data.splits.items()},
-        matrices={(key, name): ray.put(view.matrix) for key, v in variants for name, view in v.views.items()},
+        variants={preprocess: SharedVariant.of(variant) for preprocess, variant in prepared.variants.items()},
+        shipment=shipment,
     )
 
 
@@ -168,10 +169,13 @@ def run_trials(
 ) -> None:
     health = RayHealth()
     request = request_for(wanted, {} if local else launcher_config(), reporter)
+    shipment = Shipment({}) if local else Shipment.of(prepared)
+    encode = partial(run_jobs, shipment=shipment, request=request, health=health)
+    Encodings(prepared.variants.values()).complete(encode, reporter)
     # Tune would copy the driver's AWS keys into each trial's runtime environment, which Ray logs.
     class_cache.ENV_VARS_TO_PROPAGATE -= {name for name in class_cache.ENV_VARS_TO_PROPAGATE if "AWS" in name}
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    worker = tune.with_parameters(Worker, shared=_share(prepared, ledger, request))
+    worker = tune.with_parameters(Worker, shared=_share(prepared, ledger, request, shipment))
     tuner = tune.Tuner(
         worker,
         tune_config=tune.TuneConfig(

@@ -2,25 +2,64 @@
 
 import os
 import socket
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import ray
 import torch
 from ray import tune
 
+from compalign_ray.encoders.view import EncoderView
 from compalign_ray.errors import StoreError
-from compalign_ray.identity import view_names
+from compalign_ray.models.recipe import Recipe
+from compalign_ray.models.shards import Shards
 from compalign_ray.models.views import share
+from compalign_ray.preparation.variant import Variant
 from compalign_ray.search.attempt import Attempt
+from compalign_ray.search.on_ray.encoding import Shipment
 from compalign_ray.search.on_ray.runtime import REAL_HOME
 from compalign_ray.search.steps import free_memory, take_step
 from compalign_ray.store.location import PATIENT, is_s3, open_files
 from compalign_ray.store.records import History, Trial
 from compalign_ray.store.study import Study
+from compalign_ray.tasks.examples import Examples
 from compalign_ray.tasks.shape import Shape
 from compalign_ray.training.learner import Learner
 from compalign_ray.training.setup import build_learner
+
+
+@dataclass(frozen=True)
+class SharedVariant:
+    """A `Variant` in the object store."""
+
+    shape: Shape
+    splits: dict[str, Any]
+    """A reference to each split, without its token views."""
+    shards: dict[tuple[str, str], list[Any]]
+    """References to the shards of each split and token view."""
+    matrices: dict[str, Any]
+    """A reference to each view of words."""
+    tuned_views: dict[str, EncoderView]
+
+    @classmethod
+    def of(cls, variant: Variant) -> Self:
+        splits = variant.data.splits
+        return cls(
+            variant.shape,
+            {split: ray.put(replace(examples, token_views={})) for split, examples in splits.items()},
+            {
+                (split, name): [ray.put(part) for part in view.parts]
+                for split, examples in splits.items()
+                for name, view in examples.token_views.items()
+            },
+            {name: ray.put(view.matrix) for name, view in variant.views.items()},
+            variant.tuned_views,
+        )
+
+    def split(self, split: str, views: list[str]) -> Examples:
+        """Fetch a split, with only those of its token views that are among `views`."""
+        shards = {name: Shards(ray.get(self.shards[split, name])) for name in views if (split, name) in self.shards}
+        return replace(ray.get(self.splits[split]), token_views=shards)
 
 
 @dataclass(frozen=True)
@@ -32,11 +71,8 @@ class Shared:
     max_epochs: int
     threads: int
     gpu: bool
-    shapes: dict[str, Shape]
-    splits: dict[tuple[str, str], Any]
-    """References, by `preprocess` and split."""
-    matrices: dict[tuple[str, str], Any]
-    """References, by `preprocess` and view."""
+    variants: dict[str, SharedVariant]
+    shipment: Shipment
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,15 +138,17 @@ class Worker(tune.Trainable):
 
     def _build(self) -> Learner:
         trial = self.trial
-        shared = self.shared
+        recipe = Recipe(trial.params)
         preprocess = trial.params["preprocess"]
-        names = [
-            name for key, name in shared.splits if key == preprocess and (name != "test" or trial.stage == "confirm")
-        ]
-        splits = {name: ray.get(shared.splits[preprocess, name]) for name in names}
-        keys = [(preprocess, name) for name in view_names(trial.params) if (preprocess, name) in shared.matrices]
-        for key in keys:
-            if key not in self.matrices:
-                self.matrices[key] = share(ray.get(shared.matrices[key]), self.device)
-        matrices = {key[1]: self.matrices[key] for key in keys}
-        return build_learner(trial.params, trial.seed, shared.shapes[preprocess], splits, matrices, self.device)
+        variant = self.shared.variants[preprocess]
+        wanted = [split for split in variant.splits if split != "test" or trial.stage == "confirm"]
+        splits = {split: variant.split(split, recipe.frozen_views) for split in wanted}
+        matrices = {}
+        for name in variant.matrices.keys() & recipe.views:
+            if (preprocess, name) not in self.matrices:
+                self.matrices[preprocess, name] = share(ray.get(variant.matrices[name]), self.device)
+            matrices[name] = self.matrices[preprocess, name]
+        encoders = {
+            name: self.shared.shipment.here(variant.tuned_views[name]).network for name in recipe.tuned_encoders
+        }
+        return build_learner(trial.params, trial.seed, variant.shape, splits, matrices, self.device, encoders)

@@ -1,0 +1,66 @@
+"""A view that comes from an encoder, with every option settled, and the work of computing such views."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from compalign_ray.encoders.encoder import Encoder, Request
+from compalign_ray.encoders.files import EncoderFiles
+from compalign_ray.encoders.network import load_network
+from compalign_ray.encoders.tokenizer import Tokenizer
+from compalign_ray.models.inputs import ENCODER, TOKENS
+from compalign_ray.models.pieces import Pieces
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderView:
+    files: EncoderFiles
+    kind: str
+    """ENCODER, TOKENS or WORDS, of `models.inputs`."""
+    layers: tuple[int, ...]
+    prefix: str
+    max_length: int | None
+    precision: str = "float32"
+
+    @property
+    def width(self) -> int:
+        return self.files.pooled_width(self.layers) if self.kind == ENCODER else self.files.layout.width
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.float16 if self.kind == TOKENS else np.float32)
+
+    @property
+    def reading(self) -> tuple[str, str, int, str]:
+        """How the encoder reads a text. Views that agree in this come from one pass."""
+        return self.files.identity, self.prefix, self.max_length or 0, self.precision
+
+    @property
+    def identity(self) -> list[Any]:
+        """All but the texts that its vectors depend on. Their last bits also differ between processors."""
+        return [*self.reading, self.kind, self.layers]
+
+    def options(self) -> dict[str, Any]:
+        """Return what an exported model has to store beside the encoder's files."""
+        return {"kind": self.kind, "layers": self.layers, "prefix": self.prefix, "max_length": self.max_length}
+
+    def network(self, *, weights: bool = True) -> nn.Module:
+        """Load the encoder for fine-tuning."""
+        return load_network(self.files.folder, weights, self.precision)
+
+    def pieces(self, tokenizer: Tokenizer, texts: Sequence[str], *, paired: bool) -> Pieces:
+        """Cut texts for fine-tuning. If they are `paired`, each first text is followed by its second."""
+        if paired:
+            return tokenizer.pieces(texts[0::2], texts[1::2], self.prefix, self.max_length)
+        return tokenizer.pieces(texts, None, self.prefix, self.max_length)
+
+
+def encode_views(
+    encoder: Encoder, views: Sequence[EncoderView], texts: Sequence[str], tokens: Sequence[Sequence[str]] | None
+) -> list[np.ndarray]:
+    """Compute pooled and token views of one `reading` in one pass."""
+    requests = [Request("tokens" if view.kind == TOKENS else "pooled", view.layers) for view in views]
+    return encoder.encode(texts, requests, tokens, views[0].prefix, views[0].max_length)

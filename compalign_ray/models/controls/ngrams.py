@@ -1,0 +1,104 @@
+"""`ngram-linear`: a linear SVM on the tf-idf of word 1-2-grams and of character 2-5-grams within words.
+
+The features are those of two of scikit-learn's `TfidfVectorizer(sublinear_tf=True)`, the second with
+`analyzer="char_wb"`. Here a word is cut into character n-grams only once, however often it occurs.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+import torch
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.preprocessing import normalize
+from torch import Tensor
+
+from compalign_ray.models.batch import Batch
+from compalign_ray.models.controls.linear import LinearModel
+
+MAX_WEIGHTS = 10_000_000
+"""For each of the two kinds of term. Past this many, the rarest terms are left out."""
+MAX_TERMS = 500_000
+_ANALYZERS = {
+    "words": CountVectorizer(ngram_range=(1, 2)).build_analyzer(),
+    "characters": CountVectorizer(analyzer="char_wb", ngram_range=(2, 5)).build_analyzer(),
+}
+Vocabulary = dict[str, int]
+
+
+def _count(lists: Iterable[Sequence[str]], vocabulary: Vocabulary, *, grow: bool) -> sparse.csr_matrix:
+    """Count the terms of each list. With `grow`, new terms join the vocabulary, and otherwise they are left out."""
+    if grow:
+        rows = [[vocabulary.setdefault(term, len(vocabulary)) for term in terms] for terms in lists]
+    else:
+        rows = [[vocabulary[term] for term in terms if term in vocabulary] for terms in lists]
+    bounds = np.cumsum([0, *map(len, rows)])
+    columns = np.fromiter(chain.from_iterable(rows), np.int32, bounds[-1])
+    counts = sparse.csr_matrix((np.ones(len(columns), np.float32), columns, bounds), (len(rows), len(vocabulary)))
+    counts.sum_duplicates()
+    return counts
+
+
+def _term_counts(kind: str, texts: Sequence[str], vocabulary: Vocabulary, *, grow: bool) -> sparse.csr_matrix:
+    if kind == "words":
+        return _count(map(_ANALYZERS[kind], texts), vocabulary, grow=grow)
+    words: Vocabulary = {}
+    by_word = _count((text.lower().split() for text in texts), words, grow=True)
+    return by_word @ _count(map(_ANALYZERS[kind], words), vocabulary, grow=grow)
+
+
+class NgramLinear(LinearModel):
+    """A pair is [u, v, |u − v|, u · v] of its texts' features."""
+
+    loss = "hinge"
+    usual_c = 1.0
+    terms: Tensor
+    """The bytes of a JSON object, which lists the terms of each kind."""
+    idf: Tensor
+
+    def __init__(self, classes: int, *, siamese: bool) -> None:
+        super().__init__()
+        self.siamese = siamese
+        self.most_terms = min(MAX_TERMS, MAX_WEIGHTS // (classes * (4 if siamese else 1)))
+        self.register_buffer("terms", torch.zeros(0, dtype=torch.uint8))
+        self.register_buffer("idf", torch.zeros(0))
+
+    @cached_property
+    def vocabularies(self) -> dict[str, Vocabulary]:
+        listed = json.loads(self.terms.cpu().numpy().tobytes())
+        return {kind: {term: column for column, term in enumerate(terms)} for kind, terms in listed.items()}
+
+    def fit_features(self, batches: Iterable[Batch]) -> sparse.csr_matrix:
+        texts = [text for batch in batches for text in batch.raw]
+        listed = {}
+        blocks = []
+        idf = []
+        for kind in _ANALYZERS:
+            vocabulary = {"": 0}  # no text has this term, and so no block is empty
+            counts = _term_counts(kind, texts, vocabulary, grow=True)
+            frequency = np.bincount(counts.indices, minlength=len(vocabulary))
+            kept = np.sort(np.argsort(-frequency, kind="stable")[: self.most_terms])
+            listed[kind] = np.array(list(vocabulary), object)[kept].tolist()
+            blocks.append(counts[:, kept] if len(kept) < len(vocabulary) else counts)
+            idf.append(np.log((1 + len(texts)) / (1 + frequency[kept])) + 1)
+        self.terms = torch.frombuffer(bytearray(json.dumps(listed).encode()), dtype=torch.uint8)
+        self.idf = torch.from_numpy(np.concatenate(idf)).float()
+        return self._weighted(blocks)
+
+    def features(self, batch: Batch) -> sparse.csr_matrix:
+        vocabularies = self.vocabularies.items()
+        return self._weighted([_term_counts(kind, batch.raw, terms, grow=False) for kind, terms in vocabularies])
+
+    def _weighted(self, blocks: list[sparse.csr_matrix]) -> sparse.csr_matrix:
+        """Turn each kind's counts into (1 + log tf) · idf, at unit length."""
+        for block, idf in zip(blocks, np.split(self.idf.cpu().numpy(), [blocks[0].shape[1]]), strict=True):
+            block.data = (1 + np.log(block.data)) * idf[block.indices]
+        texts = sparse.hstack([normalize(block, copy=False) for block in blocks], format="csr")
+        if not self.siamese:
+            return texts
+        u = texts[0::2]
+        v = texts[1::2]
+        return sparse.hstack([u, v, abs(u - v), u.multiply(v)], format="csr")

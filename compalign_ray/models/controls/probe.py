@@ -1,0 +1,54 @@
+"""`linear-probe`: logistic regression on frozen vectors of whole texts."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from compalign_ray.models.batch import Batch
+from compalign_ray.models.controls.linear import LinearModel
+from compalign_ray.models.views import Views
+
+
+class LinearProbe(LinearModel):
+    """A view of words or tokens is pooled by its mean. A pair is [u, v, |u − v|, u · v]. Features are standardised."""
+
+    loss = "logistic"
+    usual_c = 0.03
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, views: Views, *, siamese: bool) -> None:
+        super().__init__()
+        self.views = views
+        self.siamese = siamese
+        self.register_buffer("mean", torch.zeros(0))
+        self.register_buffer("spread", torch.zeros(0))
+
+    def fit_features(self, batches: Iterable[Batch]) -> np.ndarray:
+        pooled = torch.cat([self._pooled(batch) for batch in batches])
+        self.mean = pooled.mean(0)
+        spread = pooled.std(0, correction=0)
+        self.spread = torch.where(spread > 1e-6, spread, 1)
+        return self._standardised(pooled)
+
+    def features(self, batch: Batch) -> np.ndarray:
+        return self._standardised(self._pooled(batch))
+
+    def _standardised(self, pooled: Tensor) -> np.ndarray:
+        return ((pooled - self.mean) / self.spread).cpu().numpy()
+
+    def _pooled(self, batch: Batch) -> Tensor:
+        texts = batch.texts
+        index = texts.tensor(texts.index)
+        starts = texts.tensor(texts.bounds[:-1])
+        parts = [nn.functional.embedding_bag(index, vectors, starts) for vectors in self.views(texts)]
+        if batch.text_vectors is not None:
+            parts.append(batch.text_vectors)
+        pooled = torch.cat(parts, dim=1)
+        if not self.siamese:
+            return pooled
+        u = pooled[0::2]
+        v = pooled[1::2]
+        return torch.cat([u, v, (u - v).abs(), u * v], dim=1)

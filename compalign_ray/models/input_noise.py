@@ -1,0 +1,140 @@
+"""Noise on a network's input vectors in training: random, or adversarial (Miyato et al. 2017)."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from compalign_ray.errors import suggest
+from compalign_ray.models.base import Loss
+from compalign_ray.models.batch import Texts
+from compalign_ray.models.fusion.noise import FAMILIES
+from compalign_ray.models.settings import Settings, choice, number, setting
+
+ADVERSARIAL = "adversarial"
+DEFAULT_SCALE = 0.3
+
+
+def check_input_noise(value: Any) -> dict[str, Any] | None:
+    """Accept `none`, a kind, or {kind, scale}."""
+    given = dict(value) if isinstance(value, Mapping) else {"kind": value}
+    if strays := given.keys() - {"kind", "scale"}:
+        raise ValueError(f"Input noise has no key {min(strays)!r}. {suggest(min(strays), ['kind', 'scale'])}")
+    if "kind" not in given:
+        raise ValueError("Name its kind, as in {kind: gumbel, scale: 0.3}.")
+    kind = choice(*FAMILIES, ADVERSARIAL, "none")(given["kind"])
+    if kind != "none":
+        return {"kind": kind, "scale": number(1e-6, 100)(given.get("scale", DEFAULT_SCALE))}
+    if "scale" in given:
+        raise ValueError("The kind none takes no scale.")
+    return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputNoiseSettings(Settings):
+    input_noise: dict[str, Any] | None = setting(None, check_input_noise, added=True)
+
+
+class InputNoise(nn.Module):
+    """Adds nothing. It has no weights, and nor have its subclasses."""
+
+    def forward(self, vectors: Tensor, texts: Texts) -> tuple[Tensor, Texts]:
+        """Perturb the vectors of a batch's distinct words. The texts that come back index the result."""
+        return vectors, texts
+
+    def on_rows(self, vectors: Tensor, owners: np.ndarray) -> Tensor:
+        """Perturb vectors, (rows, width), each of which belongs to just one text, `owners[row]`."""
+        return vectors
+
+    def around(self, loss: Callable[[Any], Loss], parameters: Sequence[nn.Parameter]) -> Callable[[Any], Loss]:
+        """Return the loss that a phase over `parameters` should take in place of `loss`."""
+        return loss
+
+
+class RandomNoise(InputNoise):
+    """Every family has mean 0 and an expected norm of `scale` times the vector's, so they differ only in shape."""
+
+    def __init__(self, kind: str, scale: float) -> None:
+        super().__init__()
+        self.kind = kind
+        self.scale = scale
+
+    def forward(self, vectors: Tensor, texts: Texts) -> tuple[Tensor, Texts]:
+        return self._added(vectors), texts
+
+    def on_rows(self, vectors: Tensor, owners: np.ndarray) -> Tensor:
+        return self._added(vectors)
+
+    def _added(self, vectors: Tensor) -> Tensor:
+        if not self.training:
+            return vectors
+        family = FAMILIES[self.kind]
+        unit = (family.draw(vectors) - family.mean) / math.sqrt(family.variance * vectors.shape[1])
+        return vectors + self.scale * vectors.detach().norm(dim=1, keepdim=True) * unit
+
+
+class AdversarialNoise(InputNoise):
+    """Each batch is seen twice: as it is, and with each text moved in the direction that raises the loss fastest.
+
+    A text's whole step, over all its tokens, is `scale` times as long as one of its vectors is on average (RMS).
+    """
+
+    def __init__(self, scale: float) -> None:
+        super().__init__()
+        self.scale = scale
+        self.probes: list[tuple[Tensor, Tensor, Tensor]] | None = None
+        """In the first pass: for each input, the zeros that catch its gradient, its squared norms and its owners."""
+        self.steps: list[Tensor] = []
+        """In the second pass: what to add to each input that is still to come."""
+
+    def forward(self, vectors: Tensor, texts: Texts) -> tuple[Tensor, Texts]:
+        if self.probes is None and not self.steps:
+            return vectors, texts
+        # Each occurrence of a word takes a step of its own.
+        tokens = replace(texts, words=texts.words[texts.index], index=np.arange(len(texts.index)))
+        return self.on_rows(vectors.index_select(0, texts.tensor(texts.index)), texts.owners), tokens
+
+    def on_rows(self, vectors: Tensor, owners: np.ndarray) -> Tensor:
+        if not torch.is_grad_enabled():
+            return vectors
+        if self.probes is not None:
+            probe = torch.zeros_like(vectors, requires_grad=True)
+            self.probes.append((probe, vectors.detach().square().sum(1), torch.from_numpy(owners).to(vectors.device)))
+            return vectors + probe
+        return vectors + self.steps.pop(0) if self.steps else vectors
+
+    def around(self, loss: Callable[[Any], Loss], parameters: Sequence[nn.Parameter]) -> Callable[[Any], Loss]:
+        def twice(batch: Any) -> Loss:
+            self.probes = []
+            clean = loss(batch)
+            clean.value.backward(inputs=[*parameters, *(probe for probe, _, _ in self.probes)])
+            # The trainer adds the second pass's gradients in place, and an LSTM's two biases would share theirs.
+            for parameter in parameters:
+                parameter.grad = None if parameter.grad is None else parameter.grad.clone()
+            self.steps = [self._step(*probe) for probe in self.probes]
+            self.probes = None
+            attacked = loss(batch)
+            return Loss(attacked.value, {**attacked.measures, "loss/unperturbed": clean.value})
+
+        return twice
+
+    def _step(self, probe: Tensor, squares: Tensor, owners: Tensor) -> Tensor:
+        def by_text(values: Tensor) -> Tensor:
+            return torch.zeros_like(values).index_add_(0, owners, values)[owners]
+
+        gradient = torch.zeros_like(probe) if probe.grad is None else probe.grad
+        length = self.scale * (by_text(squares) / by_text(torch.ones_like(squares))).sqrt()
+        return gradient * (length / by_text(gradient.square().sum(1)).sqrt().clamp(min=1e-18)).unsqueeze(1)
+
+
+def build_input_noise(settings: InputNoiseSettings) -> InputNoise:
+    noise = settings.input_noise
+    if noise is None:
+        return InputNoise()
+    if noise["kind"] == ADVERSARIAL:
+        return AdversarialNoise(noise["scale"])
+    return RandomNoise(noise["kind"], noise["scale"])

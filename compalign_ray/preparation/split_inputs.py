@@ -1,0 +1,86 @@
+"""Add to a study's tokens each further input that its models read, and note what that input depends on."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+from compalign_ray.corpora.corpus import SPLITS, Corpus
+from compalign_ray.corpora.tokens.encoding import Encoded, split_texts
+from compalign_ray.corpora.tokens.pipelines import content_key
+from compalign_ray.encoders.tokenizer import Tokenizer
+from compalign_ray.encoders.view import EncoderView
+from compalign_ray.models.inputs import ENCODER, TOKENS
+from compalign_ray.preparation.encoder_sources import pooled_key
+from compalign_ray.preparation.variant import RAW
+from compalign_ray.progress import Reporter
+from compalign_ray.space.view_spec import ViewSpec
+from compalign_ray.store.vectors import VectorStore
+from compalign_ray.tasks.examples import UNLABELLED, RawTexts
+from compalign_ray.vectors.encoder_words import word_matrix
+from compalign_ray.vectors.text_views import TextView, embed_split, open_text_view, text_key
+from compalign_ray.vectors.views import ViewMatrix, build_view, measured
+
+
+class SplitInputs:
+    """It changes the splits of `data`. Its other attributes become those of a `Variant` and its `Shape`."""
+
+    def __init__(self, corpus: Corpus, data: Encoded, reporter: Reporter) -> None:
+        self.data = data
+        self.reporter = reporter
+        self.texts = {split: split_texts(rows) for split, rows in corpus.splits.items()}
+        if corpus.unlabelled is not None:
+            self.texts[UNLABELLED] = corpus.unlabelled
+        self.matrices: dict[str, ViewMatrix] = {}
+        self.text_views: dict[str, TextView] = {}
+        self.keys: dict[str, dict[str, list[Any]]] = {}
+        self.widths: dict[str, dict[str, int]] = defaultdict(dict)
+        """The width of each view that has no matrix of words, by its kind and its name."""
+
+    def add_view(self, name: str, spec: ViewSpec, seed: int, store: VectorStore) -> None:
+        if spec.learn:
+            self.widths[spec.kind][name] = spec.learn
+        elif spec.text_kind:
+            view = open_text_view(name, spec, self.data, seed, self.reporter, store)
+            self._add_text_view(name, spec.kind, view)
+        else:
+            self.matrices[name] = build_view(name, spec, self.data, seed, self.reporter, store)
+
+    def add_encoder_view(self, name: str, view: EncoderView) -> None:
+        """A table of words is made now. A view in context is only described, and is left to the encoding stage."""
+        if view.kind == ENCODER:
+            self.widths[ENCODER][name] = view.width
+            keys = {split: pooled_key(view, self.texts[split]) for split in SPLITS}
+        elif view.kind == TOKENS:
+            self.widths[TOKENS][name] = view.width
+            keys = {
+                split: [*view.identity, content_key(texts), self.data.content_hash(split)]
+                for split, texts in self.texts.items()
+            }
+        else:
+            matrix = word_matrix(view, self.data, self.reporter)
+            self.matrices[name] = measured(name, matrix, view.files.source, self.data)
+            keys = dict.fromkeys(self.texts, view.identity)  # the words are in the splits' own hashes
+        self.keys[f"view {name}"] = keys
+
+    def add_pieces(self, name: str, view: EncoderView, *, paired: bool) -> None:
+        tokenizer = Tokenizer(view.files)
+        for split in SPLITS:
+            pieces = view.pieces(tokenizer, self.texts[split].to_pylist(), paired=paired)
+            self._change(split, pieces=self.data.splits[split].pieces | {name: pieces})
+        self.keys[f"encoder {name}"] = {split: [*view.reading, content_key(self.texts[split])] for split in SPLITS}
+
+    def add_raw_text(self) -> None:
+        for split in SPLITS:
+            self._change(split, raw=RawTexts.of(self.texts[split].to_pylist()))
+        self.keys[RAW] = {split: [content_key(self.texts[split])] for split in SPLITS}
+
+    def _add_text_view(self, name: str, kind: str, view: TextView) -> None:
+        self.text_views[name] = view
+        for split in SPLITS:
+            vectors = embed_split(view, self.texts[split], self.data, split, self.reporter)
+            self._change(split, text_views=self.data.splits[split].text_views | {name: vectors})
+            self.widths[kind][name] = vectors.shape[1]
+        self.keys[f"view {name}"] = {split: text_key(view, self.texts[split], self.data, split) for split in SPLITS}
+
+    def _change(self, split: str, **fields: Any) -> None:
+        self.data.splits[split] = replace(self.data.splits[split], **fields)

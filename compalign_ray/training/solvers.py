@@ -1,0 +1,60 @@
+"""scikit-learn's solvers for a linear classifier."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
+from threadpoolctl import threadpool_limits
+from torch import get_num_threads
+
+MAX_ITERATIONS = 10_000
+_NEVER = -30.0
+"""The score of a class that no training example has."""
+
+
+class Problem:
+    """One training set, to be solved at several strengths of regularisation."""
+
+    def __init__(
+        self, loss: str, features: Any, targets: np.ndarray, classes: int, class_weights: np.ndarray | None
+    ) -> None:
+        """`targets` holds each example's class, or its distribution over the classes."""
+        self.features = features
+        self.labels = targets
+        self.shares = np.ones(len(targets))
+        if targets.ndim == 2:  # an example counts for each class by its share
+            rows, self.labels = targets.nonzero()
+            self.features = features[rows]
+            self.shares = targets[rows, self.labels].astype(float)
+        if class_weights is not None:
+            self.shares = self.shares * class_weights[self.labels]
+        self.classes = classes
+        self.present = np.unique(self.labels)
+        if loss == "hinge":
+            self.solver = LinearSVC(random_state=0, max_iter=MAX_ITERATIONS)
+        else:
+            self.solver = LogisticRegression(max_iter=MAX_ITERATIONS, warm_start=True)
+
+    def solve(self, c: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weights, (features, classes), and the biases."""
+        weight = np.zeros((self.features.shape[1], self.classes), np.float32)
+        bias = np.full(self.classes, _NEVER, np.float32)
+        bias[self.present] = 0
+        if len(self.present) > 1:
+            # It warns that many classes with few examples each might be a regression.
+            with threadpool_limits(get_num_threads()), warnings.catch_warnings(action="ignore", category=UserWarning):
+                self.solver.set_params(C=c).fit(self.features, self.labels, self.shares)
+            # Of two classes, only the second gets a score.
+            scored = self.present[-len(self.solver.coef_) :]
+            weight[:, scored] = self.solver.coef_.T
+            bias[scored] = self.solver.intercept_
+        return weight, bias
+
+
+def minimum(function: Callable[[float], float], low: float, high: float) -> float:
+    """Return where a function of one number is least."""
+    return float(minimize_scalar(function, bounds=(low, high), options={"xatol": 0.02}).x)

@@ -1,0 +1,115 @@
+"""The convex baselines, against scikit-learn used in the usual way."""
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+
+from compalign_ray import api
+from compalign_ray.preparation.prepare import prepare
+from compalign_ray.progress import SILENT
+from compalign_ray.training.solvers import Problem
+from tests.support import committed, run_here, tiny_space, write_csv
+
+ODD = ["Ünïcode — “quotes”", "A", "tab\tand  spaces\nand lines", "!!!", "日本語のテキスト", "x" * 300]
+
+
+def fitted(model, *changes):
+    space = tiny_space(f"grid={{model: [{model}]}}", *changes)
+    prepared = prepare(space, SILENT)
+    learner = prepared.variants["plain"].learner(space.cells[0].trials[0])
+    return learner, learner.advance(1), prepared
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("weights", ["none", "balanced"])
+def test_ngram_linear_is_scikit_learns_svm(classes, weights, tmp_path):
+    rng = np.random.default_rng(0)
+    labels = rng.choice(classes, 200, p=[0.7, 0.3] if classes == 2 else [0.6, 0.3, 0.1])
+    rows = [
+        (f"{rng.choice(ODD)} Class{(label + (rng.random() < 0.2)) % classes}y w{n % 17}", label)
+        for n, label in enumerate(labels)
+    ]
+    task = f"task={{format: table, train: {write_csv(tmp_path / 't.csv', [('text', 'label'), *rows])}}}"
+    learner, _, prepared = fitted("ngram-linear", task, "fixed.C=0.5", f"fixed.class_weights={weights}")
+    train, dev = (prepared.corpus.splits[name].to_pydict() for name in ("train", "dev"))
+    features = make_union(
+        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
+        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
+    )
+    counts = {label: train["label"].count(label) for label in train["label"]}
+    shares = [len(train["label"]) / classes / counts[label] if weights == "balanced" else 1 for label in train["label"]]
+    svm = LinearSVC(C=0.5).fit(features.fit_transform(train["text"]), train["label"], shares)
+    expected = svm.decision_function(features.transform(dev["text"])).reshape(len(dev["text"]), -1)
+    (batch,) = learner.task.batches("dev", None)
+    scores = learner.model.predict(batch).numpy()[:, -expected.shape[1] :]
+    np.testing.assert_allclose(scores / np.abs(scores).max(), expected / np.abs(expected).max(), atol=2e-3)
+
+
+def test_linear_probe_is_logistic_regression_on_mean_vectors():
+    learner, epoch, prepared = fitted("linear-probe", "fixed.views=A", "fixed.C=0.7")
+    variant = prepared.variants["plain"]
+
+    def means(split):
+        examples = variant.data.splits[split]
+        return [variant.views["A"].matrix[text].mean(0) for text in np.split(examples.tokens, examples.starts[1:, 0])]
+
+    peer = make_pipeline(StandardScaler(), LogisticRegression(C=0.7)).fit(
+        means("train"), learner.task.splits["train"].labels
+    )
+    np.testing.assert_allclose(epoch.dev.examples["probabilities"], peer.predict_proba(means("dev")), atol=2e-3)
+
+
+def test_the_search_for_c_ends_where_neither_neighbour_is_better_on_dev():
+    _, chosen, _ = fitted("linear-probe")
+    for factor in (1 / 3, 3):
+        assert fitted("linear-probe", f"fixed.C={chosen.measures['fit/C'] * factor}")[1].dev.score <= chosen.dev.score
+
+
+def test_a_class_without_examples_is_never_predicted_and_shares_count_as_weights():
+    features = np.array([[0.0], [1.0], [2.0], [3.0]])
+    weight, bias = Problem("logistic", features, np.array([0, 0, 2, 2]), 3, None).solve(10)
+    assert (features @ weight + bias).argmax(1).tolist() == [0, 0, 2, 2]
+    shared = Problem("logistic", features, np.eye(3)[[0, 0, 2, 2]], 3, None).solve(10)
+    np.testing.assert_allclose(shared[0], weight)
+
+
+def test_they_have_one_trial_one_epoch_and_one_confirm_run_and_are_still_compared(tmp_path):
+    changes = ("grid={model: [ngram-linear, linear-probe, sum-of-words]}", "confirm.seeds=3")
+    snapshot = run_here(tiny_space(*changes), tmp_path)
+    assert snapshot.complete
+    assert "unequal" not in str(snapshot.plan.notes)
+    summary = pq.read_table(tmp_path / "summary.parquet").to_pylist()
+    assert [(row["trials"], row["seeds"], row["views"]) for row in summary] == [
+        (1, 1, None),
+        (1, 1, "A+B+C"),
+        (2, 3, "A+B+C"),
+    ]
+    assert all(row["delta_low"] < row["delta"] < row["delta_high"] for row in summary[1:])
+    assert "resolved at 5%" in api.read(tmp_path).verdict[0]
+    convex = {trial.id for trial in snapshot.trials() if trial.deterministic}
+    run_here(tiny_space(*changes, "asha.max_epochs=4"), tmp_path)
+    assert {key for key in committed(tmp_path) if key[0] in convex} == {(name, 1) for name in convex}
+    assert len(convex) == 4
+
+
+def test_a_space_of_n_grams_needs_no_embeddings_and_notices_what_tokens_do_not(tmp_path):
+    def trial_ids(train, test):
+        for name, word in (("train", train), ("test", test)):
+            write_csv(
+                tmp_path / f"{name}.csv", [("text", "label"), *((f"{word} {name} {n}", n % 2) for n in range(20))]
+            )
+        task = f"task={{format: table, train: {tmp_path}/train.csv, test: {tmp_path}/test.csv}}"
+        space = tiny_space(task, "embeddings=null", "grid={model: [ngram-linear]}")
+        return [trial.id for trial in run_here(space, tmp_path / "out").trials()]
+
+    search, confirm = trial_ids("a,b!", "a,b!")
+    assert trial_ids("a,b !", "a,b!")[0] != search
+    assert [trial == old for trial, old in zip(trial_ids("a,b!", "a,b !"), (search, confirm), strict=True)] == [
+        True,
+        False,
+    ]
