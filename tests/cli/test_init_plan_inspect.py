@@ -30,7 +30,7 @@ def test_init_guesses_says_so_and_writes_a_space_that_runs():
     assert "compalign-search run 'my tickets.yaml'" in said
     assert "exists already" in invoke(*options, code=2).stderr
     snapshot = run_here(load_space("my tickets.yaml", ["confirm.seeds=0", "samples=1"]), "out")
-    assert (snapshot.complete, snapshot.plan.metric, snapshot.plan.cells[0].name) == (True, "macro-f1", "tfidf-linear")
+    assert (snapshot.complete, snapshot.plan.metric, snapshot.plan.cells[0].name) == (True, "macro-f1", "ngram-linear")
 
 
 def test_init_takes_vectors_and_a_named_label():
@@ -54,8 +54,8 @@ def test_init_takes_vectors_and_a_named_label():
 
 def test_plan_counts_and_estimates():
     answer = json.loads(invoke("plan", "demo", "--json").stdout)
-    assert (len(answer["cells"]), answer["trials"], answer["rungs"]) == (13, 39, [1, 2])
-    assert 39 + 39 * 4 < answer["expected_epochs"] < 78 * 4
+    assert (len(answer["cells"]), answer["trials"], answer["rungs"]) == (15, 45, [1, 2])
+    assert 45 + 45 * 4 < answer["expected_epochs"] < 90 * 4
     assert all(value > 0 for value in answer["estimate"].values())
     assert "20 cells, 20 search trials and 100 to confirm" in invoke("plan", "thesis-imdb", "--quick").stdout
 

@@ -81,7 +81,7 @@ def test_set_says_where_an_input_is_and_its_content_is_still_checked(tmp_path, m
         ("embeddings.V.path=rename.txt", "Did you mean 'renamed.txt'?"),
         ("embeddings.W.path=renamed.txt", "only takes KEY=PATH"),
         ("fixed.hidden=3", "only takes KEY=PATH"),
-        ("embeddings.V=null", "--set: embeddings"),
+        ("embeddings.V=null", "--set: the model reads the view V"),
     ]:
         assert message in invoke("export", out, "model", "--set", change, code=2).stderr
     api.export(out, "model", changes=["embeddings.V.path=renamed.txt"])

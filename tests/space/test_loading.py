@@ -119,6 +119,8 @@ def test_shipped_spaces_load_by_name(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for folder in ("sick", "semeval2010-task8"):  # these have no copy to download
         (tmp_path / folder).mkdir()
+    for split in ("train", "dev", "test"):  # some spaces read the user's own copy of a corpus
+        (tmp_path / f"{split}.csv").touch()
     expansion = load_space(name)
     assert expansion.space.name == name
     assert len({len(cell.trials) for cell in expansion.cells}) == 1
