@@ -14,8 +14,9 @@ from compalign_ray.export.exporting import export_model
 from compalign_ray.export.writing import COMMONEST, INCOMPLETE
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.parser import Parser
-from compalign_ray.report.findings import compare, verdict
+from compalign_ray.report.findings import find
 from compalign_ray.report.tables import summary_table, trials_table
+from compalign_ray.report.verdict import verdict
 from compalign_ray.search.driver import run_study
 from compalign_ray.search.executors import choose_executor
 from compalign_ray.space.loading import load_space
@@ -59,9 +60,9 @@ def read(out: str | Path) -> StudyTables:
     """The tables as they stand now, also while a run is going."""
     study = Study(open_files(str(out)))
     snapshot = study.snapshot()
-    comparisons = compare(study, snapshot)
-    tables = trials_table(snapshot), summary_table(snapshot, comparisons)
-    return StudyTables(snapshot.complete, *tables, verdict(snapshot, comparisons))
+    findings = find(study, snapshot)
+    tables = trials_table(snapshot), summary_table(snapshot, findings)
+    return StudyTables(snapshot.complete, *tables, verdict(snapshot, findings))
 
 
 def export(

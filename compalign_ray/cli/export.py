@@ -8,7 +8,7 @@ import click
 @click.command()
 @click.argument("out")
 @click.argument("model_dir")
-@click.option("--cell", help="The cell to export, as `plan` names it.  [default: the best on dev]")
+@click.option("--cell", help="The cell to export, as `plan` names it.  [default: the recommended one]")
 @click.option(
     "--words",
     type=click.IntRange(min=0),

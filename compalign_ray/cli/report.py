@@ -8,18 +8,20 @@ import click
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["html", "markdown", "latex", "csv"]),
+    type=click.Choice(["html", "markdown", "latex", "csv", "predictions"]),
     default="html",
-    help="html writes OUT/report.html. The others print the main table.",
+    help="html writes OUT/report.html. predictions prints each test example as CSV, and the others the main table.",
 )
 @click.option("--to", metavar="FILE|s3://…|-", help="Write to this file instead, or with - to stdout.")
 def report(out: str, form: str, to: str | None) -> None:
     """Report on the study in OUT, also while it runs."""
     from compalign_ray.cli.paths import STDOUT, check_destination, write_file
     from compalign_ray.cli.results import print_results
-    from compalign_ray.report.findings import compare
-    from compalign_ray.report.formats import FORMATS
+    from compalign_ray.report.findings import find
+    from compalign_ray.report.formats import FORMATS, csv_text
     from compalign_ray.report.page import render
+    from compalign_ray.report.predictions import predictions_table
+    from compalign_ray.report.results import write_page
     from compalign_ray.store.location import open_files
     from compalign_ray.store.study import PAGE, Study
 
@@ -27,18 +29,19 @@ def report(out: str, form: str, to: str | None) -> None:
         check_destination(to, "--to")
     study = Study(open_files(out))
     snapshot = study.snapshot()
-    comparisons = compare(study, snapshot)
-    if form == "html":
-        text = render(study, snapshot, comparisons)
-    else:
-        text = FORMATS[form](snapshot, comparisons)
+    findings = find(study, snapshot)
+    if form != "html":
         to = to or "-"
-    if to:
-        write_file(to, text)
+    if not to:
+        write_page(study, snapshot, findings)
+    elif form == "html":
+        write_file(to, render(study, snapshot, findings))
+    elif form == "predictions":
+        write_file(to, csv_text(predictions_table(study, snapshot, findings)))
     else:
-        study.files.write(PAGE, text.encode())
+        write_file(to, FORMATS[form](snapshot, findings))
     if to in STDOUT:
         return
     if form == "html":
-        print_results(snapshot, out, comparisons)
+        print_results(snapshot, out, findings)
     click.echo(f"Wrote {to or study.files.place(PAGE)}")

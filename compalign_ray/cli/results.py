@@ -9,9 +9,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from compalign_ray.report.findings import Comparison, audit_verdict, verdict
+from compalign_ray.report.findings import Findings
 from compalign_ray.report.formats import caption, main_table
+from compalign_ray.report.ranking import ranked_cells
 from compalign_ray.report.status import UNUSUAL_OUTCOMES
+from compalign_ray.report.verdict import audit_verdict, tally, verdict
 from compalign_ray.store.records import Cell
 from compalign_ray.store.snapshot import Snapshot
 
@@ -48,13 +50,13 @@ def print_tree(nodes: Sequence[Mapping[str, Any]]) -> None:
     print_table(["tree", *(columns[key] for key in shown)], rows[::-1])
 
 
-def print_results(snapshot: Snapshot, out: str, comparisons: dict[str, Comparison] | None) -> None:
-    """Print the table of cells. Without `comparisons` it shows how far each is; with them, what was found."""
-    _print_cells(snapshot, comparisons or {})
+def print_results(snapshot: Snapshot, out: str, findings: Findings | None) -> None:
+    """Print the table of cells. Without `findings` it shows how far each is; with them, what was found."""
+    _print_cells(snapshot, findings or Findings())
     for note in snapshot.plan.notes:
         click.echo(note)
-    if comparisons is not None:
-        _print_verdict(snapshot, comparisons)
+    if findings is not None:
+        _print_verdict(snapshot, findings)
     _print_failures(snapshot, out)
 
 
@@ -65,11 +67,11 @@ def _trial_counts(snapshot: Snapshot, cell: Cell) -> str:
     return ", ".join([f"{ended}/{len(outcomes)}", *unusual])
 
 
-def _print_cells(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> None:
+def _print_cells(snapshot: Snapshot, findings: Findings) -> None:
     plan = snapshot.plan
     rows = {
         cell.name: row | {"trials": _trial_counts(snapshot, cell), "best": cell.tuned_values(snapshot.leader(cell))}
-        for cell, row in zip(plan.cells, main_table(snapshot, comparisons), strict=True)
+        for cell, row in zip(plan.cells, main_table(snapshot, findings), strict=True)
     }
     # What every row shares is said once, and what the report has in full is left to it, so that lines fit.
     first = rows[plan.cells[0].name]
@@ -81,19 +83,23 @@ def _print_cells(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> None
             if key in first and all(row[key] == first[key] for row in rows.values())
         ]
     omitted = {*shared, "95% interval"}
-    if comparisons:
+    if findings.comparisons:
         omitted.add("trials")
     header = [name for name in first if name not in omitted and any(row[name] for row in rows.values())]
-    order = dict.fromkeys(cell.name for cell in (*snapshot.ranked_cells(), *plan.cells))
+    order = dict.fromkeys(cell.name for cell in (*ranked_cells(snapshot), *plan.cells))
     click.echo()
     print_table(header, [[rows[cell][name] for name in header] for cell in order])
     facts = "".join(f" Every row has {key} {first[key]}." for key in shared)
     click.echo(f"\n{caption(snapshot)} Rows are in order of dev score.{facts}")
 
 
-def _print_verdict(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> None:
-    head, *sentences = verdict(snapshot, comparisons)
+def _print_verdict(snapshot: Snapshot, findings: Findings) -> None:
+    head, *sentences = verdict(snapshot, findings)
+    for note in findings.notes:
+        click.echo(note)
     click.echo(f"\n{head}")
+    if sentences:
+        click.echo(f"\n{tally(findings)}")
     for sentence in sentences[:MAX_SHOWN]:
         click.echo(f"- {sentence}")
     if len(sentences) > MAX_SHOWN:
@@ -109,5 +115,5 @@ def _print_failures(snapshot: Snapshot, out: str) -> None:
     if causes:
         click.echo("The same `run` command tries failed trials again.", err=True)
     for cell in snapshot.plan.cells:
-        if all(snapshot.outcome(trial) == "diverged" for trial in cell.trials) and not snapshot.winner(cell):
+        if {snapshot.outcome(trial) for trial in cell.trials} == {"diverged"} and not snapshot.winner(cell):
             click.echo(f"Every trial of {cell.name} diverged in its first epoch. Lower lr, or set clip.", err=True)

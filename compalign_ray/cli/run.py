@@ -82,6 +82,6 @@ def _run(space: str, out: str | None, address: str | None, changes: tuple[str, .
 
         out = out or "studies/" + re.sub(r"[^\w-]", "_", expansion.space.name)
         results = run_study(expansion, out, choose_executor(address, in_process=in_process), reporter)
-    print_results(results.snapshot, out, results.comparisons)
+    print_results(results.snapshot, out, results.findings)
     click.echo(f"\nThe report is {out.rstrip('/')}/report.html. To see every curve:\n  {watch_command(out)}")
     return results.snapshot.complete

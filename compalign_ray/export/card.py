@@ -4,7 +4,7 @@ from typing import Any
 
 from compalign_ray.inference.folder import format_of
 from compalign_ray.report.escaping import markdown_text
-from compalign_ray.report.formats import score_text
+from compalign_ray.report.numbers import score_text
 from compalign_ray.store.records import label
 
 GIVEN_TREES = (

@@ -32,7 +32,7 @@ from compalign_ray.models.finding import is_own, own_code
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import Reporter
-from compalign_ray.report.findings import tested
+from compalign_ray.report.ranking import ranked_cells, tested
 from compalign_ray.space.schema import Space
 from compalign_ray.store.records import Trial
 from compalign_ray.store.snapshot import Snapshot
@@ -56,11 +56,11 @@ def _has_weights(snapshot: Snapshot, trial: Trial) -> bool:
 
 
 def choose(snapshot: Snapshot, cell_name: str | None) -> Trial:
-    """The cell, and then the confirm seed, that are best on dev. The test score chooses nothing."""
+    """Take the recommended cell, and its confirm seed that is best on dev. The test score chooses nothing."""
     names = [cell.name for cell in snapshot.plan.cells]
     if cell_name is not None and cell_name not in names:
         raise InputError(f"--cell: the study has no cell {cell_name!r}. {suggest(cell_name, names)}")
-    for cell in (cell for cell in snapshot.ranked_cells() if cell_name in (None, cell.name)):
+    for cell in (cell for cell in ranked_cells(snapshot) if cell_name in (None, cell.name)):
         for trials in (tested(snapshot, cell), [snapshot.leader(cell)]):
             kept = [t for t in trials if t and _has_weights(snapshot, t)]
             if kept:

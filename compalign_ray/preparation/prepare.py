@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from compalign_ray.corpora.corpus import Corpus, load_corpus, text_columns
+from compalign_ray.corpora.splitting import related
 from compalign_ray.corpora.tokens.annotation import with_candidates
 from compalign_ray.corpora.tokens.encoding import Encoded, encode, fold_case
 from compalign_ray.corpora.tokens.reader import Parse
@@ -24,7 +25,7 @@ from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import Reporter
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.space.schema import Space
-from compalign_ray.store.study import SLICE
+from compalign_ray.store.study import GROUP, SLICE
 from compalign_ray.store.vectors import NO_STORE, VectorStore
 from compalign_ray.tasks.needs import candidates_wanted, structure_of
 from compalign_ray.tasks.shape import Shape
@@ -46,12 +47,13 @@ class Prepared:
         return sum(variant.encoded_bytes() for variant in self.variants.values())
 
     def test_texts(self) -> bytes:
-        """Return the start of each test example, and the slices that it belongs to, as Parquet."""
+        """Return the start of each test example, and the slices and the group that it belongs to, as Parquet."""
         rows = self.corpus.splits["test"]
         buffer = io.BytesIO()
         starts = [pc.utf8_slice_codeunits(rows[name], 0, 300) for name in text_columns(rows)]
         slices = {name: rows[name] for name in rows.column_names if name.startswith(SLICE)}
-        pq.write_table(pa.table({"text": pc.binary_join_element_wise(*starts, " ‖ "), **slices}), buffer)
+        groups = {GROUP: related(rows["group"].to_pylist())} if "group" in rows.column_names else {}
+        pq.write_table(pa.table({"text": pc.binary_join_element_wise(*starts, " ‖ "), **slices, **groups}), buffer)
         return buffer.getvalue()
 
     def test_hashes(self) -> dict[str, str]:

@@ -1,16 +1,16 @@
-"""Each cell against its reference, and what that comes to in plain words."""
+"""What the test split says: each cell against its reference, and the cells that could be the best."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
-from statistics import fmean
+from dataclasses import dataclass, field
 
-import numpy as np
-
-from compalign_ray.report.statistics import ALPHA, MAX_SEEDS, MIN_SEEDS, Difference, Runs, holm, wilson
-from compalign_ray.store.records import Cell, Trial
+from compalign_ray.errors import InputError
+from compalign_ray.report.ranking import cost_of, ranked_cells
+from compalign_ray.report.runs import Tested, is_grouped, read_tested
+from compalign_ray.report.statistics import ALPHA, MIN_SEEDS, Difference, holm, tied_for_best
+from compalign_ray.store.records import Cell, PlanRecord
 from compalign_ray.store.snapshot import Snapshot
-from compalign_ray.store.study import READERS, Study
+from compalign_ray.store.study import Study
+
+FEW_GROUPS = 20
 
 
 @dataclass(frozen=True)
@@ -29,48 +29,54 @@ class Comparison:
         return self.p_adjusted is not None and self.p_adjusted < ALPHA
 
     @property
+    def better(self) -> bool:
+        """Whether the cell scored better than its reference."""
+        return self.delta > 0
+
+    @property
     def interval(self) -> tuple[float, float] | None:
-        """The 95% interval of the difference, which is not corrected for multiple comparisons."""
-        if self.difference is None:
-            return None
-        return self.delta - self.difference.margin(), self.delta + self.difference.margin()
+        return self.difference.interval if self.difference else None
 
 
-def tested(snapshot: Snapshot, cell: Cell) -> list[Trial]:
-    return [trial for trial in snapshot.confirmations(cell) if snapshot.history(trial).test]
+@dataclass(frozen=True)
+class Findings:
+    """The keys of each mapping are the names of cells."""
+
+    tested: dict[str, Tested] = field(default_factory=dict)
+    """The cells that have test scores, the best on dev first."""
+    comparisons: dict[str, Comparison] = field(default_factory=dict)
+    tied: dict[str, bool] = field(default_factory=dict)
+    """Whether a cell is tied for best, for each cell that has seeds enough to say."""
+    notes: list[str] = field(default_factory=list)
+    """What a reader has to know about the intervals."""
+
+    @property
+    def tied_cells(self) -> list[Cell]:
+        return [own.cell for name, own in self.tested.items() if self.tied.get(name)]
 
 
-def stored_predictions(study: Study, snapshot: Snapshot, trial: Trial) -> dict[str, np.ndarray]:
-    test = snapshot.history(trial).test
-    return study.trial(trial).predictions(test) if test else {}
+def find(study: Study, snapshot: Snapshot) -> Findings:
+    """Read the confirm runs' predictions, and make every test."""
+    ranked = ranked_cells(snapshot)
+    tested = read_tested(study, snapshot, ranked)
+    comparisons = _compare(snapshot.plan, tested)
+    tied = dict.fromkeys(tested, True) if len(ranked) == 1 else _ties(tested, comparisons)
+    return Findings(tested, comparisons, tied, _group_notes(tested) if tested and is_grouped(study) else [])
 
 
-def _runs(study: Study, snapshot: Snapshot, cell: Cell) -> Runs | None:
-    trials = tested(snapshot, cell)
-    stored = [stored_predictions(study, snapshot, trial) for trial in trials]
-    if not stored:
-        return None
-    predictions = np.array([arrays["prediction"] for arrays in stored])
-    return Runs(stored[0]["label"], predictions, snapshot.plan.metric, trials[0].deterministic)
-
-
-def compare(study: Study, snapshot: Snapshot) -> dict[str, Comparison]:
-    """Compare each cell with its reference, where both have test scores. The keys are the cells' names."""
-    cells = snapshot.plan.cells
-    with ThreadPoolExecutor(READERS) as pool:
-        found = pool.map(partial(_runs, study, snapshot), cells)
-    runs = {cell.name: own for cell, own in zip(cells, found, strict=True) if own}
-    references = {cell.name: str(cell.reference) for cell in cells if cell.name in runs and cell.reference in runs}
+def _compare(plan: PlanRecord, tested: dict[str, Tested]) -> dict[str, Comparison]:
+    """Compare each cell with its reference, where both have test scores."""
+    references = {c.name: str(c.reference) for c in plan.cells if c.name in tested and c.reference in tested}
     comparisons = {}
     differences = {}
     for name, reference in references.items():
-        own = runs[name]
-        other = runs[reference]
-        comparisons[name] = Comparison(name, reference, fmean(own.scores) - fmean(other.scores))
+        own = tested[name].runs
+        other = tested[reference].runs
+        comparisons[name] = Comparison(name, reference, own.mean - other.mean)
         if own.testable and other.testable:
             differences[name] = Difference.between(own, other)
     # Comparisons still to come count too, so that a look in mid-run is no more generous than the last.
-    planned = sum(cell.reference is not None for cell in cells)
+    planned = sum(cell.reference is not None for cell in plan.cells if cell.trials)
     ps = [difference.p for difference in differences.values()]
     adjusted = holm(ps + [1.0] * (planned - len(ps)))
     resolved = sum(p < ALPHA for p in adjusted)
@@ -80,74 +86,52 @@ def compare(study: Study, snapshot: Snapshot) -> dict[str, Comparison]:
     return comparisons
 
 
-def points(fraction: float) -> str:
-    return f"{100 * fraction:.1f}"
+def _ties(tested: dict[str, Tested], comparisons: dict[str, Comparison]) -> dict[str, bool]:
+    testable = {name: own.runs for name, own in tested.items() if own.runs.testable}
+    if len(testable) < 2:
+        return {}
+    tied = dict(zip(testable, tied_for_best(list(testable.values())), strict=True))
+    # Holm's later steps resolve a little more, and a cell that the report calls worse than another is not the best.
+    for comparison in comparisons.values():
+        if comparison.resolved:
+            tied[comparison.reference if comparison.better else comparison.cell] = False
+    return tied
 
 
-def p_text(p: float) -> str:
-    return "<0.001" if p < 0.001 else f"{p:.3f}"
+def _group_notes(tested: dict[str, Tested]) -> list[str]:
+    runs = next(iter(tested.values())).runs
+    if runs.groups is None:
+        return [
+            "The study does not hold the groups of its test rows, so intervals count the rows as independent and may "
+            "be too narrow. Repeat its `run` command, which stores them and trains nothing again."
+        ]
+    count = len(runs.unit_sizes)
+    if count == 1:
+        return ["All test rows are in one group, so no difference can be tested. Set task.folds, or give a test file."]
+    if count < FEW_GROUPS:
+        return [f"The test rows are in only {count} groups, so intervals are wide and rough."]
+    return []
 
 
-def rate_text(count: int, total: int) -> str:
-    if not total:
-        return ""
-    low, high = wilson(count, total)
-    return f"{count}/{total} ({low:.0%} to {high:.0%})"
+def fastest_tied(snapshot: Snapshot, findings: Findings) -> Cell | None:
+    """Return the cell that predicts fastest among those tied for best, if any has a record of its speed."""
+    times = {cell.name: ms for cell in findings.tied_cells if (ms := cost_of(snapshot, cell).predict_ms) is not None}
+    return findings.tested[min(times, key=times.__getitem__)].cell if times else None
 
 
-def _sentence(comparison: Comparison, difference: Difference) -> str:
-    low, high = (f"{100 * bound:+.1f}" for bound in comparison.interval or ())
-    facts = f"{100 * comparison.delta:+.1f} points (95% interval {low} to {high}"
-    if comparison.resolved:
-        way = "better" if comparison.delta > 0 else "worse"
-        return (
-            f"{comparison.cell} is {way} than {comparison.reference}: {facts}; p {p_text(comparison.p_adjusted or 0)})."
+def cheapest_cell(study: Study, snapshot: Snapshot) -> Cell:
+    """Return the cell that `export --cheapest` takes, or raise an InputError that says why there is none."""
+    findings = find(study, snapshot)
+    if not findings.tied:
+        raise InputError(
+            f"--cheapest: the study cannot say yet which cells are tied for best. Run it to its end with confirm.seeds "
+            f"of {MIN_SEEDS} or more, or choose with --cell."
         )
-    seeds = difference.seeds_to_resolve(comparison.alpha)
-    advice = f"If the difference holds, about {seeds} seeds would resolve it."
-    if not any(difference.seed_variances):
-        advice = "Neither varies with the seed, so only a larger test split could resolve it."
-    elif seeds is None:
-        advice = f"Even {MAX_SEEDS} seeds would not resolve one this small; a larger test split might."
-    return (
-        f"{comparison.cell} against {comparison.reference} is not resolved: {facts}). "
-        f"It would have taken {points(difference.margin(comparison.alpha))} points. {advice}"
-    )
-
-
-def verdict(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[str]:
-    """Return a headline, and then a sentence for each comparison, the resolved ones first."""
-    plan = snapshot.plan
-    best = snapshot.best_cell()
-    if best is None:
-        return ["No trial has a score, so there is nothing to compare."]
-    head = f"The best cell on dev{'' if snapshot.complete else ' so far'} is {best.name}."
-    if len(plan.cells) == 1:
-        return [f"The study has one cell, {best.name}, so there is nothing to compare."]
-    ready = [(comparison, comparison.difference) for comparison in comparisons.values() if comparison.difference]
-    if plan.seeds < MIN_SEEDS and len(ready) < max(len(comparisons), 1):
-        return [f"{head} To learn which differences are real, set confirm.seeds to {MIN_SEEDS} or more."]
-    if not ready:
-        return [f"{head} No cell and its reference have been confirmed yet."]
-    ready.sort(key=lambda pair: (not pair[0].resolved, -pair[0].delta))
-    resolved = sum(comparison.resolved for comparison, _ in ready)
-    head += f" Differences that are resolved at {ALPHA:.0%}, after Holm's correction: {resolved} of {len(ready)}."
-    return [head, *(_sentence(*pair) for pair in ready)]
-
-
-def audit_verdict(snapshot: Snapshot) -> str | None:
-    """Say how often a pruned trial, left to finish, beat its cell's winner on dev."""
-    gains = []
-    for cell in snapshot.plan.cells:
-        winner = snapshot.winner(cell)
-        best = snapshot.history(winner).standing if winner else None
-        for trial in snapshot.audits(cell):
-            own = snapshot.history(trial).standing
-            if best and snapshot.outcome(trial) not in (None, "failed"):
-                gains.append((own[0] if own else 0) - best[0])
-    if not gains:
-        return None
-    better = [gain for gain in gains if gain > 0]
-    most = f", by at most {points(max(better))} points" if better else ""
-    rate = rate_text(len(better), len(gains))
-    return f"Pruned trials that were left to finish and beat their cell's winner: {rate}{most}."
+    cell = fastest_tied(snapshot, findings)
+    if cell is None:
+        names = ", ".join(repr(cell.name) for cell in findings.tied_cells)
+        raise InputError(
+            f"--cheapest: the study is from a release that did not time its models. Choose with --cell from those "
+            f"tied for best: {names}."
+        )
+    return cell

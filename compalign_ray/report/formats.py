@@ -3,17 +3,19 @@
 import re
 from collections.abc import Callable, Iterable
 
+import pyarrow as pa
+
 from compalign_ray.report.escaping import csv_line, latex_text, markdown_text, spreadsheet_text
-from compalign_ray.report.findings import Comparison, p_text
+from compalign_ray.report.findings import Comparison, Findings
+from compalign_ray.report.numbers import interval_text, p_text, score_text, size_text, time_text
+from compalign_ray.report.ranking import dev_score
 from compalign_ray.report.tables import cell_row, scores_beside, summary_table
 from compalign_ray.store.records import label
 from compalign_ray.store.snapshot import Snapshot
 
-Comparisons = dict[str, Comparison]
-
-
-def score_text(value: float | None) -> str:
-    return "" if value is None else f"{value:.3f}"
+TIED = "tied for best"
+COMPARISON_COLUMNS = ("difference", "95% interval", "p (Holm)")
+_YES_OR_NO = {True: "yes", False: "no", None: ""}
 
 
 def spread_text(row: dict) -> str:
@@ -21,24 +23,22 @@ def spread_text(row: dict) -> str:
 
 
 def _comparison_cells(comparison: Comparison | None, is_reference: bool) -> dict[str, str]:
-    cells = {"difference": "", "95% interval": "", "p (Holm)": ""}
+    cells = dict.fromkeys(COMPARISON_COLUMNS, "")
     if comparison is None:
         if is_reference:
             cells["difference"] = "reference"
         return cells
     cells["difference"] = f"{comparison.delta:+.3f}"
-    if comparison.interval:
-        low, high = comparison.interval
-        cells["95% interval"] = f"{low:+.3f} to {high:+.3f}"
+    cells["95% interval"] = interval_text(comparison.interval)
     if comparison.p_adjusted is not None:
         cells["p (Holm)"] = p_text(comparison.p_adjusted)
     return cells
 
 
-def main_table(snapshot: Snapshot, comparisons: Comparisons) -> list[dict[str, str]]:
+def main_table(snapshot: Snapshot, findings: Findings) -> list[dict[str, str]]:
     """Return a row for each cell, without the columns that are empty throughout."""
     plan = snapshot.plan
-    references = {cell.reference for cell in plan.cells} if comparisons else set()
+    references = {cell.reference for cell in plan.cells} if findings.comparisons else set()
     beside = {cell.name: scores_beside(snapshot, cell) for cell in plan.cells}
     further = dict.fromkeys(name for scores in beside.values() for name in scores)
     rows = []
@@ -48,10 +48,13 @@ def main_table(snapshot: Snapshot, comparisons: Comparisons) -> list[dict[str, s
             {
                 **{key: label(cell.values[key]) if key in cell.values else "" for key in plan.grid},
                 "views": cell.views,
-                f"dev {plan.metric}": score_text(row["dev_score"]),
+                f"dev {plan.metric}": score_text(dev_score(snapshot, cell)),
                 f"test {plan.metric}": spread_text(row),
                 **{f"test {name}": score_text(beside[cell.name].get(name)) for name in further},
-                **_comparison_cells(comparisons.get(cell.name), cell.name in references),
+                **_comparison_cells(findings.comparisons.get(cell.name), cell.name in references),
+                TIED: _YES_OR_NO[findings.tied.get(cell.name)] if len(findings.tied) > 1 else "",
+                "size": size_text(row["model_bytes"]),
+                "time a text": time_text(row["predict_ms"]),
             }
         )
     kept = [name for name in rows[0] if any(row[name] for row in rows)]
@@ -62,8 +65,8 @@ def caption(snapshot: Snapshot) -> str:
     plan = snapshot.plan
     sentences = [f"{plan.name}."]
     if plan.seeds:
-        sentences.append(f"Test scores are the mean ± s.d. of {plan.seeds} fresh seeds.")
-        if any(cell.trials[0].deterministic for cell in plan.cells):
+        sentences.append(f"Scores are the mean of {plan.seeds} fresh seeds, on test with their s.d.")
+        if any(trial.deterministic for cell in plan.cells for trial in cell.trials):
             sentences.append("A score without ± is of a model that no seed changes.")
     if not snapshot.complete:
         sentences.append("The study is incomplete.")
@@ -74,8 +77,8 @@ def _markdown_line(cells: Iterable[str]) -> str:
     return f"| {' | '.join(map(markdown_text, cells))} |"
 
 
-def markdown(snapshot: Snapshot, comparisons: Comparisons) -> str:
-    rows = main_table(snapshot, comparisons)
+def markdown(snapshot: Snapshot, findings: Findings) -> str:
+    rows = main_table(snapshot, findings)
     header = list(rows[0])
     lines = [
         _markdown_line(header),
@@ -93,9 +96,9 @@ def _latex_line(cells: Iterable[str]) -> str:
     return " & ".join(escaped) + r" \\"
 
 
-def latex(snapshot: Snapshot, comparisons: Comparisons) -> str:
+def latex(snapshot: Snapshot, findings: Findings) -> str:
     """Return the main table as LaTeX that needs no package."""
-    rows = main_table(snapshot, comparisons)
+    rows = main_table(snapshot, findings)
     header = list(rows[0])
     alignments = "".join("l" if name in snapshot.plan.grid else "r" for name in header)
     lines = [
@@ -114,10 +117,13 @@ def latex(snapshot: Snapshot, comparisons: Comparisons) -> str:
     return "\n".join(lines) + "\n"
 
 
-def as_csv(snapshot: Snapshot, comparisons: Comparisons) -> str:
-    table = summary_table(snapshot, comparisons)
+def csv_text(table: pa.Table) -> str:
     rows = [table.column_names, *(row.values() for row in table.to_pylist())]
     return "".join(csv_line(map(spreadsheet_text, row)) for row in rows)
 
 
-FORMATS: dict[str, Callable[[Snapshot, Comparisons], str]] = {"markdown": markdown, "latex": latex, "csv": as_csv}
+def as_csv(snapshot: Snapshot, findings: Findings) -> str:
+    return csv_text(summary_table(snapshot, findings))
+
+
+FORMATS: dict[str, Callable[[Snapshot, Findings], str]] = {"markdown": markdown, "latex": latex, "csv": as_csv}

@@ -1,131 +1,197 @@
 """Where the confirmed models go wrong on the test split."""
 
-import io
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from compalign_ray.errors import StoreError
 from compalign_ray.metrics import METRICS, confusion
-from compalign_ray.report.findings import stored_predictions, tested
-from compalign_ray.report.formats import score_text
-from compalign_ray.store.snapshot import Snapshot
-from compalign_ray.store.study import SLICE, TEST_TEXTS, Study
+from compalign_ray.report.numbers import score_text
+from compalign_ray.report.runs import Tested
+from compalign_ray.store.records import PlanRecord
+from compalign_ray.store.study import SLICE
 
 MAX_CLASSES = 20
-"""The most classes in the confusion matrix."""
+"""A task with more classes gets no confusion matrix."""
 MAX_ERRORS = 10
-"""The most texts in the list of errors."""
+"""The most rows in a list of texts or of confused pairs."""
+MAX_MISLABELS = 50
+CONFIDENT = 0.5
+"""The least mean probability that the runs give to another class, for a label to be in doubt."""
+
+Rows = list[dict[str, Any]]
 
 
-def _test_table(study: Study, examples: int) -> pa.Table:
-    """Return the stored start of each test text. If the file is gone, the texts are empty."""
-    stored = study.files.read(TEST_TEXTS)
-    if stored is None:
-        return pa.table({"text": [""] * examples})
-    try:
-        table = pq.read_table(io.BytesIO(stored))
-        table.validate(full=True)
-    except (pa.ArrowException, OSError, ValueError):
-        table = None
-    if table is None or "text" not in table.column_names or len(table) != examples:
-        raise StoreError(
-            f"{study.files.place(TEST_TEXTS)} is cut short or damaged. Repeat the study's `run` command, which writes "
-            "it again, or delete it to get a report without the texts."
-        )
-    return table
+@dataclass(frozen=True)
+class Errors:
+    """The tables of the page's part on errors. Those that do not suit the task are empty."""
+
+    worst: Rows
+    classes: Rows | None = None
+    pairs: Rows | None = None
+    mislabels: Rows | None = None
+    matrix: dict[str, list[int]] | None = None
 
 
-def errors(study: Study, snapshot: Snapshot) -> dict[str, Any] | None:
-    """Return the confusion matrix and the worst errors of the first confirm seed of the best cell on dev."""
-    cell = next((cell for cell in snapshot.ranked_cells() if tested(snapshot, cell)), None)
-    if cell is None:
-        return None
-    arrays = stored_predictions(study, snapshot, tested(snapshot, cell)[0])
-    labels = arrays["label"]
-    predictions = np.nan_to_num(arrays["prediction"], nan=1)
-    texts = _test_table(study, len(labels))["text"].to_pylist()
-    compared = METRICS[snapshot.plan.metric].compares
-    if compared == "counts":
-        found = _parse_errors(texts, labels, predictions)
-    elif compared == "scores":
-        found = _score_errors(texts, labels, predictions, snapshot.plan.labels)
-    else:
-        found = _class_errors(texts, labels, predictions, arrays["probabilities"], snapshot.plan.labels)
-    return {"cell": cell.title, **found}
+@dataclass(frozen=True)
+class Kind:
+    """How the report treats one kind of stored prediction."""
+
+    shown: Callable[[np.ndarray, list[str]], Any]
+    """Turns stored labels or predictions, and the classes, into a column that a person can read."""
+    errors: Callable[[list[Tested], list[str], list[str]], Errors]
+    """Finds the errors of the first cell, given all tested cells, the test texts and the classes."""
 
 
-def _worst(badness: np.ndarray) -> list[int]:
+def _worst(badness: np.ndarray, most: int = MAX_ERRORS) -> list[int]:
     """Return the positions of the worst examples, among those that are wrong at all."""
-    return [number for number in np.argsort(-badness, kind="stable")[:MAX_ERRORS] if badness[number] > 0]
+    return [number for number in np.argsort(-badness, kind="stable")[:most] if badness[number] > 0]
 
 
-def _matrix(labels: np.ndarray, predictions: np.ndarray, names: list[str]) -> dict[str, Any]:
-    """Return the confusion matrix of the commonest classes."""
-    counts = confusion(labels, predictions, len(names))
-    shown = np.sort(np.argsort(-counts.sum(1), kind="stable")[:MAX_CLASSES])
-    return {"names": [names[i] for i in shown], "counts": counts[np.ix_(shown, shown)].tolist()}
+def _matrix(labels: np.ndarray, predictions: np.ndarray, names: list[str]) -> dict[str, list[int]] | None:
+    if len(names) > MAX_CLASSES:
+        return None
+    return dict(zip(names, confusion(labels, predictions, len(names)).tolist(), strict=True))
 
 
-def _class_errors(
-    texts: list[str], labels: np.ndarray, predictions: np.ndarray, probabilities: np.ndarray, names: list[str]
-) -> dict[str, Any]:
-    sureness = np.nan_to_num(probabilities[np.arange(len(labels)), predictions])
-    worst = _worst(np.where(labels != predictions, sureness, 0))
-    return {
-        **_matrix(labels, predictions, names),
-        "columns": ["label", "prediction", "sureness"],
-        "worst": [(texts[n], names[labels[n]], names[predictions[n]], f"{sureness[n]:.0%}") for n in worst],
-    }
+def per_class(right: np.ndarray, support: np.ndarray, predicted: np.ndarray, names: list[str]) -> Rows:
+    """Return the scores of each class that occurs, from its three counts. The lowest F1 comes first."""
+    f1 = 2 * right / np.maximum(support + predicted, 1)
+    return [
+        {
+            "class": names[number],
+            "precision": score_text(right[number] / predicted[number] if predicted[number] else None),
+            "recall": score_text(right[number] / support[number] if support[number] else None),
+            "F1": score_text(f1[number]),
+            "support": int(support[number]),
+        }
+        for number in np.lexsort((-support, f1))
+        if support[number] or predicted[number]
+    ]
 
 
-def _score_errors(texts: list[str], labels: np.ndarray, predictions: np.ndarray, names: list[str]) -> dict[str, Any]:
-    """The matrix counts each score at the nearest step of its scale."""
-    distance = np.abs(labels - predictions)
-    return {
-        **_matrix(np.floor(labels - 0.5).astype(int), np.floor(predictions - 0.5).astype(int), names),
-        "columns": ["label", "prediction", "distance"],
-        "worst": [
-            (texts[n], f"{labels[n]:.2f}", f"{predictions[n]:.2f}", f"{distance[n]:.2f}") for n in _worst(distance)
-        ],
-    }
+def _confused_pairs(best: Tested, confidence: np.ndarray, texts: list[str], names: list[str]) -> Rows:
+    """Return the commonest confusions, each with the text on which the model was most confident."""
+    labels = best.runs.labels
+    wrong = [n for n in np.argsort(-confidence, kind="stable") if labels[n] != best.predictions[n]]
+    pairs = [(labels[n], best.predictions[n]) for n in wrong]
+    return [
+        {
+            "label": names[label],
+            "prediction": names[prediction],
+            "errors": f"{count} of {(labels == label).sum()}",
+            "text": texts[wrong[pairs.index((label, prediction))]],
+        }
+        for (label, prediction), count in Counter(pairs).most_common(MAX_ERRORS)
+    ]
 
 
-def _parse_errors(texts: list[str], true: np.ndarray, counts: np.ndarray) -> dict[str, Any]:
-    right = counts.reshape(len(true), -1)[:, 0]
-    return {
-        "counts": [],
-        "columns": ["to find", "found"],
-        "worst": [(texts[n], true[n], right[n]) for n in _worst(true - right)],
-    }
-
-
-def slices(study: Study, snapshot: Snapshot) -> list[dict[str, str]]:
-    """Return each cell's mean score on the parts of the test split that the corpus marks."""
-    cells = [cell for cell in snapshot.plan.cells if tested(snapshot, cell)]
-    if not cells:
+def _likely_mislabels(cells: list[Tested], texts: list[str], names: list[str]) -> Rows:
+    """Return the examples that every run gets wrong, and on whose class the runs confidently agree."""
+    working = [own for own in cells if not own.collapsed]
+    if sum(len(own.runs.predictions) for own in working) < 2:
         return []
-    labels = stored_predictions(study, snapshot, tested(snapshot, cells[0])[0])["label"]
-    masks = _slice_masks(_test_table(study, len(labels)))
+    labels = working[0].runs.labels
+    suggested = working[0].predictions
+    predictions = np.concatenate([own.runs.predictions for own in working])
+    confidences = np.concatenate([own.confidences for own in working])
+    belief = (confidences * (predictions == suggested)).mean(0)
+    doubted = (predictions != labels).all(0) & (belief >= CONFIDENT)
+    return [
+        {
+            "example": n + 1,
+            "label": names[labels[n]],
+            "prediction": names[suggested[n]],
+            "confidence": f"{belief[n]:.0%}",
+            "text": texts[n],
+        }
+        for n in _worst(belief * doubted, MAX_MISLABELS)
+    ]
+
+
+def _class_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Errors:
+    best = cells[0]
+    labels = best.runs.labels
+    predictions = best.predictions
+    confidence = np.asarray(best.confidences)[best.chosen]
+    counts = (np.bincount(own, minlength=len(names)) for own in (labels[labels == predictions], labels, predictions))
+    right, support, predicted = counts
+    worst = [
+        {
+            "label": names[labels[n]],
+            "prediction": names[predictions[n]],
+            "confidence": f"{confidence[n]:.0%}",
+            "text": texts[n],
+        }
+        for n in _worst(confidence * (labels != predictions))
+    ]
+    return Errors(
+        worst,
+        classes=per_class(right, support, predicted, names),
+        pairs=_confused_pairs(best, confidence, texts, names),
+        mislabels=_likely_mislabels(cells, texts, names),
+        matrix=_matrix(labels, predictions, names),
+    )
+
+
+def _score_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Errors:
+    """The matrix counts each score at the nearest step of its scale."""
+    labels = cells[0].runs.labels
+    predictions = np.nan_to_num(cells[0].predictions, nan=1)
+    distance = np.abs(labels - predictions)
+    worst = [
+        {
+            "label": f"{labels[n]:.2f}",
+            "prediction": f"{predictions[n]:.2f}",
+            "distance": f"{distance[n]:.2f}",
+            "text": texts[n],
+        }
+        for n in _worst(distance)
+    ]
+    return Errors(
+        worst, matrix=_matrix(np.floor(labels - 0.5).astype(int), np.floor(predictions - 0.5).astype(int), names)
+    )
+
+
+def _right_parts(counts: np.ndarray, names: list[str]) -> np.ndarray:
+    """A parser's label is the number of a sentence's arcs or brackets, and its prediction how many it found."""
+    return counts.reshape(len(counts), -1)[:, 0]
+
+
+def _parse_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Errors:
+    true = cells[0].runs.labels
+    right = _right_parts(cells[0].predictions, names)
+    return Errors([{"to find": true[n], "found": right[n], "text": texts[n]} for n in _worst(true - right)])
+
+
+KINDS = {
+    "classes": Kind(lambda numbers, names: pa.array(names).take(numbers), _class_errors),
+    "scores": Kind(lambda scores, names: scores, _score_errors),
+    "counts": Kind(_right_parts, _parse_errors),
+}
+
+
+def kind_of(plan: PlanRecord) -> Kind:
+    return KINDS[METRICS[plan.metric].compares]
+
+
+def slices(cells: list[Tested], table: pa.Table) -> Rows:
+    """Return each cell's mean score on the parts of the test split that the corpus marks."""
+    masks = {name.removeprefix(SLICE): table[name].to_numpy() for name in table.column_names if name.startswith(SLICE)}
+    masks = {name: mask for name, mask in masks.items() if mask.any()}
     if not masks:
         return []
-    masks = {"all": np.ones(len(labels), bool), **masks}
-    metric = METRICS[snapshot.plan.metric]
+    masks = {"all": np.ones(len(table), bool), **masks}
     rows = []
-    for cell in cells:
-        runs = [stored_predictions(study, snapshot, trial) for trial in tested(snapshot, cell)]
-        row = {"cell": cell.title}
+    for own in cells:
+        runs = own.runs
+        row = {"cell": own.cell.title}
         for name, mask in masks.items():
-            score = fmean(metric(run["label"][mask], run["prediction"][mask]) for run in runs)
+            score = fmean(METRICS[runs.metric](runs.labels[mask], seed[mask]) for seed in runs.predictions)
             row[f"{name} ({mask.sum():,})"] = score_text(score)
         rows.append(row)
     return rows
-
-
-def _slice_masks(table: pa.Table) -> dict[str, np.ndarray]:
-    """Return, for each part of the test split that is not empty, which examples are in it."""
-    masks = {name.removeprefix(SLICE): table[name].to_numpy() for name in table.column_names if name.startswith(SLICE)}
-    return {name: mask for name, mask in masks.items() if mask.any()}

@@ -9,11 +9,18 @@ import numpy as np
 import yaml
 
 from compalign_ray.report import plots
-from compalign_ray.report.findings import Comparison, audit_verdict, rate_text, stored_predictions, tested, verdict
-from compalign_ray.report.formats import main_table, score_text, spread_text
-from compalign_ray.report.mistakes import errors, slices
+from compalign_ray.report.effects import Effect, axis_effects
+from compalign_ray.report.findings import Comparison, Findings
+from compalign_ray.report.formats import COMPARISON_COLUMNS, caption, main_table, spread_text
+from compalign_ray.report.intervals import Bar, IntervalPlot
+from compalign_ray.report.mistakes import kind_of, slices
+from compalign_ray.report.numbers import interval_text, p_text, rate_text, score_text
+from compalign_ray.report.predictions import PREDICTIONS
+from compalign_ray.report.ranking import cost_of, ranked_cells, tested
+from compalign_ray.report.runs import read_texts, stored_predictions
 from compalign_ray.report.status import describe_progress, duration
 from compalign_ray.report.tables import cell_row
+from compalign_ray.report.verdict import audit_verdict, tally, verdict
 from compalign_ray.store.records import Cell, Trial, cell_name, label
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
@@ -24,28 +31,34 @@ MAX_CURVES = 40
 """The most learning curves in one figure."""
 
 
-def render(study: Study, snapshot: Snapshot, comparisons: dict[str, Comparison]) -> str:
+def render(study: Study, snapshot: Snapshot, findings: Findings) -> str:
     description = study.description() or {}
-    drawn = snapshot.ranked_cells()[:MAX_CELLS]
+    ranked = ranked_cells(snapshot)
+    drawn = ranked[:MAX_CELLS]
     loader = jinja2.PackageLoader(__package__, ".")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters["interval"] = interval_text
     return environment.get_template("page.html").render(
         plan=snapshot.plan,
         complete=snapshot.complete,
         progress=describe_progress(snapshot, 0).summary,
-        verdict=verdict(snapshot, comparisons),
+        verdict=verdict(snapshot, findings),
+        notes=[*snapshot.plan.notes, *findings.notes],
         failures=snapshot.failures(),
-        by_views=_by_views(snapshot, comparisons),
-        main=main_table(snapshot, comparisons),
-        bars=_bars(snapshot, comparisons),
+        leaderboard=_leaderboard(snapshot, findings, ranked),
+        caption=caption(snapshot).removeprefix(f"{snapshot.plan.name}."),
+        costs=_costs(snapshot, findings, ranked),
+        effects=IntervalPlot.of([_effect_bar(effect) for effect in axis_effects(snapshot.plan, findings.tested)]),
+        by_views=_by_views(snapshot, findings.comparisons),
+        differences=_differences(findings),
+        tally=tally(findings),
         winners=[_winner_row(snapshot, cell) for cell in snapshot.plan.cells],
         noise=_by_noise(snapshot),
         drawn=len(drawn),
         curves=_curves(snapshot, drawn),
         budgets=_budgets(snapshot, drawn),
         consensus=_consensus(study, snapshot, drawn, description.get("space", {}).get("embeddings", {})),
-        errors=errors(study, snapshot),
-        slices=slices(study, snapshot),
+        **_errors(study, snapshot, findings),
         coverage=[
             {"preprocess": key, "view": name, "training tokens covered": f"{share:.1%}"}
             for key, views in description.get("coverage", {}).items()
@@ -57,6 +70,68 @@ def render(study: Study, snapshot: Snapshot, comparisons: dict[str, Comparison])
         description=description,
         space=yaml.safe_dump(description.get("space"), sort_keys=False, allow_unicode=True, default_flow_style=None),
     )
+
+
+def _leaderboard(snapshot: Snapshot, findings: Findings, ranked: list[Cell]) -> list[dict[str, str]]:
+    """Return the main table in the order of dev scores. A cell without a score comes last, and has no rank."""
+    cells = snapshot.plan.cells
+    ranks = {cell.name: str(place) for place, cell in enumerate(ranked, 1)}
+    omitted = {*snapshot.plan.grid, "views", *COMPARISON_COLUMNS}
+    rows = {}
+    for cell, row in zip(cells, main_table(snapshot, findings), strict=True):
+        scores = {name: value for name, value in row.items() if name not in omitted}
+        rows[cell.name] = {"rank": ranks.get(cell.name, ""), "cell": cell.title, **scores}
+    return [rows[name] for name in dict.fromkeys([*ranks, *rows])]
+
+
+def _costs(snapshot: Snapshot, findings: Findings, ranked: list[Cell]) -> dict[str, str]:
+    """Plot the test score against each cost that two cells or more have a record of."""
+    costs = {cell.name: cost_of(snapshot, cell) for cell in ranked}
+    measures: dict[tuple[str, str], dict[str, float | None]] = {
+        ("Time to predict", "milliseconds a text"): {name: cost.predict_ms for name, cost in costs.items()},
+        ("Size", "megabytes"): {name: (cost.model_bytes or 0) / 1e6 for name, cost in costs.items()},
+    }
+    figures = {}
+    for (title, unit), values in measures.items():
+        points = [
+            plots.Point(rank, value, findings.tested[name].runs.mean, findings.tied.get(name, False))
+            for rank, (name, value) in enumerate(values.items(), 1)
+            if value
+        ]
+        if len(points) > 1:
+            figures[title] = plots.score_by_cost(points, unit, snapshot.plan.metric)
+    return figures
+
+
+def _effect_bar(effect: Effect) -> Bar:
+    title = f"{effect.axis}: {effect.value} against {effect.baseline}"
+    if effect.pairs > 1:
+        title += f", in {effect.pairs} pairs"
+    low, high = effect.difference.interval
+    return Bar(title, effect.difference, marked=low > 0 or high < 0)
+
+
+def _differences(findings: Findings) -> IntervalPlot:
+    bars = []
+    for name, own in findings.tested.items():
+        comparison = findings.comparisons.get(name)
+        if comparison and comparison.difference:
+            title = f"{own.cell.title} against {comparison.reference}, p {p_text(comparison.p_adjusted or 0)}"
+            bars.append(Bar(title, comparison.difference, marked=comparison.resolved))
+    return IntervalPlot.of(bars)
+
+
+def _errors(study: Study, snapshot: Snapshot, findings: Findings) -> dict[str, Any]:
+    cells = list(findings.tested.values())
+    if not cells:
+        return {"errors": None, "slices": []}
+    table = read_texts(study, len(cells[0].runs.labels))
+    return {
+        "errors": kind_of(snapshot.plan).errors(cells, table["text"].to_pylist(), snapshot.plan.labels),
+        "erring_cell": cells[0].cell.title,
+        "predictions_file": PREDICTIONS,
+        "slices": slices(cells, table),
+    }
 
 
 def _by_views(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[dict[str, str]]:
@@ -71,24 +146,9 @@ def _by_views(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[di
         if not text and row["dev_score"] is not None:
             text = f"{score_text(row['dev_score'])} (dev)"
         if cell.name in comparisons and comparisons[cell.name].resolved:
-            text += " ▲" if comparisons[cell.name].delta > 0 else " ▼"
+            text += " ▲" if comparisons[cell.name].better else " ▼"
         rows.setdefault(name, {"": name, **dict.fromkeys(columns, "")})[column] = text
     return list(rows.values())
-
-
-def _bars(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[dict[str, Any]]:
-    """Return each interval, in per cent of a scale whose middle is no difference."""
-    intervals = {name: c.interval for name, c in comparisons.items() if c.interval}
-    titles = {cell.name: cell.title for cell in snapshot.plan.cells}
-    reach = 1.05 * max((abs(bound) for interval in intervals.values() for bound in interval), default=0) or 1
-    return [
-        {
-            "title": titles[name],
-            "comparison": comparisons[name],
-            "at": [50 + 50 * x / reach for x in (low, comparisons[name].delta, high)],
-        }
-        for name, (low, high) in intervals.items()
-    ]
 
 
 def _collapses(snapshot: Snapshot, trials: list[Trial]) -> str:

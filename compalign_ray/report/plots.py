@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
@@ -10,7 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from compalign_ray.report.statistics import expected_best
 from compalign_ray.store.records import History
@@ -18,6 +19,8 @@ from compalign_ray.store.records import History
 BLUE = "#1f5fa8"
 GREY = "#9aa3ad"
 ORANGE = "#c4581a"
+MAX_LABELLED = 8
+"""Up to this many cells, a plot of score against cost gives the rank of each."""
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "compalign",
@@ -46,6 +49,36 @@ def _figure(draw: Callable[..., None]) -> Callable[..., str]:
 def _counted(axes: Axes, x: str, y: str) -> None:
     axes.set(xlabel=x, ylabel=y)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+
+
+@dataclass(frozen=True)
+class Point:
+    """One cell in a plot of score against cost."""
+
+    rank: int
+    cost: float
+    score: float
+    tied: bool
+
+
+@_figure
+def score_by_cost(axes: Axes, points: Sequence[Point], cost: str, metric: str) -> None:
+    """Draw each cell, and write the rank of the recommended one and of each that no cheaper cell beats."""
+    best = -np.inf
+    for point in sorted(points, key=lambda point: (point.cost, -point.score)):
+        axes.plot(point.cost, point.score, "o", color=BLUE if point.tied else GREY, markersize=4, zorder=2 + point.tied)
+        if point.rank == 1:
+            axes.plot(point.cost, point.score, "o", color=ORANGE, fillstyle="none", markersize=9, zorder=4)
+        if point.rank == 1 or point.score > best or len(points) <= MAX_LABELLED:
+            place = point.cost, point.score
+            axes.annotate(str(point.rank), place, xytext=(0, 6), textcoords="offset points", ha="center", zorder=5)
+        best = max(best, point.score)
+    costs = [point.cost for point in points]
+    axes.set(xscale="log", xlim=(min(costs) / 2, max(costs) * 2), xlabel=cost, ylabel=f"test {metric}")
+    axes.margins(y=0.18)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if max(costs) < 20 * min(costs) else (1,)))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.xaxis.set_minor_formatter(NullFormatter())
 
 
 @_figure

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from compalign_ray.report.findings import Comparison, compare
-from compalign_ray.report.tables import write_tables
+from compalign_ray.report.findings import Findings, find
+from compalign_ray.report.predictions import PREDICTIONS, predictions_table
+from compalign_ray.report.tables import write_parquet, write_tables
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import PAGE, Study
 
@@ -11,17 +12,26 @@ from compalign_ray.store.study import PAGE, Study
 @dataclass(frozen=True)
 class Results:
     snapshot: Snapshot
-    comparisons: dict[str, Comparison]
+    findings: Findings
 
 
 def write_results(study: Study, snapshot: Snapshot, *, page: bool = True) -> Results:
-    comparisons = {}
+    findings = Findings()
     try:
-        comparisons = compare(study, snapshot)
+        findings = find(study, snapshot)
     finally:  # a damaged file of predictions costs only the comparison columns
-        write_tables(study.files, snapshot, comparisons)
+        write_tables(study.files, snapshot, findings)
     if page:
-        from compalign_ray.report.page import render
+        write_page(study, snapshot, findings)
+    return Results(snapshot, findings)
 
-        study.files.write(PAGE, render(study, snapshot, comparisons).encode())
-    return Results(snapshot, comparisons)
+
+def write_page(study: Study, snapshot: Snapshot, findings: Findings) -> None:
+    """Write the page, and the file of predictions that it points to."""
+    from compalign_ray.report.page import render
+
+    study.files.write(PAGE, render(study, snapshot, findings).encode())
+    if findings.tested:
+        write_parquet(study.files, PREDICTIONS, predictions_table(study, snapshot, findings))
+    else:
+        study.files.delete(PREDICTIONS)

@@ -1,7 +1,7 @@
 """Is a difference between two cells real? Both the seeds and the test documents are samples.
 
-Var(delta) = s²_A / k_A + s²_B / k_B + V, where V is the paired bootstrap variance, over documents, of the
-difference averaged over seeds. A bootstrap over documents alone finds differences between identical methods.
+A score varies with the seed, with the documents, and with the luck of one seed on one document. The variance over
+seeds, S, and the bootstrap variance over documents, V, both contain that third part, I. So Var(delta) = S + V - I.
 """
 
 import math
@@ -18,94 +18,203 @@ ALPHA = 0.05
 MIN_SEEDS = 3
 MAX_SEEDS = 100
 RESAMPLES = 1000
+LEAST_SEED_VARIANCE = 0.1
+"""S counts as at least this share of I, because on a small split a few seeds can all score the same by chance."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Runs:
     """One cell's confirm runs on the test split."""
 
     labels: np.ndarray
     predictions: np.ndarray
-    """The shape is (seeds, documents)."""
+    """The shape is (seeds, documents, …)."""
     metric: str
     deterministic: bool = False
     """Whether every seed would give the same predictions, so that one run is all there is to know."""
+    groups: np.ndarray | None = None
+    """Each document's group, numbered from 0 without gaps. A group is resampled whole."""
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """For each document, the number of the unit that is resampled: its group, or itself."""
+        return np.arange(len(self.labels)) if self.groups is None else self.groups
+
+    @cached_property
+    def unit_sizes(self) -> np.ndarray:
+        return np.bincount(self.units)
+
+    @cached_property
+    def effective_units(self) -> float:
+        """The number of equal units that would say as much as these, by Kish's formula."""
+        return float(self.unit_sizes.sum() ** 2 / np.square(self.unit_sizes).sum())
 
     @property
     def testable(self) -> bool:
-        return self.deterministic or len(self.predictions) >= MIN_SEEDS
-
-    @property
-    def seed_variance(self) -> float:
-        return 0.0 if self.deterministic else float(self.scores.var(ddof=1))
+        return (self.deterministic or len(self.predictions) >= MIN_SEEDS) and len(self.unit_sizes) > 1
 
     @cached_property
     def scores(self) -> np.ndarray:
         return np.array([METRICS[self.metric](self.labels, p) for p in self.predictions])
 
     @cached_property
-    def resampled(self) -> np.ndarray:
-        """The mean over seeds on each resample of the documents. Every cell draws the same resamples."""
-        count = len(self.labels)
+    def mean(self) -> float:
+        return float(self.scores.mean())
+
+    @cached_property
+    def seed_variance(self) -> float:
+        return 0.0 if self.deterministic else float(self.scores.var(ddof=1))
+
+    @cached_property
+    def deviations(self) -> np.ndarray:
+        """A row for each seed. The dot product of two rows, also of two cells, is their covariance over test splits."""
+        deviations = self._by_unit() if self.metric == "accuracy" else self._by_resample()
+        # A bootstrap of n units finds only (n - 1) / n of the variance.
+        return deviations * math.sqrt(self.effective_units / (self.effective_units - 1))
+
+    @cached_property
+    def mean_deviations(self) -> np.ndarray:
+        return self.deviations.mean(0)
+
+    @cached_property
+    def interaction(self) -> float:
+        """The variance of one seed's score that comes from its own luck with each document."""
+        return float(self.deviations.var(0, ddof=1).sum()) if len(self.predictions) > 1 else 0.0
+
+    def _by_unit(self) -> np.ndarray:
+        """Return each unit's part in the error of the accuracy, whose bootstrap variance is known without drawing."""
+        right = np.array([np.bincount(self.units, p == self.labels) for p in self.predictions])
+        return (right - self.scores[:, None] * self.unit_sizes) / len(self.labels)
+
+    def _by_resample(self) -> np.ndarray:
+        """Return how far each resample moves each seed's score. Every cell draws the same resamples."""
+        count = len(self.unit_sizes)
         rng = np.random.default_rng(0)
         metric = METRICS[self.metric]
         seeds = []
         for places, values, sums in (metric.entries(self.labels, p) for p in self.predictions):
-            documents = np.tile(np.arange(count), len(places))
-            seeds.append(sparse.csr_array((values.ravel(), (places.ravel(), documents)), (sums, count)))
-        means = []
+            units = np.tile(self.units, len(places))
+            seeds.append(sparse.csr_array((values.ravel(), (places.ravel(), units)), (sums, count)))
+        blocks = []
         for _ in range(RESAMPLES // 100):
             draws = np.stack([np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(100)], 1)
-            means.append(np.mean([metric.score(terms @ draws) for terms in seeds], axis=0))
-        return np.concatenate(means)
+            blocks.append([metric.score(terms @ draws) for terms in seeds])
+        scores = np.concatenate(blocks, axis=1)
+        return (scores - scores.mean(1, keepdims=True)) / math.sqrt(RESAMPLES - 1)
+
+
+Contrast = Sequence[tuple[Runs, float]]
+"""A contrast gives each of some cells a weight, and the weights add up to 0."""
+
+
+def _document_variance(contrast: Contrast) -> float:
+    return float(np.square(sum(weight * runs.mean_deviations for runs, weight in contrast)).sum())
 
 
 def document_variance(a: Runs, b: Runs) -> float:
-    if a.metric == "accuracy":  # the bootstrap variance of a mean is known exactly
-        difference = (a.predictions == a.labels).mean(0) - (b.predictions == b.labels).mean(0)
-        return float(difference.var() / len(difference))
-    return float((a.resampled - b.resampled).var(ddof=1))
+    """Return V, the paired bootstrap variance of the difference between two cells' means over their seeds."""
+    return _document_variance([(a, 1), (b, -1)])
 
 
 @dataclass(frozen=True)
 class Difference:
+    """A difference between cells, with all that its t-test needs. Each tuple has an item for each cell."""
+
     delta: float
-    seed_variances: tuple[float, float]
-    seeds: tuple[int, int]
+    seed_variances: tuple[float, ...]
+    seeds: tuple[int, ...]
     document_variance: float
-    documents: int
+    documents: float
+    interactions: tuple[float, ...] = ()
 
     @classmethod
     def between(cls, a: Runs, b: Runs) -> "Difference":
-        """Compare two cells, each of which has at least MIN_SEEDS runs."""
-        variances = a.seed_variance, b.seed_variance
-        delta = float(a.scores.mean() - b.scores.mean())
-        return cls(delta, variances, (len(a.scores), len(b.scores)), document_variance(a, b), len(a.labels))
+        """Compare two cells, both of which are testable."""
+        return cls.of([(a, 1), (b, -1)])
 
-    def _error(self) -> tuple[float, float]:
-        """Return the standard error, and Satterthwaite's degrees of freedom."""
-        parts = [(variance / k, max(k - 1, 1)) for variance, k in zip(self.seed_variances, self.seeds, strict=True)]
-        parts.append((self.document_variance, max(self.documents - 1, 1)))
-        total = sum(variance for variance, _ in parts)
-        spread = sum(variance**2 / freedom for variance, freedom in parts)
-        return math.sqrt(total), total**2 / spread if spread else math.inf
+    @classmethod
+    def of(cls, contrast: Contrast) -> "Difference":
+        """Test a weighted sum of the means of some cells, each of which is testable and is named once."""
+        return cls(
+            delta=sum(weight * runs.mean for runs, weight in contrast),
+            seed_variances=tuple(weight**2 * runs.seed_variance for runs, weight in contrast),
+            seeds=tuple(len(runs.scores) for runs, _ in contrast),
+            document_variance=_document_variance(contrast),
+            documents=contrast[0][0].effective_units,
+            interactions=tuple(weight**2 * runs.interaction for runs, weight in contrast),
+        )
+
+    def _over_seeds(self, variances: Sequence[float]) -> float:
+        """Return the variance that is left once each cell is averaged over its seeds."""
+        return sum(variance / seeds for variance, seeds in zip(variances, self.seeds, strict=False))
+
+    @property
+    def lasting_variance(self) -> float:
+        """V - I, the part of the variance that no number of seeds reduces."""
+        return max(self.document_variance - self._over_seeds(self.interactions), 0)
+
+    @cached_property
+    def error(self) -> float:
+        """The standard error."""
+        least = LEAST_SEED_VARIANCE * self._over_seeds(self.interactions)
+        return math.sqrt(max(self._over_seeds(self.seed_variances), least) + self.lasting_variance)
+
+    @cached_property
+    def freedom(self) -> float:
+        """Satterthwaite's degrees of freedom, with two changes that hold the level when there are only three seeds."""
+        total = self.error**2
+        documents = min(self.document_variance / total, 1) ** 2 / max(self.documents - 1, 1)
+        seeded = [
+            (math.sqrt(s / k), k - 1) for s, k in zip(self.seed_variances, self.seeds, strict=True) if s and k > 1
+        ]
+        if not seeded:
+            return 1 / documents
+        # Variances from so few seeds look more unequal than they are, so the cells are weighed by their roots.
+        seed_freedom = sum(root for root, _ in seeded) ** 2 / sum(root**2 / freedom for root, freedom in seeded)
+        # Squaring the seeds' share trusts it, which finds 8% false differences where it has two degrees of freedom.
+        power = min(sum(freedom for _, freedom in seeded) / 2, 2)
+        return 1 / ((1 - self.lasting_variance / total) ** power / seed_freedom + documents)
+
+    @property
+    def _exact(self) -> bool:
+        """Whether every document moved by the same amount in every seed, so that nothing varies."""
+        return self.error < 1e-12
 
     def margin(self, alpha: float = ALPHA) -> float:
-        error, freedom = self._error()
-        return float(special.stdtrit(freedom, 1 - alpha / 2)) * error
+        return 0.0 if self._exact else float(special.stdtrit(self.freedom, 1 - alpha / 2)) * self.error
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval, which is not corrected for multiple comparisons."""
+        return self.delta - self.margin(), self.delta + self.margin()
 
     @property
     def p(self) -> float:
-        error, freedom = self._error()
-        if error < 1e-12:
-            # Every document moved by the same amount, in every seed. Only a sign test is left.
+        if self._exact:  # only a sign test is left
             return 1.0 if abs(self.delta) < 1e-12 else min(1.0, 2 * 0.5**self.documents)
-        return float(2 * special.stdtr(freedom, -abs(self.delta) / error))
+        return float(2 * special.stdtr(self.freedom, -abs(self.delta) / self.error))
+
+    def with_seeds(self, count: int) -> "Difference":
+        """Return the test as it would be with `count` seeds a cell, if the difference and the variances held."""
+        more = replace(self, seeds=(count,) * len(self.seeds))
+        return replace(more, document_variance=self.lasting_variance + more._over_seeds(self.interactions))
 
     def seeds_to_resolve(self, alpha: float) -> int | None:
         """Return the fewest seeds that would resolve a difference of this size, or None if MAX_SEEDS would not."""
         counts = range(max(self.seeds) + 1, MAX_SEEDS + 1)
-        return next((k for k in counts if replace(self, seeds=(k, k)).p < alpha), None)
+        return next((count for count in counts if self.with_seeds(count).p < alpha), None)
+
+
+def tied_for_best(cells: Sequence[Runs]) -> list[bool]:
+    """Say of each testable cell whether it could be the best. The true best is among these 95% of the time.
+
+    This is Gupta's subset selection: a cell is ruled out if another beats it, after Bonferroni's correction for
+    its rivals. The test is two-sided, so that with two cells it agrees with the test of their difference.
+    """
+    level = ALPHA / max(len(cells) - 1, 1)
+    return [
+        not any(Difference.between(rival, own).p < level for rival in cells if rival.mean > own.mean) for own in cells
+    ]
 
 
 def holm(ps: Sequence[float]) -> list[float]:

@@ -7,7 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from compalign_ray.report.findings import Comparison
+from compalign_ray.report.findings import Comparison, Findings
+from compalign_ray.report.ranking import cost_of, dev_score, recommended_cell
 from compalign_ray.report.statistics import wilson
 from compalign_ray.store.files import Files
 from compalign_ray.store.records import FORMAT_VERSION, Cell, Trial, label
@@ -42,6 +43,11 @@ _CELL_RESULTS = {
     "reference": "string",
     "seeds": "int64",
     **dict.fromkeys(("test_mean", "test_std", "delta", "delta_low", "delta_high", "p_adjusted"), "double"),
+    "confirm_dev_score": "double",
+    "recommended": "bool",
+    "tied_for_best": "bool",
+    "model_bytes": "int64",
+    "predict_ms": "double",
 }
 
 
@@ -102,6 +108,8 @@ def cell_row(snapshot: Snapshot, cell: Cell) -> dict[str, Any]:
         "seeds": len(scores),
         "test_mean": fmean(scores) if scores else None,
         "test_std": stdev(scores) if len(scores) > 1 else None,
+        "confirm_dev_score": dev_score(snapshot, cell) if scores else None,
+        **vars(cost_of(snapshot, cell)),
         **{f"test_{name.replace('-', '_')}": score for name, score in scores_beside(snapshot, cell).items()},
     }
 
@@ -131,14 +139,27 @@ def _comparison_columns(comparison: Comparison | None) -> dict[str, Any]:
     return {"delta": comparison.delta, "delta_low": low, "delta_high": high, "p_adjusted": comparison.p_adjusted}
 
 
-def summary_table(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> pa.Table:
-    rows = [cell_row(snapshot, c) | _comparison_columns(comparisons.get(c.name)) for c in snapshot.plan.cells]
+def summary_table(snapshot: Snapshot, findings: Findings) -> pa.Table:
+    best = recommended_cell(snapshot)
+    rows = [
+        {
+            **cell_row(snapshot, cell),
+            **_comparison_columns(findings.comparisons.get(cell.name)),
+            "recommended": cell is best,
+            "tied_for_best": findings.tied.get(cell.name),
+        }
+        for cell in snapshot.plan.cells
+    ]
     types = {"cell": "string", **dict.fromkeys(snapshot.plan.grid), "views": "string", **_CELL_RESULTS}
     return _table(rows, types | {name: "double" for row in rows for name in row if name not in types})
 
 
-def write_tables(files: Files, snapshot: Snapshot, comparisons: dict[str, Comparison]) -> None:
-    for name, table in (("trials", trials_table(snapshot)), ("summary", summary_table(snapshot, comparisons))):
-        buffer = io.BytesIO()
-        pq.write_table(table, buffer)
-        files.write(f"{name}.parquet", buffer.getvalue())
+def write_parquet(files: Files, name: str, table: pa.Table) -> None:
+    buffer = io.BytesIO()
+    pq.write_table(table, buffer)
+    files.write(name, buffer.getvalue())
+
+
+def write_tables(files: Files, snapshot: Snapshot, findings: Findings) -> None:
+    write_parquet(files, "trials.parquet", trials_table(snapshot))
+    write_parquet(files, "summary.parquet", summary_table(snapshot, findings))

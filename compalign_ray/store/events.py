@@ -10,7 +10,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from compalign_ray.store.files import Files
-from compalign_ray.store.records import History, Trial, label
+from compalign_ray.store.records import History, TestRecord, Trial, label
 
 
 def run_name(trial: Trial, tuned: Sequence[str]) -> str:
@@ -23,6 +23,11 @@ def run_name(trial: Trial, tuned: Sequence[str]) -> str:
 
 def _scalars(values: Mapping[str, float | None]) -> Summary:
     return Summary(value=[Summary.Value(tag=tag, simple_value=v) for tag, v in values.items() if v is not None])
+
+
+def _test_scalars(test: TestRecord) -> dict[str, float | None]:
+    scores = {f"test/{name}": value for name, value in {"score": test.score, "loss": test.loss, **test.beside}.items()}
+    return {**scores, "cost/model_bytes": test.model_bytes, "cost/predict_ms": test.predict_ms}
 
 
 def _hparams(trial: Trial, name: str, time: float) -> Summary:
@@ -51,4 +56,4 @@ def publish(files: Files, trial: Trial, name: str, history: History, *, since: i
         write(f"{record.epoch:06d}", record.epoch, record.finished_at, summaries)
     if history.test:
         last = history.epochs[-1]
-        write("test", last.epoch, last.finished_at, [_scalars({"test/score": history.test.score})])
+        write("test", last.epoch, last.finished_at, [_scalars(_test_scalars(history.test))])

@@ -160,6 +160,9 @@ class TestRecord:
     predictions: str
     """The name of the file of per-example results."""
     beside: dict[str, float] = field(default_factory=dict)
+    model_bytes: int | None = None
+    predict_ms: float | None = None
+    """The milliseconds that it takes to predict one text."""
 
 
 @dataclass(frozen=True)

@@ -49,15 +49,6 @@ class Snapshot:
         """What runs once a cell is searched."""
         return self.confirmations(cell) + self.audits(cell)
 
-    def ranked_cells(self) -> list[Cell]:
-        """Those that have a score, the best on dev first."""
-        standings = {c.name: self.history(leader).standing for c in self.plan.cells if (leader := self.leader(c))}
-        scored = (cell for cell in self.plan.cells if cell.name in standings)
-        return sorted(scored, key=lambda cell: standings[cell.name] or (), reverse=True)
-
-    def best_cell(self) -> Cell | None:
-        return next(iter(self.ranked_cells()), None)
-
     def failures(self) -> dict[str, list[str]]:
         """The ids of failed trials, by the first line of the cause."""
         causes: dict[str, list[str]] = {}

@@ -16,6 +16,8 @@ TEST_TEXTS = "test-texts.parquet"
 """This file holds the start of each test text, for the report's list of errors."""
 SLICE = "slice "
 """This prefix marks each column of TEST_TEXTS that says which examples belong to a part of the test split."""
+GROUP = "group"
+"""Under `task.group`, this column of TEST_TEXTS has a number for the group of each example."""
 
 
 class Study:

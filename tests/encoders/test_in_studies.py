@@ -17,7 +17,7 @@ from compalign_ray.preparation.encoding import Encodings, JobRunner
 from compalign_ray.preparation.prepare import prepare
 from compalign_ray.preparation.trial_ids import make_plan
 from compalign_ray.progress import SILENT
-from compalign_ray.report.findings import stored_predictions
+from compalign_ray.report.runs import stored_predictions
 from tests.encoders.tiny import tiny_encoder
 from tests.lecture import lecture_space, needs_parser
 from tests.support import Notes, invoke, numbers, read_study, run_arguments, run_here, tiny_space

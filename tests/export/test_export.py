@@ -12,7 +12,7 @@ import pytest
 from compalign_ray import api
 from compalign_ray.inputs.demo import generate
 from compalign_ray.models.catalogue import CATALOGUE
-from compalign_ray.report.findings import stored_predictions
+from compalign_ray.report.runs import stored_predictions
 from tests.lecture import needs_parser
 from tests.support import invoke, read_study, run_here, tiny_space, write_csv
 
@@ -167,6 +167,6 @@ def test_the_example_of_a_users_own_model_runs_exports_and_predicts_from_python(
     )
     space = Path(__file__).parents[2] / "examples/own-model.yaml"
     output = subprocess.check_output([sys.executable, "-c", code, space], cwd=tmp_path, text=True)
-    assert output.startswith("True The best cell on dev is cnn:entry.")
+    assert output.startswith("True The recommended cell is cnn:entry, the best on dev")
     assert "cnn:entry is better than sum-of-words" in output
     assert "['negative', 'positive']" in output

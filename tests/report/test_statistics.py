@@ -1,48 +1,83 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
 from sklearn.metrics import f1_score
 
-from compalign_ray.report.statistics import Difference, Runs, document_variance, expected_best, holm, wilson
-
-
-def simulate(rng, difficulty, seeds, seed_sd, advantage=0.0):
-    """A method has its own luck with each document, and each seed has a level and luck of its own."""
-    luck = rng.normal(0, 0.5, len(difficulty))
-    margins = (
-        advantage - difficulty + luck + rng.normal(0, seed_sd, (seeds, 1)) + rng.normal(0, 0.5, (seeds, len(luck)))
-    )
-    return Runs(np.ones(len(luck), int), (margins > 0).astype(int), "accuracy")
-
-
-def findings(seeds, seed_sd, documents, advantage=0.0, studies=1500):
-    rng, found = np.random.default_rng(0), 0
-    for _ in range(studies):
-        difficulty = rng.normal(-1.2, 1, documents)
-        a, b = (simulate(rng, difficulty, seeds, seed_sd, edge) for edge in (advantage, 0))
-        found += Difference.between(a, b).p < 0.05
-    return found / studies
+from benchmarks.verdict import World, coverage, findings
+from compalign_ray.report.statistics import (
+    Difference,
+    Runs,
+    document_variance,
+    expected_best,
+    holm,
+    tied_for_best,
+    wilson,
+)
 
 
 @pytest.mark.parametrize(
-    ("seeds", "seed_sd", "documents"), [(3, 0.0, 300), (3, 0.2, 1000), (5, 0.1, 500), (10, 0.05, 200)]
+    ("world", "steady"),
+    [(World(300, 3, 0.0, luck=0), 0), (World(300, 3, 0.3), 0), (World(200, 5, 0.1), 0), (World(300, 3, 0.3), 1)],
 )
-def test_identical_methods_are_seldom_told_apart(seeds, seed_sd, documents):
-    assert 0.005 < findings(seeds, seed_sd, documents) <= 0.06
+def test_identical_methods_are_told_apart_about_one_time_in_twenty(world, steady):
+    assert 0.03 <= findings(world, 0, 1500, steady)[0] <= 0.065
 
 
-def test_a_planted_difference_is_found():
-    assert findings(5, 0.05, 2000, advantage=0.25, studies=100) > 0.9
+def test_a_planted_difference_is_found_more_often_than_by_the_released_test():
+    now, released = findings(World(500, 5, 0.0), 0.18, 200)
+    assert now > released + 0.05 > 0.5
 
 
-def test_without_document_noise_it_is_welchs_test():
-    a, b = np.array([0.81, 0.84, 0.82, 0.86]), np.array([0.80, 0.81, 0.79])
-    difference = Difference(a.mean() - b.mean(), (a.var(ddof=1), b.var(ddof=1)), (4, 3), 0.0, 1000)
-    welch = stats.ttest_ind(a, b, equal_var=False)
-    assert difference.p == pytest.approx(welch.pvalue)
-    assert difference.delta + difference.margin() == pytest.approx(welch.confidence_interval().high)
+def test_the_true_best_is_tied_for_best_and_a_far_worse_cell_is_not():
+    assert coverage(World(300, 3, 0.1), [0] * 8, 200)[0] >= 0.94
+    assert tied_for_best(World(2000, 5, 0.01).study(np.random.default_rng(0), [0, -1, 0])) == [True, False, True]
+
+
+def test_groups_that_share_their_luck_are_resampled_whole():
+    rng = np.random.default_rng(0)
+    studies = [World(400, 3, 0.0, group_size=20).study(rng, [0, 0]) for _ in range(600)]
+    by_group = np.mean([Difference.between(*cells).p < 0.05 for cells in studies])
+    by_row = np.mean([Difference.between(*(replace(own, groups=None) for own in cells)).p < 0.05 for cells in studies])
+    assert 0.02 < by_group < 0.07 < 0.2 < by_row
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "macro-f1"])
+def test_copies_of_a_document_in_its_group_add_nothing(metric):
+    rng = np.random.default_rng(0)
+    labels, a, b = rng.integers(3, size=50), *rng.integers(3, size=(2, 3, 50))
+    once = Difference.between(Runs(labels, a, metric), Runs(labels, b, metric))
+    copied = (Runs(labels.repeat(4), own.repeat(4, 1), metric, groups=np.arange(50).repeat(4)) for own in (a, b))
+    assert Difference.between(*copied).p == pytest.approx(once.p)
+
+
+def test_the_variance_is_that_of_a_two_way_analysis_of_variance():
+    """With seeds and documents crossed, the variance of the mean is (MS_seeds + MS_documents - MS_residual) / kn."""
+    reference, cell = World(200, 4, 0.2).study(np.random.default_rng(0), [0, 0], steady=1)
+    table = cell.predictions.astype(float) - reference.predictions
+    k, n = table.shape
+    residuals = table - table.mean(0) - table.mean(1, keepdims=True) + table.mean()
+    residual = np.square(residuals).sum() / ((k - 1) * (n - 1))
+    variance = (n * table.mean(1).var(ddof=1) + k * table.mean(0).var(ddof=1) - residual) / (k * n)
+    assert Difference.between(cell, reference).error ** 2 == pytest.approx(variance)
+
+
+def test_seeds_that_score_alike_by_chance_do_not_resolve_one_document():
+    a, b = np.ones((2, 3, 100), int)
+    for seed in range(3):
+        a[seed, 10 * seed : 10 * seed + 5] = b[seed, 50 + 10 * seed : 56 + 10 * seed] = 0
+    assert Difference.between(*(Runs(np.ones(100, int), own, "accuracy") for own in (a, b))).p > 0.1
+
+
+def test_with_equal_seed_noise_and_no_other_it_is_students_test():
+    a = np.array([0.81, 0.84, 0.82, 0.86])
+    b = a[::-1] - 0.03
+    difference = Difference(a.mean() - b.mean(), (a.var(ddof=1), b.var(ddof=1)), (4, 4), 0.0, 1000)
+    student = stats.ttest_ind(a, b)
+    assert difference.p == pytest.approx(student.pvalue)
+    assert difference.interval == pytest.approx(student.confidence_interval())
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "macro-f1"])
@@ -73,6 +108,11 @@ def test_more_seeds_help_only_against_seed_noise():
         True,
     ]
     assert Difference(0.01, (1e-4, 1e-4), (3, 3), 1e-4, 100).seeds_to_resolve(0.05) is None
+
+
+def test_more_seeds_also_average_out_their_luck_with_each_document():
+    luck = (3e-4, 3e-4)
+    assert Difference(0.01, luck, (3, 3), 2e-4, 500, interactions=luck).seeds_to_resolve(0.05) in range(20, 30)
 
 
 def test_equal_predictions_are_no_finding():

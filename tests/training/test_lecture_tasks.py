@@ -15,7 +15,7 @@ from compalign_ray.models.catalogue import CATALOGUE
 from compalign_ray.preparation.prepare import prepare
 from compalign_ray.preparation.trial_ids import make_plan
 from compalign_ray.progress import SILENT
-from compalign_ray.report.findings import stored_predictions
+from compalign_ray.report.runs import stored_predictions
 from compalign_ray.report.statistics import Runs, document_variance
 from tests.lecture import lecture_space, needs_parser
 from tests.support import invoke, numbers, read_study, run_here, tiny_space

@@ -1,0 +1,39 @@
+"""`predictions.parquet`: a row for each test example, with what each cell predicts for it."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from compalign_ray.errors import InputError
+from compalign_ray.report.findings import Findings
+from compalign_ray.report.mistakes import kind_of
+from compalign_ray.report.runs import read_texts
+from compalign_ray.store.snapshot import Snapshot
+from compalign_ray.store.study import Study
+
+PREDICTIONS = "predictions.parquet"
+
+
+def predictions_table(study: Study, snapshot: Snapshot, findings: Findings) -> pa.Table:
+    """Each cell speaks through the seed that `export` would take. `prediction` is that of the best cell on dev."""
+    if not findings.tested:
+        raise InputError(
+            f"No run in {study.files.location} has scored the test split, so there are no predictions. "
+            "Run the study to its end with confirm.seeds of 1 or more."
+        )
+    kind = kind_of(snapshot.plan)
+    names = snapshot.plan.labels
+    best = next(iter(findings.tested.values()))
+    labels = best.runs.labels
+    columns: dict[str, Any] = {
+        "example": np.arange(1, len(labels) + 1),
+        "text": read_texts(study, len(labels))["text"],
+        "label": kind.shown(labels, names),
+        "prediction": kind.shown(best.predictions, names),
+    }
+    if best.confidences is not None:
+        columns["confidence"] = best.confidences[best.chosen]
+    for name, own in findings.tested.items():
+        columns[f"prediction of {name}"] = kind.shown(own.predictions, names)
+    return pa.table(columns)

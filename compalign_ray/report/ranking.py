@@ -1,0 +1,55 @@
+"""The order of the cells on dev, and what each one's model costs. No test score has a say in either."""
+
+from dataclasses import dataclass
+from statistics import fmean, median
+
+from compalign_ray.store.records import Cell, Trial
+from compalign_ray.store.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The medians over a cell's confirm runs. Each is None where the runs have no record of it."""
+
+    model_bytes: int | None
+    predict_ms: float | None
+
+
+def tested(snapshot: Snapshot, cell: Cell) -> list[Trial]:
+    """Return the cell's confirm runs that have scored the test split."""
+    return [trial for trial in snapshot.confirmations(cell) if snapshot.history(trial).test]
+
+
+def cost_of(snapshot: Snapshot, cell: Cell) -> Cost:
+    records = [test for trial in snapshot.confirmations(cell) if (test := snapshot.history(trial).test)]
+    sizes = [record.model_bytes for record in records if record.model_bytes is not None]
+    times = [record.predict_ms for record in records if record.predict_ms is not None]
+    return Cost(round(median(sizes)) if sizes else None, median(times) if times else None)
+
+
+def _standings(snapshot: Snapshot, cell: Cell) -> list[tuple[float, float] | None]:
+    """Return the standing on dev of each confirm run or, until there is one, of the search's leader."""
+    leader = snapshot.leader(cell)
+    return [snapshot.history(trial).standing for trial in tested(snapshot, cell) or ([leader] if leader else [])]
+
+
+def dev_score(snapshot: Snapshot, cell: Cell) -> float | None:
+    """Return the mean dev score of the cell's confirm runs. Unlike its winner's, it is not the luckiest of many."""
+    scores = [standing[0] for standing in _standings(snapshot, cell) if standing]
+    return fmean(scores) if scores else None
+
+
+def ranked_cells(snapshot: Snapshot) -> list[Cell]:
+    """Return the cells that have a score, the best on dev first. One whose seeds diverged at once comes after."""
+
+    def rank(cell: Cell) -> tuple[float, ...]:
+        standings = _standings(snapshot, cell)
+        scored = [standing for standing in standings if standing]
+        # Rounding lets equal means tie, so that the loss decides between them.
+        return len(scored) / len(standings), *(round(fmean(part), 12) for part in zip(*scored, strict=True))
+
+    return sorted((cell for cell in snapshot.plan.cells if snapshot.leader(cell)), key=rank, reverse=True)
+
+
+def recommended_cell(snapshot: Snapshot) -> Cell | None:
+    return next(iter(ranked_cells(snapshot)), None)

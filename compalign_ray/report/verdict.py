@@ -1,0 +1,128 @@
+"""Say in plain words which cell to take, and which differences are real."""
+
+from compalign_ray.report.findings import Comparison, Findings, fastest_tied
+from compalign_ray.report.numbers import p_text, points, rate_text, score_text, size_text, time_text
+from compalign_ray.report.ranking import cost_of, recommended_cell
+from compalign_ray.report.statistics import ALPHA, MAX_SEEDS, MIN_SEEDS, Difference
+from compalign_ray.store.records import Cell
+from compalign_ray.store.snapshot import Snapshot
+
+MAX_NAMED = 3
+"""The most tied cells that the answer names."""
+
+
+def verdict(snapshot: Snapshot, findings: Findings) -> list[str]:
+    """Return the answer, and then a sentence for each comparison, the resolved ones first."""
+    ready = [(own, own.difference) for own in findings.comparisons.values() if own.difference]
+    ready.sort(key=lambda pair: (not pair[0].resolved, not pair[0].better, -abs(pair[0].delta)))
+    return [answer(snapshot, findings), *(_comparison(*pair) for pair in ready)]
+
+
+def answer(snapshot: Snapshot, findings: Findings) -> str:
+    """Name the recommended cell, those tied for best, and the cheapest of them, in a sentence each."""
+    best = recommended_cell(snapshot)
+    if best is None:
+        return "No trial has a score, so there is nothing to compare."
+    sentences = (
+        _recommendation(snapshot, findings, best),
+        _ties(snapshot, findings, best),
+        _cheapest(snapshot, findings, best),
+    )
+    return " ".join(filter(None, sentences))
+
+
+def tally(findings: Findings) -> str | None:
+    """Count the resolved differences from the references."""
+    tested = [comparison for comparison in findings.comparisons.values() if comparison.difference]
+    if not tested:
+        return None
+    resolved = sum(comparison.resolved for comparison in tested)
+    return f"Differences that are resolved at {ALPHA:.0%}, after Holm's correction: {resolved} of {len(tested)}."
+
+
+def _recommendation(snapshot: Snapshot, findings: Findings, best: Cell) -> str:
+    sentence = f"The recommended cell{'' if snapshot.complete else ' so far'} is {best.name}"
+    if len(snapshot.plan.cells) > 1:
+        sentence += ", the best on dev"
+    if best.name in findings.tested:
+        sentence += f", with a test {snapshot.plan.metric} of {score_text(findings.tested[best.name].runs.mean)}"
+    return f"{sentence}."
+
+
+def _listed(cells: list[Cell]) -> str:
+    names = [cell.name for cell in cells]
+    if len(names) > MAX_NAMED + 1:
+        names[MAX_NAMED:] = [f"{len(names) - MAX_NAMED} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _ties(snapshot: Snapshot, findings: Findings, best: Cell) -> str:
+    plan = snapshot.plan
+    if len(plan.cells) == 1:
+        return "The study has one cell, so there is nothing to compare."
+    if best.name not in findings.tied or len(findings.tied) == 1:
+        if plan.seeds < MIN_SEEDS:
+            return f"To learn which differences are real, set confirm.seeds to {MIN_SEEDS} or more."
+        return "It cannot be compared with another cell" + ("." if snapshot.complete else " yet.")
+    others = [cell for cell in findings.tied_cells if cell.name != best.name]
+    if not findings.tied[best.name]:
+        return f"The test split disagrees: it rules that cell out as the best, and leaves {_listed(others)}."
+    unknown = len(plan.cells) - len(findings.tied)
+    proviso = f" ({unknown} of the {len(plan.cells)} cells could not be compared)" if unknown else ""
+    if not others:
+        return f"The test split rules out every other cell as the best{proviso}."
+    return f"Tied with it for best {'is' if len(others) == 1 else 'are'} {_listed(others)}{proviso}."
+
+
+def _cost(snapshot: Snapshot, cell: Cell) -> str:
+    cost = cost_of(snapshot, cell)
+    time = cost.predict_ms is not None and f"{time_text(cost.predict_ms)} a text"
+    return " and ".join(part for part in (time, size_text(cost.model_bytes)) if part)
+
+
+def _cheapest(snapshot: Snapshot, findings: Findings, best: Cell) -> str | None:
+    own = _cost(snapshot, best)
+    fastest = fastest_tied(snapshot, findings)
+    if fastest is None or best.name not in findings.tied or findings.tied_cells == [best]:
+        return f"It takes {own}." if own else None
+    if fastest == best:
+        return f"The recommended cell is also the cheapest of them, at {own}."
+    against = f", against {own} for the recommended cell" if own else ""
+    return f"The cheapest tied cell is {fastest.name}, at {_cost(snapshot, fastest)}{against}."
+
+
+def _comparison(comparison: Comparison, difference: Difference) -> str:
+    low, high = (f"{100 * bound:+.1f}" for bound in difference.interval)
+    facts = f"{100 * comparison.delta:+.1f} points (95% interval {low} to {high}"
+    if comparison.resolved:
+        way = "better" if comparison.better else "worse"
+        p = p_text(comparison.p_adjusted or 0)
+        return f"{comparison.cell} is {way} than {comparison.reference}: {facts}; p {p})."
+    seeds = difference.seeds_to_resolve(comparison.alpha)
+    advice = f"If the difference holds, about {seeds} seeds would resolve it."
+    if not any(difference.seed_variances) and not any(difference.interactions):
+        advice = "Neither varies with the seed, so only a larger test split could resolve it."
+    elif seeds is None:
+        advice = f"Even {MAX_SEEDS} seeds would not resolve one this small; a larger test split might."
+    return (
+        f"{comparison.cell} against {comparison.reference} is not resolved: {facts}). "
+        f"It would have taken {points(difference.margin(comparison.alpha))} points. {advice}"
+    )
+
+
+def audit_verdict(snapshot: Snapshot) -> str | None:
+    """Say how often a pruned trial, left to finish, beat its cell's winner on dev."""
+    gains = []
+    for cell in snapshot.plan.cells:
+        winner = snapshot.winner(cell)
+        best = snapshot.history(winner).standing if winner else None
+        for trial in snapshot.audits(cell):
+            own = snapshot.history(trial).standing
+            if best and snapshot.outcome(trial) not in (None, "failed"):
+                gains.append(own[0] - best[0] if own else 0)
+    if not gains:
+        return None
+    better = [gain for gain in gains if gain > 0]
+    most = f", by at most {points(max(better))} points" if better else ""
+    rate = rate_text(len(better), len(gains))
+    return f"Pruned trials that were left to finish and beat their cell's winner: {rate}{most}."
