@@ -21,6 +21,10 @@ class Metric:
     compares: Literal["classes", "scores", "counts"] = "classes"
     """What the stored labels and predictions of an example are."""
 
+    def compared(self, labels: np.ndarray) -> str:
+        """Return `compares`, or "sets" where each example has any number of classes, as a mask."""
+        return "sets" if labels.ndim == 2 else self.compares
+
     def entries(self, labels: np.ndarray, predictions: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
         """Return the places and the values, each (terms, examples), and how many sums there are."""
         places, values = (
@@ -52,6 +56,24 @@ def _f1_terms(labels: np.ndarray, predictions: np.ndarray, *, directed: bool = F
     return [(3 * true, labels == predictions), (3 * true + 1, 1), (3 * guessed + 2, 1)]
 
 
+def _set_terms(labels: np.ndarray, predictions: np.ndarray) -> Terms:
+    """Give the terms of `_f1_terms` for examples that have any number of labels, as masks of (examples, classes)."""
+    terms: Terms = []
+    for offset, mask in enumerate((labels & predictions, labels, predictions)):
+        # (examples, the most labels that one has), with each example's own classes first
+        classes = np.argsort(~mask, axis=1, kind="stable")[:, : max(mask.sum(1).max(), 1)]
+        terms += zip(3 * classes.T + offset, np.take_along_axis(mask, classes, 1).T, strict=True)
+    return terms
+
+
+def _class_terms(labels: np.ndarray, predictions: np.ndarray) -> Terms:
+    return _set_terms(labels, predictions) if labels.ndim == 2 else _f1_terms(labels, predictions)
+
+
+def _pooled_terms(labels: np.ndarray, predictions: np.ndarray) -> Terms:
+    return list(enumerate([(labels & predictions).sum(1), labels.sum(1), predictions.sum(1)]))
+
+
 def _mean_f1(sums: np.ndarray, counted: np.ndarray) -> np.ndarray:
     f1 = 2 * sums[:, 0] / np.maximum(sums[:, 1] + sums[:, 2], 1)
     return f1.sum(0) / np.maximum(counted.sum(0), 1)
@@ -67,13 +89,34 @@ def _pearson(sums: np.ndarray) -> np.ndarray:
     return (xy - x * y) / np.sqrt(np.maximum((xx - x * x) * (yy - y * y), 1e-24))
 
 
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Equal values share the mean of their ranks."""
+    _, index, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - (counts - 1) / 2)[index]
+
+
+def _r2_terms(labels: np.ndarray, predictions: np.ndarray) -> Terms:
+    centred = labels - labels.mean()
+    return list(enumerate([1, centred, centred**2, (labels - predictions) ** 2]))
+
+
+def _r2(sums: np.ndarray) -> np.ndarray:
+    mean, square, error = sums[0, 1:] / sums[0, 0]
+    return 1 - error / np.maximum(square - mean**2, 1e-24)
+
+
 METRICS = {
     "accuracy": Metric(lambda labels, guesses: [(0, labels == guesses), (1, 1)], 2, lambda s: s[0, 0] / s[0, 1]),
     # Over the classes that occur among the labels or the predictions, as in scikit-learn.
-    "macro-f1": Metric(_f1_terms, 3, lambda sums: _mean_f1(sums, sums[:, 1] + sums[:, 2] > 0)),
+    "macro-f1": Metric(_class_terms, 3, lambda sums: _mean_f1(sums, sums[:, 1] + sums[:, 2] > 0)),
+    "micro-f1": Metric(_pooled_terms, 3, lambda sums: _mean_f1(sums, np.ones(1))),
     # SemEval-2010 task 8: over the relations among the labels, with direction counted and Other left out.
     "semeval-f1": Metric(partial(_f1_terms, directed=True), 3, lambda sums: _mean_f1(sums[1:], sums[1:, 1] > 0)),
     "pearson": Metric(_pearson_terms, 6, _pearson, "scores"),
+    # A resample keeps the ranks that its examples have in the whole split.
+    "spearman": Metric(lambda *sides: _pearson_terms(*map(_ranks, sides)), 6, _pearson, "scores"),
+    # It ranks models as RMSE does, and higher is better.
+    "r2": Metric(_r2_terms, 4, _r2, "scores"),
     # For each sentence: its words, and how many of them have the right head and relation.
     "las": Metric(lambda words, right: [(0, right), (1, words)], 2, lambda s: s[0, 0] / s[0, 1], "counts"),
     # For each sentence: its true brackets; and how many the parser has right, and has in all.

@@ -24,7 +24,7 @@ def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in (
         click.option("--quotes/--no-quotes", default=None, help='Whether " encloses cells, or is plain text.'),
         click.option("--sheet", help="The sheet of an xlsx workbook."),
-        click.option("--header-row", type=click.IntRange(min=1), help="The header's line, below any title."),
+        click.option("--header-row", metavar="LINE", help="The header's line, below any title, or none."),
         click.option("--encoding", help="The file's encoding, if it is not UTF-8."),
     ):
         command = option(command)
@@ -33,9 +33,13 @@ def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def saved_as(options: dict[str, Any]) -> "TableOptions":
     """Check the values of `table_options`, and return them as one object."""
+    from pydantic import ValidationError
+
     from compalign_ray.corpora.tables.options import TableOptions
 
     try:
         return TableOptions(**options)
-    except ValueError:
+    except ValidationError as error:
+        if error.errors()[0]["loc"][0] == "header_row":
+            raise InputError("--header-row: give the header's line, from 1, or none if there is no header.") from None
         raise InputError(f"--encoding: there is no {options['encoding']!r}. Try utf-8, cp1252 or utf-16.") from None

@@ -22,6 +22,7 @@ def predict(model_dir: str, file: str, lines: bool | None, verbatim: bool, **sav
 
     A parser reads plain lines or CoNLL-U, and prints CoNLL-U or Penn-style trees.
     """
+    from compalign_ray.cli.display import terminal
     from compalign_ray.cli.paths import local_copy, local_copy_or_stdin
     from compalign_ray.inference.classifier import TextClassifier
     from compalign_ray.inference.folder import format_of, read_description
@@ -34,9 +35,9 @@ def predict(model_dir: str, file: str, lines: bool | None, verbatim: bool, **sav
     with local_copy(model_dir) as folder:
         is_parser = format_of(read_description(folder)).annotated
         model = Parser(folder) if is_parser else TextClassifier(folder)
-    with local_copy_or_stdin(file) as path:
+    with local_copy_or_stdin(file) as path, terminal(bars=False) as reporter:
         if isinstance(model, Parser):
             sys.stdout.writelines(parse_file(model, path, options, lines=lines))
             return
-        for row in predict_rows(model, path, options, lines=lines):
+        for row in predict_rows(model, path, options, lines=lines, reporter=reporter):
             sys.stdout.write(csv_line(row if verbatim else map(spreadsheet_text, row)))

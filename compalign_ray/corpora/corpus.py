@@ -1,12 +1,15 @@
 """A task's texts and labels, in three splits."""
 
+import json
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from compalign_ray.corpora import spellings
 from compalign_ray.corpora.splitting import hold_out, related, stratified
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.corpora.unlabelled import read_unlabelled
@@ -33,6 +36,8 @@ class Corpus:
     unlabelled: pa.Array | None = None
     node_classes: dict[str | None, int] = field(default_factory=dict)
     """The class of each label that stands at the nodes of the parses."""
+    class_numbers: Mapping[str, str] = field(default_factory=dict)
+    """The number under which the files store each class, where they also name it."""
 
     def overlap(self) -> dict[str, int]:
         """Count the examples of dev and of test that also stand in train."""
@@ -52,11 +57,12 @@ def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
     rows, notes = task.reader.read(task, seed, reporter)
     splits = {name: rows.filter(pc.field("split") == name) for name in SPLITS}
     if not task.reader.annotated:
-        _check_classes(splits["train"], _source(task))
-    notes += _draw_missing_splits(splits, task, seed)
+        _check_classes(splits["train"], task)
     labels = task.reader.classes(task, splits["train"])
-    if task.kind.has_classes:
-        _check_labels(splits, labels, task)
+    notes += _draw_missing_splits(splits, task, seed)
+    if task.reader.annotated:
+        labels = task.reader.classes(task, splits["train"])
+    _check_labels(splits, labels, task)
     _apply_limits(splits, labels, task, seed)
     if task.reader.annotated:
         labels = sorted(pc.list_flatten(splits["train"]["names"]).unique().to_pylist())
@@ -64,7 +70,7 @@ def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
     node_classes: dict[str | None, int] = {
         node: labels.index(name) for node, name in task.reader.node_classes(task).items()
     }
-    corpus = Corpus(splits, labels, notes, unlabelled, node_classes)
+    corpus = Corpus(splits, labels, notes, unlabelled, node_classes, task.reader.class_numbers(rows))
     notes += _warnings(corpus, task)
     return corpus
 
@@ -93,13 +99,22 @@ def _draw_missing_splits(splits: dict[str, pa.Table], task: TaskSpec, seed: int)
     return notes
 
 
+def _class_counts(rows: pa.Table, task: TaskSpec) -> Counter[str]:
+    return Counter(task.kind.classes_in(rows["label"].to_pylist()))
+
+
 def _check_labels(splits: dict[str, pa.Table], labels: list[str], task: TaskSpec) -> None:
     for name in ("dev", "test"):
-        if strangers := set(splits[name]["label"].unique().to_pylist()) - set(labels):
-            label = min(strangers)
+        counts = _class_counts(splits[name], task)
+        if strangers := sorted(counts.keys() - set(labels)):
+            label = strangers[0]
+            fix = "Correct it, or add training rows for it."
+            if "leave_out" in task.reader.keys:
+                leave_out = json.dumps({task.label: strangers[:20]}, ensure_ascii=False)
+                fix = f"Correct it, add training rows for it, or score without such rows: `leave_out: {leave_out}`."
             raise InputError(
                 f"{getattr(task, name) or _source(task)}: the {name} split has the label {label!r}, which no training "
-                f"row has. {suggest(label, labels[:50])} Correct it, or add training rows for it."
+                f"row has, in {counts[label]:,} rows. {suggest(label, labels[:50])} {fix}"
             )
 
 
@@ -114,21 +129,23 @@ def _apply_limits(splits: dict[str, pa.Table], labels: list[str], task: TaskSpec
         splits[name] = splits[name].filter(kept)
 
 
-def _check_classes(train: pa.Table, source: str) -> None:
-    labels = train["label"].unique().to_pylist()
-    if not labels:
+def _check_classes(train: pa.Table, task: TaskSpec) -> None:
+    source = _source(task)
+    if not len(train):
         raise InputError(f"{source}: the train split is empty. Check task.path.")
-    if len(labels) == 1:
+    labels = train["label"].to_pylist()
+    if all(label == labels[0] for label in labels):
         raise InputError(
-            f"{source}: every training row has the label {labels[0]!r}. A classifier needs two classes or more; "
+            f"{source}: every training row has the label {labels[0]!r}. A model needs two values or more; "
             "check task.label."
         )
-    if len(labels) > MAX_CLASSES:
-        raise InputError(f"{source} has {len(labels):,} labels and the limit is {MAX_CLASSES:,}. Check task.label.")
+    if (count := len(_class_counts(train, task))) > MAX_CLASSES:
+        advice = ", or set `target: score` if they are numbers" if "score" in task.reader.kinds else ""
+        raise InputError(f"{source} has {count:,} labels and the limit is {MAX_CLASSES:,}. Check task.label{advice}.")
 
 
 def _strata(rows: pa.Table, task: TaskSpec) -> list[str]:
-    return [task.kind.stratum(label) for label in rows["label"].to_pylist()]
+    return task.kind.strata(rows["label"].to_pylist())
 
 
 def _divide(rows: pa.Table, task: TaskSpec, share: float, rng: np.random.Generator) -> tuple[pa.Table, pa.Table]:
@@ -146,10 +163,8 @@ def _warnings(corpus: Corpus, task: TaskSpec) -> list[str]:
         for name, count in corpus.overlap().items()
         if count
     ]
-    for name in SPLITS[1:] if task.kind.has_classes else ():
-        if absent := sorted(set(corpus.labels) - set(corpus.splits[name]["label"].unique().to_pylist())):
+    for name in SPLITS[1:]:
+        counts = _class_counts(corpus.splits[name], task)
+        if counts and (absent := sorted(set(corpus.labels) - counts.keys())):
             notes.append(f"{len(absent)} classes are too rare to have a {name} example: {', '.join(absent[:8])}.")
-    spellings = Counter(label.casefold() for label in corpus.labels)
-    if alike := [label for label in corpus.labels if spellings[label.casefold()] > 1]:
-        notes.append(f"These labels differ only in case, and count as separate classes: {', '.join(alike[:8])}.")
-    return notes
+    return notes + spellings.notes_on(corpus.labels)

@@ -49,6 +49,8 @@ class TaskSpec(TaskKeys):
             raise _fault("target", f"The format {name} has no such target. {advice}")
         metrics = kinds[target].metrics
         metric = str(data.get("metric") or metrics[0]).lower().replace("_", "-")
+        if metric == "rmse" and "r2" in metrics:  # which ranks models alike, with higher being better
+            metric = "r2"
         if metric not in metrics:
             raise _fault("metric", f"This task is scored by {' or '.join(metrics)}. Name that, or remove the key.")
         return data | {"target": target, "metric": metric}

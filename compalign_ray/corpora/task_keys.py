@@ -1,9 +1,16 @@
 """The keys of a space's `task`. `task.TaskSpec` checks them against the format."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
+from pydantic import BeforeValidator, Field
+
+from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.section import Count, Section
+
+
+def _listed(value: Any) -> list[str]:
+    return as_cells(value if isinstance(value, list) else [value])
 
 
 class Limit(Section):
@@ -22,6 +29,11 @@ class TaskKeys(TableOptions):
     text: str = "text"
     text2: str | None = None
     label: str = "label"
+    label_separator: Annotated[str, Field(min_length=1)] | None = None
+    numeric_labels: bool | None = None
+    """Whether labels that are one number are one class. By default, 1 beside 1.0 is refused."""
+    leave_out: dict[str, Annotated[list[str], BeforeValidator(_listed)]] = {}  # noqa: RUF012
+    """For some columns, the values whose rows are not used."""
     group: str | None = None
     limit: Limit = Limit()
     language: str = "en"

@@ -5,6 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from compalign_ray.corpora.readers.text import text_lines
+from compalign_ray.corpora.tables.cells import text_of
 from compalign_ray.corpora.tables.files import TABLE_SUFFIXES, open_table
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.errors import InputError
@@ -16,7 +17,7 @@ def read_unlabelled(path: Path, task: TaskSpec) -> pa.Array:
     if TABLE_SUFFIXES.intersection(path.suffixes):
         table = open_table(path, task)
         columns = [table.column(name, "task.text") for name in (task.text, task.text2) if name]
-        texts = [row[column] for _, row in table.rows() for column in columns]
+        texts = [text_of(row[column]) for _, row in table.rows() for column in columns]
     else:
         with explained(path):
             files = (member for member in members(path) if member.name.endswith(".txt") or member.place == str(path))

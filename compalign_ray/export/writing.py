@@ -96,6 +96,7 @@ def write_model(
         "test_score": history.test and history.test.score,
         "labels": snapshot.plan.labels,
         "columns": space.task.columns,
+        "header": space.task.has_header,
         "format": space.task.format,
         "language": space.task.language,
         "params": trial.params,

@@ -26,7 +26,7 @@ class Predictions:
     """A model's answers, one for each row that it was given."""
 
     labels: list[str | None]
-    """A label is None where a text is missing. For a model of relatedness, each is the expected score."""
+    """A label is None where a text is missing. Several labels are joined by `|`, and a score is written as a number."""
     probabilities: np.ndarray
     """The shape is (rows, classes), in the order of `TextClassifier.labels`. A row with a missing text holds NaN."""
 
@@ -56,8 +56,8 @@ class TextClassifier(ExportedModel):
         if not rows:
             return Predictions(labels, np.full((count, len(self.labels)), np.nan, np.float32))
         known, answers = self._vote([[column[row] for row in rows] for column in columns])
-        probabilities = np.full((count, known.shape[1]), np.nan, known.dtype)
-        probabilities[rows] = known
+        probabilities = np.full((count, len(self.labels)), np.nan, known.dtype)
+        probabilities[rows] = known[:, : len(self.labels)]  # a model of a number has no labels
         for row, answer in zip(rows, answers, strict=True):
             labels[row] = self.kind.show(answer, self.labels)
         return Predictions(labels, probabilities)
@@ -66,6 +66,7 @@ class TextClassifier(ExportedModel):
     def _vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
         """Return the probabilities and the answer for each row, none of whose texts is missing."""
         task = self.kind.task({"new": self.read(*columns)[0]}, self.shape, self.recipe, torch.device("cpu"))
+        task.attach(self.network)
         return task.predictions("new", [self.network.predict(batch) for batch in task.batches("new", None)])
 
     def read(self, *columns: Sequence[str]) -> tuple[Examples, list[list[str]]]:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from compalign_ray.corpora.tables.cells import as_cells
+from compalign_ray.corpora.tables.cells import as_cells, text_of
 from compalign_ray.corpora.tables.table import Table
 from compalign_ray.errors import InputError
 
@@ -55,7 +55,7 @@ def _texts(column: Any, name: str) -> list[str]:
 def _single_value(value: Any, name: str, row: int) -> Any:
     """Return a plain Python value, which is None for NaN and for the missing values of pandas."""
     if isinstance(value, str):
-        return value
+        return text_of(value)
     with suppress(pa.ArrowException, OverflowError):
         scalar = pa.scalar(value, from_pandas=True)
         if not pa.types.is_nested(scalar.type):

@@ -75,7 +75,7 @@ class Inside:
         (nodes,) = self._nodes([text])
         forest, phrases, shape = nodes.forest, nodes.phrases(), self.model.shape
         with torch.no_grad():
-            labelled = not (shape.paired or self.entities or shape.text_widths)
+            labelled = self.model.kind.has_classes and not (shape.paired or self.entities or shape.text_widths)
             probabilities = self.network.head(nodes.vectors).softmax(1) if labelled else None
         rows, stack = [], [(int(np.flatnonzero(forest.parents == NONE)[0]), 0)]
         while stack:

@@ -11,8 +11,10 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
-from compalign_ray.corpora.readers.text import text_lines
-from compalign_ray.corpora.tables.files import TABLE_SUFFIXES, open_table, table_from_stream
+from compalign_ray.corpora.readers.text import text_lines, whole_lines
+from compalign_ray.corpora.tables import fasttext
+from compalign_ray.corpora.tables.cells import text_of
+from compalign_ray.corpora.tables.files import holds_table, open_table, table_from_stream
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.corpora.tables.table import DELIMITERS, Table, is_empty, names_column
 from compalign_ray.corpora.tokens.reader import MAX_TOKENS
@@ -20,6 +22,7 @@ from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.parser import Parser
 from compalign_ray.inputs.archives import explained, members
+from compalign_ray.progress import SILENT, Reporter
 
 CHUNK = 4096
 _PEEKED_BYTES = 4096
@@ -29,31 +32,37 @@ _CONLLU = re.compile(r"^(1(-\d+)?((\t[^\t\n]*){7}|( +\S+){1,8} +_ )|# (sent_id|t
 
 
 def predict_rows(
-    model: TextClassifier, path: Path | None, options: TableOptions, *, lines: bool | None
+    model: TextClassifier, path: Path | None, options: TableOptions, *, lines: bool | None, reporter: Reporter = SILENT
 ) -> Iterator[list[str]]:
     """Yield a header, and then each input row with its prediction and probabilities.
 
     A row whose text is too long for the model gets empty cells, and an error after the last row names it.
     """
     with _open_texts(model, path, options, lines) as table:
-        positions = [table.column(name, "the header") for name in model.columns]
+        positions = _text_positions(model, table)
         added = ["prediction", *(f"p_{label}" for label in model.labels)]
         yield [*(f"input_{name}" if name in added else name for name in table.header), *added]
         no_answer = [""] * len(added)
         refusals: dict[int, str] = {}
         rows = ((number, row) for number, row in table.rows() if len(row) == 1 or not is_empty(row))
         while chunk := dict(islice(rows, CHUNK)):
-            texts = {number: [row[position] for position in positions] for number, row in chunk.items()}
+            texts = {number: [text_of(row[position]) for position in positions] for number, row in chunk.items()}
             answers, refused = _predict_chunk(model, texts)
             refusals.update(refused)
             for number, row in chunk.items():
                 yield row + answers.get(number, no_answer)
+    for note in table.notes:
+        reporter.note(note)
     if refusals:
         first = min(refusals)
         raise CompalignError(
             f"{table.place}, line {first}: {refusals[first]} Every row is printed, and {len(refusals):,} with such a "
             "text had no prediction."
         )
+
+
+def _text_positions(model: TextClassifier, table: Table) -> list[int]:
+    return [table.role(role, name, "the header") for role, name in zip(("text", "text2"), model.columns, strict=False)]
 
 
 def _predict_chunk(model: TextClassifier, texts: dict[int, list[str]]) -> tuple[dict[int, list[str]], dict[int, str]]:
@@ -88,8 +97,8 @@ def _predict(model: TextClassifier, texts: dict[int, list[str]]) -> dict[int, li
 def text_chunks(model: TextClassifier, path: Path | None, options: TableOptions) -> Iterator[list[str]]:
     """Yield every text of a table, or every line, in lists of a few thousand."""
     with _open_texts(model, path, options, None) as table:
-        positions = [table.column(name, "the header") for name in model.columns]
-        texts = (row[position] for _, row in table.rows() for position in positions if row[position].strip())
+        positions = _text_positions(model, table)
+        texts = (text_of(row[position]) for _, row in table.rows() for position in positions if row[position].strip())
         while chunk := list(islice(texts, CHUNK)):
             yield chunk
 
@@ -104,18 +113,23 @@ def parse_file(parser: Parser, path: Path | None, options: TableOptions, *, line
 
 
 def _is_table(path: Path, lines: bool | None) -> bool:
-    """Tell whether `open_table` should have the path. That includes a folder, which it refuses."""
-    has_suffix = any(suffix.lower() in TABLE_SUFFIXES for suffix in path.suffixes)
-    return os.path.isdir(path) or (has_suffix and not lines)
+    return os.path.isdir(path) or (not lines and holds_table(path))
 
 
 @contextmanager
 def _open_texts(model: TextClassifier, path: Path | None, options: TableOptions, lines: bool | None) -> Iterator[Table]:
     if path and _is_table(path, lines):
-        yield open_table(path, options)
+        yield open_table(path, _like_study(model, options))
         return
     with _open_stream(path) as (stream, place):
         yield _table_or_lines(model, stream, place, options, lines)
+
+
+def _like_study(model: TextClassifier, options: TableOptions) -> TableOptions:
+    """A model whose study had no header reads tables by the numbers of their columns, unless the user gives one."""
+    if model.description.get("header", True) or "header_row" in options.model_fields_set:
+        return options
+    return options.model_copy(update={"header_row": "none"})
 
 
 @contextmanager
@@ -147,14 +161,15 @@ def _start(stream: io.BufferedReader, options: TableOptions) -> str:
 def _table_or_lines(
     model: TextClassifier, stream: io.BufferedReader, place: str, options: TableOptions, lines: bool | None
 ) -> Table:
-    """Unless the user says which it is, a stream is a table if it is JSON or its header names the text column."""
-    start = re.split(r"\r\n|\r|\n", _start(stream, options))[options.header_row - 1 :]
+    """Unless the user says which it is, a stream is a table if it starts as one does, and else a text on each line."""
+    start = re.split(r"\r\n|\r|\n", _start(stream, options))[options.first_line - 1 :]
     first = next((line.strip() for line in start if line.strip()), "")
     is_json = bool(_JSON.match("\n".join(start)))
-    if lines is False or (lines is None and (is_json or names_column(first, model.columns[0]))):
-        return table_from_stream(stream, place, options, suffix=".jsonl" if is_json else ".csv")
+    is_named = fasttext.is_labelled(first) or names_column(first, model.columns[0])
+    if lines is False or (lines is None and (is_json or is_named or not options.has_header)):
+        return table_from_stream(stream, place, _like_study(model, options), suffix=".jsonl" if is_json else ".csv")
     if lines is None and (title := _title_length(start, model.columns[0])):
-        number = options.header_row + title
+        number = options.first_line + title
         raise InputError(
             f"{place}: line {number} looks like a table's header, below a title. Pass --header-row {number}, or "
             "--lines if each line is a text."
@@ -163,8 +178,8 @@ def _table_or_lines(
         raise InputError(
             f"{place}: this model reads pairs, so give a table with the columns {' and '.join(model.columns)}."
         )
-    numbered = enumerate(text_lines(stream, place, options.encoding), start=1)
-    return Table(place, model.columns, [], ((number, [line.rstrip("\r\n")]) for number, line in numbered))
+    numbered = enumerate(whole_lines(text_lines(stream, place, options.encoding)), start=1)
+    return Table(place, model.columns, [], ((number, [line]) for number, line in numbered))
 
 
 def _title_length(start: list[str], column: str) -> int:

@@ -1,7 +1,8 @@
-"""The files in a folder, a zip, a tar or a lone file, any of them gzipped, through one interface."""
+"""The files in a folder, a zip, a tar or a lone file, any of them compressed, through one interface."""
 
-import gzip
 import io
+import lzma
+import os
 import shutil
 import tarfile
 import tempfile
@@ -11,18 +12,20 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from compalign_ray.errors import CompalignError, InputError
+from compalign_ray.inputs.compression import COMPRESSIONS, Decompressed, check_expansion, damaged
 
-_TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+_SYSTEM_FILES = (".ds_store", "thumbs.db", "desktop.ini")
 _BUFFER = 2**20
 
 
 @dataclass(frozen=True)
 class Member:
     name: str
-    """The file's path from the folder's own name, or within the archive, without `.gz`."""
+    """The file's path from the folder's own name, or within the archive, without the suffix of its compression."""
     place: str
     """What messages call the file."""
     stream: IO[bytes]
@@ -33,11 +36,11 @@ def explained(path: Path) -> Iterator[None]:
     """Turn the many ways in which reading a file can fail into one message."""
     try:
         yield
-    except (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{path} is cut short, damaged, or not what its name says ({error}). Download or copy it again."
-        ) from None
+    except (EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile) as error:
+        raise damaged(str(path), error) from None
     except OSError as error:
+        if error.errno is None:  # gzip and bzip2 report a faulty stream so
+            raise damaged(str(path), error) from None
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror}. Check the path.") from None
 
 
@@ -53,8 +56,6 @@ def seekable(stream: IO[bytes], place: str) -> Iterator[IO[bytes]]:
             copy = stack.enter_context(tempfile.TemporaryFile(buffering=0))
             with open(copy.fileno(), "wb", closefd=False) as writer:
                 shutil.copyfileobj(stream, writer)
-        except gzip.BadGzipFile:
-            raise
         except OSError as error:
             raise CompalignError(
                 f"Cannot keep a copy of {place}: {error.strerror}. Set TMPDIR to a folder with room, or give a file."
@@ -71,21 +72,28 @@ def members(path: Path, *, on_read: Callable[[float], None] = lambda _: None) ->
     for name, place, stream in _entries(path, on_read):
         if _is_hidden(name):
             continue
-        if name.lower().endswith(".gz"):
-            yield Member(name[:-3], place, _buffered(_Gunzipped(fileobj=stream)))
+        stem, dot, suffix = name.rpartition(".")
+        if opener := COMPRESSIONS.get(dot + suffix.lower()):
+            yield Member(stem, place, _buffered(Decompressed(opener, stream, place)))
         else:
             yield Member(name, place, stream)
 
 
+def is_collection(path: Path) -> bool:
+    """Tell whether a path is a folder or an archive whose files can be listed before they are read."""
+    return path.is_dir() or (path.is_file() and path.name.lower().endswith((".zip", *_TAR_SUFFIXES)))
+
+
+def is_about_data(name: str) -> bool:
+    """Tell whether a file is one of those that come with data, such as a README."""
+    return PurePosixPath(name).name.lower().startswith(("readme", "licen", "meta", "notice", "copying", "citation"))
+
+
 def _is_hidden(name: str) -> bool:
     parts = PurePosixPath(name).parts
-    return "__MACOSX" in parts or parts[-1].startswith("._") or any(part.startswith(".") for part in parts[1:-1])
-
-
-class _Gunzipped(gzip.GzipFile):
-    def seekable(self) -> bool:
-        """Answer for the compressed stream. GzipFile itself says yes even on a pipe."""
-        return cast(IO[bytes], self.fileobj).seekable()
+    if "__MACOSX" in parts or parts[-1].startswith("._") or parts[-1].lower() in _SYSTEM_FILES:
+        return True
+    return any(part.startswith(".") for part in parts[1:-1])
 
 
 class _Watched(io.FileIO):
@@ -109,16 +117,25 @@ def _entries(path: Path, on_read: Callable[[float], None]) -> Iterator[tuple[str
     with io.BufferedReader(_Watched(path, on_read), _BUFFER) as stream:
         if path.name.lower().endswith(".zip"):
             with seekable(stream, str(path)) as packed, zipfile.ZipFile(packed) as archive:
+                check_zip(archive, str(path))
                 for info in archive.infolist():
                     if not info.is_dir():
                         yield info.filename, f"{path} ({info.filename})", _buffered(_unzipped(archive, info, path))
         elif path.name.lower().endswith(_TAR_SUFFIXES):
             with seekable(stream, str(path)) as packed, tarfile.open(fileobj=packed) as tar:
+                size = os.fstat(packed.fileno()).st_size
                 for entry in tar:
+                    check_expansion(entry.offset_data + entry.size, size, str(path))
                     if entry.isfile() and (content := tar.extractfile(entry)):
                         yield entry.name, f"{path} ({entry.name})", content
         else:
             yield path.name, str(path), stream
+
+
+def check_zip(archive: zipfile.ZipFile, place: str) -> None:
+    """Refuse a zip by the sizes that it declares. No more than those is ever unpacked."""
+    files = archive.infolist()
+    check_expansion(sum(file.file_size for file in files), sum(file.compress_size for file in files), place)
 
 
 def _unzipped(archive: zipfile.ZipFile, info: zipfile.ZipInfo, path: Path) -> IO[bytes]:

@@ -55,6 +55,21 @@ class LikenessHead(ClassHead):
         return [(u - v).abs(), u * v]
 
 
+class Rescaling(nn.Module):
+    """A last, untrained step from a model's outputs to its answers. The task sets it, and checkpoints hold it."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, outputs: int) -> None:
+        super().__init__()
+        self.register_buffer("scale", torch.ones(outputs, dtype=torch.float64))
+        self.register_buffer("shift", torch.zeros(outputs, dtype=torch.float64))
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        return outputs.double() * self.scale.to(outputs.device) + self.shift.to(outputs.device)
+
+
 def class_loss(logits: Tensor, batch: Batch) -> Loss:
     """Apply the task's own loss to a batch's logits."""
     return Loss(batch.criterion(logits, batch.labels, weight=batch.class_weights))

@@ -27,7 +27,7 @@ def describe_data(prepared: Prepared) -> dict[str, Any]:
             views[name] = {"dim": encoded.width, "coverage": 1.0, "median_norm": None, "missing": {}}
     return {
         "examples": {name: len(rows) for name, rows in corpus.splits.items()},
-        "labels": dict(Counter(_training_labels(prepared)).most_common()),
+        "labels": dict(_training_labels(prepared).most_common()),
         "lengths": lengths,
         "overlap": corpus.overlap(),
         "views": views,
@@ -35,10 +35,10 @@ def describe_data(prepared: Prepared) -> dict[str, Any]:
     }
 
 
-def _training_labels(prepared: Prepared) -> list[str]:
-    """List the label of each training example, or of each word or phrase of a treebank."""
+def _training_labels(prepared: Prepared) -> Counter[str]:
+    """Count the labels of the training examples, or of a treebank's words or phrases."""
     train = prepared.corpus.splits["train"]
     if "names" in train.column_names:
-        return train["names"].combine_chunks().flatten().to_pylist()
+        return Counter(train["names"].combine_chunks().flatten().to_pylist())
     kind = KINDS[next(iter(prepared.variants.values())).shape.kind]
-    return [kind.nearest_class(label) for label in train["label"].to_pylist()]
+    return kind.tally(train["label"].to_pylist())

@@ -112,7 +112,7 @@ def _variant(
         inputs.add_raw_text()
     shape = Shape(
         kind=task.kind.name,
-        classes=len(corpus.labels),
+        classes=len(corpus.labels) or 1,  # a model of a number has one output
         metric=task.metric,
         train_words=data.known["train"],
         median_norms={name: view.median_norm for name, view in inputs.matrices.items()},

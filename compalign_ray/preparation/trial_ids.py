@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from compalign_ray import __version__
+from compalign_ray.corpora.corpus import Corpus
 from compalign_ray.corpora.tokens import tokenising
 from compalign_ray.identity import digest, view_names
 from compalign_ray.models.recipe import Recipe
@@ -98,10 +99,19 @@ def make_plan(expansion: Expansion, prepared: Prepared, before: dict[str, Any] |
         audit=space.asha.audit,
         seeds=space.confirm.seeds,
         metric=space.task.metric,
-        labels=prepared.corpus.labels,
+        labels=_shown_labels(prepared.corpus, before),
         test_hashes=prepared.test_hashes(),
         notes=notes,
     )
+
+
+def _names_classes(before: dict[str, Any] | None) -> bool:
+    """Release 0.1 did not read the names that a file has for its class numbers, and its studies keep the numbers."""
+    return not before or before.get("names_classes", False)
+
+
+def _shown_labels(corpus: Corpus, before: dict[str, Any] | None) -> list[str]:
+    return corpus.labels if _names_classes(before) else [corpus.class_numbers.get(name, name) for name in corpus.labels]
 
 
 def describe(expansion: Expansion, prepared: Prepared, before: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -113,6 +123,7 @@ def describe(expansion: Expansion, prepared: Prepared, before: dict[str, Any] | 
         "inputs": {key: {**v.search_hashes(), "test": v.data.content_hash("test")} for key, v in variants},
         "examples": {name: len(rows) for name, rows in prepared.corpus.splits.items()},
         "coverage": {key: {name: view.coverage for name, view in v.views.items()} for key, v in variants},
+        "names_classes": _names_classes(before),
         "encoders": prepared.sources.record,
         "precision": prepared.sources.precision,
         "own_models": {name: asdict(model) for name, model in current_models(expansion, before).items()},

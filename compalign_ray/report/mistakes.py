@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 from statistics import fmean
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 from compalign_ray.metrics import METRICS, confusion
 from compalign_ray.report.numbers import score_text
 from compalign_ray.report.runs import Tested
-from compalign_ray.store.records import PlanRecord
+from compalign_ray.report.statistics import Runs
 from compalign_ray.store.study import SLICE
 
 MAX_CLASSES = 20
@@ -138,8 +139,23 @@ def _class_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Er
     )
 
 
+def _listed(masks: np.ndarray, names: list[str]) -> list[str]:
+    """Join each example's labels, as `predict` does."""
+    return ["|".join(compress(names, mask)) for mask in masks]
+
+
+def _set_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Errors:
+    labels = cells[0].runs.labels
+    predictions = cells[0].predictions
+    rows = _worst((labels != predictions).sum(1))
+    missed = _listed((labels & ~predictions)[rows], names)
+    added = _listed((predictions & ~labels)[rows], names)
+    worst = [{"missed": missed[i], "added": added[i], "text": texts[n]} for i, n in enumerate(rows)]
+    return Errors(worst, classes=per_class((labels & predictions).sum(0), labels.sum(0), predictions.sum(0), names))
+
+
 def _score_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Errors:
-    """The matrix counts each score at the nearest step of its scale."""
+    """The matrix counts each score at the nearest step of its scale, if it has steps."""
     labels = cells[0].runs.labels
     predictions = np.nan_to_num(cells[0].predictions, nan=1)
     distance = np.abs(labels - predictions)
@@ -152,6 +168,8 @@ def _score_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Er
         }
         for n in _worst(distance)
     ]
+    if not names:
+        return Errors(worst)
     return Errors(
         worst, matrix=_matrix(np.floor(labels - 0.5).astype(int), np.floor(predictions - 0.5).astype(int), names)
     )
@@ -170,13 +188,14 @@ def _parse_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Er
 
 KINDS = {
     "classes": Kind(lambda numbers, names: pa.array(names).take(numbers), _class_errors),
+    "sets": Kind(_listed, _set_errors),
     "scores": Kind(lambda scores, names: scores, _score_errors),
     "counts": Kind(_right_parts, _parse_errors),
 }
 
 
-def kind_of(plan: PlanRecord) -> Kind:
-    return KINDS[METRICS[plan.metric].compares]
+def kind_of(runs: Runs) -> Kind:
+    return KINDS[METRICS[runs.metric].compared(runs.labels)]
 
 
 def slices(cells: list[Tested], table: pa.Table) -> Rows:

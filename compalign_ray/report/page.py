@@ -127,7 +127,7 @@ def _errors(study: Study, snapshot: Snapshot, findings: Findings) -> dict[str, A
         return {"errors": None, "slices": []}
     table = read_texts(study, len(cells[0].runs.labels))
     return {
-        "errors": kind_of(snapshot.plan).errors(cells, table["text"].to_pylist(), snapshot.plan.labels),
+        "errors": kind_of(cells[0].runs).errors(cells, table["text"].to_pylist(), snapshot.plan.labels),
         "erring_cell": cells[0].cell.title,
         "predictions_file": PREDICTIONS,
         "slices": slices(cells, table),

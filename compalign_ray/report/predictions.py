@@ -22,9 +22,9 @@ def predictions_table(study: Study, snapshot: Snapshot, findings: Findings) -> p
             f"No run in {study.files.location} has scored the test split, so there are no predictions. "
             "Run the study to its end with confirm.seeds of 1 or more."
         )
-    kind = kind_of(snapshot.plan)
     names = snapshot.plan.labels
     best = next(iter(findings.tested.values()))
+    kind = kind_of(best.runs)
     labels = best.runs.labels
     columns: dict[str, Any] = {
         "example": np.arange(1, len(labels) + 1),

@@ -77,7 +77,7 @@ def _read_cell(study: Study, snapshot: Snapshot, groups: np.ndarray | None, cell
     metric = snapshot.plan.metric
     predictions = np.array([arrays["prediction"] for arrays in stored])
     confidences = None
-    if METRICS[metric].compares == "classes":
+    if METRICS[metric].compared(stored[0]["label"]) == "classes":
         rows = np.arange(predictions.shape[1])
         confidences = np.nan_to_num([arrays["probabilities"][rows, arrays["prediction"]] for arrays in stored])
     standings = [snapshot.history(trial).standing or () for trial in trials]

@@ -35,6 +35,8 @@ class Batcher(Task):
 
     scoring_tokens = SCORING_TOKENS
     criterion = staticmethod(torch.nn.functional.cross_entropy)
+    problem = "classes"
+    """The name of the problem that a convex learner solves for this task."""
 
     def __init__(self, splits: Mapping[str, Examples], shape: Shape, recipe: Recipe, device: torch.device) -> None:
         self.shape = shape
@@ -52,6 +54,9 @@ class Batcher(Task):
 
     @abstractmethod
     def evaluate(self, split: str, outputs: Sequence[Any]) -> Evaluation: ...
+
+    def attach(self, model: torch.nn.Module) -> None:
+        """Meet the model whose outputs this task will score, before it is trained or used."""
 
     def predictions(self, split: str, outputs: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         """Return each example's probabilities and its prediction, if the task has one answer for an example."""

@@ -8,7 +8,7 @@ import numpy as np
 from compalign_ray.metrics import METRICS
 from compalign_ray.models.entry import SPANS
 from compalign_ray.models.trees.forest import NONE
-from compalign_ray.tasks.kind import TaskKind
+from compalign_ray.tasks.kind import TaskKind, no_classes
 from compalign_ray.tasks.parsing import Parsing, no_targets
 from compalign_ray.tasks.task import Evaluation
 
@@ -55,5 +55,11 @@ class Bracketing(Parsing):
 
 
 BRACKETS = TaskKind(
-    name="brackets", metrics=("bracket-f1",), task=Bracketing, output=SPANS, has_classes=False, targets=no_targets
+    name="brackets",
+    metrics=("bracket-f1",),
+    task=Bracketing,
+    output=SPANS,
+    has_classes=False,
+    targets=no_targets,
+    classes_in=no_classes,
 )

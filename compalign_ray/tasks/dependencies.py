@@ -11,7 +11,7 @@ from compalign_ray.models.entry import ARCS
 from compalign_ray.models.parsers.arc_standard import lifted, oracle
 from compalign_ray.models.parsers.syntax import Sentences
 from compalign_ray.models.trees.forest import Forest
-from compalign_ray.tasks.kind import TaskKind
+from compalign_ray.tasks.kind import TaskKind, no_classes
 from compalign_ray.tasks.parsing import Parsing, no_targets
 from compalign_ray.tasks.task import Evaluation
 
@@ -50,5 +50,11 @@ class DependencyParsing(Parsing):
 
 
 DEPENDENCIES = TaskKind(
-    name="dependencies", metrics=("las",), task=DependencyParsing, output=ARCS, has_classes=False, targets=no_targets
+    name="dependencies",
+    metrics=("las",),
+    task=DependencyParsing,
+    output=ARCS,
+    has_classes=False,
+    targets=no_targets,
+    classes_in=no_classes,
 )

@@ -58,7 +58,7 @@ class Examples:
     lengths: np.ndarray
     """(examples, 1 or 2) each at least 1."""
     labels: np.ndarray
-    """(examples,) classes, or scores."""
+    """(examples,) classes or scores; or (examples, classes), a mask of each example's labels."""
     roles: np.ndarray | None = None
     """(tokens,) where each stands among the two entities, in a task that has them."""
     forests: dict[Structure, Forest] = field(default_factory=dict)

@@ -1,6 +1,7 @@
 """What a kind of task declares."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,10 @@ from compalign_ray.tasks.batching import Batcher
 def class_numbers(values: Sequence[str], classes: Sequence[str]) -> np.ndarray:
     numbers = {name: number for number, name in enumerate(classes)}
     return np.array([numbers[value] for value in values], np.int64)
+
+
+def no_classes(_values: Sequence[Any]) -> list[str]:
+    return []
 
 
 def class_name(prediction: Any, classes: Sequence[str]) -> str:
@@ -36,14 +41,18 @@ class TaskKind:
     settings: tuple[type[Settings], ...] = ()
     """The groups of parameters that it offers, where they suit the model and the corpus."""
     has_classes: bool = True
-    """Whether each example's label is one of the classes."""
+    """Whether each example's label is exactly one of the classes."""
     entities: bool = False
     """Whether two entities are marked in each text."""
-    targets: Callable[[Sequence[str], Sequence[str]], np.ndarray] = class_numbers
-    """Turns the labels as a file has them, and the classes, into the array that is stored with the tokens."""
-    stratum: Callable[[str], str] = str
-    """Gives a label the group that is kept in proportion when a split is drawn."""
-    nearest_class: Callable[[str], str] = str
-    """Gives a label the class under which `inspect data` counts it."""
+    targets: Callable[[Sequence[Any], Sequence[str]], np.ndarray] = class_numbers
+    """Turns the labels as a corpus has them, and the classes, into the array that is stored with the tokens."""
+    classes_in: Callable[[Sequence[Any]], Iterable[str]] = iter
+    """Lists the classes that some labels name, with repeats."""
+    strata: Callable[[Sequence[Any]], list[str]] = list
+    """Gives each of some labels the group that is kept in proportion when a split is drawn."""
+    tally: Callable[[Sequence[Any]], Counter[str]] = Counter
+    """Counts some labels, for `inspect data`."""
+    rescaled: bool = False
+    """Whether its models keep a `Rescaling` with their weights, which the task fits and applies."""
     show: Callable[[Any, Sequence[str]], str] = class_name
     """Prints one prediction, given the classes."""

@@ -1,12 +1,13 @@
 """The task of scoring a pair on a scale from 1 to K, through a distribution over its steps (Tai et al. 2015, §4.2)."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 from torch import Tensor
 
 from compalign_ray.models.heads import LikenessHead
-from compalign_ray.tasks.kind import TaskKind
+from compalign_ray.tasks.kind import TaskKind, no_classes
 from compalign_ray.tasks.label import Classification
 
 COLLAPSED_SPREAD = 1e-3
@@ -39,7 +40,8 @@ SCORE = TaskKind(
     head=LikenessHead,
     has_classes=False,
     targets=lambda values, _: np.array(values, float),
-    stratum=lambda score: str(int(float(score))),
-    nearest_class=lambda score: str(int(float(score) + 0.5)),
+    classes_in=no_classes,
+    strata=lambda scores: [str(int(float(score))) for score in scores],
+    tally=lambda scores: Counter(str(int(float(score) + 0.5)) for score in scores),
     show=lambda score, _: f"{score:.3f}",
 )

@@ -95,16 +95,16 @@ class Convex(Learner):
         self.model.weight = torch.from_numpy(weight)
         fits = USUAL_FITS if self.settings.C == AUTO else 1
         # A sample of a sorted file lacks some classes, and the time grows with their number too.
-        scale = examples / len(rows) * self.task.shape.classes / len(problem.present)
+        scale = examples / len(rows) * self.task.shape.classes / max(len(problem.present), 1)
         return seconds + fits * scale * (time.perf_counter() - start)
 
     def _problem(self, features: Any, rows: np.ndarray | slice = slice(None)) -> "Problem":
-        from compalign_ray.training.solvers import Problem
+        from compalign_ray.training.solvers import PROBLEMS
 
         targets = self.task.targets(self.task.splits["train"].labels[rows])
         weights = self.task.class_weights("train")
         class_weights = None if weights is None else weights.cpu().numpy()
-        return Problem(self.model.loss, features, targets, self.task.shape.classes, class_weights)
+        return PROBLEMS[self.task.problem](self.model.loss, features, targets, self.task.shape.classes, class_weights)
 
     def _search(self, problem: "Problem", dev: list[Any]) -> _Fit:
         """From the model's usual C, go down and then up for as long as the dev score rises."""
@@ -128,8 +128,8 @@ class Convex(Learner):
         def scaled(factor: float) -> Evaluation:
             return self.task.evaluate("dev", [factor * part for part in scores])
 
-        # An SVM's margins are no logits. They are scaled so that their softmax has the least loss on dev.
+        # An SVM's margins are no logits. They are scaled to have the least loss on dev.
         factor = 1.0
-        if self.model.loss == "hinge":
+        if problem.margins:
             factor = math.exp(minimum(lambda log: scaled(math.exp(log)).loss, math.log(0.5), math.log(10)))
         return _Fit(c, factor * weight, factor * bias, scaled(factor))

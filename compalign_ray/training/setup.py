@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from compalign_ray.models.base import Model
 from compalign_ray.models.batch import Texts
 from compalign_ray.models.context import Context
+from compalign_ray.models.heads import Rescaling
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Params
 from compalign_ray.models.views import (
@@ -64,7 +65,10 @@ def build_model(
         inventory=shape.inventory,
         encoders=[encoders[name] for name in recipe.tuned_encoders],
     )
-    return recipe.entry.build(context)
+    model = recipe.entry.build(context)
+    if kind.rescaled:
+        model.rescaling = Rescaling(shape.classes)
+    return model
 
 
 def _view(name: str, settings: ViewSettings, shape: Shape, matrices: Mapping[str, Tensor]) -> View:
@@ -91,4 +95,5 @@ def build_learner(
     recipe = Recipe(params)
     task = KINDS[shape.kind].task(splits, shape, recipe, device)
     model = build_model(params, shape, matrices, task.train_texts, encoders).to(device)
+    task.attach(model)
     return LEARNERS[recipe.entry.learner].of(model, task, recipe, seed)

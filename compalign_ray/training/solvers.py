@@ -1,4 +1,4 @@
-"""scikit-learn's solvers for a linear classifier."""
+"""scikit-learn's solvers for the linear baselines."""
 
 import warnings
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_limits
 from torch import get_num_threads
@@ -17,7 +17,7 @@ _NEVER = -30.0
 
 
 class Problem:
-    """One training set, to be solved at several strengths of regularisation."""
+    """One training set with a class for each example, to be solved at several strengths of regularisation."""
 
     def __init__(
         self, loss: str, features: Any, targets: np.ndarray, classes: int, class_weights: np.ndarray | None
@@ -34,6 +34,8 @@ class Problem:
             self.shares = self.shares * class_weights[self.labels]
         self.classes = classes
         self.present = np.unique(self.labels)
+        self.margins = loss == "hinge"
+        """Whether the fitted model gives an SVM's margins, and not logits."""
         if loss == "hinge":
             self.solver = LinearSVC(random_state=0, max_iter=MAX_ITERATIONS)
         else:
@@ -53,6 +55,41 @@ class Problem:
             weight[:, scored] = self.solver.coef_.T
             bias[scored] = self.solver.intercept_
         return weight, bias
+
+
+class LabelsProblem:
+    """Each column of `targets` says which examples have one label, and is a problem of two classes."""
+
+    def __init__(self, loss: str, features: Any, targets: np.ndarray, classes: int, _weights: None) -> None:
+        self.problems = [Problem(loss, features, column.astype(np.int64), 2, None) for column in targets.T]
+        self.present = np.flatnonzero(targets.any(0))
+        self.margins = loss == "hinge"
+
+    def solve(self, c: float) -> tuple[np.ndarray, np.ndarray]:
+        solutions = [problem.solve(c) for problem in self.problems]
+        weight = np.stack([weight[:, 1] for weight, _ in solutions], axis=1)
+        return weight, np.array([bias[1] - bias[0] for _, bias in solutions])
+
+
+class ScoresProblem:
+    """Ridge regression, whatever loss the model has for classes."""
+
+    present = np.zeros(1, np.int64)
+    margins = False
+
+    def __init__(self, loss: str, features: Any, targets: np.ndarray, classes: int, _weights: None) -> None:
+        self.features = features
+        self.targets = targets[:, 0]
+
+    def solve(self, c: float) -> tuple[np.ndarray, np.ndarray]:
+        # It warns of a matrix that is nearly singular, at a C that the search then leaves.
+        with threadpool_limits(get_num_threads()), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            ridge = Ridge(alpha=1 / c).fit(self.features, self.targets)
+        return ridge.coef_[:, None].astype(np.float32), np.array([ridge.intercept_], np.float32)
+
+
+PROBLEMS: dict[str, Callable[..., Any]] = {"classes": Problem, "labels": LabelsProblem, "scores": ScoresProblem}
+"""The problems, by the name that a task gives."""
 
 
 def minimum(function: Callable[[float], float], low: float, high: float) -> float:

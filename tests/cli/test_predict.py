@@ -1,3 +1,4 @@
+import bz2
 import csv
 import gzip
 import io
@@ -90,6 +91,8 @@ def test_a_process_substitution_is_read_like_a_file():
         ("id,text\r1,good1\r", []),
         ("Export\nid,text\n1,good1\n", ["--header-row", 2]),
         ('{ "id": 1, "text": "good1" }\n', []),
+        ('[\n  {\n    "id": 1,\n    "text": "good1"\n  }\n]\n', []),
+        ("id|text\n1|good1\n", []),
     ],
 )
 def test_a_table_on_stdin_is_not_taken_for_plain_lines(data, options):
@@ -106,10 +109,9 @@ def test_a_file_whose_name_starts_with_a_tilde_is_read():
     [
         ('Export\n\nid,text\n1,"good1, bad1"\n', "--header-row 3"),
         ("sep=;\nid;text\n1;good1\n", "--header-row 2"),
-        ('[\n  {\n    "text": "good1"\n  }\n]\n', "this is a JSON array"),
     ],
 )
-def test_a_titled_table_or_a_json_array_on_stdin_is_refused_unless_it_is_called_lines(data, advice):
+def test_a_titled_table_on_stdin_is_refused_unless_it_is_called_lines(data, advice):
     assert advice in invoke("predict", "model", input=data, code=2).stderr
     assert [row["text"] for row in predict("--lines", input=data)] == data.splitlines()
 
@@ -117,3 +119,24 @@ def test_a_titled_table_or_a_json_array_on_stdin_is_refused_unless_it_is_called_
 def test_plain_lines_may_mention_the_text_column():
     texts = ["[sic] good1", "text", "call, text, or write", "bad1, sadly"]
     assert [row["text"] for row in predict(input="\n".join(texts))] == texts
+
+
+def test_what_training_reads_gives_the_predictions_of_plain_lines():
+    texts = ["good1 and bad2", "bad1 , bad4"]
+    Path("new.txt.bz2").write_bytes(bz2.compress("".join(f"__label__x {text}\n" for text in texts).encode()))
+    Path("new.json").write_text(json.dumps({"text": dict(enumerate(texts))}))
+    Path("tokens.jsonl").write_text("\n".join(json.dumps({"text": text.split()}) for text in texts))
+    Path("inbox").mkdir()
+    with zipfile.ZipFile("new.zip", "w") as archive:
+        for number, text in enumerate(texts):
+            archive.writestr(f"class {number}/{number}.txt", text)
+            Path(f"inbox/{number}.txt").write_text(text)
+    expected = [row["p_positive"] for row in predict(input="\n".join(texts))]
+    for name in ("new.txt.bz2", "new.json", "tokens.jsonl", "new.zip", "inbox"):
+        assert [row["p_positive"] for row in predict(name)] == expected, name
+
+
+def test_spilled_cells_are_warned_of_and_a_bare_carriage_return_cuts_no_line():
+    Path("new.csv").write_text("text,\ngood1,\nbad1, sadly\n")
+    assert "1 rows have cells under no column's name (line 3)" in invoke("predict", "model", "new.csv").stderr
+    assert [row["text"] for row in predict(input=b"good1\nbad1\rbad2\n")] == ["good1", "bad1\rbad2"]

@@ -12,22 +12,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compalign_ray.corpora.corpus import load_corpus
-from compalign_ray.corpora.readers.table import read_table
 from compalign_ray.corpora.tables import delimited
 from compalign_ray.corpora.tables.files import table_from_stream
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
+from tests.corpora.tickets import read
 from tests.support import write_csv
 
 HEADER = ("text", "label")
 ROWS = [("Café, très bien; ok", "NA"), ('two\nlines, "quoted"', "None"), ("=1+1\tx", "007"), ("plain", "7")]
-
-
-def read(path, **keys):
-    rows, notes = read_table(path, "train", TaskSpec(format="table", train=str(path), **keys))
-    return list(zip(rows["text"].to_pylist(), rows["label"].to_pylist(), strict=True)), notes
 
 
 def corpus(path, rows, header=HEADER, **keys):
@@ -97,7 +92,8 @@ def test_an_ambiguous_file_is_refused_with_the_option_that_reads_it(tmp_path, ro
         ("t.csv", "text,label\n", "the train split is empty"),
         ("t.csv", "", "no header"),
         ("t.jsonl", '{"text": "a", "label": "x"}\n{"text": "b\n', "line 2: this is not one whole JSON object"),
-        ("t.json", '[\n{"text": "a", "label": "x"}]', "line 1: this is a JSON array"),
+        ("t.json", '[\n{"text": "a", "label": "x"},]', "line 2, column 29: this is not one whole JSON"),
+        ("t.json", '[{"text": "a", "label": "x"}, 7]', "item 2 of the array is not an object"),
         ("t.xlsx", "text,label\n", "not an xlsx workbook"),
         ("t.parquet", "text,label\n", "not a whole Parquet file"),
     ],

@@ -1,11 +1,19 @@
 """The format `table`: the user's own labelled texts."""
 
+import json
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
+from typing import ClassVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from compalign_ray.corpora import spellings
 from compalign_ray.corpora.readers.format import Format
+from compalign_ray.corpora.readers.table_rows import class_names, usable_rows
 from compalign_ray.corpora.tables.files import open_table
+from compalign_ray.corpora.tables.labels import separator_of
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.corpora.task_keys import TaskKeys
 from compalign_ray.errors import InputError
@@ -13,41 +21,29 @@ from compalign_ray.inputs import demo
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.progress import Reporter
 from compalign_ray.section import SpaceFault
+from compalign_ray.tasks.kind import TaskKind
+from compalign_ray.tasks.label import LABEL
+from compalign_ray.tasks.multi_label import MULTI_LABEL
+from compalign_ray.tasks.regression import REGRESSION
+
+_CODES = b"class numbers"
+"""The key, in the rows' metadata, of the names that the training file has for its classes' numbers."""
 
 
 def read_table(path: Path, split: str, task: TaskKeys) -> tuple[pa.Table, list[str]]:
-    """Return one file's usable rows, and a note on those left out."""
+    """Return one file's usable rows, and notes on those left out."""
     table = open_table(path, task)
-    roles = [role for role in ("text", "text2", "label", "group") if getattr(task, role) is not None]
-    positions = {role: table.column(getattr(task, role), f"task.{role}") for role in roles}
-    columns: dict[str, list[str]] = {role: [] for role in roles}
-    lacking: dict[str, list[int]] = {"text": [], "label": []}
-    for number, row in table.rows():
-        cells = {role: row[position].strip() for role, position in positions.items()}
-        if not any(cell.strip() for cell in row) or [cell.strip() for cell in row] == table.header:
-            continue
-        if not cells["text"] or cells.get("text2") == "":
-            lacking["text"].append(number)
-        elif not cells["label"]:
-            lacking["label"].append(number)
-        else:
-            for role, cell in cells.items():
-                columns[role].append(cell)
-    if not columns["text"]:
-        raise InputError(
-            f"{path} has no row with both a text and a label, so the {split} split is empty. Check task.{split}."
-        )
-    notes = [
-        f"{path.name}: {len(numbers):,} rows have no {what} and are left out (the first on line {numbers[0]})."
-        for what, numbers in lacking.items()
-        if numbers
-    ]
-    return pa.table({"split": [split] * len(columns["text"]), **columns}), notes
+    return usable_rows(table, split, task, class_names(table, task))
 
 
 class OwnTable(Format):
     name = "table"
-    keys = (*Format.keys, "train", "dev", "test", "text", "text2", "label", "group", *TableOptions.model_fields)
+    kinds: ClassVar[Mapping[str | None, TaskKind]] = {"label": LABEL, "multi-label": MULTI_LABEL, "score": REGRESSION}
+    keys = (
+        *Format.keys,
+        *("train", "dev", "test", "text", "text2", "label", "group", "label_separator", "numeric_labels", "leave_out"),
+        *TableOptions.model_fields,
+    )
     usually_lacks = ("dev", "test")
 
     def check(self, task: TaskKeys) -> None:
@@ -55,19 +51,71 @@ class OwnTable(Format):
             raise ValueError("A table is named by `train: FILE`, with `dev` and `test` if you have them.")
         if task.label in (task.text, task.text2):
             raise ValueError(SpaceFault(("label",), "It is also the text's column. Name another."))
+        if task.label_separator is not None and task.target != "multi-label":
+            raise ValueError(SpaceFault(("label_separator",), "It needs `target: multi-label`. Add that."))
 
     def read(self, task: TaskKeys, seed: int, reporter: Reporter) -> tuple[pa.Table, list[str]]:
-        tables = []
+        tables: list[pa.Table] = []
         notes = []
+        train_names: dict[str, str] = {}
         for split, location in (("train", task.train), ("dev", task.dev), ("test", task.test)):
-            if location:
-                rows, own_notes = read_table(fetch(location, reporter), split, task)
-                tables.append(rows)
-                notes += own_notes
-        return pa.concat_tables(tables), notes
+            if not location:
+                continue
+            table = open_table(fetch(location, reporter), task)
+            names = class_names(table, task) if task.target != "score" else {}
+            if split == "train":
+                train_names = names
+            elif train_names:
+                names = names or train_names
+            elif not set(names.values()) & set(self.classes(task, tables[0])):
+                names = {}  # train has the bare numbers
+            rows, own_notes = usable_rows(table, split, task, names)
+            tables.append(rows)
+            notes += own_notes
+        rows = self._spelled_once(pa.concat_tables(tables), task)
+        if task.target == "multi-label":
+            _check_separator(rows, task)
+        return rows.replace_schema_metadata({_CODES: json.dumps(train_names)}), notes
+
+    def _spelled_once(self, rows: pa.Table, task: TaskKeys) -> pa.Table:
+        """Refuse one number in two spellings, or give it one, as `numeric_labels` says."""
+        if task.numeric_labels is None:
+            files = ", ".join(filter(None, (task.train, task.dev, task.test)))
+            spellings.check_numbers(self.classes(task, rows), files)
+        if not task.numeric_labels or task.target == "score":
+            return rows
+        spelled = cache(spellings.as_number)
+        labels = [
+            spelled(label) if isinstance(label, str) else sorted(set(map(spelled, label)))
+            for label in rows["label"].to_pylist()
+        ]
+        return rows.set_column(rows.column_names.index("label"), "label", pa.array(labels, rows["label"].type))
+
+    def classes(self, task: TaskKeys, train: pa.Table) -> list[str]:
+        """Named classes keep the order that their numbers have as text, so the names change no trial."""
+        numbers = self.class_numbers(train)
+        named = self.kinds[task.target].classes_in(train["label"].to_pylist())
+        return sorted(set(named), key=lambda name: numbers.get(name, name))
+
+    def class_numbers(self, rows: pa.Table) -> Mapping[str, str]:
+        names = json.loads((rows.schema.metadata or {}).get(_CODES, "{}"))
+        return {name: number for number, name in names.items()}
 
     def generated(self, task: TaskKeys) -> bool:
         return str(task.train).startswith(demo.PREFIX)
 
     def columns(self, task: TaskKeys) -> list[str]:
         return [task.text] if task.text2 is None else [task.text, task.text2]
+
+
+def _check_separator(rows: pa.Table, task: TaskKeys) -> None:
+    """Refuse labels that look joined where no row has two, since each combination would become a class."""
+    if pc.max(pc.list_value_length(rows["label"])).as_py() > 1:
+        return
+    labels = set(pc.list_flatten(rows["label"]).to_pylist())
+    if separator := separator_of(labels):
+        example = min(label for label in labels if separator in label)
+        raise InputError(
+            f"{task.train}: no row has two labels, but {example[:60]!r} looks like several. "
+            f'Set `label_separator: "{separator}"`.'
+        )

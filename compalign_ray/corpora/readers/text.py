@@ -3,13 +3,16 @@
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import IO, Any
 
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import Member
 
+MAX_LINE = 100_000_000
+"""The most characters in one line."""
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 
@@ -36,7 +39,12 @@ def text_lines(stream: IO[bytes], place: str, encoding: str) -> Iterator[str]:
     text = io.TextIOWrapper(stream, encoding, "surrogateescape", newline="")
     number = 1
     try:
-        for number, line in enumerate(text, start=1):
+        for number, line in enumerate(iter(partial(text.readline, MAX_LINE + 1), ""), start=1):
+            if len(line) > MAX_LINE:
+                raise InputError(
+                    f"{place}, line {number}: the line has more than {MAX_LINE:,} characters, which is the limit. "
+                    "Shorten it. If it is a whole JSON document, save that as JSON Lines: one object on each line."
+                )
             line.encode()  # raises if the line holds a byte that could not be decoded
             if "\0" in line:
                 raise UnicodeError
@@ -46,7 +54,24 @@ def text_lines(stream: IO[bytes], place: str, encoding: str) -> Iterator[str]:
             f"{place}, line {number}: this is not text in {encoding}, or it holds a NUL. Save it as UTF-8, or name "
             "its encoding with the option `encoding`: Windows programs mostly write cp1252 or utf-16."
         ) from None
-    text.detach()  # leaves the stream open, so that it can be read again
+    finally:
+        if not text.closed:
+            text.detach()  # leaves the stream open, so that it can be read again
+
+
+def whole_lines(pieces: Iterable[str]) -> Iterator[str]:
+    """Yield each line without its ending. Once a line feed has ended one, a bare carriage return no longer does."""
+    feeds = False
+    start = ""
+    for piece in pieces:
+        feeds = feeds or piece.endswith("\n")
+        if feeds and piece.endswith("\r"):
+            start += piece
+        else:
+            yield (start + piece).rstrip("\r\n")
+            start = ""
+    if start:
+        yield start.rstrip("\r")
 
 
 def unquoted(cell: str) -> str:

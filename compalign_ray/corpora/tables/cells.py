@@ -1,9 +1,17 @@
-"""The text of a typed value, for the file formats whose cells have types."""
+"""The text of a typed value, for the file formats whose cells have types, and the lists that a cell may hold."""
 
+import ast
 import json
 import math
+import re
+import warnings
 from collections.abc import Iterable
 from typing import Any
+
+_STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_NUMBER = r"-?\d++(?:\.\d*+)?+"
+_ITEM = re.compile(f"{_STRING}|{_NUMBER}")
+_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})(?:\s*+,\s*+|\s++|(?=\])))*+\]")
 
 
 def as_cells(values: Iterable[Any]) -> list[str]:
@@ -18,6 +26,29 @@ def _as_text(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, list | dict):
-        return json.dumps(value, default=str)
+        value = json.dumps(value, default=str, ensure_ascii=False)
     # JSON can spell half of a surrogate pair, which no file can hold.
     return str(value).encode(errors="replace").decode()
+
+
+def items_of(cell: str) -> list[str | float] | None:
+    """Return the strings and numbers of a cell that is a list of them, as JSON, Python or numpy writes one."""
+    if not (cell.startswith("[") and _LIST.fullmatch(cell)):
+        return None
+    try:
+        return json.loads(cell)
+    except ValueError:
+        pass
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of a backslash that escapes nothing
+            return [ast.literal_eval(item) for item in _ITEM.findall(cell)]
+    except (SyntaxError, ValueError):
+        return None
+
+
+def text_of(cell: str) -> str:
+    """Return the text in a cell. A list of tokens, or of sentences, is joined by spaces."""
+    items = items_of(cell.strip())
+    if items is None or (items and not any(isinstance(item, str) for item in items)):
+        return cell
+    return " ".join(as_cells(items))

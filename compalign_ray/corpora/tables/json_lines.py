@@ -1,12 +1,16 @@
-"""Tables with a JSON object on each line."""
+"""Tables in JSON: an object on each line, or one document."""
 
-from collections.abc import Iterator
-from typing import IO, Any
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import IO
 
 from compalign_ray.corpora.readers.text import json_object, text_lines
+from compalign_ray.corpora.tables import json_documents
+from compalign_ray.corpora.tables.annotations import flattened
 from compalign_ray.corpora.tables.cells import as_cells
+from compalign_ray.corpora.tables.json_documents import Records
 from compalign_ray.corpora.tables.options import TableOptions
-from compalign_ray.corpora.tables.table import Rows
+from compalign_ray.corpora.tables.table import Keys, Rows
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import seekable
 
@@ -14,25 +18,53 @@ MAX_KEYS = 16_384
 """The most distinct keys in one file. Each is a column of every row, and a spreadsheet holds no more."""
 
 
-def read_rows(stream: IO[bytes], place: str, options: TableOptions) -> Rows:
-    """Yield a header of every key in the file, and then the rows. Any line may add a key, so it reads twice."""
+def read_rows(stream: IO[bytes], place: str, options: TableOptions, *, lone_record: bool = True) -> Rows:
+    """Yield a header of every key in the file, and then the rows.
+
+    With `lone_record`, a file of one object with lists in it is one row, and otherwise the lists are its columns.
+    """
     with seekable(stream, place) as file:
         start = file.tell()
-        keys: dict[str, None] = {}
-        for number, record in _records(file, place, options):
-            keys.update(dict.fromkeys(record))
-            if len(keys) > MAX_KEYS:
-                raise InputError(
-                    f"{place}, line {number}: the objects have more than {MAX_KEYS:,} different keys, and each would "
-                    "be a column. Put the keys that vary from line to line under one key."
-                )
-        yield 0, as_cells(keys)
-        file.seek(start)
-        for number, record in _records(file, place, options):
-            yield number, as_cells(map(record.get, keys))
+
+        def lines() -> Iterator[str]:
+            file.seek(start)
+            return text_lines(file, place, options.encoding)
+
+        if not _is_document(lines()):
+            yield from _rows(lambda: _records(lines(), place), place)
+            return
+        document = json_documents.parse(lines(), place)
+        if rows := json_documents.bare_rows(document):
+            yield from enumerate(map(as_cells, rows), start=1)
+        else:
+            yield from _rows(lambda: json_documents.records(document, place, lone_record=lone_record), place)
 
 
-def _records(stream: IO[bytes], place: str, options: TableOptions) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, line in enumerate(text_lines(stream, place, options.encoding), start=1):
+def _is_document(lines: Iterable[str]) -> bool:
+    """A file of several lines is a document if its first opens an array, or an object that it does not close."""
+    start = list(islice(filter(None, map(str.strip, lines)), 2))
+    if len(start) < 2:
+        return bool(start)
+    first = start[0]
+    return first.startswith("[") or (first.startswith("{") and first.endswith(("{", "[", ",")) and first[-2:] != "},")
+
+
+def _records(lines: Iterable[str], place: str) -> Records:
+    for number, line in enumerate(lines, start=1):
         if line.strip():
             yield number, json_object(line, place, number)
+
+
+def _rows(records: Callable[[], Records], place: str) -> Rows:
+    """Any record may add a key, so they are read twice."""
+    keys: dict[str, None] = {}
+    for number, record in records():
+        keys.update(dict.fromkeys(flattened(record)))
+        if len(keys) > MAX_KEYS:
+            raise InputError(
+                f"{place}, line {number}: the objects have more than {MAX_KEYS:,} different keys, and each would "
+                "be a column. Put the keys that vary from line to line under one key."
+            )
+    yield 0, Keys(as_cells(keys))
+    for number, record in records():
+        yield number, as_cells(map(flattened(record).get, keys))

@@ -1,18 +1,39 @@
 """How a table file is saved."""
 
-from pydantic import field_validator
+from typing import Annotated, Any, Literal
 
-from compalign_ray.section import Count, Section
+from pydantic import BeforeValidator, field_validator
+
+from compalign_ray.section import Section
+
+
+def _line_or_none(value: Any) -> int | str:
+    text = str(value).lower()
+    if text == "none":
+        return text
+    if not text.isdecimal() or int(text) < 1:
+        raise ValueError("Give the number of the header's line, from 1, or none if the table has no header.")
+    return int(text)
 
 
 class TableOptions(Section):
     """How a table file is saved, where that cannot be read off the file."""
 
     encoding: str = "utf-8"
-    header_row: Count = 1
+    header_row: Annotated[int | Literal["none"], BeforeValidator(_line_or_none)] = 1
+    """The header's line. Without a header, the columns are called 1, 2 and so on."""
     sheet: str | None = None
     quotes: bool | None = None
     """Whether `"` encloses cells. By default it does, and a file that could be read either way is refused."""
+
+    @property
+    def has_header(self) -> bool:
+        return self.header_row != "none"
+
+    @property
+    def first_line(self) -> int:
+        """The line on which the table starts."""
+        return 1 if self.header_row == "none" else self.header_row
 
     @field_validator("encoding")
     @classmethod

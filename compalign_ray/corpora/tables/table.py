@@ -1,20 +1,44 @@
 """A table of any file format: its header, its rows as text, and its columns by name."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import chain, islice
+from pathlib import PurePath
 
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.errors import InputError, suggest
 
-DELIMITERS = ",;\t"
+DELIMITERS = ",;\t|"
 _LOOKAHEAD = 20
 """The number of rows in which a header is sought when a column is missing."""
 
 Row = tuple[int, list[str]]
 """A line number and the cells that start on that line."""
 Rows = Iterator[Row]
+
+
+_UNNAMED = re.compile(r"|Unnamed: \d+")
+"""The name of a column that has none, as in the file or as pandas saves it again."""
+
+
+class Keys(list[str]):
+    """A header that the file format itself gives, so that `header_row` does not apply, with what else it says."""
+
+    def __init__(
+        self,
+        names: Iterable[str],
+        *,
+        classes: Mapping[str, list[str]] = {},
+        notes: Iterable[str] = (),
+        invented: bool = False,
+    ) -> None:
+        super().__init__(names)
+        self.classes = classes
+        """For a column of class numbers, the name of each class."""
+        self.notes = list(notes)
+        self.invented = invented
+        """Whether the file names no columns, and these are `text` and `label` whatever a space calls them."""
 
 
 @dataclass(frozen=True)
@@ -25,29 +49,58 @@ class Table:
     first: list[Row]
     """The rows that were read ahead."""
     rest: Rows
+    keys: Keys | None = None
+    notes: list[str] = field(default_factory=list)
+    """What the user should know. Reading the rows may add to it."""
 
     @classmethod
     def from_rows(cls, place: str, rows: Rows, options: TableOptions) -> "Table":
-        """Make a table whose header is the first row that is not empty."""
-        header = next((cells for _, cells in rows if not is_empty(cells)), None)
-        if header is None:
+        """Make a table whose header is the first row that is not empty, unless it has none."""
+        number, cells = next((row for row in rows if not is_empty(row[1])), (0, []))
+        if not cells:
             raise InputError(
-                f"{place} has no header on line {options.header_row} or below. Give a table with named columns."
+                f"{place} has no header on line {options.first_line} or below. Give a table with named columns."
             )
+        header = [cell.strip() for cell in cells]
         first, rest = _read_ahead(rows)
-        return cls(place, [cell.strip() for cell in header], first, rest)
+        if isinstance(cells, Keys):
+            return cls(place, header, first, rest, cells, cells.notes)
+        if options.has_header:
+            return cls(place, header, first, rest)
+        return cls(place, numbered(len(cells)), [(number, cells), *first], rest)
 
     def rows(self) -> Rows:
         """Yield every row, empty ones too, as wide as the header. The rows can be read only once."""
         width = len(self.header)
         padding = [""] * width
+        named = max((n + 1 for n, name in enumerate(self.header) if not _UNNAMED.fullmatch(name)), default=width)
+        spilled = []
+        count = 0
         for number, row in chain(self.first, self.rest):
-            if not is_empty(row[width:]):
-                raise InputError(
-                    f"{self.place}, line {number}: the row has {len(row)} cells and the header {width}. Put quotes "
-                    "around a text that holds the separator, or set header_row if a title stands above the header."
-                )
+            count += 1
+            if len(row) > named and not is_empty(row[named:]):
+                spilled.append(number)
+                if not is_empty(row[width:]):
+                    raise InputError(
+                        f"{self.place}, line {number}: the row has {len(row)} cells and the header {width}. Put quotes "
+                        "around a text that holds the separator, or set header_row if a title stands above the header."
+                    )
             yield number, (row + padding)[:width]
+        if 0 < len(spilled) < count:
+            self.notes.append(
+                f"{self.name}: {len(spilled):,} rows have cells under no column's name ({lines_text(spilled)}). If a "
+                "text spilled there, it is read cut short: join it, and put quotes around it."
+            )
+
+    @property
+    def name(self) -> str:
+        return PurePath(self.place).name
+
+    def role(self, role: str, name: str, option: str) -> int:
+        """Return the position of the column `name`, which is to be the `text`, the `label` or another role."""
+        if self.keys and self.keys.invented and name not in self.header and role in self.header:
+            return self.header.index(role)
+        return self.column(name, option)
 
     def column(self, name: str, option: str) -> int:
         """Return the position of a column, whatever its case and spacing. `option` is where the user named it."""
@@ -58,13 +111,28 @@ class Table:
             raise InputError(f"{self.place} has {len(found)} columns called {name!r}. Rename all but one.")
         if found:
             return found[0]
-        for number, row in self.first:
+        if name.isdecimal() and not self.keys and self.header != numbered(len(self.header)):
+            raise InputError(
+                f"{self.place} has no column called {name!r}. If it has no header, and its columns go by number, set "
+                f"`header_row: none` (or --header-row none). Otherwise name one with {option}."
+            )
+        for number, row in [] if self.keys else self.first:
             if any(names_column(cell, name) for cell in row):
                 raise InputError(
                     f"{self.place}: the header seems to be on line {number}, below a title. Set header_row: {number}."
                 )
         names = [cell[:40] for cell in self.header if cell.strip()]
         raise InputError(f"{self.place} has no column {name!r}. {suggest(name, names)} Name it with {option}.")
+
+
+def numbered(width: int) -> list[str]:
+    return [str(number) for number in range(1, width + 1)]
+
+
+def lines_text(numbers: list[int]) -> str:
+    """Name the first few of some lines."""
+    listed = ", ".join(map(str, numbers[:5]))
+    return f"line{'s' if len(numbers) > 1 else ''} {listed}{' and more' if len(numbers) > 5 else ''}"
 
 
 def is_empty(cells: list[str]) -> bool:

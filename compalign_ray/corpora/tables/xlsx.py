@@ -1,5 +1,6 @@
 """Tables in Excel workbooks."""
 
+import re
 import warnings
 import zipfile
 from typing import IO, Any
@@ -8,7 +9,9 @@ from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.corpora.tables.table import Rows
 from compalign_ray.errors import InputError, suggest
-from compalign_ray.inputs.archives import seekable
+from compalign_ray.inputs.archives import check_zip, seekable
+
+_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 
 def read_rows(stream: IO[bytes], place: str, options: TableOptions) -> Rows:
@@ -18,14 +21,22 @@ def read_rows(stream: IO[bytes], place: str, options: TableOptions) -> Rows:
         if sheet is None:
             return
         for number, values in enumerate(sheet.values, start=1):
-            if number >= options.header_row:
-                yield number, as_cells(values)
+            if number >= options.first_line:
+                yield number, [_unescaped(cell) if "_x00" in cell else cell for cell in as_cells(values)]
+
+
+def _unescaped(cell: str) -> str:
+    """Restore the control characters that Excel writes as `_x000D_` and the like. Any line break is a line feed."""
+    text = _ESCAPE.sub(lambda match: chr(int(match[1], 16)), cell)
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
 
 
 def _open_workbook(file: IO[bytes], place: str) -> Any:
     import openpyxl
 
     try:
+        with zipfile.ZipFile(file) as archive:
+            check_zip(archive, place)
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
     except (zipfile.BadZipFile, KeyError, ValueError):

@@ -1,0 +1,119 @@
+"""The usable rows of one file of the format `table`, with notes on the others."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from compalign_ray.corpora import spellings
+from compalign_ray.corpora.tables.annotations import VERDICT_COLUMN, VERDICTS
+from compalign_ray.corpora.tables.cells import items_of, text_of
+from compalign_ray.corpora.tables.labels import HIDDEN, LabelReader, is_interval
+from compalign_ray.corpora.tables.table import Table, is_empty
+from compalign_ray.corpora.task_keys import TaskKeys
+from compalign_ray.errors import InputError
+
+_TARGETS = {
+    "label": (LabelReader.one, pa.string()),
+    "multi-label": (LabelReader.several, pa.list_(pa.string())),
+    "score": (LabelReader.number, pa.string()),
+}
+"""For each target, how a cell is read and how the result is kept."""
+
+
+def class_names(table: Table, task: TaskKeys) -> dict[str, str]:
+    """Return the names that the file has for the numbers in its column of labels."""
+    column = table.header[table.role("label", task.label, "task.label")]
+    names = table.keys.classes.get(column, []) if table.keys else []
+    usable = len(set(names)) == len(names) and all(names)
+    return {str(number): name for number, name in enumerate(names)} if usable else {}
+
+
+def usable_rows(table: Table, split: str, task: TaskKeys, names: Mapping[str, str]) -> tuple[pa.Table, list[str]]:
+    """Return the rows that have a text and a label, and the notes for the user."""
+    lacking: dict[str, list[int]] = {"text": [], "label": []}
+    numbers, columns, notes = _cells(table, task, lacking["text"])
+    cells = columns["label"]
+    if len(cells) > 1 and {spellings.as_number(cell) for cell in set(cells)} == {HIDDEN}:
+        fix = "Give a file with labels" if split == "train" else f"Remove task.{split} to draw one from train"
+        raise InputError(
+            f"{table.place}: the {split} split has no labels. Every one is {HIDDEN}, which is how data sets hide "
+            f"them. {fix}; `predict` can label this one."
+        )
+    read, label_type = _TARGETS[str(task.target)]
+    reader = LabelReader(task.label_separator, names, lists=not all(map(is_interval, set(cells))))
+    labels: dict[str, Any] = {}
+    for number, cell in zip(numbers, cells, strict=True):
+        if cell not in labels:
+            try:
+                labels[cell] = read(reader, cell)
+            except ValueError as error:
+                raise InputError(f"{table.place}, line {number}: {error}.") from None
+        if labels[cell] is None:
+            lacking["label"].append(number)
+    if not any(labels.values()):
+        raise InputError(
+            f"{table.place} has no row with both a text and a label, so the {split} split is empty. Check task.{split}."
+        )
+    notes += [
+        f"{table.name}: {len(lines):,} rows have no {what} and are left out (the first on line {lines[0]})."
+        for what, lines in lacking.items()
+        if lines
+    ]
+    arrays = {role: pa.array(values, pa.string()) for role, values in columns.items()}
+    arrays["label"] = pa.array([labels[cell] for cell in cells], label_type)
+    rows = pa.table({"split": [split] * len(cells), **arrays})
+    return rows.filter(rows["label"].is_valid()), [*table.notes, *notes]
+
+
+def _cells(table: Table, task: TaskKeys, textless: list[int]) -> tuple[list[int], dict[str, list[str]], list[str]]:
+    """Return the lines of the rows that are wanted, their cells by role, and notes. `textless` gets those lines."""
+    roles = [role for role in ("text", "text2", "label", "group") if getattr(task, role) is not None]
+    positions = {role: table.role(role, getattr(task, role), f"task.{role}") for role in roles}
+    unwanted = {table.column(name, "task.leave_out"): set(values) for name, values in task.leave_out.items()}
+    verdict = table.header.index(VERDICT_COLUMN) if VERDICT_COLUMN in table.header else None
+    verdicts: Counter[str] = Counter()
+    left_out: dict[int, int] = defaultdict(int)
+    numbers = []
+    columns: dict[str, list[str]] = {role: [] for role in roles}
+    for number, raw in table.rows():
+        row = [cell.strip() for cell in raw]
+        if is_empty(row) or (task.has_header and row == table.header):
+            continue
+        reason = next((n for n, values in unwanted.items() if values & _values(row[n], task)), None)
+        if reason is not None:
+            left_out[reason] += 1
+            continue
+        cells = {role: row[position] for role, position in positions.items()}
+        cells |= {role: text_of(cells[role]).strip() for role in ("text", "text2") if role in cells}
+        if not cells["text"] or cells.get("text2") == "":
+            textless.append(number)
+            continue
+        if verdict is not None and verdict != positions["label"] and len(verdicts) <= len(VERDICTS):
+            verdicts[row[verdict]] += 1
+        numbers.append(number)
+        for role, cell in cells.items():
+            columns[role].append(cell)
+    notes = [
+        f"{table.name}: {count:,} rows are left out, whose {table.header[n]!r} is {' or '.join(sorted(unwanted[n]))}."
+        for n, count in left_out.items()
+    ]
+    return numbers, columns, notes + _verdict_notes(table, verdicts)
+
+
+def _values(cell: str, task: TaskKeys) -> set[str]:
+    """Return a cell and, if it holds several values, each of them."""
+    parts = items_of(cell) or (cell.split(task.label_separator) if task.label_separator else [])
+    return {cell, *(str(part).strip() for part in parts)}
+
+
+def _verdict_notes(table: Table, verdicts: Counter[str]) -> list[str]:
+    doubtful = sorted(verdicts.keys() - {"accept"})
+    if not doubtful or not verdicts.keys() <= VERDICTS:
+        return []
+    return [
+        f"{table.name}: {verdicts.total() - verdicts['accept']:,} rows have {' or '.join(doubtful)} as their "
+        f"{VERDICT_COLUMN!r}, and are used like the others. To leave them out, set "
+        f"`leave_out: {{{VERDICT_COLUMN}: [{', '.join(doubtful)}]}}`."
+    ]

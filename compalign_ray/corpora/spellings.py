@@ -1,0 +1,54 @@
+"""Labels that may be one value in two spellings. None is merged unless the user says so."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+
+from compalign_ray.corpora.tables.labels import NUMBER
+from compalign_ray.errors import InputError
+
+_WHOLE = re.compile(r"([-+]?\d+)[.,]0+")
+
+
+def as_number(label: str) -> str:
+    """Return a label that is a number in its shortest spelling, and any other as it is."""
+    label = _without_zeros(label)
+    return f"{Decimal(label).normalize() + 0:f}" if NUMBER.fullmatch(label) else label
+
+
+def check_numbers(labels: Iterable[str], place: str) -> None:
+    """Refuse 1 beside 1.0, which is how a column of whole numbers with gaps comes back from pandas."""
+    if groups := _alike(labels, _without_zeros):
+        raise InputError(
+            f"{place} has the labels {' and '.join(map(repr, groups[0]))}, which are one number in different "
+            "spellings. Set `numeric_labels: true` (init's --numeric-labels) to read them as one class, or "
+            "`numeric_labels: false` (--no-numeric-labels) to keep them apart."
+        )
+
+
+def notes_on(labels: Iterable[str]) -> list[str]:
+    groups = _alike(labels, _loose)
+    if not groups:
+        return []
+    listed = "; ".join(" and ".join(map(repr, group)) for group in groups[:4])
+    return [f"These labels differ only in case or spelling, and count as separate classes: {listed}."]
+
+
+def _without_zeros(label: str) -> str:
+    whole = _WHOLE.fullmatch(label)
+    return whole[1] if whole else label
+
+
+def _loose(label: str) -> str:
+    if NUMBER.fullmatch(label):
+        return as_number(label)
+    return " ".join(re.sub(r"(?<=\w)[-_](?=\w)", " ", unicodedata.normalize("NFKC", label).casefold()).split())
+
+
+def _alike(labels: Iterable[str], key: Callable[[str], str]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for label in sorted(set(labels)):
+        groups[key(label)].append(label)
+    return [group for group in groups.values() if len(group) > 1]

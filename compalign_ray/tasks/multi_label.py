@@ -1,0 +1,103 @@
+"""The task of giving a text, or a pair, any number of labels. Each label is a question of its own."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, compress
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from compalign_ray.metrics import METRICS
+from compalign_ray.models.heads import ClassHead, Rescaling
+from compalign_ray.tasks.batching import Batcher
+from compalign_ray.tasks.kind import TaskKind
+from compalign_ray.tasks.label import COLLAPSED_SHARE
+from compalign_ray.tasks.settings import PairSettings
+from compalign_ray.tasks.task import Evaluation
+from compalign_ray.tasks.thresholds import choose_thresholds
+
+JOINER = "|"
+"""Stands between the labels of a printed prediction."""
+_METRICS = ("micro-f1", "macro-f1")
+
+
+def _binary_loss(logits: Tensor, targets: Tensor, weight: Tensor | None = None) -> Tensor:
+    """Sum over the labels and average over the examples, which gives the size of one cross-entropy."""
+    return nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum") / len(logits)
+
+
+class Labelling(Batcher):
+    """Scoring dev chooses the thresholds. They are taken off the logits, so a label is predicted from one half up."""
+
+    criterion = staticmethod(_binary_loss)  # type: ignore[assignment]
+    problem = "labels"
+
+    def attach(self, model: nn.Module) -> None:
+        self.rescaling = cast(Rescaling, model.rescaling)
+        if "train" not in self.splits:
+            return
+        # Most labels are rare. A head that starts at their rates does not spend its first epochs on learning that.
+        labels = self.splits["train"].labels
+        rates = torch.from_numpy((labels.sum(0) + 0.5) / (len(labels) + 1))
+        for module in model.modules():
+            if isinstance(module, ClassHead):
+                module.dense.bias.data.copy_(rates.logit())
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        return labels.astype(np.float32)
+
+    def _logits(self, outputs: Sequence[Tensor]) -> Tensor:
+        return self.rescaling(torch.cat(list(outputs)).cpu())
+
+    def predictions(self, split: str, outputs: Sequence[Tensor]) -> tuple[np.ndarray, np.ndarray]:
+        probabilities = self._logits(outputs).sigmoid().numpy()
+        return probabilities, probabilities >= 0.5
+
+    def evaluate(self, split: str, outputs: Sequence[Tensor]) -> Evaluation:
+        labels = self.splits[split].labels
+        if split == "dev":
+            thresholds = choose_thresholds(labels, torch.cat(list(outputs)).cpu().numpy(), self.shape.metric)
+            self.rescaling.shift.copy_(torch.from_numpy(-thresholds))
+        probabilities, predictions = self.predictions(split, outputs)
+        scores = {name: METRICS[name](labels, predictions) for name in _METRICS}
+        score = scores.pop(self.shape.metric)
+        loss = _binary_loss(self._logits(outputs), torch.from_numpy(labels.astype(float))).item()
+        usual = predictions.mean(0) > 0.5
+        collapsed = bool((predictions == usual).all(1).mean() >= COLLAPSED_SHARE and (labels != usual).any())
+        examples = {"label": labels, "prediction": predictions, "probabilities": probabilities.astype(np.float32)}
+        return Evaluation(score, loss, collapsed, examples, scores)
+
+
+def label_masks(values: Sequence[Sequence[str]], classes: Sequence[str]) -> np.ndarray:
+    numbers = {name: number for number, name in enumerate(classes)}
+    masks = np.zeros((len(values), len(classes)), bool)
+    for mask, names in zip(masks, values, strict=True):
+        mask[[numbers[name] for name in names]] = True
+    return masks
+
+
+def rarest_labels(values: Sequence[Sequence[str]]) -> list[str]:
+    """Group each example under its rarest label, since a draw is likeliest to get the share of a rare one wrong."""
+    counts = Counter(chain.from_iterable(values))
+    return [min(names, key=lambda name: (counts[name], name), default="") for names in values]
+
+
+def joined(mask: np.ndarray, classes: Sequence[str]) -> str:
+    return JOINER.join(compress(classes, mask))
+
+
+MULTI_LABEL = TaskKind(
+    name="multi-label",
+    metrics=_METRICS,
+    task=Labelling,
+    settings=(PairSettings,),
+    has_classes=False,
+    targets=label_masks,
+    classes_in=chain.from_iterable,
+    strata=rarest_labels,
+    tally=lambda values: Counter(chain.from_iterable(values)),
+    rescaled=True,
+    show=joined,
+)

@@ -1,0 +1,85 @@
+"""The task of giving a text, or a pair, a number on any scale, by least squares."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from compalign_ray.metrics import METRICS
+from compalign_ray.models.heads import Rescaling
+from compalign_ray.tasks.batching import Batcher
+from compalign_ray.tasks.kind import TaskKind, no_classes
+from compalign_ray.tasks.score import COLLAPSED_SPREAD
+from compalign_ray.tasks.settings import PairSettings
+from compalign_ray.tasks.task import Evaluation
+
+BINS = 5
+"""Splits are stratified by this many quantiles, and `inspect data` counts as many equal ranges."""
+
+
+def _squared_error(outputs: Tensor, targets: Tensor, weight: Tensor | None = None) -> Tensor:
+    return nn.functional.mse_loss(outputs, targets)
+
+
+class Regression(Batcher):
+    """A model has one output. It learns the scores standardised, so that one learning rate suits every scale."""
+
+    criterion = staticmethod(_squared_error)  # type: ignore[assignment]
+    problem = "scores"
+
+    def attach(self, model: nn.Module) -> None:
+        self.rescaling = cast(Rescaling, model.rescaling)
+        if "train" in self.splits:
+            scores = self.splits["train"].labels
+            self.rescaling.shift.fill_(scores.mean())
+            self.rescaling.scale.fill_(scores.std() or 1)
+        self.mean = self.rescaling.shift.item()
+        self.spread = self.rescaling.scale.item()
+
+    def targets(self, labels: np.ndarray) -> np.ndarray:
+        return ((labels[:, None] - self.mean) / self.spread).astype(np.float32)
+
+    def predictions(self, split: str, outputs: Sequence[Tensor]) -> tuple[np.ndarray, np.ndarray]:
+        """The scores stand in place of probabilities too, as one column, since they are what an ensemble averages."""
+        scores = self.rescaling(torch.cat(list(outputs)).cpu()).numpy()
+        return scores, scores[:, 0]
+
+    def evaluate(self, split: str, outputs: Sequence[Tensor]) -> Evaluation:
+        labels = self.splits[split].labels
+        column, predictions = self.predictions(split, outputs)
+        rmse = float(np.sqrt(np.square(labels - predictions).mean()))
+        beside = {name: METRICS[name](labels, predictions) for name in ("pearson", "spearman")} | {"rmse": rmse}
+        beside.pop(self.shape.metric, None)
+        score = METRICS[self.shape.metric](labels, predictions)
+        collapsed = bool(predictions.std() < COLLAPSED_SPREAD * self.spread)
+        examples = {"label": labels, "prediction": predictions, "probabilities": column}
+        return Evaluation(score, (rmse / self.spread) ** 2, collapsed, examples, beside)
+
+
+def _quantiles(values: Sequence[str]) -> list[str]:
+    scores = np.array(values, float)
+    bounds = np.quantile(scores, np.arange(1, BINS) / BINS)
+    return np.searchsorted(bounds, scores).astype(str).tolist()
+
+
+def _ranges(values: Sequence[str]) -> Counter[str]:
+    counts, bounds = np.histogram(np.array(values, float), BINS)
+    return Counter({f"{bounds[n]:g} to {bounds[n + 1]:g}": int(count) for n, count in enumerate(counts)})
+
+
+REGRESSION = TaskKind(
+    name="regression",
+    metrics=("pearson", "spearman", "r2"),
+    task=Regression,
+    settings=(PairSettings,),
+    has_classes=False,
+    targets=lambda values, _: np.array(values, float),
+    classes_in=no_classes,
+    strata=_quantiles,
+    tally=_ranges,
+    rescaled=True,
+    show=lambda score, _: f"{score:.8g}",
+)
