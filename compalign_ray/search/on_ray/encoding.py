@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -63,17 +62,21 @@ class Shipment:
 class _Encoder:
     """An actor, so that its encoder is loaded once and its memory is given back when the stage ends."""
 
-    def __init__(self, shipment: Shipment, request: Request) -> None:
+    def __init__(self, request: Request) -> None:
         torch.set_num_threads(request.threads)
         os.environ["TOKENIZERS_PARALLELISM"] = "false"
-        self.here = cache(shipment.here)
+        self.views: dict[EncoderView, EncoderView] = {}
         self.runner = JobRunner("cuda" if request.gpu and torch.cuda.is_available() else "cpu")
 
     def ready(self) -> None:
         """Return once the actor has a node."""
 
-    def encode(self, job: Job) -> list[np.ndarray]:
-        return self.runner(replace(job, views=[self.here(view) for view in job.views]))
+    def encode(self, job: Job, shipment: Shipment) -> list[np.ndarray]:
+        """Run a job. The shipment comes with it, since Ray warns of references among a constructor's arguments."""
+        for view in job.views:
+            if view not in self.views:
+                self.views[view] = shipment.here(view)
+        return self.runner(replace(job, views=[self.views[view] for view in job.views]))
 
 
 def run_jobs(jobs: Iterator[Job], count: int, *, shipment: Shipment, request: Request, health: RayHealth) -> Results:
@@ -81,7 +84,7 @@ def run_jobs(jobs: Iterator[Job], count: int, *, shipment: Shipment, request: Re
     remote = ray.remote(
         num_cpus=request.cpu, num_gpus=request.gpu, max_restarts=MAX_RETRIES, max_task_retries=MAX_RETRIES
     )(_Encoder)
-    actors = [remote.remote(shipment, request) for _ in range(min(count, request.places))]
+    actors = [remote.remote(request) for _ in range(min(count, request.places))]
     running: dict[Any, tuple[Any, int | None]] = {actor.ready.remote(): (actor, None) for actor in actors}
     numbered = enumerate(jobs)
     try:
@@ -91,7 +94,7 @@ def run_jobs(jobs: Iterator[Job], count: int, *, shipment: Shipment, request: Re
                 actor, number = running.pop(call)
                 matrices = _result(call, health)
                 if following := next(numbered, None):
-                    running[actor.encode.remote(following[1])] = (actor, following[0])
+                    running[actor.encode.remote(following[1], shipment)] = (actor, following[0])
                 if number is not None:
                     count -= 1
                     yield number, matrices

@@ -13,12 +13,15 @@ class RayHealth:
 
     def __init__(self) -> None:
         node = ray._private.worker.global_worker.node
-        signs = {"raylet": node.raylet_socket_name, "gcs_server": node.get_logs_dir_path()}
+        signs = {
+            "raylet": f"--raylet_socket_name={node.raylet_socket_name}",
+            "gcs_server": f"--log_dir={node.get_logs_dir_path()}",
+        }
         self.processes: dict[str, psutil.Process] = {}
         for process in psutil.process_iter():
             with suppress(psutil.Error):
                 name = process.name()
-                if name in signs and signs[name] in " ".join(process.cmdline()):
+                if name in signs and signs[name] in process.cmdline():
                     self.processes[name] = process
 
     def check(self) -> None:
