@@ -1,21 +1,31 @@
 """How often the report's tests are wrong: in simulated studies, and between real cells that differ only in seeds."""
 
+import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from compalign_ray.report.statistics import ALPHA, Difference, Runs, tied_for_best
+from benchmarks.data import DATA
+from benchmarks.measuring import show
+from compalign_ray.report.statistics import ALPHA, Difference, Runs
+from compalign_ray.report.ties import tied_for_best
+from compalign_ray.search.driver import run_study
+from compalign_ray.search.in_process import InProcess
+from compalign_ray.space.loading import load_space
 
-STUDIES = 2000
+STUDIES = 300
+SIDE = 4
+"""A study of differences has this many cells on each side, and compares each with each on the other."""
 SIZES = (100, 1000, 10_000)
 SEEDS = (3, 5, 10)
-SEED_NOISE = (0.0, 0.03, 0.1, 0.3)
-"""Each is the s.d. of a seed's level. Near an accuracy of 0.84, 0.1 of it is two points."""
-LUCK = (0.0, 0.5)
-"""Each is the s.d. of a method's own luck with a document. At 0, two methods differ only in their seeds."""
+NOISES = {"Only the seeds differ": (0.0, 0.0), "None": (0.0, 0.5), "1 point": (0.05, 0.5), "6 points": (0.3, 0.5)}
+"""Each has a World's seed_noise and luck. Near an accuracy of 0.84, a seed_noise of 0.1 is two points."""
+REPEATS = 40
+REAL_SEEDS = 3
 
 
 @dataclass(frozen=True)
@@ -25,24 +35,30 @@ class World:
     documents: int
     seeds: int
     seed_noise: float
+    """The s.d. of a seed's level."""
     luck: float = 0.5
+    """The s.d. of a method's own luck with a document. At 0, two methods differ only in their seeds."""
     group_size: int = 1
     """The documents of one group share a method's luck."""
+    erratic: int = 0
+    """This many cells, counted from the last, have five times the seed noise of the others."""
 
     def study(self, rng: np.random.Generator, edges: Sequence[float], steady: int = 0) -> list[Runs]:
         """Return the runs of a cell for each edge. The first `steady` cells are deterministic."""
         groups = np.arange(self.documents) // self.group_size
         labels = np.ones(self.documents, bool)
-        ease = 1.2 + rng.standard_normal(self.documents, np.float32)
+        ease = rng.standard_normal(self.documents, np.float32)
         cells = []
         for number, edge in enumerate(edges):
             seeds = 1 if number < steady else self.seeds
-            own = ease + edge + self.luck * rng.standard_normal(groups[-1] + 1, np.float32)[groups]
+            spread = self.seed_noise * (5 if number >= len(edges) - self.erratic else 1)
             noise = 0.5 * rng.standard_normal((seeds, self.documents), np.float32)
             if number < steady:
-                noise *= math.hypot(0.5, self.seed_noise) / 0.5  # so that its true accuracy is the others'
-            else:
-                noise += rng.normal(0, self.seed_noise, (seeds, 1))
+                spread = 0
+            noise += rng.normal(0, spread, (seeds, 1))
+            # Noise lowers the accuracy, and this makes up for it, so that cells with equal edges are equally good.
+            level = (1.2 + edge) * math.sqrt((1.25 + self.luck**2 + spread**2) / (1.25 + self.luck**2))
+            own = ease + level + self.luck * rng.standard_normal(groups[-1] + 1, np.float32)[groups]
             cells.append(Runs(labels, own + noise > 0, "accuracy", number < steady, groups))
         return cells
 
@@ -65,17 +81,93 @@ def released_p(difference: Difference) -> float:
     return float(2 * special.stdtr(total**2 / spread, -abs(difference.delta) / math.sqrt(total)))
 
 
-def findings(world: World, edge: float, studies: int, steady: int = 0) -> tuple[float, float]:
-    """Return the share of studies that find a difference between two cells, now and with the released test."""
+def resolved(pairs: Iterable[tuple[Runs, Runs]]) -> np.ndarray:
+    """Return the share of the pairs whose difference is found, now and with the released test."""
+    differences = (Difference.between(*pair) for pair in pairs)
+    return (np.array([(difference.p, released_p(difference)) for difference in differences]) < ALPHA).mean(0)
+
+
+def findings(world: World, edge: float, studies: int, steady: int = 0) -> np.ndarray:
+    """Return how often a cell with an edge is told from one without, now and with the released test."""
     rng = np.random.default_rng([world.documents, world.seeds, int(100 * world.seed_noise), int(10 * world.luck)])
-    differences = [Difference.between(*world.study(rng, [0, edge], steady)) for _ in range(studies)]
-    ps = np.array([(difference.p, released_p(difference)) for difference in differences])
-    now, released = (ps < ALPHA).mean(0)
-    return now, released
+    drawn = (world.study(rng, [0] * SIDE + [edge] * SIDE, steady) for _ in range(studies))
+    return resolved(pair for cells in drawn for pair in itertools.product(cells[:SIDE], cells[SIDE:]))
 
 
-def coverage(world: World, edges: Sequence[float], studies: int) -> tuple[float, float]:
-    """Return how often a cell with the highest edge is tied for best, and the mean number of cells that are."""
+def coverage(world: World, edges: Sequence[float], studies: int) -> np.ndarray:
+    """Return how often each cell is tied for best."""
     rng = np.random.default_rng([world.documents, world.seeds, int(100 * world.seed_noise), len(edges)])
-    tied = np.array([tied_for_best(world.study(rng, edges)) for _ in range(studies)])
-    return tied[:, np.equal(edges, max(edges))].mean(), tied.sum(1).mean()
+    return np.mean([tied_for_best(world.study(rng, edges)) for _ in range(studies)], axis=0)
+
+
+def _with_released(shares: np.ndarray, digits: int = 1) -> str:
+    return f"{100 * shares[0]:.{digits}f} ({100 * shares[1]:.{digits}f})"
+
+
+def differences() -> None:
+    rows = []
+    for size, seeds in itertools.product(SIZES, SEEDS):
+        worlds = [World(size, seeds, *noise) for noise in NOISES.values()]
+        false = [_with_released(findings(world, 0, STUDIES)) for world in worlds]
+        power = np.mean([findings(world, world.detectable_edge, STUDIES // 10) for world in worlds], axis=0)
+        rows.append([f"{size:,}", seeds, *false, _with_released(power, 0)])
+    show("False findings in %, by seed noise (the released test's)", ["Test size", "Seeds", *NOISES, "Power"], rows)
+
+
+def unequal_cells() -> None:
+    rows = []
+    for seeds in SEEDS:
+        against_steady = findings(World(300, seeds, 0.3), 0, STUDIES, steady=SIDE)
+        against_erratic = findings(World(300, seeds, 0.06, erratic=SIDE), 0, STUDIES)
+        rows.append([seeds, _with_released(against_steady), _with_released(against_erratic)])
+    show("False findings in % between unlike cells", ["Seeds", "One is deterministic", "One is erratic"], rows)
+
+
+def ties() -> None:
+    """With all cells equally good, each is a true best. That is the hardest case for the set."""
+    rows = []
+    for cells in (2, 5, 10, 30):
+        worlds = [
+            World(size, seeds, *noise) for size, seeds in ((100, 3), (1000, 3), (300, 10)) for noise in NOISES.values()
+        ]
+        shares = [coverage(world, [0] * cells, 1200 // cells).mean() for world in worlds]
+        erratic = coverage(World(300, 3, 0.06, erratic=cells // 2), [0] * cells, 3000 // cells).mean()
+        spread = coverage(World(1000, 3, 0.05), np.linspace(0, -0.45, cells), 600 // cells).sum()
+        rows.append([cells, f"{min(shares):.1%}", f"{erratic:.1%}", f"{spread:.1f}"])
+    header = ["Cells", "Lowest of 12 settings", "Half are erratic", "Cells tied, of those spread over 10 points"]
+    show("How often the true best is tied for best", header, rows)
+
+
+def real_seeds() -> None:
+    """Train one cell on many seeds, and deal them into cells that differ in nothing else."""
+    changes = [
+        *(f"task.{split}={DATA / 'tweeteval-emotion' / split}.csv" for split in ("train", "dev", "test")),
+        f"embeddings={{G: {{path: {DATA / 'vectors/glove.zip'}}}}}",
+        "grid={model: [sum-of-words]}",
+        "search={}",
+        "samples=1",
+        "overrides=[]",
+        "fixed={lr: 0.01, batch_size: 128}",
+        "asha={max_epochs: 3}",
+        f"confirm={{seeds: {2 * REPEATS * REAL_SEEDS}}}",
+    ]
+    with tempfile.TemporaryDirectory() as out:
+        (tested,) = run_study(load_space("emotion", changes), out, InProcess()).findings.tested.values()
+    rows = []
+    for metric in ("macro-f1", "accuracy"):
+        runs = replace(tested.runs, metric=metric)
+        cells = [replace(runs, predictions=own) for own in np.split(runs.predictions, 2 * REPEATS)]
+        now, released = resolved(zip(cells[::2], cells[1::2], strict=True)) * REPEATS
+        score = f"{runs.mean:.3f} ± {math.sqrt(runs.seed_variance):.3f}"
+        rows.append(
+            [metric, score, f"{now:.0f} ({released:.0f})", _with_released(resolved(itertools.combinations(cells, 2)))]
+        )
+    header = ["Metric", "Over the seeds", f"Of {REPEATS} separate pairs", "% of all pairs"]
+    show("Resolved differences on Emotion, where only the seeds differ (the released test's)", header, rows)
+
+
+def main() -> None:
+    differences()
+    unequal_cells()
+    ties()
+    real_seeds()

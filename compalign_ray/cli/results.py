@@ -79,7 +79,7 @@ def _print_cells(snapshot: Snapshot, findings: Findings) -> None:
     if len(rows) > 1:
         shared = [
             key
-            for key in (*plan.grid, "views")
+            for key in dict.fromkeys([*plan.grid, "views"])
             if key in first and all(row[key] == first[key] for row in rows.values())
         ]
     omitted = {*shared, "95% interval"}

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from compalign_ray.errors import InputError
 from compalign_ray.report.ranking import cost_of, ranked_cells
 from compalign_ray.report.runs import Tested, is_grouped, read_tested
-from compalign_ray.report.statistics import ALPHA, MIN_SEEDS, Difference, holm, tied_for_best
+from compalign_ray.report.statistics import ALPHA, MIN_SEEDS, Difference, holm
+from compalign_ray.report.ties import tied_for_best
 from compalign_ray.store.records import Cell, PlanRecord
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study

@@ -14,7 +14,7 @@ def points(fraction: float) -> str:
 
 
 def interval_text(interval: tuple[float, float] | None) -> str:
-    return f"{interval[0]:+.3f} to {interval[1]:+.3f}" if interval else ""
+    return f"{interval[0]:+z.3f} to {interval[1]:+z.3f}" if interval else ""
 
 
 def p_text(p: float) -> str:

@@ -19,7 +19,7 @@ from compalign_ray.store.records import History
 BLUE = "#1f5fa8"
 GREY = "#9aa3ad"
 ORANGE = "#c4581a"
-MAX_LABELLED = 8
+MAX_LABELLED = 12
 """Up to this many cells, a plot of score against cost gives the rank of each."""
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -63,16 +63,15 @@ class Point:
 
 @_figure
 def score_by_cost(axes: Axes, points: Sequence[Point], cost: str, metric: str) -> None:
-    """Draw each cell, and write the rank of the recommended one and of each that no cheaper cell beats."""
-    best = -np.inf
-    for point in sorted(points, key=lambda point: (point.cost, -point.score)):
+    """Draw each cell. Where there are many, only the recommended and the cheapest tied cell get their rank."""
+    cheapest = min((point for point in points if point.tied), key=lambda point: point.cost, default=None)
+    for point in points:
         axes.plot(point.cost, point.score, "o", color=BLUE if point.tied else GREY, markersize=4, zorder=2 + point.tied)
         if point.rank == 1:
             axes.plot(point.cost, point.score, "o", color=ORANGE, fillstyle="none", markersize=9, zorder=4)
-        if point.rank == 1 or point.score > best or len(points) <= MAX_LABELLED:
+        if point.rank == 1 or point is cheapest or len(points) <= MAX_LABELLED:
             place = point.cost, point.score
             axes.annotate(str(point.rank), place, xytext=(0, 6), textcoords="offset points", ha="center", zorder=5)
-        best = max(best, point.score)
     costs = [point.cost for point in points]
     axes.set(xscale="log", xlim=(min(costs) / 2, max(costs) * 2), xlabel=cost, ylabel=f"test {metric}")
     axes.margins(y=0.18)

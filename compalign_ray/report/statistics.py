@@ -63,7 +63,7 @@ class Runs:
 
     @cached_property
     def seed_variance(self) -> float:
-        return 0.0 if self.deterministic else float(self.scores.var(ddof=1))
+        return 0.0 if self.deterministic or not np.ptp(self.scores) else float(self.scores.var(ddof=1))
 
     @cached_property
     def deviations(self) -> np.ndarray:
@@ -126,6 +126,8 @@ class Difference:
     document_variance: float
     documents: float
     interactions: tuple[float, ...] = ()
+    borrowed: float = 0
+    """The degrees of freedom that each seed variance has gained from other cells."""
 
     @classmethod
     def between(cls, a: Runs, b: Runs) -> "Difference":
@@ -153,27 +155,36 @@ class Difference:
         """V - I, the part of the variance that no number of seeds reduces."""
         return max(self.document_variance - self._over_seeds(self.interactions), 0)
 
+    @property
+    def _seed_variance(self) -> float:
+        return max(self._over_seeds(self.seed_variances), LEAST_SEED_VARIANCE * self._over_seeds(self.interactions))
+
     @cached_property
     def error(self) -> float:
         """The standard error."""
-        least = LEAST_SEED_VARIANCE * self._over_seeds(self.interactions)
-        return math.sqrt(max(self._over_seeds(self.seed_variances), least) + self.lasting_variance)
+        return math.sqrt(self._seed_variance + self.lasting_variance)
 
-    @cached_property
-    def freedom(self) -> float:
-        """Satterthwaite's degrees of freedom, with two changes that hold the level when there are only three seeds."""
-        total = self.error**2
+    def _freedom(self, total: float) -> float:
+        """Return Satterthwaite's degrees of freedom for a variance, with two changes for when seeds are few."""
         documents = min(self.document_variance / total, 1) ** 2 / max(self.documents - 1, 1)
-        seeded = [
-            (math.sqrt(s / k), k - 1) for s, k in zip(self.seed_variances, self.seeds, strict=True) if s and k > 1
-        ]
+        cells = zip(self.seed_variances, self.seeds, strict=True)
+        seeded = [(math.sqrt(s / k), k - 1 + self.borrowed) for s, k in cells if s and k > 1]
         if not seeded:
             return 1 / documents
         # Variances from so few seeds look more unequal than they are, so the cells are weighed by their roots.
         seed_freedom = sum(root for root, _ in seeded) ** 2 / sum(root**2 / freedom for root, freedom in seeded)
         # Squaring the seeds' share trusts it, which finds 8% false differences where it has two degrees of freedom.
         power = min(sum(freedom for _, freedom in seeded) / 2, 2)
-        return 1 / ((1 - self.lasting_variance / total) ** power / seed_freedom + documents)
+        return 1 / ((self._seed_variance / total) ** power / seed_freedom + documents)
+
+    @cached_property
+    def _tests(self) -> list[tuple[float, float]]:
+        """Two t-tests, as errors and degrees of freedom, of which the sharper counts.
+
+        The second takes S + V. That is too large but better known, which makes it the sharper far in the tail.
+        """
+        totals = self.error**2, self._seed_variance + self.document_variance
+        return [(math.sqrt(total), self._freedom(total)) for total in totals]
 
     @property
     def _exact(self) -> bool:
@@ -181,7 +192,9 @@ class Difference:
         return self.error < 1e-12
 
     def margin(self, alpha: float = ALPHA) -> float:
-        return 0.0 if self._exact else float(special.stdtrit(self.freedom, 1 - alpha / 2)) * self.error
+        if self._exact:
+            return 0.0
+        return min(float(special.stdtrit(freedom, 1 - alpha / 2)) * error for error, freedom in self._tests)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -192,7 +205,7 @@ class Difference:
     def p(self) -> float:
         if self._exact:  # only a sign test is left
             return 1.0 if abs(self.delta) < 1e-12 else min(1.0, 2 * 0.5**self.documents)
-        return float(2 * special.stdtr(self.freedom, -abs(self.delta) / self.error))
+        return min(float(2 * special.stdtr(freedom, -abs(self.delta) / error)) for error, freedom in self._tests)
 
     def with_seeds(self, count: int) -> "Difference":
         """Return the test as it would be with `count` seeds a cell, if the difference and the variances held."""
@@ -203,18 +216,6 @@ class Difference:
         """Return the fewest seeds that would resolve a difference of this size, or None if MAX_SEEDS would not."""
         counts = range(max(self.seeds) + 1, MAX_SEEDS + 1)
         return next((count for count in counts if self.with_seeds(count).p < alpha), None)
-
-
-def tied_for_best(cells: Sequence[Runs]) -> list[bool]:
-    """Say of each testable cell whether it could be the best. The true best is among these 95% of the time.
-
-    This is Gupta's subset selection: a cell is ruled out if another beats it, after Bonferroni's correction for
-    its rivals. The test is two-sided, so that with two cells it agrees with the test of their difference.
-    """
-    level = ALPHA / max(len(cells) - 1, 1)
-    return [
-        not any(Difference.between(rival, own).p < level for rival in cells if rival.mean > own.mean) for own in cells
-    ]
 
 
 def holm(ps: Sequence[float]) -> list[float]:

@@ -87,8 +87,11 @@ def _cheapest(snapshot: Snapshot, findings: Findings, best: Cell) -> str | None:
         return f"It takes {own}." if own else None
     if fastest == best:
         return f"The recommended cell is also the cheapest of them, at {own}."
-    against = f", against {own} for the recommended cell" if own else ""
-    return f"The cheapest tied cell is {fastest.name}, at {_cost(snapshot, fastest)}{against}."
+    score = score_text(findings.tested[fastest.name].runs.mean)
+    against = f", against {own}" if own else ""
+    return (
+        f"The cheapest tied cell is {fastest.name}, which scores {score} and takes {_cost(snapshot, fastest)}{against}."
+    )
 
 
 def _comparison(comparison: Comparison, difference: Difference) -> str:

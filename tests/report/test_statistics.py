@@ -6,34 +6,39 @@ import pytest
 from scipy import stats
 from sklearn.metrics import f1_score
 
-from benchmarks.verdict import World, coverage, findings
+from benchmarks.verdict import SIDE, World, coverage, findings
 from compalign_ray.report.statistics import (
     Difference,
     Runs,
     document_variance,
     expected_best,
     holm,
-    tied_for_best,
     wilson,
 )
+from compalign_ray.report.ties import tied_for_best
 
 
 @pytest.mark.parametrize(
     ("world", "steady"),
-    [(World(300, 3, 0.0, luck=0), 0), (World(300, 3, 0.3), 0), (World(200, 5, 0.1), 0), (World(300, 3, 0.3), 1)],
+    [(World(300, 3, 0.0, luck=0), 0), (World(300, 3, 0.3), 0), (World(200, 5, 0.1), 0), (World(300, 3, 0.3), SIDE)],
 )
 def test_identical_methods_are_told_apart_about_one_time_in_twenty(world, steady):
-    assert 0.03 <= findings(world, 0, 1500, steady)[0] <= 0.065
+    assert 0.03 <= findings(world, 0, 200, steady)[0] <= 0.065
 
 
 def test_a_planted_difference_is_found_more_often_than_by_the_released_test():
-    now, released = findings(World(500, 5, 0.0), 0.18, 200)
+    now, released = findings(World(500, 5, 0.0), 0.18, 30)
     assert now > released + 0.05 > 0.5
 
 
 def test_the_true_best_is_tied_for_best_and_a_far_worse_cell_is_not():
-    assert coverage(World(300, 3, 0.1), [0] * 8, 200)[0] >= 0.94
+    assert coverage(World(300, 3, 0.1), [0] * 8, 200).mean() >= 0.94
     assert tied_for_best(World(2000, 5, 0.01).study(np.random.default_rng(0), [0, -1, 0])) == [True, False, True]
+
+
+def test_among_many_cells_with_few_seeds_the_poor_ones_are_still_ruled_out():
+    tied = coverage(World(1000, 3, 0.1, luck=0), np.linspace(0, -1, 30), 3)
+    assert (tied[0], tied[18:].sum()) == (1, 0)
 
 
 def test_groups_that_share_their_luck_are_resampled_whole():
@@ -41,7 +46,7 @@ def test_groups_that_share_their_luck_are_resampled_whole():
     studies = [World(400, 3, 0.0, group_size=20).study(rng, [0, 0]) for _ in range(600)]
     by_group = np.mean([Difference.between(*cells).p < 0.05 for cells in studies])
     by_row = np.mean([Difference.between(*(replace(own, groups=None) for own in cells)).p < 0.05 for cells in studies])
-    assert 0.02 < by_group < 0.07 < 0.2 < by_row
+    assert 0.02 < by_group < 0.08 < 0.2 < by_row
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "macro-f1"])

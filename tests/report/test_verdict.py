@@ -34,10 +34,11 @@ def cells():
 def test_the_answer_names_the_recommended_the_tied_and_the_cheapest(cells, tmp_path):
     study = write_study(tmp_path, cells, LABELS)
     tables = api.read(tmp_path)
+    score = f"{(cells[2].predictions == LABELS).mean():.3f}"
     assert tables.verdict[0] == (
         f"The recommended cell is slow, the best on dev, with a test accuracy of "
-        f"{(cells[2].predictions == LABELS).mean():.3f}. Tied with it for best is quick. The cheapest tied cell is "
-        "quick, at 0.42 ms a text and 3.1 MB, against 12 ms a text and 90.0 MB for the recommended cell."
+        f"{score}. Tied with it for best is quick. The cheapest tied cell is "
+        f"quick, which scores {score} and takes 0.42 ms a text and 3.1 MB, against 12 ms a text and 90.0 MB."
     )
     summary = tables.summary.to_pydict()
     assert summary["tied_for_best"] == [False, False, True, True]
@@ -99,7 +100,7 @@ def test_errors_by_class_by_pair_and_likely_mislabels(cells, tmp_path):
     study = write_study(tmp_path, cells, LABELS)
     snapshot = study.snapshot()
     tested = list(find(study, snapshot).tested.values())
-    errors = kind_of(snapshot.plan).errors(tested, list(map(str, range(600))), snapshot.plan.labels)
+    errors = kind_of(tested[0].runs).errors(tested, list(map(str, range(600))), snapshot.plan.labels)
     predictions = cells[2].predictions[0]
     ours = [list(row.values())[1:] for row in sorted(errors.classes, key=lambda row: row["class"])]
     theirs = np.transpose(precision_recall_fscore_support(LABELS, predictions))
