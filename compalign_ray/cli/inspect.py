@@ -20,7 +20,7 @@ def inspect() -> None:
     "--similarity",
     multiple=True,
     metavar="FILE",
-    help="Score on this copy of SimLex-999 or SimVerb-3500. Can be repeated.",
+    help="Score on these word pairs, such as SimLex-999. Can be repeated.",
 )
 @click.option("--pickle", is_flag=True, help="Open a model that gensim saved. A pickle can run any code.")
 @json_option
@@ -61,7 +61,7 @@ def data(space: str, changes: tuple[str, ...], as_json: bool) -> None:
     from compalign_ray.space.loading import load_space
 
     with terminal() as reporter:
-        answer = describe_data(prepare(load_space(space, changes), reporter))
+        answer = describe_data(prepare(load_space(space, changes), reporter, parse=False))
     if as_json:
         click.echo(json.dumps(answer, indent=2))
         return

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from compalign_ray.corpora import spellings
+from compalign_ray.corpora.languages import language_notes
 from compalign_ray.corpora.splitting import hold_out, related, stratified
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.corpora.unlabelled import read_unlabelled
@@ -167,4 +168,6 @@ def _warnings(corpus: Corpus, task: TaskSpec) -> list[str]:
         counts = _class_counts(corpus.splits[name], task)
         if counts and (absent := sorted(set(corpus.labels) - counts.keys())):
             notes.append(f"{len(absent)} classes are too rare to have a {name} example: {', '.join(absent[:8])}.")
+    if not task.reader.own_tokens:
+        notes += language_notes(task.language, corpus.splits["train"]["text"])
     return notes + spellings.notes_on(corpus.labels)

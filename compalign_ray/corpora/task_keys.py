@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from compalign_ray.corpora.languages import check_language
 from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.section import Count, Section
@@ -36,7 +37,7 @@ class TaskKeys(TableOptions):
     """For some columns, the values whose rows are not used."""
     group: str | None = None
     limit: Limit = Limit()
-    language: str = "en"
+    language: Annotated[str, AfterValidator(check_language)] = "en"
     metric: str = "accuracy"
     dev_from: Literal["train", "test"] = "train"
     unlabelled: str | None = None

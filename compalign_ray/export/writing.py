@@ -12,6 +12,7 @@ import safetensors.torch
 import torch
 
 from compalign_ray import __version__
+from compalign_ray.corpora.languages import tokeniser_of
 from compalign_ray.errors import CompalignError, InputError, suggest
 from compalign_ray.export.card import model_card
 from compalign_ray.export.inputs import prepare_again
@@ -99,6 +100,7 @@ def write_model(
         "header": space.task.has_header,
         "format": space.task.format,
         "language": space.task.language,
+        "tokeniser": tokeniser_of(space.task.language),
         "params": trial.params,
         "shape": variant.shape.stored(),
         "tags": space.task.tags,

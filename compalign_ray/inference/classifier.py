@@ -82,6 +82,7 @@ class TextClassifier(ExportedModel):
             SILENT,
             keep=False,
             parser=self.parser,
+            tokeniser=self.description.get("tokeniser", self.description["language"]),
         )
         trees = None
         if reader.preprocess == "given":

@@ -10,11 +10,9 @@ import numpy as np
 import torch
 from scipy import stats
 
-from compalign_ray.corpora.readers.text import text_lines
 from compalign_ray.errors import InputError
 from compalign_ray.inference.folder import ExportedModel
 from compalign_ray.inference.manifest import DESCRIPTION
-from compalign_ray.inputs.archives import explained
 from compalign_ray.inputs.downloads import VECTORS
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.models.batch import Texts
@@ -22,33 +20,12 @@ from compalign_ray.models.classifier import Classifier
 from compalign_ray.models.parsers.base import NeuralParser
 from compalign_ray.progress import Reporter
 from compalign_ray.space.view_spec import ViewSpec
+from compalign_ray.vectors.similarities import Pair, read_similarities
 from compalign_ray.vectors.sources import Taken, from_file, from_spacy, spellings
 from compalign_ray.vectors.views import locate
 
 NEIGHBOURHOOD = 100_000
 """Neighbours are sought among this many of the first, and so mostly commonest, words."""
-
-
-Pair = tuple[str, str, float]
-
-
-def read_similarities(location: str, reporter: Reporter) -> list[Pair]:
-    """Read SimLex-999 or SimVerb-3500: two words, a tag and a score, with tabs between and perhaps a header."""
-    path = fetch(location, reporter)
-    pairs = []
-    with explained(path), path.open("rb") as stream:
-        for number, line in enumerate(text_lines(stream, location, "utf-8"), start=1):
-            if not line.strip():
-                continue
-            fields = line.split("\t")
-            try:
-                pairs.append((fields[0], fields[1], float(fields[3])))
-            except (IndexError, ValueError):
-                if number > 1:
-                    raise InputError(
-                        f"{location}, line {number}: give two words, a tag and a score, with tabs between."
-                    ) from None
-    return pairs
 
 
 @torch.no_grad()
@@ -87,7 +64,7 @@ def describe_vectors(
     source: str, word: str | None, benchmarks: Sequence[str], reporter: Reporter, *, pickle: bool = False
 ) -> dict[str, Any]:
     """Describe `source`, which is a vector file, a catalogue name, a spaCy pipeline or an exported model."""
-    pairs = {Path(location).name: read_similarities(location, reporter) for location in benchmarks}
+    pairs = {Path(place).name: read_similarities(fetch(place, reporter), place) for place in benchmarks}
     wanted = spellings([word or "", *(each for rows in pairs.values() for row in rows for each in row[:2])])
     taken = _take(source, wanted, NEIGHBOURHOOD if word else 10, pickle, reporter)
     answer: dict[str, Any] = {"words": taken.size, "dim": taken.dim, "first": list(taken.vectors)[:10]}

@@ -10,10 +10,11 @@ import pyarrow as pa
 import safetensors.numpy
 import torch
 
+from compalign_ray.corpora.languages import tokeniser_of
 from compalign_ray.corpora.readers import conllu
 from compalign_ray.corpora.readers.penn import Bracketed
 from compalign_ray.corpora.readers.text import text_lines
-from compalign_ray.corpora.readers.treebanks import MAX_WORDS
+from compalign_ray.corpora.readers.treebanks import MAX_CHART_WORDS, MAX_WORDS
 from compalign_ray.corpora.tokens.annotation import predict_tags, untreed, with_candidates
 from compalign_ray.corpora.tokens.dependencies import Dependencies, word_class
 from compalign_ray.corpora.tokens.tokenising import split_sentences, tokenise
@@ -53,9 +54,8 @@ class Parser(ExportedModel):
         `texts` is a list, an array, a Series, or a table with the column `text`. A missing text has no sentences.
         """
         (texts,) = text_columns([texts], ["text"])
-        tokens = (
-            tokenise(pa.array(texts, pa.large_string()), "plain", self.language, SILENT).to_pylist() if texts else []
-        )
+        tokeniser = tokeniser_of(self.language)
+        tokens = tokenise(pa.array(texts, pa.large_string()), "plain", tokeniser, SILENT).to_pylist() if texts else []
         sentences = [sentence for words in tokens for sentence in split_sentences(words, MAX_WORDS)]
         return self._written(self._tagged(sentences, SILENT, keep=False))
 
@@ -69,9 +69,9 @@ class Parser(ExportedModel):
         sentences = conllu.sentences(lines, place)
         while given := list(islice(sentences, CHUNK)):
             for sentence in given:
-                if not self.finds_arcs and len(sentence.words) > MAX_WORDS:
+                if not self.finds_arcs and len(sentence.words) > MAX_CHART_WORDS:
                     place = f"{place}, line {sentence.line}"
-                    raise InputError(f"{place}: the sentence has over {MAX_WORDS} words. Split it.")
+                    raise InputError(f"{place}: the sentence has over {MAX_CHART_WORDS} words. Split it.")
             bare = [sentence for sentence in given if self.description["tags"] == "predicted" or "_ _" in sentence.tags]
             for sentence, tagged in zip(
                 bare, self._tagged([own.words for own in bare], SILENT, keep=False), strict=True

@@ -65,9 +65,17 @@ class Prepared:
 
 
 def prepare(
-    expansion: Expansion, reporter: Reporter, store: VectorStore = NO_STORE, before: dict[str, Any] | None = None
+    expansion: Expansion,
+    reporter: Reporter,
+    store: VectorStore = NO_STORE,
+    before: dict[str, Any] | None = None,
+    *,
+    parse: bool = True,
 ) -> Prepared:
-    """`before` is the description that the study's last run left. Views in context are left to `Encodings`."""
+    """`before` is the description that the study's last run left. Views in context are left to `Encodings`.
+
+    Without `parse`, no trees or tags are made. The data can then be counted, but not trained on.
+    """
     space = expansion.space
     recipes: dict[str, list[Recipe]] = {}
     for cell in expansion.cells:
@@ -75,12 +83,18 @@ def prepare(
             recipes.setdefault(params["preprocess"], []).append(Recipe(params))
     sources = EncoderSources(space, before, reporter)
     corpus = load_corpus(space.task, space.seed, reporter)
-    variants = {key: _variant(space, corpus, recipes[key], sources, reporter, store) for key in sorted(recipes)}
+    variants = {key: _variant(space, corpus, recipes[key], sources, reporter, store, parse) for key in sorted(recipes)}
     return Prepared(corpus, variants, sources)
 
 
 def _variant(
-    space: Space, corpus: Corpus, recipes: list[Recipe], sources: EncoderSources, reporter: Reporter, store: VectorStore
+    space: Space,
+    corpus: Corpus,
+    recipes: list[Recipe],
+    sources: EncoderSources,
+    reporter: Reporter,
+    store: VectorStore,
+    parse: bool,
 ) -> Variant:
     """Make only the inputs that `recipes` read."""
     task = space.task
@@ -94,11 +108,11 @@ def _variant(
     }
     tuned_views = {name: sources.view(name) for name in tuned}
 
-    structures = sorted({structure for recipe in recipes if (structure := structure_of(recipe))})
-    data = encode(corpus, recipes[0].params["preprocess"], task, reporter, structures, _own_parser(space, reporter))
-    grammar = None
-    if candidates := max(map(candidates_wanted, recipes)):
-        data, grammar = _with_grammar(data, candidates, reporter)
+    if parse:
+        data, grammar = _parsed(space, corpus, recipes, reporter)
+    else:
+        data = encode(corpus, recipes[0].params["preprocess"], task.model_copy(update={"tags": "given"}), reporter)
+        grammar = None
 
     inputs = SplitInputs(corpus, data, reporter)
     for name in frozen:
@@ -126,6 +140,15 @@ def _variant(
     return Variant(
         data, inputs.matrices, shape, grammar, inputs.texts, inputs.text_views, encoders, tuned_views, inputs.keys
     )
+
+
+def _parsed(space: Space, corpus: Corpus, recipes: list[Recipe], reporter: Reporter) -> tuple[Encoded, Grammar | None]:
+    """Return the tokens with the trees that `recipes` read, and the grammar that proposed any of them."""
+    structures = sorted({structure for recipe in recipes if (structure := structure_of(recipe))})
+    preprocess = recipes[0].params["preprocess"]
+    data = encode(corpus, preprocess, space.task, reporter, structures, _own_parser(space, reporter))
+    candidates = max(map(candidates_wanted, recipes))
+    return _with_grammar(data, candidates, reporter) if candidates else (data, None)
 
 
 def _own_parser(space: Space, reporter: Reporter) -> Parse | None:

@@ -22,11 +22,15 @@ from compalign_ray.vectors.views import ViewMatrix, build_view, measured
 
 
 class SplitInputs:
-    """It changes the splits of `data`. Its other attributes become those of a `Variant` and its `Shape`."""
+    """It changes the splits of `data`, and adds to the corpus's notes.
+
+    Its other attributes become those of a `Variant` and its `Shape`.
+    """
 
     def __init__(self, corpus: Corpus, data: Encoded, reporter: Reporter) -> None:
         self.data = data
         self.reporter = reporter
+        self.notes = corpus.notes
         self.texts = {split: split_texts(rows) for split, rows in corpus.splits.items()}
         if corpus.unlabelled is not None:
             self.texts[UNLABELLED] = corpus.unlabelled
@@ -44,6 +48,8 @@ class SplitInputs:
             self._add_text_view(name, spec.kind, view)
         else:
             self.matrices[name] = build_view(name, spec, self.data, seed, self.reporter, store)
+            if (warning := self.matrices[name].warning) and warning not in self.notes:
+                self.notes.append(warning)
 
     def add_encoder_view(self, name: str, view: EncoderView) -> None:
         """A table of words is made now. A view in context is only described, and is left to the encoding stage."""

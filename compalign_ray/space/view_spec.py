@@ -14,7 +14,7 @@ ENCODER_KEYS = ("encoder", "tokens", "words")
 _ENCODER_OPTIONS = ("layer", "prefix", "revision")
 _OPTIONS = {
     "catalogue": (),
-    "path": ("pickle",),
+    "path": ("pickle", "strip_prefix"),
     "spacy": (),
     "train": ("dim", "epochs", "window", "min_count"),
     "learn": (),
@@ -35,6 +35,8 @@ class ViewSpec(Section):
     catalogue: str | None = None
     path: str | None = None
     pickle: bool = False
+    strip_prefix: str = ""
+    """Only the file's keys that start with this count, and they lose it."""
     spacy: str | None = None
     train: Literal["word2vec", "fasttext", "doc2vec"] | None = None
     dim: Annotated[Count, Field(le=4096)] = 100

@@ -6,6 +6,7 @@ Every record's shape is checked, but numbers are parsed only for the words that 
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import IO
 
@@ -51,7 +52,7 @@ def open_stream(stream: IO[bytes], place: str) -> VectorStream:
         )
     if count is not None and _is_binary(first, dim, stream):
         return VectorStream(dim, _binary(stream, first, count, dim, place), _parser(place, "record", _unpack))
-    records = _text(chain([first], stream), number, count, dim, place)
+    records = _text(chain([first], iter(partial(stream.readline, MAX_LINE), b"")), number, count, dim, place)
     return VectorStream(
         dim, records, _parser(place, "line", lambda line: np.array(line.rsplit(None, dim)[-dim:], np.float32))
     )

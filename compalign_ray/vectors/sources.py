@@ -1,21 +1,26 @@
 """Take vectors from wherever a view has them: a file, a fastText model, gensim or spaCy."""
 
+import shutil
+import struct
+import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from compalign_ray.errors import InputError
-from compalign_ray.inputs.archives import Member, explained, members
-from compalign_ray.progress import Reporter
-from compalign_ray.vectors.formats import open_stream
+from compalign_ray.inputs.archives import Member, explained, is_about_data, members
+from compalign_ray.progress import SILENT, Reporter
+from compalign_ray.vectors.formats import MAX_DIM, open_stream
 
 _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 _PICKLE_MAGIC = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
-_NOT_VECTORS = ("readme", "licen", "meta", "notice")
+_OLD_FASTTEXT = struct.Struct("<8i")
+"""Before it had a magic number, such a file began with dim, ws, epoch, min_count, neg, word_ngrams, loss and model."""
 _TAGS = frozenset(b"ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split())
 
 
@@ -53,8 +58,8 @@ def _vector_member(path: Path, reporter: Reporter) -> Iterator[Member]:
     with explained(path):
         names = [member.name for member in members(path)]
         if len(names) > 1:
-            names = [name for name in names if not Path(name).name.lower().startswith(_NOT_VECTORS)]
-            names = [name for name in names if name.endswith((".bin", ".vec", ".txt"))]
+            names = [name for name in names if not is_about_data(name)]
+            names = [name for name in names if name.lower().endswith((".bin", ".vec", ".txt"))]
         if len({Path(name).with_suffix("") for name in names}) != 1:
             raise InputError(
                 f"{path} holds {len(names)} vector files{': ' if names else ''}{', '.join(names[:8])}. "
@@ -68,21 +73,24 @@ def _vector_member(path: Path, reporter: Reporter) -> Iterator[Member]:
 
 
 def from_file(
-    path: Path, wanted: Collection[str], reporter: Reporter, *, first: int = 0, pickle: bool = False
+    path: Path, wanted: Collection[str], reporter: Reporter, *, first: int = 0, pickle: bool = False, prefix: str = ""
 ) -> Taken:
-    """The vectors of the `wanted` keys and of the file's `first` keys. Of a repeated key, the first counts."""
+    """Take the vectors of the `wanted` keys and of the file's `first` keys. Of a repeated key, the first counts.
+
+    Only the keys that start with `prefix` count, and they lose it.
+    """
     with _vector_member(path, reporter) as member:
-        magic = member.stream.peek(4)[:4]  # type: ignore[attr-defined]
-        if magic == _FASTTEXT_MAGIC or magic[:2] in _PICKLE_MAGIC:
-            return from_gensim(
-                _load_model(path, member, fasttext=magic == _FASTTEXT_MAGIC, pickle=pickle), wanted, first
-            )
+        if (model := _whole_model(path, member, pickle=pickle)) is not None:
+            return from_gensim(model, wanted, first, prefix)
         stream = open_stream(member.stream, member.place)
+        records = stream.records
+        if start := prefix.encode():
+            records = ((n, key.removeprefix(start), data) for n, key, data in records if key.startswith(start))
         keys = {word.encode() for word in wanted}
         found: dict[bytes, np.ndarray] = {}
         untagged: dict[bytes, np.ndarray] = {}
         size = 0
-        for size, (number, key, data) in enumerate(stream.records, start=1):
+        for size, (number, key, data) in enumerate(records, start=1):
             if (key in keys or size <= first) and key not in found:
                 found[key] = stream.parse(number, data)
             if b"_" in key:
@@ -94,11 +102,43 @@ def from_file(
     return Taken(size, stream.dim, {key.decode(errors="replace"): vector for key, vector in found.items()})
 
 
-def _load_model(path: Path, member: Member, *, fasttext: bool, pickle: bool) -> Any:
-    import gensim
+def first_keys(path: Path, count: int, *, pickle: bool = False) -> list[str]:
+    """Return the keys that a file starts with, as they are written."""
+    with _vector_member(path, SILENT) as member:
+        if (model := _whole_model(path, member, pickle=pickle)) is not None:
+            return list(map(str, model.index_to_key[:count]))
+        records = islice(open_stream(member.stream, member.place).records, count)
+        return [key.decode(errors="replace") for _, key, _ in records]
 
+
+def _is_fasttext(start: bytes) -> bool:
+    if len(start) < _OLD_FASTTEXT.size:
+        return False
+    dim, *_, loss, model = _OLD_FASTTEXT.unpack_from(start)
+    return start.startswith(_FASTTEXT_MAGIC) or (0 < dim <= MAX_DIM and 0 < loss <= 4 and 0 < model <= 3)
+
+
+def _whole_model(path: Path, member: Member, *, pickle: bool) -> Any:
+    """Return gensim's vectors if the file is a fastText model or a pickle, which are loaded whole, and else None."""
+    start = member.stream.peek(_OLD_FASTTEXT.size)  # type: ignore[attr-defined]
+    if _is_fasttext(start):
+        if member.name == path.name and path.is_file():
+            return _load_model(path, member.place, fasttext=True, pickle=False)
+        # gensim reads its matrix straight from the disk.
+        with tempfile.NamedTemporaryFile(suffix=".bin") as copy:
+            shutil.copyfileobj(member.stream, copy)
+            copy.flush()
+            return _load_model(Path(copy.name), member.place, fasttext=True, pickle=False)
+    if start[:2] not in _PICKLE_MAGIC:
+        return None
     if member.place != str(path):
         raise InputError(f"{member.place} is a whole model, which cannot be read inside an archive. Unpack it.")
+    return _load_model(path, member.place, fasttext=False, pickle=pickle)
+
+
+def _load_model(path: Path, place: str, *, fasttext: bool, pickle: bool) -> Any:
+    import gensim
+
     if not fasttext and not pickle:
         raise InputError(
             f"{path} is a pickle, such as gensim saves, and opening a pickle can run any code. If you trust it, "
@@ -115,15 +155,16 @@ def _load_model(path: Path, member: Member, *, fasttext: bool, pickle: bool) -> 
             raise TypeError("it holds no word vectors")
     except Exception as error:  # gensim's loaders fail with assertions and whatever unpickling raises
         raise InputError(
-            f"gensim cannot load {path} ({error}). Check that it is whole, with any .npy files beside it."
+            f"gensim cannot load {place} ({error}). Check that it is whole, with any .npy files beside it."
         ) from None
     return vectors
 
 
-def from_gensim(vectors: Any, wanted: Collection[str], first: int = 0) -> Taken:
-    keys = [key for row, key in enumerate(vectors.index_to_key) if row < first or key in wanted]
-    subwords = vectors.get_vector if getattr(vectors, "bucket", 0) else None
-    return Taken(len(vectors), vectors.vector_size, {str(key): vectors[key] for key in keys}, subwords)
+def from_gensim(vectors: Any, wanted: Collection[str], first: int = 0, prefix: str = "") -> Taken:
+    keys = [(key, str(key).removeprefix(prefix)) for key in vectors.index_to_key if str(key).startswith(prefix)]
+    kept = {word: vectors[key] for row, (key, word) in enumerate(keys) if row < first or word in wanted}
+    subwords = (lambda word: vectors.get_vector(prefix + word)) if getattr(vectors, "bucket", 0) else None
+    return Taken(len(keys), vectors.vector_size, kept, subwords)
 
 
 def from_spacy(name: str, wanted: Collection[str], first: int = 0) -> Taken:

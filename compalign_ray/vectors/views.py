@@ -1,7 +1,10 @@
 """Build one view's matrix for a study's words."""
 
-from collections.abc import Collection
+import json
+import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +17,13 @@ from compalign_ray.inputs.fetch import fetch
 from compalign_ray.progress import Reporter
 from compalign_ray.space.view_spec import ViewSpec
 from compalign_ray.store.vectors import NO_STORE, VectorStore
-from compalign_ray.vectors.sources import Taken, from_file, from_spacy, spellings
+from compalign_ray.vectors.sources import Taken, first_keys, from_file, from_spacy, spellings
 from compalign_ray.vectors.trained import trained_words
 
 _REVISION = 1
+LOW_COVERAGE = 0.3
+"""Punctuation and numbers alone can cover nearly this share of a text."""
+_NAMESPACE = re.compile(r"/?(?:[A-Za-z_-]+[/:])+(?=.)")
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,8 @@ class ViewMatrix:
     """The share of training tokens that it has."""
     missing: list[tuple[str, int]]
     """The commonest training words that it lacks, with their counts."""
+    warning: str | None = None
+    """What the user should be told, if it covers little of the text."""
 
 
 def locate(spec: ViewSpec, reporter: Reporter) -> Path | None:
@@ -51,7 +59,7 @@ def take(
 ) -> Taken:
     """Return a view's vectors of the `wanted` words and of its `first`, which are mostly the commonest."""
     if path := locate(spec, reporter):
-        return from_file(path, wanted, reporter, first=first, pickle=spec.pickle)
+        return from_file(path, wanted, reporter, first=first, pickle=spec.pickle, prefix=spec.strip_prefix)
     if spec.spacy:
         return from_spacy(spec.spacy, wanted, first)
     return trained_words(name, spec, data, seed, reporter, store).take(wanted, seed, first)
@@ -66,21 +74,42 @@ def build_view(
         return take(name, spec, data, spellings(data.words), seed, reporter, store).lookup(data.words)
 
     path = locate(spec, reporter)
-    matrix = cached_matrix("vectors", (_REVISION, path and fingerprint(path), spec.pickle, data.words), make)
-    return measured(name, matrix, str(path or spec.spacy), data)
+    key = (_REVISION, path and fingerprint(path), spec.pickle, spec.strip_prefix, data.words)
+    advice = partial(_advice_on_keys, path, spec) if path else None
+    return measured(name, cached_matrix("vectors", key, make), str(path or spec.spacy or spec.train), data, advice)
 
 
-def measured(name: str, matrix: np.ndarray, source: str, data: Encoded) -> ViewMatrix:
+def _advice_on_keys(path: Path, spec: ViewSpec) -> str:
+    """Show a file's first keys, and name the option that strips a namespace from them."""
+    keys = first_keys(path, 5, pickle=spec.pickle)
+    prefixes = [match[0] for key in keys if (match := _NAMESPACE.match(key))]
+    example = max(prefixes, key=prefixes.count, default="/c/en/")
+    return (
+        f"Its first keys are {', '.join(repr(key[:40]) for key in keys)}. Check that it is for this language. If its "
+        f"keys have a namespace, name that of your language, as in `strip_prefix: {json.dumps(example)}`."
+    )
+
+
+def measured(
+    name: str, matrix: np.ndarray, source: str, data: Encoded, advice: Callable[[], str] | None = None
+) -> ViewMatrix:
     """Measure how much of the training text a view's matrix covers, and refuse one that covers none."""
     counts = data.train_counts()
     norms = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
     covered = (norms > 0) & (counts > 0)
     lacking = np.where(covered, 0, counts)
     missing = [(data.words[i], int(lacking[i])) for i in np.argsort(-lacking, kind="stable")[:10] if lacking[i]]
-    if not covered.any():
-        raise InputError(
-            f"embeddings.{name}: {source} has a vector for no word of the training text, such as "
-            f"{', '.join(repr(word) for word, _ in missing[:3])}. Check that it is for this language; "
-            "`compalign-search inspect vectors` shows what a file holds."
+    coverage = float(counts[covered].sum() / max(counts.sum(), 1))
+    warning = None
+    if coverage < LOW_COVERAGE:
+        share = "no word of the training text,"
+        if coverage:
+            share = f"only {coverage:.1%} of the training text, and lacks words"
+        warning = (
+            f"embeddings.{name}: {source} has a vector for {share} such as "
+            f"{', '.join(repr(word[:40]) for word, _ in missing[:5])}. "
+            f"{advice() if advice else 'Check that it suits this text, and check task.language.'}"
         )
-    return ViewMatrix(matrix, float(np.median(norms[covered])), float(counts[covered].sum() / counts.sum()), missing)
+    if not covered.any():
+        raise InputError(warning)
+    return ViewMatrix(matrix, float(np.median(norms[covered])), coverage, missing, warning)

@@ -51,6 +51,9 @@ def test_tokenising_each_distinct_piece_once_gives_spacys_tokens(texts):
 def test_other_languages():
     assert tokens(["z.B. hier!"], language="de") == [["z.B.", "hier", "!"]]
     assert tokens(["很好"], language="zh") == [["很", "好"]]
+    assert tokens(["iPhoneが届く。 Hello, ที่นี่"], language="xx-chars") == [
+        ["iPhone", "が", "届", "く", "。", "Hello", ",", "ที่", "นี่"]
+    ]
     with pytest.raises(InputError, match=r"task\.language"):
         tokens(["text"], language="english")
 

@@ -1,4 +1,5 @@
 import gzip
+import zipfile
 
 import pytest
 from hypothesis import given
@@ -8,8 +9,11 @@ from compalign_ray.corpora.corpus import load_corpus
 from compalign_ray.corpora.readers import penn
 from compalign_ray.corpora.readers.treebanks import read_brackets, read_conllu
 from compalign_ray.corpora.task import TaskSpec
+from compalign_ray.corpora.tokens import annotation, pipelines
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
+from compalign_ray.report.runs import stored_predictions
+from tests.support import invoke, read_study, run_here, tiny_space
 
 CONLLU = """\
 # text = Don't go #1
@@ -123,15 +127,112 @@ def test_any_brackets_give_sound_trees_or_a_message(pieces):
         ("train.conllu", CONLLU.replace("3\taux", "0\taux"), "has 2 roots"),
         ("train.conllu", CONLLU.replace("3\taux", "1\taux"), "has a cycle"),
         ("train.conllu", "# nothing\n", "holds no training tree"),
-        ("other.conllu", CONLLU, "a file such as train.conllu"),
         ("train.mrg", WSJ[:-2], "line 5: a bracket of the tree that starts here is never closed"),
         ("train.mrg", WSJ + ")", "line 6: '\\)' is out of place"),
         ("train.mrg", "(NP the dog)", "'dog' is out of place"),
         ("train.mrg", "(NP (DT the) dog)", "'dog' has no tag"),
-        ("train.mrg", f"(S {'(NN a) ' * 301})", "has 301 words, and the limit is 300"),
     ],
     ids=lambda value: value[:20],
 )
 def test_a_faulty_file_is_refused_by_line(name, text, message, tmp_path):
     with pytest.raises(InputError, match=message):
         read(tmp_path, name, text)
+
+
+def chains(*lengths, word="w{}"):
+    """Return a sentence of each length, in which every word depends on the one before."""
+    return "".join(
+        "".join(
+            f"{n + 1}\t{word.format(n + k)}\t_\tNOUN\t_\t_\t{n}\t{'nmod' if n else 'root'}\t_\t_\n" for n in range(size)
+        )
+        + "\n"
+        for k, size in enumerate(lengths)
+    )
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
+
+
+def load(path, kind="conllu"):
+    corpus = load_corpus(TaskSpec(format=kind, path=str(path)), 0, SILENT)
+    lengths = {name: [len(words) for words in rows["words"].to_pylist()] for name, rows in corpus.splits.items()}
+    return lengths, corpus.notes
+
+
+@pytest.mark.parametrize("kind", ["conllu", "brackets"])
+@pytest.mark.parametrize("parts", [("-a", "-b"), ("-a-1", "-a-2"), (".part1", ".part2"), ("_01", "_02")])
+def test_train_may_come_in_parts_and_a_long_sentence_is_left_out_of_it_alone(tmp_path, kind, parts):
+    files = {
+        f"xx-ud-train{parts[1]}.conllu": chains(5, 6),
+        f"xx-ud-train{parts[0]}.conllu": chains(3, 320, 4),
+        "xx-ud-train.txt": "The plain text.",
+        "xx-ud-dev.conllu": chains(2),
+        "xx-ud-test.conllu": chains(310),
+        "not-to-release/xx-ud-train.conllu": chains(9),
+    }
+    with zipfile.ZipFile(tmp_path / "xx.zip", "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    for path in (write(tmp_path / "xx", files), tmp_path / "xx.zip"):
+        lengths, (note,) = load(path, kind)
+        assert lengths == {"train": [3, 4, 5, 6], "dev": [2], "test": [310]}
+        assert note.startswith("1 training sentences have more than 300 words and are left out")
+    with pytest.raises(InputError, match="are both train"):
+        load(write(tmp_path / "xx", {"xx-ud-train.conllu": chains(3)}), kind)
+
+
+def test_a_sentence_too_long_for_a_chart_is_refused_by_line_and_only_for_brackets(tmp_path):
+    write(tmp_path, {"train.conllu": chains(3, 4, 5), "test.conllu": chains(2, 501)})
+    assert load(tmp_path)[0]["test"] == [2, 501]
+    with pytest.raises(InputError, match=r"test\.conllu, line 4: .* 501 words, and the limit is 500"):
+        load(tmp_path, "brackets")
+
+
+@pytest.mark.parametrize("kind", ["conllu", "brackets"])
+@pytest.mark.parametrize("name", ["mine.conllu", "xx_pud-ud-test.conllu"])
+def test_a_lone_file_is_split(tmp_path, kind, name):
+    write(tmp_path, {name: chains(*range(2, 22)), name.replace("conllu", "txt"): "Text.", "README.txt": "About."})
+    for path in (tmp_path, tmp_path / name):
+        assert [len(own) for own in load(path, kind)[0].values()] == [16, 2, 2]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("02-21.10way.clean", "22.auto.clean", "23.auto.clean"),
+        ("wsj_2-21.mrg", "wsj_22.mrg", "wsj_23.mrg"),
+        ("train/a.mrg", "valid/a.mrg", "test/a.mrg"),
+    ],
+)
+def test_the_penn_treebanks_usual_names_are_its_splits(tmp_path, names):
+    write(tmp_path, {name: f"(S {'(NN a) ' * size})" for size, name in enumerate(names, start=2)})
+    assert load(tmp_path, "brackets") == ({"train": [2], "dev": [3], "test": [4]}, [])
+
+
+def test_withheld_words_are_refused_or_counted(tmp_path):
+    write(tmp_path, {f"{split}.conllu": chains(3, 4, word="_") for split in ("train", "dev", "test")})
+    with pytest.raises(InputError, match=r"2 of the 2 dev sentences have _ for every word.*licence"):
+        load(tmp_path)
+    write(
+        tmp_path, {"train.conllu": chains(2, word="_") + chains(3), "dev.conllu": chains(4), "test.conllu": chains(5)}
+    )
+    assert load(tmp_path)[1][0].startswith("1 sentences have _ for every word")
+
+
+def test_a_long_test_sentence_is_scored_and_inspect_parses_nothing(tmp_path, monkeypatch):
+    write(tmp_path, {"train.conllu": chains(3, 4, 5), "dev.conllu": chains(2), "test.conllu": chains(320)})
+    task = f"task={{format: conllu, path: {tmp_path}}}"
+    space = tiny_space(task, "grid={model: [transition-parser]}", "embeddings={A: {learn: 4}}", "samples=1")
+    snapshot = run_here(space, tmp_path / "out")
+    (trial,) = snapshot.confirmations(snapshot.plan.cells[0])
+    assert stored_predictions(read_study(tmp_path / "out"), snapshot, trial)["label"].tolist() == [320]
+    monkeypatch.setattr(pipelines, "pipeline", None)
+    monkeypatch.setattr(annotation, "propose", None)
+    brackets = [f"task={{format: brackets, path: {tmp_path}, tags: predicted}}", "grid={model: [pcfg]}"]
+    for changes in (brackets, ["grid={model: [su-rnn], views: [A]}"]):
+        sets = [word for change in ("search=null", "fixed=null", *changes) for word in ("--set", change)]
+        assert "examples" in invoke("inspect", "data", "demo", *sets).stdout

@@ -1,5 +1,6 @@
 """Brackets, the lecture's corpora, and the trees that are made for texts."""
 
+import csv
 import gzip
 import shutil
 import zipfile
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from compalign_ray.corpora.corpus import load_corpus
 from compalign_ray.corpora.readers.brackets import parse_brackets
+from compalign_ray.corpora.readers.sick import read_sick
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.corpora.tokens.dependencies import Dependencies
 from compalign_ray.corpora.tokens.structures import balanced, binarised, given_forest, grow, left_branching
@@ -18,6 +20,7 @@ from compalign_ray.errors import InputError
 from compalign_ray.models.trees.forest import NONE, WORD_CLASSES, Forest
 from compalign_ray.progress import SILENT
 from compalign_ray.tasks.examples import Examples, Structure
+from compalign_ray.tasks.score import SCORE
 from tests.lecture import write_corpus
 from tests.support import DATA, needs_data, write_csv
 
@@ -182,3 +185,13 @@ def test_the_real_corpora_have_their_published_sizes():
     assert sizes("sick", DATA / "sick") == [4500, 500, 4927]
     train, dev, test = sizes("semeval", DATA / "semeval2010-task8")
     assert (train + dev, test) == (8000, 2717)
+
+
+def test_sick_with_quoted_cells_and_exponents_reads_the_same(tmp_path):
+    header = ["pair_ID", "sentence_A", "sentence_B", "relatedness_score"]
+    rows = [[1, "A dog, running", 'A "fast" dog', "4.5e+00"], ["", "", "", ""], [2, "A cat", "No cat", "1"]]
+    for quoting in (csv.QUOTE_ALL, csv.QUOTE_MINIMAL):
+        write_csv(tmp_path / "SICK_train.txt", [header, *rows], delimiter="\t", quoting=quoting)
+        found = read_sick(tmp_path, "relatedness").to_pydict()
+        assert (found["text"], found["text2"]) == (["A dog, running", "A cat"], ['A "fast" dog', "No cat"])
+        assert SCORE.targets(found["label"], []).tolist() == [4.5, 1]

@@ -1,21 +1,29 @@
+import bz2
 import gzip
 import io
+import lzma
+import re
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from gensim.models import FastText, KeyedVectors
-from gensim.models.fasttext import save_facebook_model
+from gensim.models.fasttext import load_facebook_vectors, save_facebook_model
+from gensim.test.utils import datapath
 from hypothesis import given
 from hypothesis import strategies as st
 
 from compalign_ray.errors import InputError
+from compalign_ray.preparation.prepare import prepare
 from compalign_ray.progress import SILENT
 from compalign_ray.vectors import formats
+from compalign_ray.vectors.similarities import read_similarities
 from compalign_ray.vectors.sources import from_file, from_spacy, spellings
-from tests.support import DATA, needs_data
+from tests.support import DATA, Notes, needs_data, run_here, tiny_space
 
 WORDS = ["the", "Café", "2", "a\u00a0b", "\u00a0", "New_York"]
+COMPRESSIONS = {"gz": gzip, "bz2": bz2, "XZ": lzma}
 VECTORS = np.random.default_rng(0).normal(size=(len(WORDS), 5)).astype(np.float32)
 
 
@@ -61,10 +69,11 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_same_vectors_plain_gzipped_or_zipped(tmp_path, form):
+def test_every_form_gives_the_same_vectors_plain_or_packed(tmp_path, form):
     data = FORMS[form]
     archive = zipped(tmp_path / "v.zip", README=b"about", meta_json=b"{}", model_txt=data)
-    for path in (saved(tmp_path / "v", data), saved(tmp_path / "v.gz", gzip.compress(data)), archive):
+    packed = [saved(tmp_path / f"v.{suffix}", module.compress(data)) for suffix, module in COMPRESSIONS.items()]
+    for path in (saved(tmp_path / "v", data), *packed, archive):
         np.testing.assert_array_equal(lookup(path), VECTORS)
 
 
@@ -173,3 +182,42 @@ def test_a_spacy_pipeline(tmp_path):
 def test_a_real_binary_file_agrees_with_gensim():
     keyed = KeyedVectors.load_word2vec_format(DATA / "vectors/word2vec.bin.gz", binary=True)
     np.testing.assert_array_equal(lookup(DATA / "vectors/word2vec.bin.gz", keyed.index_to_key), keyed.vectors)
+
+
+@pytest.mark.parametrize("name", ["lee_fasttext.bin", "lee_fasttext_new.bin"])
+def test_fasttexts_older_and_newer_models_load_as_in_gensim_packed_or_not(tmp_path, name):
+    path = Path(datapath(name))
+    words = ["the", "government", "governmental"]
+    expected = load_facebook_vectors(str(path))[words]
+    data = path.read_bytes()
+    for copy in (path, saved(tmp_path / "m.bin.bz2", bz2.compress(data)), zipped(tmp_path / "m.zip", m_bin=data)):
+        np.testing.assert_array_equal(lookup(copy, words), expected)
+
+
+def test_keys_with_a_namespace_are_warned_of_until_it_is_stripped(tmp_path):
+    keys = ["/c/de/good1", "/c/en/good1", "/c/en/bad1", "/c/en/word1", "good1", "word1"]
+    path = saved(tmp_path / "v.txt", as_text(keys))
+    np.testing.assert_array_equal(lookup(path, ["good1", "bad1"], prefix="/c/en/"), VECTORS[1:3])
+    reporter = Notes()
+    changes = (f"embeddings={{V: {{path: {path}}}}}", "grid={model: [sum-of-words]}", "samples=1", "confirm.seeds=0")
+    run_here(tiny_space(*changes), tmp_path / "out", reporter=reporter)
+    (warning,) = (note for note in reporter.notes if note.startswith("embeddings.V"))
+    assert re.search(r"""only \d\.\d%.*such as '\S+', .*keys are '/c/de/good1', .*`strip_prefix: "/c/en/"`""", warning)
+    variant = prepare(tiny_space(*changes, "embeddings.V.strip_prefix=/c/en/"), SILENT).variants["plain"]
+    np.testing.assert_array_equal(variant.views["V"].matrix[variant.data.words.index("bad1")], VECTORS[2])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# word, word, score\ncat\tdog\t9\n\nNew York\tcar\t0.5\n",
+        "\ufeffWord 1,Word 2,Human (mean),1\r\ncat,dog,9,8\r\nNew York,car,.5,1\r\n,,,\r\n",
+        'cat dog 9e0\n"New York" car 0.5',
+        "word1\tword2\tPOS\tSimLex999\tconc\ncat\tdog\tN\t9\t1\nNew York\tcar\tN\t0.5\t2\n",
+    ],
+)
+def test_a_similarity_file_has_three_columns_or_more(tmp_path, content):
+    path = saved(tmp_path / "pairs.gz", gzip.compress(content.encode()))
+    assert read_similarities(path, "pairs") == [("cat", "dog", 9), ("New York", "car", 0.5)]
+    with pytest.raises(InputError, match="pairs, line 2: give two words"):
+        read_similarities(saved(tmp_path / "pairs", b"a\tb\t1\nc\td\t2,5\ne\tf\t3\n"), "pairs")

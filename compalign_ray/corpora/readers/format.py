@@ -19,7 +19,7 @@ from compalign_ray.progress import Reporter
 from compalign_ray.tasks.kind import TaskKind
 from compalign_ray.tasks.label import LABEL
 
-_REVISION = 3
+_REVISION = 4
 """Raise it when a reader would give other rows for the same files, which the cache holds."""
 
 

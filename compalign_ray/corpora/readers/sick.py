@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from compalign_ray.corpora.readers.brackets import parse_brackets
 from compalign_ray.corpora.readers.format import FolderFormat
-from compalign_ray.corpora.readers.text import lines, unquoted
+from compalign_ray.corpora.readers.text import QUOTED, lines
+from compalign_ray.corpora.tables.labels import NUMBER
 from compalign_ray.corpora.task_keys import TaskKeys
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import Member, members
@@ -57,22 +58,30 @@ def read_sick(path: Path, target: str) -> pa.Table:
 def _checked(label: str, target: str, place: str) -> str:
     if target == "entailment" and label not in JUDGMENTS:
         raise InputError(f"{place}: {label!r} is not one of {', '.join(JUDGMENTS)}. Correct it.")
-    if target == "relatedness" and not (re.fullmatch(r"\d(\.\d*)?", label) and 1 <= float(label) <= len(STEPS)):
+    if target == "relatedness" and not (NUMBER.fullmatch(label) and 1 <= float(label) <= len(STEPS)):
         raise InputError(f"{place}: {label!r} is not a score from 1 to 5. Correct it; write decimals with a point.")
     return label
+
+
+def _cell(written: str) -> str:
+    """Return a cell without the quotes that a spreadsheet, R or pandas put around it."""
+    cell = written.strip()
+    return cell[1:-1].replace('""', '"').strip() if QUOTED.fullmatch(cell) else cell
 
 
 def _records(member: Member, *columns: str) -> Iterator[tuple[str, list[str]]]:
     numbered = lines(member)
     first, header = next(numbered, (1, ""))
-    names = [name.strip().lower() for name in header.split("\t")]
+    names = [_cell(name).lower() for name in header.split("\t")]
     if lacking := [column for column in columns if column.lower() not in names]:
         raise InputError(
             f"{member.place}, line {first}: the header has no {lacking[0]}. Separate the columns with tabs."
         )
     for number, line in numbered:
+        if not any(map(_cell, line.split("\t"))):
+            continue
         fields = dict(zip(names, line.split("\t"), strict=False))
-        values = [unquoted(fields.get(column.lower(), "").strip()) for column in columns]
+        values = [_cell(fields.get(column.lower(), "")) for column in columns]
         if not all(values):
             raise InputError(f"{member.place}, line {number}: {columns[values.index('')]} is missing. Mend the line.")
         yield f"{member.place}, line {number}", values

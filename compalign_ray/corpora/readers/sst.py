@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,10 +10,11 @@ import pyarrow as pa
 
 from compalign_ray.corpora.readers.brackets import Tree, parse_brackets
 from compalign_ray.corpora.readers.format import FolderFormat
-from compalign_ray.corpora.readers.split_files import split_files
+from compalign_ray.corpora.readers.split_files import candidates, places_of, read_splits
 from compalign_ray.corpora.readers.text import lines
 from compalign_ray.corpora.task_keys import TaskKeys
 from compalign_ray.errors import InputError
+from compalign_ray.inputs.archives import Member
 from compalign_ray.models.trees.forest import NONE
 from compalign_ray.tasks.kind import TaskKind
 from compalign_ray.tasks.label import LABEL
@@ -27,23 +29,27 @@ _TREE = re.compile(r"\s*\(\s*[0-4]\s+(\(|\S+\)\s*$)")
 _NEGATIONS = {"not", "n't", "no", "never", "neither", "nor", "nothing", "none", "nobody"}
 
 
-def read_sst(path: Path, target: str) -> pa.Table:
+def _rows(target: str, split: str, member: Member) -> list[dict[str, Any]]:
     rows = []
-    for split, member in split_files(path, [".txt"]):
-        for number, line in lines(member):
-            try:
-                tree = parse_brackets(line, labelled=True)
-                if odd := {str(label) for label in {tree.label, *filter(None, tree.labels)}} - set("01234"):
-                    raise ValueError(f"the label {min(odd)!r} is not one of 0 to 4")
-            except ValueError as error:
-                raise InputError(
-                    f"{member.place}, line {number}: {error}. Write one tree on each line, as in (3 (2 a) (3 film))."
-                ) from None
-            if label := NAMES[target].get(str(tree.label)):
-                text = " ".join(tree.words)
-                negated = any(word.lower() in _NEGATIONS for word in tree.words)
-                slices = {"slice X but Y": _contrasts(tree), "slice negation": negated}
-                rows.append({"split": split, "text": text, "label": label, "parse": line, **slices})
+    for number, line in lines(member):
+        try:
+            tree = parse_brackets(line, labelled=True)
+            if odd := {str(label) for label in {tree.label, *filter(None, tree.labels)}} - set("01234"):
+                raise ValueError(f"the label {min(odd)!r} is not one of 0 to 4")
+        except ValueError as error:
+            raise InputError(
+                f"{member.place}, line {number}: {error}. Write one tree on each line, as in (3 (2 a) (3 film))."
+            ) from None
+        if label := NAMES[target].get(str(tree.label)):
+            text = " ".join(tree.words)
+            negated = any(word.lower() in _NEGATIONS for word in tree.words)
+            slices = {"slice X but Y": _contrasts(tree), "slice negation": negated}
+            rows.append({"split": split, "text": text, "label": label, "parse": line, **slices})
+    return rows
+
+
+def read_sst(path: Path, target: str) -> pa.Table:
+    rows = read_splits(path, places_of(candidates(path, [".txt"])), partial(_rows, target))
     if not rows:
         raise InputError(f"{path} holds no trees in train.txt. Give trainDevTestTrees_PTB.zip or its folder.")
     return pa.Table.from_pylist(rows)

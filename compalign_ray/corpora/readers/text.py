@@ -13,7 +13,7 @@ from compalign_ray.inputs.archives import Member
 
 MAX_LINE = 100_000_000
 """The most characters in one line."""
-_QUOTED = re.compile(r'"(?:[^"]|"")*"')
+QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 
 def decode(
@@ -77,7 +77,7 @@ def whole_lines(pieces: Iterable[str]) -> Iterator[str]:
 def unquoted(cell: str) -> str:
     """Undo the quoting of a spreadsheet, which saves a cell with quotes inside further quotes and doubles its own."""
     inner = cell[1:-1]
-    if '""' in inner and _QUOTED.fullmatch(cell):
+    if '""' in inner and QUOTED.fullmatch(cell):
         return inner.replace('""', '"')
     return cell
 

@@ -1,18 +1,20 @@
 """The files of a treebank, for the tasks `conllu` and `brackets`."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from compalign_ray.corpora.readers import conllu, penn
 from compalign_ray.corpora.readers.format import FolderFormat
-from compalign_ray.corpora.readers.split_files import split_files, split_of
+from compalign_ray.corpora.readers.split_files import candidates, places_of, read_splits
 from compalign_ray.corpora.readers.text import lines
 from compalign_ray.corpora.task_keys import TaskKeys
 from compalign_ray.errors import InputError
-from compalign_ray.inputs.archives import Member, members
+from compalign_ray.inputs.archives import Member
 from compalign_ray.inputs.downloads import TREEBANK, download
 from compalign_ray.progress import Reporter
 from compalign_ray.tasks.brackets import BRACKETS
@@ -20,7 +22,9 @@ from compalign_ray.tasks.dependencies import DEPENDENCIES
 from compalign_ray.tasks.kind import TaskKind
 
 MAX_WORDS = 300
-"""In a sentence. A chart's work grows with its cube."""
+"""A longer training sentence is left out."""
+MAX_CHART_WORDS = 500
+"""The most words in a sentence whose brackets are scored. A chart's work grows with its cube."""
 UNLABELLED = "X"
 _CONLLU = (".conllu", ".conll", ".conllx")
 _PENN = (".mrg", ".txt", ".trees", ".ptb", ".clean", "")
@@ -28,12 +32,7 @@ _PUNCTUATION = {",", ":", ".", "``", "''"}
 """The tags that evalb leaves out."""
 
 
-def _row(split: str, place: str, sentence: conllu.Sentence | penn.Bracketed, **columns: Any) -> dict[str, Any]:
-    if len(sentence.words) > MAX_WORDS:
-        raise InputError(
-            f"{place}, line {sentence.line}: the sentence that starts here has {len(sentence.words):,} words, and "
-            f"the limit is {MAX_WORDS}. Split it or remove it."
-        )
+def _row(split: str, sentence: conllu.Sentence | penn.Bracketed, **columns: Any) -> dict[str, Any]:
     text = " ".join(sentence.words)
     return {"split": split, "text": text, "label": "", "words": sentence.words, "tags": sentence.tags, **columns}
 
@@ -46,12 +45,12 @@ def _table(rows: list[dict[str, Any]], path: Path, suffix: str) -> pa.Table:
 
 def read_conllu(path: Path) -> pa.Table:
     """`names` are each word's relation."""
-    rows = [
-        _row(split, member.place, sentence, heads=sentence.tree(member.place), names=sentence.relations)
-        for split, member in split_files(path, _CONLLU)
-        for sentence in conllu.sentences(lines(member), member.place)
-    ]
-    return _table(rows, path, _CONLLU[0])
+
+    def rows(split: str, member: Member) -> list[dict[str, Any]]:
+        sentences = conllu.sentences(lines(member), member.place)
+        return [_row(split, own, heads=own.tree(member.place), names=own.relations) for own in sentences]
+
+    return _table(read_splits(path, places_of(candidates(path, _CONLLU)), rows), path, _CONLLU[0])
 
 
 def _penn(member: Member) -> Iterator[tuple[penn.Bracketed, list[bool]]]:
@@ -69,20 +68,48 @@ def _projected(member: Member) -> Iterator[tuple[penn.Bracketed, list[bool]]]:
 
 def read_brackets(path: Path, target: str) -> pa.Table:
     """`names` are each bracket's category, `spans` their starts and ends in turn, and `counted` all but punctuation."""
+    dependencies = places_of(candidates(path, _CONLLU))
     # Universal Dependencies puts a plain text beside each file.
-    rows = []
-    dependencies = any(split_of(member, _CONLLU) == "train" for member in members(path))
-    for split, member in split_files(path, _CONLLU if dependencies else _PENN):
-        for tree, counted in (_projected if dependencies else _penn)(member):
-            brackets = tree.brackets
-            if target == "unlabelled":
-                brackets = list(
-                    dict.fromkeys((start, end, UNLABELLED) for start, end, _ in brackets if end - start > 1)
-                )
-            spans = [place for bracket in brackets for place in bracket[:2]]
-            names = [bracket[2] for bracket in brackets]
-            rows.append(_row(split, member.place, tree, spans=spans, names=names, counted=counted))
-    return _table(rows, path, _PENN[0])
+    plain = {str(Path(name).with_suffix(".txt")) for name in dependencies}
+    phrases = places_of([name for name in candidates(path, _PENN) if name not in plain and name not in dependencies])
+    if phrases and len(dependencies) == 1 and "train" not in Path(min(dependencies)).name.lower():
+        dependencies = {}  # it is a stray file beside Penn's trees
+
+    def rows(split: str, member: Member) -> list[dict[str, Any]]:
+        trees = (_projected if dependencies else _penn)(member)
+        return [_bracket_row(split, member.place, tree, counted, target) for tree, counted in trees]
+
+    return _table(read_splits(path, dependencies or phrases, rows), path, _PENN[0])
+
+
+def _bracket_row(split: str, place: str, tree: penn.Bracketed, counted: list[bool], target: str) -> dict[str, Any]:
+    if split != "train" and len(tree.words) > MAX_CHART_WORDS:
+        raise InputError(
+            f"{place}, line {tree.line}: the sentence that starts here has {len(tree.words):,} words, and "
+            f"the limit is {MAX_CHART_WORDS}. Split it or remove it."
+        )
+    brackets = tree.brackets
+    if target == "unlabelled":
+        brackets = list(dict.fromkeys((start, end, UNLABELLED) for start, end, _ in brackets if end - start > 1))
+    spans = [position for bracket in brackets for position in bracket[:2]]
+    return _row(split, tree, spans=spans, names=[bracket[2] for bracket in brackets], counted=counted)
+
+
+def _withheld_notes(rows: pa.Table, source: str) -> list[str]:
+    """Refuse a split in which most sentences have `_` for every word, and count them if there are fewer."""
+    blank = pc.match_substring_regex(rows["text"], "^_( _)*$")
+    counts = Counter(rows["split"].filter(blank).to_pylist())
+    for split, total in Counter(rows["split"].to_pylist()).items():
+        if 2 * counts[split] > total:
+            raise InputError(
+                f"{source}: {counts[split]:,} of the {total:,} {split} sentences have _ for every word. The treebank "
+                "withholds its words for licence reasons. Merge them in as its README says, or take another."
+            )
+    if not counts:
+        return []
+    return [
+        f"{counts.total():,} sentences have _ for every word, which the treebank withholds. They count as they are."
+    ]
 
 
 class _Treebank(FolderFormat):
@@ -93,6 +120,20 @@ class _Treebank(FolderFormat):
 
     def check(self, task: TaskKeys) -> None:
         """Without a path, UD English EWT is downloaded."""
+
+    def read(self, task: TaskKeys, seed: int, reporter: Reporter) -> tuple[pa.Table, list[str]]:
+        rows, notes = super().read(task, seed, reporter)
+        notes += _withheld_notes(rows, task.path or self.name)
+        too_long = (pc.field("split") == "train") & (pc.list_value_length(pc.field("words")) > MAX_WORDS)
+        if texts := rows.filter(too_long)["text"].to_pylist():
+            notes.append(
+                f"{len(texts):,} training sentences have more than {MAX_WORDS} words and are left out (the first "
+                f"starts {texts[0][:40]!r})."
+            )
+            rows = rows.filter(~too_long)
+        if "train" not in rows["split"].unique().to_pylist():
+            raise InputError(f"{task.path}: every training sentence has more than {MAX_WORDS} words. Split them.")
+        return rows, notes
 
     def official_copy(self, reporter: Reporter) -> Path:
         (folder,) = {download("ud-english-ewt", part, reporter).parent for part in TREEBANK}

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
+from compalign_ray.corpora.languages import tokeniser_of
 from compalign_ray.corpora.readers.brackets import Tree
 from compalign_ray.corpora.readers.semeval import segments
 from compalign_ray.corpora.tokens import dependencies
@@ -41,6 +42,8 @@ class Reader:
     """Whether to cache tokens and parses."""
     parser: Parse | None = None
     """In place of spaCy's."""
+    tokeniser: str | None = None
+    """The tokeniser that a model was trained with, which need not be the one that this machine would choose."""
 
     def parse(self, sentences: list[list[str]]) -> dependencies.Dependencies:
         if self.parser:
@@ -62,7 +65,8 @@ class Reader:
             pieces = _segmented(texts) if self.entities else texts
             preprocess = "plain" if self.preprocess == "given" else self.preprocess
             split = tokenise_cached if self.keep else tokenise
-            tokens = split(pieces, preprocess, self.language, self.reporter, f"Tokenising {name}")
+            language = (self.tokeniser or tokeniser_of(self.language)) if preprocess == "plain" else self.language
+            tokens = split(pieces, preprocess, language, self.reporter, f"Tokenising {name}")
         words, sizes = tokens.values.dictionary.to_pylist(), tokens.value_lengths().to_numpy()
         lengths = sizes.reshape(len(texts), -1).sum(1)
         # A text without a token is one blank word.

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import regex
 
 from compalign_ray.arrays import ranges
+from compalign_ray.corpora.languages import ANY, ANY_SPACED, SPACELESS
 from compalign_ray.corpora.tokens.pipelines import content_key, in_jobs, pipeline
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.cache import cached
@@ -22,6 +24,8 @@ MAX_PIECE = 200
 """Characters without a space. spaCy's rules take quadratic time, so a longer run is kept as one token."""
 MAX_TAGGED = 1_000_000
 _MARKUP = re.compile(r"</?[a-zA-Z][^<>]{0,200}>")
+_CHARACTER = regex.compile(rf"((?={SPACELESS})\X)")
+"""One character of a script without spaces, with its marks."""
 _DROPPED = {"PUNCT", "SYM", "X", "SPACE"}
 
 
@@ -30,7 +34,7 @@ def _blank(language: str) -> Any:
     import spacy
 
     try:
-        return spacy.blank(language).tokenizer
+        return spacy.blank(ANY_SPACED if language == ANY else language).tokenizer
     except ImportError as error:
         raise InputError(
             f"task.language: spaCy cannot tokenise {language!r}. Give a code such as en or de, or xx for any "
@@ -45,7 +49,16 @@ def _plain(texts: list[str], language: str) -> list[list[str]]:
 
 def _pieces(pieces: list[str], language: str) -> list[list[str]]:
     tokenizer = _blank(language)
-    return [[piece] if len(piece) > MAX_PIECE else [token.text for token in tokenizer(piece)] for piece in pieces]
+
+    def by_rules(piece: str) -> list[str]:
+        return [piece] if len(piece) > MAX_PIECE else [token.text for token in tokenizer(piece)]
+
+    def by_characters(piece: str) -> list[str]:
+        """The split gives the characters at its odd places, and what stands between them at the even ones."""
+        parts = enumerate(_CHARACTER.split(piece))
+        return [token for place, part in parts if part for token in ([part] if place % 2 else by_rules(part))]
+
+    return list(map(by_characters if language == ANY else by_rules, pieces))
 
 
 def _tagged(texts: list[str], language: str, attribute: str) -> list[list[str]]:
