@@ -142,7 +142,9 @@ def test_the_stopped_study_goes_on_and_ends_as_the_release_would_have(project):
 @needs_parser
 @pytest.mark.parametrize("name", [name for name in EXPECTED["curves"] if name not in ("doc2vec", "stopped")])
 def test_every_model_trains_to_its_released_curve(name, project):
-    assert_curves_as_released(run_here(load_space(f"{name}.yaml"), "out"), name)
+    # The release cut long texts at the encoder's limit. A new study reads them whole, unless it asks for that cut.
+    changes = ["embeddings.M.max_length=24"] if name == "encoder" else []
+    assert_curves_as_released(run_here(load_space(f"{name}.yaml", changes), "out"), name)
 
 
 @pytest.mark.slow

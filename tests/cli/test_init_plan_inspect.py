@@ -56,7 +56,8 @@ def test_plan_counts_and_estimates():
     answer = json.loads(invoke("plan", "demo", "--json").stdout)
     assert (len(answer["cells"]), answer["trials"], answer["rungs"]) == (15, 45, [1, 2])
     assert 45 + 45 * 4 < answer["expected_epochs"] < 90 * 4
-    assert all(value > 0 for value in answer["estimate"].values())
+    for name, value in answer["estimate"].items():
+        assert value == 0 if name.startswith("encod") else value > 0, name  # the demo has no encoder
     assert "20 cells, 20 search trials and 100 to confirm" in invoke("plan", "thesis-imdb", "--quick").stdout
 
 

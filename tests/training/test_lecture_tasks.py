@@ -157,7 +157,7 @@ def test_a_trials_id_follows_its_trees_and_not_the_test_split(tmp_path):
         ("sst", ["task.metric=pearson"], "scored by accuracy or macro-f1"),
         ("sst", ["fixed.preprocess=thesis"], "Given trees have their own tokens"),
         ("sst", ["embeddings.P={train: doc2vec}", "grid.views=[L+P]"], "Set `phrases: false`"),
-        ("sick", ["grid.model=[sentence-encoder]"], "sentence-encoder needs a sentence encoder"),
+        ("sick", ["grid.model=[sentence-encoder]"], "sentence-encoder needs an encoder"),
         ("sick", ["embeddings={M: {encoder: a/b}}"], "tree-lstm needs a view of words"),
     ],
 )

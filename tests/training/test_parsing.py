@@ -37,7 +37,7 @@ def test_every_parser_takes_consensus_and_context_and_resumes_to_the_same_number
     assert not run_here(space, tmp_path / "broken", steps=1).complete
     whole = numbers(run_here(space, tmp_path / "whole"))
     assert numbers(run_here(space, tmp_path / "broken")) == whole
-    assert ("loss/encoders" in str(whole)) == CATALOGUE[model].uses_views
+    assert ("loss/encoders" in str(whole)) == bool(CATALOGUE[model].inputs.views)
 
 
 def test_las_needs_the_head_and_the_whole_relation(tmp_path):
