@@ -10,15 +10,19 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from compalign_ray.cores import limited_cores
 from compalign_ray.export.exporting import export_model
 from compalign_ray.export.writing import COMMONEST, INCOMPLETE
 from compalign_ray.inference.classifier import TextClassifier
+from compalign_ray.inference.ensemble import load_classifier
 from compalign_ray.inference.parser import Parser
 from compalign_ray.report.findings import find
 from compalign_ray.report.tables import summary_table, trials_table
 from compalign_ray.report.verdict import verdict
+from compalign_ray.search.clock import stopwatch
 from compalign_ray.search.driver import run_study
 from compalign_ray.search.executors import choose_executor
+from compalign_ray.space.durations import budget_change
 from compalign_ray.space.loading import load_space
 from compalign_ray.store.location import open_files
 from compalign_ray.store.study import Study
@@ -41,6 +45,8 @@ def run(
     changes: Sequence[str] = (),
     address: str | None = None,
     in_process: bool = False,
+    budget: str | float | None = None,
+    cpus: int | None = None,
 ) -> StudyTables:
     """Do what `compalign-search run` does, without showing progress.
 
@@ -50,9 +56,14 @@ def run(
         changes: Each is what `--set` takes.
         address: The Ray cluster to join. Without one, a private Ray starts on this machine.
         in_process: Whether to run one trial at a time in this process, with no Ray.
+        budget: The time limit, as seconds or as a text such as "10m".
+        cpus: The most of this machine's cores to use.
     """
+    elapsed = stopwatch()
     executor = choose_executor(address, in_process=in_process)
-    run_study(load_space(space, changes), str(out), executor)
+    with limited_cores(cpus):
+        expansion = load_space(space, [*changes, *budget_change(budget, "budget")])
+        run_study(expansion, str(out), executor, elapsed=elapsed)
     return read(out)
 
 
@@ -78,7 +89,7 @@ def export(
 
 def load_model(folder: str | Path) -> TextClassifier:
     """Load an exported classifier from a folder or from S3."""
-    return TextClassifier(folder)
+    return load_classifier(folder)
 
 
 def load_parser(folder: str | Path) -> Parser:

@@ -2,6 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
+
+
+class Leader(NamedTuple):
+    cell: str
+    dev_score: float
+    trials: int
+    """How many of its trials have ended."""
 
 
 class Reporter:
@@ -17,6 +25,9 @@ class Reporter:
 
     def started(self, out: str) -> None:
         """Trials are about to run, and can be watched in `out`."""
+
+    def leaders(self, cells: list[Leader]) -> None:
+        """The cells that are best so far, the best first."""
 
     def trials(self, summary: str, share: float, seconds_left: float | None) -> None:
         """Where the search stands."""

@@ -2,14 +2,15 @@
 
 import shlex
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn
-from rich.table import Column
+from rich.table import Column, Table
+from rich.text import Text
 
-from compalign_ray.progress import Reporter
+from compalign_ray.progress import Leader, Reporter
 from compalign_ray.report.status import duration
 
 LOG_SECONDS = 15.0
@@ -19,8 +20,22 @@ def watch_command(out: str) -> str:
     return shlex.join(["tensorboard", "--logdir", f"{out.rstrip('/')}/tensorboard"])
 
 
+class _Bars(Progress):
+    """Progress bars under a leaderboard."""
+
+    leaders: Sequence[Leader] = ()
+
+    def get_renderables(self) -> Iterator[RenderableType]:
+        if self.leaders:
+            table = Table("cell", "dev", "trials", box=None, pad_edge=False)
+            for leader in self.leaders:
+                table.add_row(Text(leader.cell), f"{leader.dev_score:.3f}", str(leader.trials))
+            yield table
+        yield from super().get_renderables()
+
+
 class _Terminal(Reporter):
-    def __init__(self, bars: Progress) -> None:
+    def __init__(self, bars: _Bars) -> None:
         self.bars = bars
         self.line = ""
         self.logged = time.monotonic()
@@ -35,6 +50,8 @@ class _Terminal(Reporter):
         line = f"{text}: {share:.0%}"
         if left:
             line += f", {left}"
+        if leaders := self.bars.leaders:
+            line += f"; {leaders[0].cell} leads with {leaders[0].dev_score:.3f} on dev"
         if not self.bars.console.is_interactive and line != self.line and time.monotonic() > self.logged + LOG_SECONDS:
             self.note(line)
             self.line = line
@@ -60,6 +77,9 @@ class _Terminal(Reporter):
     def started(self, out: str) -> None:
         self.note(f"To watch the trials:\n  {watch_command(out)}")
 
+    def leaders(self, cells: list[Leader]) -> None:
+        self.bars.leaders = cells
+
     def trials(self, summary: str, share: float, seconds_left: float | None) -> None:
         if self.search is None:
             self.search = self.bars.add_task("", total=1, left="")
@@ -77,7 +97,7 @@ def terminal(*, bars: bool = True) -> Iterator[Reporter]:
         TextColumn("{task.fields[left]}"),
     )
     quiet = not console.is_interactive
-    progress = Progress(
+    progress = _Bars(
         *columns, console=console, transient=True, refresh_per_second=4, disable=quiet, redirect_stdout=False
     )
     progress.start()

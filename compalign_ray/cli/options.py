@@ -18,6 +18,17 @@ set_option = click.option(
     metavar="KEY=VALUE",
     help="Change one key of the space, as in asha.max_epochs=3. The value is YAML; null removes the key.",
 )
+budget_option = click.option(
+    "--budget", metavar="TIME", help="The study's time limit, such as 90s, 10m or 2h. A larger one extends the study."
+)
+cpus_option = click.option("--cpus", type=click.IntRange(min=1), help="Use at most this many of this machine's cores.")
+
+
+def with_budget(changes: tuple[str, ...], budget: str | None) -> tuple[str, ...]:
+    """Return the changes to a space, with the one that `--budget` stands for."""
+    from compalign_ray.space.durations import budget_change
+
+    return (*changes, *budget_change(budget, "--budget"))
 
 
 def table_options(command: Callable[..., Any]) -> Callable[..., Any]:

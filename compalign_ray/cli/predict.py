@@ -24,7 +24,7 @@ def predict(model_dir: str, file: str, lines: bool | None, verbatim: bool, **sav
     """
     from compalign_ray.cli.display import terminal
     from compalign_ray.cli.paths import local_copy, local_copy_or_stdin
-    from compalign_ray.inference.classifier import TextClassifier
+    from compalign_ray.inference.ensemble import load_classifier
     from compalign_ray.inference.folder import format_of, read_description
     from compalign_ray.inference.parser import Parser
     from compalign_ray.inference.streaming import parse_file, predict_rows
@@ -34,7 +34,7 @@ def predict(model_dir: str, file: str, lines: bool | None, verbatim: bool, **sav
     options = saved_as(saving)
     with local_copy(model_dir) as folder:
         is_parser = format_of(read_description(folder)).annotated
-        model = Parser(folder) if is_parser else TextClassifier(folder)
+        model = Parser(folder) if is_parser else load_classifier(folder)
     with local_copy_or_stdin(file) as path, terminal(bars=False) as reporter:
         if isinstance(model, Parser):
             sys.stdout.writelines(parse_file(model, path, options, lines=lines))

@@ -3,13 +3,18 @@
 import re
 import shlex
 import signal
+import time
+from collections.abc import Callable
 from types import FrameType
 
 import click
 
-from compalign_ray.cli.options import set_option
+from compalign_ray.cli.options import budget_option, cpus_option, set_option, with_budget
 from compalign_ray.errors import StoreError, StudyDeleted
 from compalign_ray.store.files import GIVE_UP
+
+MAX_START_SECONDS = 3
+"""A budget counts Python's own start too, but not the past of a process that has been doing other work."""
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
@@ -27,19 +32,35 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 @click.option(
     "--in-process", is_flag=True, help="Run one trial at a time in this process, with no Ray, as for a debugger."
 )
+@budget_option
+@cpus_option
 @set_option
 @click.pass_context
 def run(
-    ctx: click.Context, space: str, out: str | None, address: str | None, in_process: bool, changes: tuple[str, ...]
+    ctx: click.Context,
+    space: str,
+    out: str | None,
+    address: str | None,
+    in_process: bool,
+    budget: str | None,
+    cpus: int | None,
+    changes: tuple[str, ...],
 ) -> None:
     """Search, confirm and report. The same command again resumes or extends.
 
     SPACE is a YAML file or the name of a shipped space. Without one, the offline demo runs.
     """
+    import psutil
+
+    from compalign_ray.cores import limited_cores
+    from compalign_ray.search.clock import stopwatch
+
+    elapsed = stopwatch(already=min(time.time() - psutil.Process().create_time(), MAX_START_SECONDS))
     again = _command_line(ctx)
     handlers = {each: signal.signal(each, _interrupt) for each in (signal.SIGINT, signal.SIGTERM)}
     try:
-        complete = _run(space, out, address, changes, in_process=in_process)
+        with limited_cores(cpus):
+            complete = _run(space, out, address, with_budget(changes, budget), elapsed, in_process=in_process)
     except StudyDeleted:
         raise
     except (KeyboardInterrupt, StoreError):
@@ -67,7 +88,15 @@ def _command_line(ctx: click.Context) -> str:
     return shlex.join(words)
 
 
-def _run(space: str, out: str | None, address: str | None, changes: tuple[str, ...], *, in_process: bool) -> bool:
+def _run(
+    space: str,
+    out: str | None,
+    address: str | None,
+    changes: tuple[str, ...],
+    elapsed: Callable[[], float],
+    *,
+    in_process: bool,
+) -> bool:
     from compalign_ray.cli.display import terminal, watch_command
     from compalign_ray.cli.results import print_results
 
@@ -81,7 +110,7 @@ def _run(space: str, out: str | None, address: str | None, changes: tuple[str, .
             from compalign_ray.search.executors import choose_executor
 
         out = out or "studies/" + re.sub(r"[^\w-]", "_", expansion.space.name)
-        results = run_study(expansion, out, choose_executor(address, in_process=in_process), reporter)
+        results = run_study(expansion, out, choose_executor(address, in_process=in_process), reporter, elapsed)
     print_results(results.snapshot, out, results.findings)
     click.echo(f"\nThe report is {out.rstrip('/')}/report.html. To see every curve:\n  {watch_command(out)}")
     return results.snapshot.complete

@@ -17,7 +17,7 @@ GIVEN_TAGS = (
 )
 
 
-def model_card(model: dict[str, Any], words: int, notes: list[str]) -> str:
+def model_card(model: dict[str, Any], notes: list[str]) -> str:
     metric = model["shape"]["metric"]
     parses = format_of(model).annotated
     facts = {"Cell": model["cell"], "Labels": ", ".join(model["labels"])}
@@ -25,7 +25,7 @@ def model_card(model: dict[str, Any], words: int, notes: list[str]) -> str:
         facts["Reads the columns"] = ", ".join(model["columns"])
     facts |= {
         "Language": model["language"],
-        "Words known": f"{words:,}",
+        "Words known": f"{model['words']:,}",
         f"Dev {metric}, which chose it": score_text(model["dev_score"]),
         f"Test {metric}": score_text(model["test_score"]) or "not measured",
         "Parameters": " ".join(f"{name}={label(value)}" for name, value in model["params"].items()),

@@ -41,7 +41,7 @@ def export_model(
     target = open_destination(destination)
     snapshot = study.snapshot()
     trial = choose(snapshot, cell)
-    space = located_space(study, trial, changes, reporter)
+    space = located_space(study, snapshot.members(trial) if trial.members else [trial], changes, reporter)
     _check_parser_is_elsewhere(space, target)
     with tempfile.TemporaryDirectory(prefix="compalign-export-") as scratch:
         folder = Path(scratch)

@@ -15,13 +15,13 @@ from compalign_ray.store.records import Trial
 from compalign_ray.store.study import Study
 
 
-def located_space(study: Study, trial: Trial, changes: Sequence[str], reporter: Reporter) -> Space:
-    """Return the study's space, with each input of `trial` at the place where it is now."""
+def located_space(study: Study, trials: Sequence[Trial], changes: Sequence[str], reporter: Reporter) -> Space:
+    """Return the study's space, with each input of `trials` at the place where it is now."""
     description = study.description() or {}
     for change in changes:
         _check_names_input(change.partition("=")[0], description["space"])
     data = change_space(description["space"], changes).resolved()
-    views = view_names(trial.params)
+    views = [name for trial in trials for name in view_names(trial.params)]
     for name in views:
         if name not in data["embeddings"]:
             raise InputError(f"--set: the model reads the view {name}. Say where it is, instead of removing it.")

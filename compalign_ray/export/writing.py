@@ -19,6 +19,7 @@ from compalign_ray.export.inputs import prepare_again
 from compalign_ray.inference.encoders import save_encoders, untrained
 from compalign_ray.inference.folder import (
     GRAMMAR,
+    MEMBERS,
     PARSER,
     PRECISIONS,
     TEXT_VIEWS,
@@ -79,14 +80,28 @@ def write_model(
 
     The study's corpus and vector files are read once more. Every file written here becomes part of the export.
     """
+    store = StoredVectors(study.files)
     history = snapshot.history(trial)
     best = history.best
-    weights = model_weights(study.trial(trial).checkpoint(best)) if best else {}
-    store = StoredVectors(study.files)
-    variant = prepare_again(space, trial, study.description() or {}, store, reporter)
-    matrices = {name: torch.tensor(view.matrix) for name, view in variant.views.items()}
-    trained_network(trial.params, variant.shape, matrices, weights, untrained(variant.tuned_views))
-    words, vectors = _vocabulary(space, variant, commonest, store, reporter)
+    parts = []
+    encoded_views = {}
+    for number, own in enumerate(snapshot.members(trial) if trial.members else [trial]):
+        variant = prepare_again(space, own, study.description() or {}, store, reporter)
+        record = snapshot.history(own).best
+        weights = model_weights(study.trial(own).checkpoint(record)) if record else {}
+        place = folder / MEMBERS / str(number) if trial.members else folder
+        parts.append(_write_network(place, own, weights, variant, space, commonest, store, reporter))
+        encoded_views |= variant.encoded_views
+    description = parts[0]
+    if trial.members and best:
+        mixture = safetensors.numpy.load(study.trial(trial).checkpoint(best))
+        description = {
+            "params": trial.params,
+            "shape": parts[0]["shape"],
+            "words": max(part["words"] for part in parts),
+            "members": parts,
+            **{name: values.tolist() for name, values in mixture.items()},
+        }
     description = {
         "study": snapshot.plan.name,
         "study_complete": snapshot.complete,
@@ -101,15 +116,39 @@ def write_model(
         "format": space.task.format,
         "language": space.task.language,
         "tokeniser": tokeniser_of(space.task.language),
+        "tags": space.task.tags,
+        **description,
+        "encoder_views": save_encoders(folder, encoded_views, weights=True),
+        "exported_by": __version__,
+    }
+    notes = snapshot.plan.notes if snapshot.complete else [INCOMPLETE, *snapshot.plan.notes]
+    (folder / CARD).write_bytes(model_card(description, notes).encode())
+    return description
+
+
+def _write_network(
+    folder: Path,
+    trial: Trial,
+    weights: dict[str, torch.Tensor],
+    variant: Variant,
+    space: Space,
+    commonest: int,
+    store: VectorStore,
+    reporter: Reporter,
+) -> dict[str, Any]:
+    """Write one trained model but for its frozen encoders, and return its share of the description."""
+    folder.mkdir(parents=True, exist_ok=True)
+    matrices = {name: torch.tensor(view.matrix) for name, view in variant.views.items()}
+    trained_network(trial.params, variant.shape, matrices, weights, untrained(variant.tuned_views))
+    words, vectors = _vocabulary(space, variant, commonest, store, reporter)
+    description = {
         "params": trial.params,
         "shape": variant.shape.stored(),
-        "tags": space.task.tags,
+        "words": len(words),
         "own_parser": bool(space.task.parser and Recipe(trial.params).entry.trees),
         "code_folder": str(own_code(trial.params["model"]).folder) if is_own(trial.params["model"]) else None,
         "text_views": {name: space.embeddings[name].text_kind for name in variant.text_views},
-        "encoder_views": save_encoders(folder, variant.encoded_views, weights=True),
         "tuned_views": save_encoders(folder, variant.tuned_views, weights=False),
-        "exported_by": __version__,
     }
     (folder / WORDS).write_bytes(json.dumps(words, ensure_ascii=False).encode())
     (folder / VECTORS).write_bytes(safetensors.torch.save(vectors))
@@ -120,8 +159,6 @@ def write_model(
         shutil.copytree(fetch(str(space.task.parser), reporter), folder / PARSER)
     for name, view in variant.text_views.items():
         view.save(folder / TEXT_VIEWS / name)
-    notes = snapshot.plan.notes if snapshot.complete else [INCOMPLETE, *snapshot.plan.notes]
-    (folder / CARD).write_bytes(model_card(description, len(words), notes).encode())
     return description
 
 

@@ -34,6 +34,7 @@ VECTORS = "vectors.safetensors"
 GRAMMAR = "grammar.safetensors"
 TEXT_VIEWS = "text-views"
 PARSER = "parser"
+MEMBERS = "members"
 PRECISIONS = {"exact": torch.float32, "half": torch.float16}
 """The study's words keep their vectors to the bit, so that its scores repeat. Further words take half the room."""
 
@@ -50,6 +51,11 @@ class ExportedModel:
             raise _damaged(folder, error) from None
 
     def _load(self, folder: Path) -> None:
+        if MEMBERS in self.description:
+            raise InputError(
+                f"{self.location} holds an ensemble. Use it with `predict` or `api.load_model`, or export one of its "
+                "members with --cell."
+            )
         self.labels: list[str] = self.description["labels"]
         self.params = self.description["params"]
         words = json.loads((folder / WORDS).read_bytes())

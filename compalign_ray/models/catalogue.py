@@ -142,7 +142,14 @@ CATALOGUE = {
     "sentence-encoder": Entry(_text_level, _WHOLE_TEXTS, inputs=text_vectors(ENCODER), defaults={"lr": 3e-3}),
     "ngram-linear": Entry(_ngram_linear, (), inputs=RAW_TEXT, learner="convex", deterministic=True),
     "linear-probe": Entry(_linear_probe, (), inputs=FROZEN_VECTORS, learner="convex", deterministic=True),
-    "fine-tune": Entry(_fine_tune, _WHOLE_TEXTS, inputs=ENCODERS, learner="fine-tuner", defaults=_FINE_TUNING),
+    "fine-tune": Entry(
+        _fine_tune,
+        _WHOLE_TEXTS,
+        inputs=ENCODERS,
+        learner="fine-tuner",
+        defaults=_FINE_TUNING,
+        ranges={"lr": {"loguniform": [3e-5, 3e-4]}},
+    ),
     "tfidf-linear": Entry(_tfidf_linear, (), inputs=WORD_IDS, defaults={"lr": 3e-3}),
     "transition-parser": Entry(
         TransitionParser,
@@ -160,6 +167,6 @@ CATALOGUE = {
     ),
     "cvg": _reranker(tied=False),
     "cvg-tied": _reranker(tied=True),
-    "pcfg": Entry(lambda _: LikeliestTree(), (CandidateSettings,), inputs=WORD_IDS, output=SPANS),
-    "right-branching": Entry(lambda _: RightBranching(), (), inputs=WORD_IDS, output=SPANS),
+    "pcfg": Entry(lambda _: LikeliestTree(), (CandidateSettings,), inputs=WORD_IDS, output=SPANS, ranges={}),
+    "right-branching": Entry(lambda _: RightBranching(), (), inputs=WORD_IDS, output=SPANS, ranges={}),
 }

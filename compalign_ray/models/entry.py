@@ -43,6 +43,8 @@ class Entry:
     """The name of the learner that fits it."""
     deterministic: bool = False
     """Whether every seed gives the same model, so that one confirm run is enough."""
+    ranges: Params | None = None
+    """What to search if a space does not say, spelled as in `search`. None is `lr` and the dropouts."""
 
     def __post_init__(self, uses_views: bool, text_view: str | None, parses: str | None) -> None:
         if text_view:

@@ -4,8 +4,9 @@ Each split is cut into shards of consecutive texts. A shard is cached as soon as
 goes on from there, and no process holds more than a few shards in memory of its own.
 """
 
+import math
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -30,6 +31,9 @@ SHARD_BYTES = 60_000
 """A shard has about this much text: some seconds of a small encoder's work on one core, and 10 MB of a token view."""
 TIMED_BYTES = 4000
 _CACHE = "encodings"
+_TIMES = "encoding-times"
+_TRIAL_SHARE = 0.15
+"""Under a time limit, an encoder's pace is judged once this share of the limit has passed."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +45,16 @@ class Job:
     tokens: list[list[str]] | None
 
 
-Results = Iterable[tuple[int, list[np.ndarray]]]
+@dataclass(frozen=True)
+class Output:
+    matrices: list[np.ndarray]
+    """One for each of the job's views."""
+    cpu_seconds: float
+
+
+Results = Iterable[tuple[int, Output]]
 RunJobs = Callable[[Iterator[Job], int], Results]
-"""Takes jobs and their count. Yields each job's number with a matrix for each of its views, in any order."""
+"""Takes jobs and their count. Yields each job's number with its output, in any order."""
 
 
 class JobRunner:
@@ -53,13 +64,15 @@ class JobRunner:
         self.device = device
         self.loaded: dict[tuple[str, str], Encoder] = {}
 
-    def __call__(self, job: Job) -> list[np.ndarray]:
+    def __call__(self, job: Job) -> Output:
         view = job.views[0]
         key = (view.files.identity, view.precision)
         if key not in self.loaded:
             self.loaded.clear()
             self.loaded[key] = Encoder(view.files, view.precision, self.device)
-        return encode_views(self.loaded[key], job.views, job.texts, job.tokens)
+        start = time.process_time()
+        matrices = encode_views(self.loaded[key], job.views, job.texts, job.tokens)
+        return Output(matrices, time.process_time() - start)
 
     def run_all(self, jobs: Iterator[Job], count: int) -> Results:
         return enumerate(map(self, jobs))
@@ -94,6 +107,7 @@ class _Part:
 
     view: EncoderView
     shard: _Shard
+    key: tuple[Any, ...]
     matrix: np.ndarray | None
 
 
@@ -115,26 +129,54 @@ class Encodings:
                     for shard in shards:
                         key = shard.key(view)
                         if digest(*key) not in known:
-                            part = known[digest(*key)] = _Part(view, shard, stored_matrix(_CACHE, key))
+                            part = known[digest(*key)] = _Part(view, shard, key, stored_matrix(_CACHE, key))
                             if part.matrix is None:
                                 passes[view.reading, id(shard)].append(part)
                         parts.append(known[digest(*key)])
                     self.places.append((variant, split, name, parts))
-        # In this order, a worker changes its encoder as seldom as it can.
-        self.missing = sorted(passes.values(), key=lambda parts: parts[0].view.reading)
+        # In this order, a worker changes its encoder as seldom as it can, and the smallest encoder is done first.
+        self.missing = sorted(passes.values(), key=lambda parts: (_work(parts[0].view), parts[0].view.reading))
 
-    def complete(self, run_jobs: RunJobs, reporter: Reporter) -> None:
-        """Compute what is missing, and give every split its views."""
-        if self.missing:
-            jobs = (parts[0].shard.job([part.view for part in parts]) for parts in self.missing)
-            done = 0
+    def complete(self, run_jobs: RunJobs, reporter: Reporter, limit: float = math.inf) -> dict[str, float | None]:
+        """Compute what is missing, and give every split its views.
+
+        It stops at an encoder that would not be done within `limit` seconds. Then it returns the views that are
+        unfinished, each with the seconds that it would take, if that is known.
+        """
+        needs: dict[tuple[Any, ...], float] = {}
+        if self.missing and limit > 0:
             with reporter.stage("Encoding", sum(parts[0].shard.size for parts in self.missing)) as report:
-                for number, matrices in run_jobs(jobs, len(self.missing)):
-                    for part, matrix in zip(self.missing[number], matrices, strict=True):
-                        part.matrix = store_matrix(_CACHE, part.shard.key(part.view), matrix)
-                    done += self.missing[number][0].shard.size
-                    report(done)
+                needs = self._run(run_jobs, report, limit)
         self._hand_over()
+        return {
+            name: needs.get(parts[0].view.reading)
+            for _, _, name, parts in self.places
+            if any(part.matrix is None for part in parts)
+        }
+
+    def _run(self, run_jobs: RunJobs, report: Callable[[float], None], limit: float) -> dict[tuple[Any, ...], float]:
+        start = time.monotonic()
+        left: Counter[tuple[Any, ...]] = Counter()
+        for parts in self.missing:
+            left[parts[0].view.reading] += parts[0].shard.size
+        total = left.total()
+        firsts: dict[tuple[Any, ...], tuple[float, int]] = {}
+        jobs = (parts[0].shard.job([part.view for part in parts]) for parts in self.missing)
+        for number, output in run_jobs(jobs, len(self.missing)):
+            parts = self.missing[number]
+            for part, matrix in zip(parts, output.matrices, strict=True):
+                store_matrix(_TIMES, part.key, np.array([[output.cpu_seconds]]))
+                part.matrix = store_matrix(_CACHE, part.key, matrix)
+            reading = parts[0].view.reading
+            left[reading] -= parts[0].shard.size
+            report(total - left.total())
+            # The pace is taken from an encoder's first result on, which leaves out the start of the workers.
+            now = time.monotonic() - start
+            since, left_then = firsts.setdefault(reading, (now, left[reading]))
+            ahead = (now - since) * left[reading] / max(left_then - left[reading], 1)
+            if left.total() and now > _TRIAL_SHARE * limit and now + ahead > limit:
+                return {reading: now + ahead}
+        return {}
 
     def rehearse(self) -> float:
         """Give every split made-up rows for what is missing, and return the seconds that computing it would take."""
@@ -161,11 +203,22 @@ class Encodings:
         for variant, split, name, parts in self.places:
             examples = variant.data.splits[split]
             matrices = [part.matrix for part in parts if part.matrix is not None]
+            if len(matrices) < len(parts):
+                continue
+            if split == "train":
+                times = (stored_matrix(_TIMES, part.key) for part in parts)
+                seconds = sum(float(own[0, 0]) for own in times if own is not None)
+                variant.encoding_ms[name] = 1000 * seconds / len(examples.labels)
             if parts[0].view.kind == TOKENS:
                 examples = replace(examples, token_views=examples.token_views | {name: Shards(matrices)})
             else:
                 examples = replace(examples, text_views=examples.text_views | {name: np.concatenate(matrices)})
             variant.data.splits[split] = examples
+
+
+def _work(view: EncoderView) -> int:
+    """Return a number that grows as the time that the view's encoder takes for a token."""
+    return view.files.layout.layers * view.files.layout.width**2
 
 
 def _shards(variant: Variant, split: str) -> list[_Shard]:

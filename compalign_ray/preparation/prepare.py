@@ -79,7 +79,7 @@ def prepare(
     space = expansion.space
     recipes: dict[str, list[Recipe]] = {}
     for cell in expansion.cells:
-        for params in cell.trials:
+        for params in (*cell.trials, *cell.preview):
             recipes.setdefault(params["preprocess"], []).append(Recipe(params))
     sources = EncoderSources(space, before, reporter)
     corpus = load_corpus(space.task, space.seed, reporter)

@@ -90,8 +90,14 @@ def make_plan(expansion: Expansion, prepared: Prepared, before: dict[str, Any] |
         name=space.name,
         grid=list(space.grid),
         cells=[
-            Cell(c.name, c.values, [ids.trial(c, params) for params in c.trials], expansion.reference_of(c))
-            for c in expansion.cells
+            Cell(
+                cell.name,
+                cell.values,
+                [ids.trial(cell, params) for params in cell.trials],
+                expansion.reference_of(cell),
+                {name: own.written() for name, own in cell.ranges.items()},
+            )
+            for cell in expansion.cells
         ],
         max_epochs=space.asha.max_epochs,
         rungs=space.asha.rungs(),
@@ -102,6 +108,8 @@ def make_plan(expansion: Expansion, prepared: Prepared, before: dict[str, Any] |
         labels=_shown_labels(prepared.corpus, before),
         test_hashes=prepared.test_hashes(),
         notes=notes,
+        growing=space.grows or space.confirm.ensemble,
+        budget=space.budget,
     )
 
 

@@ -1,6 +1,6 @@
 """A study's data under one value of `preprocess`, and the hashes of what its trials can see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -41,6 +41,8 @@ class Variant:
     """The views whose encoders some trial trains."""
     keys: dict[str, dict[str, list[Any]]]
     """What an input depends on, by its name and split, if it is not hashed by its own bytes."""
+    encoding_ms: dict[str, float] = field(default_factory=dict)
+    """The CPU time that the encoding stage took for one example of each view."""
 
     @property
     def encoded_views(self) -> dict[str, EncoderView]:

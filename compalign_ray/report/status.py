@@ -1,12 +1,15 @@
 """How far a study is, and how long the rest will take."""
 
+from compalign_ray.report.ranking import ranked_cells
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
 
+from compalign_ray.progress import Leader
 from compalign_ray.store.snapshot import Snapshot
 
+LEADERS = 8
 UNUSUAL_OUTCOMES = ("pruned", "collapsed", "diverged", "failed")
 _UNFINISHED = ("started", "waiting")
 
@@ -55,6 +58,16 @@ def epochs_ahead(done: int, max_epochs: int, rungs: list[int], survival: float) 
 def survival(trials: int, reduction_factor: float) -> float:
     """Return the share that passes a rung. The k-th to arrive passes if it is among the best ceil(k / factor)."""
     return fmean(-(-k // reduction_factor) / k for k in range(1, trials + 1))
+
+
+def leaderboard(snapshot: Snapshot) -> list[Leader]:
+    """Return the cells that are best on dev so far."""
+    leaders = []
+    for cell in ranked_cells(snapshot)[:LEADERS]:
+        trial = snapshot.leader(cell)
+        if standing := trial and snapshot.history(trial).standing:
+            leaders.append(Leader(cell.title, standing[0], sum(bool(snapshot.outcome(own)) for own in cell.trials)))
+    return leaders
 
 
 def describe_progress(snapshot: Snapshot, since: float) -> Progress:

@@ -11,17 +11,26 @@ from uuid import uuid4
 
 import safetensors.numpy
 
+from compalign_ray.preparation.costs import Costs
 from compalign_ray.store.records import EpochRecord, History, TestRecord, Trial
-from compalign_ray.store.trial_files import DamagedTrial, TrialFiles
+from compalign_ray.store.trial_files import DEV, DamagedTrial, TrialFiles
 from compalign_ray.training.learner import Learner
 
 
 class Attempt:
-    def __init__(self, trial: Trial, files: TrialFiles, max_epochs: int, build: Callable[[], Learner]) -> None:
+    def __init__(
+        self,
+        trial: Trial,
+        files: TrialFiles,
+        max_epochs: int,
+        build: Callable[[], Learner],
+        input_costs: Costs | None = None,
+    ) -> None:
         self.trial = trial
         self.files = files
         self.max_epochs = max_epochs
         self.build = build
+        self.input_costs = input_costs or {}
         self.name = uuid4().hex[:12]
         self.learner: Learner | None = None
 
@@ -30,8 +39,13 @@ class Attempt:
         """What the trial has committed, as far as this attempt knows."""
         return self.files.history()
 
-    def advance(self) -> History:
-        """Commit the next epoch or, for a confirm trial that has them all, the test score."""
+    def advance(self) -> History | float:
+        """Commit the next epoch or, for a confirm trial that has them all, the test score.
+
+        A trial of the stage `timing` commits nothing, and returns the seconds that an epoch would take.
+        """
+        if self.trial.stage == "timing":
+            return self.build().time_epoch()
         if self.history.settled(self.trial, self.max_epochs):
             return self.history
         try:
@@ -101,9 +115,15 @@ class Attempt:
         """Score the best checkpoint. A seed that diverged before it had one counts as it was initialised."""
         self.learner = None
         learner = self._load(self.history.best)
+        dev = learner.evaluate("dev")  # first, so that loading the kernels is not timed
+        start = time.process_time()
         test = learner.evaluate("test")
+        ms = 1000 * (time.process_time() - start) / len(test.examples["label"])
+        size = sum(tensor.nbytes for tensor in learner.model.state_dict().values())
         arrays = {**test.examples, **{f"picture/{name}": array for name, array in learner.diagnostics().items()}}
+        arrays |= {DEV + name: array for name, array in dev.examples.items()}
         loss = test.loss if math.isfinite(test.loss) else None
         record = TestRecord(test.score, loss, f"predictions-{self.name}.safetensors", dict(test.beside))
+        record = record.costing({f"model {self.trial.repeats}": [size, ms], **self.input_costs})
         self.history = replace(self.history, test=record)
         return self.files.commit_test(record, safetensors.numpy.save(arrays))

@@ -2,18 +2,23 @@
 
 import threading
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 from uuid import uuid4
 
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.inputs.cache import check_cache
 from compalign_ray.preparation.own_models import edited_models
 from compalign_ray.preparation.prepare import Prepared, prepare
-from compalign_ray.preparation.trial_ids import changed_inputs, describe, make_plan
+from compalign_ray.preparation.trial_ids import TrialIds, changed_inputs, describe, make_plan
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.results import Results, write_results
+from compalign_ray.report.search_advice import search_advice
+from compalign_ray.search.clock import Clock, OutOfTime, Stopwatch, stopwatch
+from compalign_ray.search.ensemble import add_ensemble
 from compalign_ray.search.executor import Executor
 from compalign_ray.search.ledger import Ledger
-from compalign_ray.search.plan import GridPlan
+from compalign_ray.search.plans import choose_plan, too_small
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.store.location import PATIENT, open_files
 from compalign_ray.store.records import PlanRecord
@@ -21,35 +26,70 @@ from compalign_ray.store.study import PAGE, TEST_TEXTS, Study
 from compalign_ray.store.vectors import KeptVectors
 
 
-def run_study(expansion: Expansion, out: str, executor: Executor, reporter: Reporter = SILENT) -> Results:
-    """Run whatever the space names and `out` does not hold yet."""
+def run_study(
+    expansion: Expansion, out: str, executor: Executor, reporter: Reporter = SILENT, elapsed: Stopwatch | None = None
+) -> Results:
+    """Run whatever the space names and `out` does not hold yet. A budget counts from where `elapsed` does."""
+    space = expansion.space
+    elapsed = elapsed or stopwatch()
     _check_out(out)
     check_cache(reporter)
     study = Study(open_files(out, PATIENT))
+    clock = Clock(elapsed, study)
     prepared = prepare(expansion, reporter, KeptVectors(study.files), study.description())
     with study.files.exclusive(reporter) as check_lease:
-        record = _begin(study, expansion, prepared, reporter)
+        before = study.description()
+        whole = make_plan(expansion, prepared, before)
+        ids = TrialIds(expansion, prepared, before)
+        plan = choose_plan(expansion, prepared, whole, ids, clock, executor.start_seconds)
+        _begin(study, describe(expansion, prepared, before), plan.record, prepared, reporter)
         with reporter.stage("Reading the store"):
-            pooled = expansion.space.asha.scope == "study"
-            ledger = Ledger(study, record, GridPlan(record), pooled=pooled, check_lease=check_lease)
-        if not ledger.exhausted:
+            ledger = Ledger(study, plan, pooled=space.asha.scope == "study", check_lease=check_lease)
+        has_work = not ledger.exhausted
+        if has_work:
             reporter.started(study.files.location)
             try:
-                executor.run(ledger, expansion, prepared, reporter)
+                with suppress(OutOfTime):
+                    plan.seconds_left()
+                    executor.run(ledger, expansion, prepared, reporter)
             except KeyboardInterrupt:
                 _save_tables_in_haste(ledger)
                 raise
         check_lease()
-        ledger.write_index()
+        _close(ledger, expansion, prepared, clock)
         with reporter.stage("Writing the report"):
-            return write_results(study, ledger.snapshot)
+            results = write_results(study, ledger.snapshot)
+        if space.budget and has_work:
+            clock.save(final=True)
+        return results
 
 
-def _begin(study: Study, expansion: Expansion, prepared: Prepared, reporter: Reporter) -> PlanRecord:
+def _close(ledger: Ledger, expansion: Expansion, prepared: Prepared, clock: Clock) -> None:
+    """Settle which trials count, add the ensemble, and note what a reader should know of the search."""
+    plan = ledger.plan
+    plan.close(ledger.snapshot)
+    record = plan.record
+    if not record.cells:
+        needs = {name: seconds or clock.now() for name, seconds in record.left_out.items()}
+        cheapest = min(needs, key=needs.__getitem__)
+        raise too_small(cheapest, clock.now() + needs[cheapest])
+    ledger.snapshot = replace(ledger.snapshot, plan=record)
+    mixing = expansion.space.task.kind.mixing
+    notes = search_advice(ledger.snapshot)
+    if expansion.space.confirm.ensemble and mixing:
+        if ensemble := add_ensemble(ledger, prepared, mixing):
+            record = replace(record, cells=[*record.cells, ensemble], grid=list(dict.fromkeys([*record.grid, "model"])))
+        else:
+            notes.append("There is no ensemble, since fewer than two cells are confirmed.")
+    ledger.adopt(replace(record, notes=[*record.notes, *notes]))
+    ledger.write_index()
+
+
+def _begin(
+    study: Study, description: dict[str, Any], record: PlanRecord, prepared: Prepared, reporter: Reporter
+) -> None:
     """Write what this run is about into the study, and tell the user what differs from the last run."""
     before = study.description()
-    record = make_plan(expansion, prepared, before)
-    description = describe(expansion, prepared, before)
     for note in record.notes:
         reporter.note(note)
     if before and (changed := changed_inputs(before, description)):
@@ -67,7 +107,6 @@ def _begin(study: Study, expansion: Expansion, prepared: Prepared, reporter: Rep
     if record.seeds:
         study.files.write(TEST_TEXTS, prepared.test_texts())
     study.begin(description, record, uuid4().hex)
-    return record
 
 
 def _note_other_views(study: Study, record: PlanRecord, reporter: Reporter) -> None:

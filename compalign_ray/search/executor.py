@@ -9,5 +9,11 @@ from compalign_ray.space.expansion import Expansion
 
 
 class Executor(Protocol):
+    start_seconds: float
+    """About how long it takes until the first trial runs."""
+
     def run(self, ledger: Ledger, expansion: Expansion, prepared: Prepared, reporter: Reporter) -> None:
-        """Complete the `Encodings`. Then run the ledger's trials until it is exhausted, and hand it each step."""
+        """Complete the `Encodings`, and `start` the ledger. Run its trials until it is exhausted.
+
+        Hand it each step, and let it `show` the progress about once a second.
+        """

@@ -8,10 +8,10 @@ from functools import partial
 import torch
 
 from compalign_ray.errors import InputError
+from compalign_ray.preparation.costs import InputCosts
 from compalign_ray.preparation.encoding import Encodings, JobRunner
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
-from compalign_ray.report.status import describe_progress
 from compalign_ray.search.attempt import Attempt
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.steps import free_memory, take_step
@@ -20,24 +20,30 @@ from compalign_ray.space.schema import Resources
 
 
 class InProcess:
+    start_seconds = 0.0
+
     def run(self, ledger: Ledger, expansion: Expansion, prepared: Prepared, reporter: Reporter) -> None:
         resources = expansion.space.resources
         device = _device(resources)
         started = time.time()
         next_report = 0.0
         with as_a_worker(resources.threads):
-            Encodings(prepared.variants.values()).complete(JobRunner(device.type).run_all, reporter)
+            encodings = Encodings(prepared.variants.values())
+            unencoded = encodings.complete(JobRunner(device.type).run_all, reporter, ledger.plan.encoding_seconds())
+            costs = {preprocess: InputCosts.of(variant) for preprocess, variant in prepared.variants.items()}
+            ledger.start(1, unencoded)
             while ledger.queue:
                 trial = ledger.queue.popleft()
                 variant = prepared.variants[trial.params["preprocess"]]
                 build = partial(variant.learner, trial.params, trial.seed, device)
-                attempt = Attempt(trial, ledger.study.trial(trial), ledger.max_epochs, build)
+                input_costs = costs[trial.params["preprocess"]].for_trial(trial.params)
+                attempt = Attempt(trial, ledger.study.trial(trial), ledger.max_epochs, build, input_costs)
                 going = True
                 while going:
                     if time.monotonic() >= next_report:
-                        progress = describe_progress(ledger.snapshot, started)
-                        reporter.trials(progress.summary, progress.share, progress.seconds_left)
+                        ledger.show(reporter, started)
                         next_report = time.monotonic() + 1
+                    ledger.plan.seconds_left()  # which raises once the time is up
                     step = take_step(attempt.advance)
                     going = ledger.take(trial, step)
                 if step.failure:

@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from compalign_ray.errors import StoreError
+from compalign_ray.progress import Reporter
+from compalign_ray.report.status import describe_progress, leaderboard
 from compalign_ray.search.plan import Plan
 from compalign_ray.search.rungs import Rungs
 from compalign_ray.search.steps import Step
@@ -21,9 +23,8 @@ INDEX_EVERY = 100
 
 
 class Ledger:
-    def __init__(
-        self, study: Study, record: PlanRecord, plan: Plan, *, pooled: bool, check_lease: Callable[[], None]
-    ) -> None:
+    def __init__(self, study: Study, plan: Plan, *, pooled: bool, check_lease: Callable[[], None]) -> None:
+        record = plan.record
         self.study = study
         self.plan = plan
         self.pooled = pooled
@@ -32,27 +33,59 @@ class Ledger:
         self.max_epochs = record.max_epochs
         self.rungs = Rungs(record.rungs, record.reduction_factor)
         self.queue: deque[Trial] = deque()
-        self.tuned = {cell.name: cell.tuned() for cell in record.cells}
         self.indexable = {trial_id: self.snapshot.histories[trial_id] for trial_id in study.indexed}
         self.unindexed = 0
+        self.stored = set(study.files.names("trials"))
+        """The trials that earlier runs started."""
         if study.index_outdated:  # before the folder is made again, and the old entry looks true
             study.write_index(self.indexable)
-        self._enqueue(plan.first(self.snapshot))
+        self._follow(plan.first(self.snapshot))
 
     @property
     def exhausted(self) -> bool:
         """Whether no further trial will be handed out."""
         return not self.queue and not self.plan.may_grow()
 
+    def start(self, slots: int, unencoded: dict[str, float | None]) -> None:
+        """Tell the plan that `slots` trials can run at once, and which views there was no time to encode."""
+        self.plan.slots = slots
+        self._follow(self.plan.start(self.snapshot, unencoded))
+
     def take(self, trial: Trial, step: Step) -> bool:
         """Take the outcome of a trial's step, and say whether the trial goes on."""
         if step.fatal:
             self.check_lease()  # if the study is gone for the driver too, the node is not to blame
             raise StoreError(step.fatal)
+        if step.epoch_seconds is not None:
+            self._follow(self.plan.priced(self.snapshot, trial, step.epoch_seconds))
+            return False
         if step.history is None:
             self.fail(trial, str(step.failure))
             return False
-        return self.report(trial, step.history)
+        return self.report(trial, step.history) and self.plan.wants(trial)
+
+    def show(self, reporter: Reporter, since: float, doing: str = "") -> None:
+        """Report how far the run is, which began at the time `since`. Raises OutOfTime if trials have to stop."""
+        progress = describe_progress(self.snapshot, since)
+        left = self.plan.seconds_left()
+        reporter.leaders(leaderboard(self.snapshot))
+        if left is None:
+            reporter.trials(progress.summary + doing, progress.share, progress.seconds_left)
+        else:
+            reporter.trials(progress.summary + doing, 1 - left / (self.snapshot.plan.budget or 1), left)
+
+    def adopt(self, record: PlanRecord) -> None:
+        """Store a record that differs from the last."""
+        if record is not self.snapshot.plan:
+            self.study.write_plan(record)
+            self.snapshot = replace(self.snapshot, plan=record)
+
+    def add(self, trial: Trial, history: History) -> None:
+        """Take a finished trial that no plan asked for."""
+        self.snapshot.histories[trial.id] = history
+        if trial.id not in self.indexable:
+            self._publish(trial, history, since=0)
+            self._index(trial, history)
 
     def report(self, trial: Trial, history: History) -> bool:
         """Take a trial's newly committed records, and say whether it goes on."""
@@ -68,22 +101,39 @@ class Ledger:
             return True
         self.study.trial(trial).tidy(history)
         self._index(trial, history)
-        self._ended(trial)
+        self._follow(self.plan.after(self.snapshot, trial))
         return False
 
     def fail(self, trial: Trial, message: str) -> None:
+        if trial.stage == "timing":  # its cell's first trial will fail too, and keep the message
+            self._follow(self.plan.priced(self.snapshot, trial, 0.0))
+            return
         self.study.trial(trial).fail(message)
         self.snapshot.histories[trial.id] = replace(self.snapshot.history(trial), failure=message)
-        self._ended(trial)
+        self._follow(self.plan.after(self.snapshot, trial))
 
     def write_index(self) -> None:
         if self.unindexed:
             self.study.write_index(self.indexable)
             self.unindexed = 0
 
-    def _enqueue(self, trials: list[Trial]) -> None:
-        """Queue the unfinished trials, and finish what a driver that died may have left undone."""
+    def _follow(self, wanted: list[Trial]) -> None:
+        """Queue what the plan wants, and tell it of those trials that an earlier run has finished."""
+        while wanted:
+            self.adopt(self.plan.record)
+            finished = self._enqueue(wanted)
+            wanted = [more for trial in finished for more in self.plan.after(self.snapshot, trial)]
+        self.adopt(self.plan.record)
+        if self.snapshot.plan.budget:
+            self.queue = deque(filter(self.plan.wants, self.queue))
+
+    def _enqueue(self, trials: list[Trial]) -> list[Trial]:
+        """Queue the unfinished trials, and return the others. Finish what a driver that died may have left undone."""
         histories = self.snapshot.histories
+        stored = self.study.histories(
+            [trial for trial in trials if trial.id not in histories and trial.id in self.stored]
+        )
+        histories.update(stored)
         for trial in trials:
             self._enter_rungs(trial, self.snapshot.history(trial), since=0)
         behind = [trial for trial in trials if trial.id in histories and trial.id not in self.indexable]
@@ -93,9 +143,7 @@ class Ledger:
             if histories[trial.id].settled(trial, self.max_epochs):
                 self._index(trial, histories[trial.id])
         self.queue += [trial for trial in trials if trial.id not in self.indexable]
-        for trial in trials:
-            if trial.id in self.indexable:
-                self._ended(trial)
+        return [trial for trial in trials if trial.id in self.indexable]
 
     def _catch_up(self, trial: Trial) -> History:
         history = self.snapshot.histories[trial.id]
@@ -117,7 +165,7 @@ class Ledger:
 
     def _publish(self, trial: Trial, history: History, *, since: int) -> None:
         if history.epochs:
-            name = events.run_name(trial, self.tuned[trial.cell])
+            name = events.run_name(trial, self.plan.tuned.get(trial.cell, []))
             events.publish(self.study.files, trial, name, history, since=since)
 
     def _index(self, trial: Trial, history: History) -> None:
@@ -125,10 +173,3 @@ class Ledger:
         self.unindexed += 1
         if self.unindexed >= INDEX_EVERY:
             self.write_index()
-
-    def _ended(self, trial: Trial) -> None:
-        if wanted := self.plan.after(self.snapshot, trial):
-            # An earlier run may have wanted the same ones.
-            unread = [trial for trial in wanted if trial.id not in self.snapshot.histories]
-            self.snapshot.histories.update(self.study.histories(unread))
-            self._enqueue(wanted)

@@ -1,29 +1,65 @@
 """A plan says which trials are wanted, given the records so far."""
 
-from typing import Protocol
+import math
+from abc import ABC, abstractmethod
+from dataclasses import replace
 
 from compalign_ray.store.records import PlanRecord, Trial
 from compalign_ray.store.snapshot import Snapshot
 
 
-class Plan(Protocol):
-    """A plan keeps nothing in the store of its own accord: on a resume, it is told again of each trial that ended."""
-
-    def first(self, snapshot: Snapshot) -> list[Trial]:
-        """Return the trials that are wanted from the start, in the order in which to run them."""
-
-    def after(self, snapshot: Snapshot, ended: Trial) -> list[Trial]:
-        """Return the trials that are wanted now that one has ended or failed."""
-
-    def may_grow(self) -> bool:
-        """Say whether a trial that is still running could lead to further ones."""
-
-
-class GridPlan:
-    """Wants every trial of every cell and then, as each cell ends, its winner's confirmations and its audits."""
+class Plan(ABC):
+    """A plan writes nothing itself. The ledger stores its `record` whenever that is replaced."""
 
     def __init__(self, record: PlanRecord) -> None:
         self.record = record
+        self.slots = 1
+        """How many trials the executor can run at once just now."""
+        self.tuned = {cell.name: list(dict.fromkeys([*cell.tuned(), *cell.ranges])) for cell in record.cells}
+        """The parameters in which each cell's trials differ, or will."""
+
+    @abstractmethod
+    def first(self, snapshot: Snapshot) -> list[Trial]:
+        """Return the trials that are wanted from the start, in the order in which to run them."""
+
+    @abstractmethod
+    def after(self, snapshot: Snapshot, ended: Trial) -> list[Trial]:
+        """Return the trials that are wanted now that one has ended or failed, in this run or in an earlier one."""
+
+    @abstractmethod
+    def may_grow(self) -> bool:
+        """Say whether further trials could still be wanted."""
+
+    def encoding_seconds(self) -> float:
+        """Return how long the encoding stage may take."""
+        return math.inf
+
+    def start(self, snapshot: Snapshot, unencoded: dict[str, float | None]) -> list[Trial]:
+        """Return what is wanted once trials can run. `unencoded` has the views that there was no time to encode."""
+        return []
+
+    def priced(self, snapshot: Snapshot, timing: Trial, epoch_seconds: float) -> list[Trial]:
+        """Return what is wanted now that a trial of the stage `timing` has priced its cell."""
+        return []
+
+    def wants(self, trial: Trial) -> bool:
+        """Say whether a trial that was asked for is still wanted."""
+        return True
+
+    def seconds_left(self) -> float | None:
+        """Return the time that the run has left, if it has a limit. Raises OutOfTime when trials have to stop."""
+        return None
+
+    def close(self, snapshot: Snapshot) -> None:
+        """Settle the record, since no further trial will run."""
+        self.record = replace(self.record, growing=False)
+
+
+class GridPlan(Plan):
+    """Wants every trial of every cell and then, as each cell ends, its winner's confirmations and its audits."""
+
+    def __init__(self, record: PlanRecord) -> None:
+        super().__init__(record)
         self.cells = {cell.name: cell for cell in record.cells}
         self.searching = {cell.name: {trial.id for trial in cell.trials} for cell in record.cells}
 

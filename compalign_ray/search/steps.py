@@ -20,16 +20,18 @@ OUT_OF_MEMORY_ADVICE = (
 
 @dataclass(frozen=True)
 class Step:
-    """One of: what is now committed, why this trial failed, or why the whole run has to stop."""
+    """One of: what is now committed, what a timing found, why this trial failed, or why the whole run has to stop."""
 
     history: History | None = None
+    epoch_seconds: float | None = None
     failure: str | None = None
     fatal: str | None = None
 
 
-def take_step(advance: Callable[[], History]) -> Step:
+def take_step(advance: Callable[[], History | float]) -> Step:
     try:
-        return Step(history=advance())
+        result = advance()
+        return Step(history=result) if isinstance(result, History) else Step(epoch_seconds=result)
     except StoreError as error:
         return Step(fatal=f"On node {socket.gethostname()}: {error}")
     except CompalignError as error:

@@ -90,7 +90,7 @@ class _Checker:
     def value(self, where: Where, value: Any, *position: int) -> Any:
         check = self._check(where)
         if isinstance(value, dict) and value.keys() & set(KINDS):
-            raise SpaceFault((*where, *position), "A distribution stands directly under a key of `search`.")
+            raise SpaceFault((*where, *position), "A distribution stands directly under a key of `search` or `set`.")
         if isinstance(value, list) and not position:
             raise SpaceFault(where, "Give one value here. A list belongs in `grid` or `search`.")
         try:
@@ -118,6 +118,12 @@ class _Checker:
             return Distribution.parse(given, self._check(where))
         except ValueError as error:
             raise SpaceFault(where, f"{given!r} is not valid. {error}") from None
+
+    def setting(self, where: Where, given: Any) -> Any:
+        """Check what an override sets, which is a value or a distribution."""
+        if isinstance(given, dict) and given.keys() & set(KINDS):
+            return self.distribution(where, given)
+        return self.value(where, given)
 
     def among(self, where: Where, given: Any, options: dict[str, list[Any]]) -> list[Any]:
         """Return values that pick out cells, spelled as the grid spells them."""
@@ -155,7 +161,7 @@ def check_choices(space: Space) -> Choices:
         overrides.append(
             (
                 {name: checker.among((*at, "where", name), given, pickable) for name, given in override.where.items()},
-                {name: checker.value((*at, "set", name), given) for name, given in override.set.items()},
+                {name: checker.setting((*at, "set", name), given) for name, given in override.set.items()},
             )
         )
 

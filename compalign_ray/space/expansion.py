@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import count, islice, product
 from typing import Any
 
@@ -12,15 +12,18 @@ from compalign_ray.models.finding import find_model, is_own
 from compalign_ray.models.recipe import COMMON, Recipe
 from compalign_ray.section import SpaceFault
 from compalign_ray.space.checks import Choices, check_choices
-from compalign_ray.space.needs import check_model, check_trial, fault_at, lacks_views
+from compalign_ray.space.needs import check_ensemble, check_model, check_trial, fault_at, lacks_views
 from compalign_ray.space.parameters import declared
+from compalign_ray.space.ranges import default_ranges
 from compalign_ray.space.samplers import SAMPLERS
+from compalign_ray.space.sampling import Distribution
 from compalign_ray.space.schema import Space
 from compalign_ray.space.views import only_choice, views_read, with_own_views
 from compalign_ray.store.records import cell_name, views_of
 
 MAX_TRIALS = 100_000
 MAX_FINE_TUNING_LR = 5e-4
+PREVIEW = 32
 Params = dict[str, Any]
 
 
@@ -31,6 +34,14 @@ class CellDraft:
     """Its value of each grid key that any of its trials has."""
     trials: list[Params]
     """Each has just the parameters that apply to it."""
+    ranges: dict[str, Distribution] = field(default_factory=dict)
+    """The distributions that its trials are drawn from."""
+    draw: Callable[[int, Params], Params | None] = field(default=lambda place, chosen: None, compare=False)
+    """Gives the trial at any place of the cell's endless sequence, with those chosen values that the space allows."""
+    preview: list[Params] = field(default_factory=list)
+    """In a study that grows, some of the trials that may follow. Their inputs are prepared too."""
+    combinations: int = 1
+    """The number of places in its sequence that each draw takes, one for each combination of `search`'s lists."""
 
     @property
     def views(self) -> str:
@@ -73,13 +84,11 @@ class _Drawing:
     cell: Params
     values: Params
     trials: dict[str, Params]
+    preview: list[Params]
 
-    def finished(self) -> CellDraft:
-        # The grid's keys come first, as they do in the tables.
-        trials = [
-            {name: trial[name] for name in self.values if name in trial} | trial for trial in self.trials.values()
-        ]
-        return CellDraft(cell_name(self.values), self.values, trials)
+    def ordered(self, trial: Params) -> Params:
+        """Put the grid's keys first, as they are in the tables."""
+        return {name: trial[name] for name in self.values if name in trial} | trial
 
 
 class _Expander:
@@ -87,22 +96,28 @@ class _Expander:
         self.choices = check_choices(space)
         for model in self.choices.models:
             check_model(space, model)
+        check_ensemble(space)
         self.space = with_own_views(space, self.choices.models)
         self.declared = cache(lambda model: declared(model, space.task))
+        self.sampler = SAMPLERS[space.sampler]
+        self.takes_default_ranges = self.sampler.uses_default_ranges and not self.choices.sampled
+        overridden = (value for _, changes in self.choices.overrides for value in changes.values())
+        self.has_ranges = (
+            self.takes_default_ranges
+            or bool(self.choices.sampled)
+            or any(isinstance(value, Distribution) for value in overridden)
+        )
+        self.samples = space.samples if self.has_ranges and space.budget is None else 1
         lists = (*self.choices.grid.values(), *self.choices.crossed.values())
-        size = math.prod(map(len, lists)) * (space.samples if self.choices.sampled else 1)
+        size = math.prod(map(len, lists)) * self.samples
         if size > MAX_TRIALS:
             raise SpaceFault(("grid",), f"The space has {size:,} trials and the limit is {MAX_TRIALS:,}. Split it.")
         self.crossed = _combinations(self.choices.crossed)
 
-    def trial(self, cell: Params, crossed: Params, draw: int) -> Params | None:
+    def trial(self, cell: Params, crossed: Params, draw: int, chosen: Params) -> Params | None:
         """Return one trial's parameters, or None if its model can do nothing with its views."""
-        given = {**self.choices.fixed, **cell, **crossed}
-        given |= self._drawn(given, crossed, draw)
-        picked = {name: given[name] for name in ("model", "views", *self._applying(given)) if name in given}
-        for where, changes in self.choices.overrides:
-            if all(name in picked and picked[name] in values for name, values in where.items()):
-                given |= changes
+        given, ranges = self._given(cell, crossed, draw)
+        given |= {name: value for name, value in chosen.items() if name in ranges and ranges[name].holds(value)}
         params = {"model": given["model"]}
         inputs = find_model(given["model"]).inputs
         if inputs.views:
@@ -113,12 +128,40 @@ class _Expander:
         check_trial(self.space, Recipe(params))
         return params
 
-    def _drawn(self, given: Params, crossed: Params, draw: int) -> Params:
-        """Every cell gets the same draws, so that luck in drawing does not separate them."""
+    def _given(self, cell: Params, crossed: Params, draw: int) -> tuple[Params, dict[str, Distribution]]:
+        """Return all that the space says of a trial, and the distributions of those values that were drawn."""
+        given = {**self.choices.fixed, **cell, **crossed}
         listed = {name: value for name, value in self._applying(given).items() if name in crossed}
-        sampled = self.choices.sampled
-        quantiles = SAMPLERS[self.space.sampler](self.space.seed, list(sampled), listed, draw)
-        return {name: distribution.at(quantiles[name]) for name, distribution in sampled.items()}
+        model = given["model"]
+        ranges = dict(self.choices.sampled)
+        if self.takes_default_ranges:
+            usual = default_ranges(find_model(model), self.declared(model))
+            ranges = {name: own for name, own in usual.items() if name not in given}
+        names = list(ranges)
+        given |= self._drawn(model, ranges, names, listed, draw)
+
+        picked = {name: given[name] for name in ("model", "views", *self._applying(given)) if name in given}
+        for where, changes in self.choices.overrides:
+            if all(name in picked and picked[name] in values for name, values in where.items()):
+                own = {name: value for name, value in changes.items() if isinstance(value, Distribution)}
+                names += [name for name in own if name not in names]
+                ranges = {name: kept for name, kept in ranges.items() if name not in changes} | own
+                given |= changes | self._drawn(model, own, names, listed, draw)
+        return given, ranges
+
+    def _drawn(
+        self, model: str, ranges: dict[str, Distribution], names: list[str], listed: Params, draw: int
+    ) -> Params:
+        """Every cell gets the same quantiles, so that luck in drawing does not separate them."""
+        quantiles = self.sampler.quantiles(self.space.seed, names, listed, draw)
+        parameters = self.declared(model)
+        drawn = {}
+        for name, own in ranges.items():
+            if name not in quantiles and name in parameters and own.holds(parameters[name].default):
+                drawn[name] = parameters[name].default
+            else:
+                drawn[name] = own.at(quantiles.get(name, 0.5))
+        return drawn
 
     def _applying(self, given: Params) -> Params:
         """Return the parameters that apply to a trial, at their given or default values."""
@@ -140,7 +183,7 @@ class _Expander:
         return params
 
     def draws(self, cell: Params, numbers: Iterable[int]) -> Iterator[Params]:
-        return filter(None, (self.trial(cell, crossed, draw) for draw in numbers for crossed in self.crossed))
+        return filter(None, (self.trial(cell, crossed, draw, {}) for draw in numbers for crossed in self.crossed))
 
     def _values(self, cell: Params, drawn: list[Params]) -> Params:
         """Return those of the cell's values that its trials have. A model of whole texts may read fewer views."""
@@ -153,21 +196,40 @@ class _Expander:
         return values
 
     def cells(self) -> list[CellDraft]:
-        samples = self.space.samples if self.choices.sampled else 1
         found: dict[str, _Drawing] = {}
         for cell in _combinations(self.choices.grid):
-            if drawn := list(self.draws(cell, range(samples))):
-                values = self._values(cell, drawn)
-                found.setdefault(_key(values), _Drawing(cell, values, {_key(trial): trial for trial in drawn}))
+            if drawn := list(self.draws(cell, range(self.samples))):
+                later = range(self.samples, self.samples + PREVIEW) if self.space.grows and self.has_ranges else ()
+                preview = list(islice(self.draws(cell, later), PREVIEW))
+                values = self._values(cell, drawn + preview)
+                found.setdefault(_key(values), _Drawing(cell, values, {_key(trial): trial for trial in drawn}, preview))
         drawings = list(found.values())
         running = {trial["model"] for drawing in drawings for trial in drawing.trials.values()}
         if idle := [model for model in self.choices.models if model not in running]:
             raise lacks_views(self.space, idle[0])
-        if self.choices.sampled:
+        if self.has_ranges:
             budget = max(len(drawing.trials) for drawing in drawings)
             for drawing in drawings:
-                self._draw_more(drawing, samples, budget)
-        return [drawing.finished() for drawing in drawings]
+                self._draw_more(drawing, self.samples, budget)
+        return [self._draft(drawing) for drawing in drawings]
+
+    def _draft(self, drawing: _Drawing) -> CellDraft:
+        trials = [drawing.ordered(trial) for trial in drawing.trials.values()]
+        used = {name for trial in (*trials, *drawing.preview) for name in trial}
+        ranges: dict[str, Distribution] = {}
+        for crossed in self.crossed if self.has_ranges else ():
+            ranges = self._given(drawing.cell, crossed, 0)[1] | ranges
+        ranges = {name: own for name, own in ranges.items() if name in used}
+        draw = partial(self._at_place, drawing)
+        return CellDraft(
+            cell_name(drawing.values), drawing.values, trials, ranges, draw, drawing.preview, len(self.crossed)
+        )
+
+    def _at_place(self, drawing: _Drawing, place: int, chosen: Params) -> Params | None:
+        draw, turn = divmod(place, len(self.crossed))
+        listed = {name: chosen[name] for name, values in self.choices.crossed.items() if chosen.get(name, ()) in values}
+        trial = self.trial(drawing.cell, self.crossed[turn] | listed, draw, chosen)
+        return trial and drawing.ordered(trial)
 
     def _draw_more(self, drawing: _Drawing, first: int, budget: int) -> None:
         # A distribution of few values runs out, so the drawing has an end.
@@ -199,16 +261,19 @@ def _notes(space: Space, choices: Choices, cells: list[CellDraft], used: set[str
     # A deterministic model tunes itself within one trial.
     tuned = [cell for cell in cells if not Recipe(cell.trials[0]).entry.deterministic]
     sizes = sorted({len(cell.trials) for cell in tuned})
-    if len(sizes) > 1:
+    if len(sizes) > 1 and space.budget is None:
         notes.append(
             f"Budgets are unequal: cells have {sizes[0]} to {sizes[-1]} trials, which favours the larger ones. "
             "A distribution in `search` would even them out."
         )
-    if space.samples > 1 and not choices.sampled:
-        notes.append("`samples` has no effect, because `search` holds no distribution.")
+    if space.samples > 1 and space.budget is None and not any(cell.ranges for cell in cells) and not choices.sampled:
+        notes.append(
+            "`samples` has no effect, because `search` holds no distribution. "
+            "With `sampler: sobol`, each model's default ranges are searched."
+        )
     if idle := [name for name in (*space.grid, *space.search, *space.fixed) if name not in used]:
         notes.append(f"No trial of this space uses {', '.join(idle)}.")
-    rates = [trial["lr"] for cell in cells for trial in cell.trials if Recipe(trial).tuned_encoders]
+    rates = [trial["lr"] for cell in cells for trial in (*cell.trials, *cell.preview) if Recipe(trial).tuned_encoders]
     if max(rates, default=0) > MAX_FINE_TUNING_LR:
         notes.append(
             f"fine-tune has an lr of up to {max(rates):g}, which can undo an encoder's pretraining. To give it a rate "

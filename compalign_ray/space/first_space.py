@@ -11,117 +11,179 @@ from compalign_ray.corpora.guessing import Guess
 from compalign_ray.errors import InputError
 from compalign_ray.inputs import demo
 from compalign_ray.inputs.downloads import VECTORS
+from compalign_ray.section import SpaceFault
+from compalign_ray.space.first_encoder import FoundEncoder
+from compalign_ray.space.loading import validate
 from compalign_ray.store.location import is_s3
 
 SMALL_WORDS = 300_000
 LARGE_WORDS = 3_000_000
+LONG_WORDS = 500_000
+"""A small encoder takes some minutes for this many words on two cores."""
 
 
 @dataclass(frozen=True)
-class _Budget:
+class _Size:
     samples: int
     hidden: int
     max_epochs: int
     grace_epochs: int
 
 
-def _budget(words: int) -> _Budget:
+def _size(words: int) -> _Size:
     if words <= SMALL_WORDS:
-        return _Budget(samples=4, hidden=64, max_epochs=8, grace_epochs=2)
+        return _Size(samples=4, hidden=64, max_epochs=8, grace_epochs=2)
     if words <= LARGE_WORDS:
-        return _Budget(samples=3, hidden=64, max_epochs=5, grace_epochs=2)
-    return _Budget(samples=2, hidden=128, max_epochs=4, grace_epochs=1)
+        return _Size(samples=3, hidden=64, max_epochs=5, grace_epochs=2)
+    return _Size(samples=2, hidden=128, max_epochs=4, grace_epochs=1)
+
+
+def check_task(keys: dict[str, object]) -> None:
+    """Refuse options that would give a task which `run` refuses."""
+    try:
+        validate({"task": {"format": "table", **keys}, "grid": {}})
+    except SpaceFault as fault:
+        raise InputError(f"--{str(fault.where[-1]).replace('_', '-')}: {fault}") from None
 
 
 def write_space(
-    data: str,
+    name: str,
+    files: dict[str, str],
     guess: Guess,
     task: dict[str, object],
     vectors: Sequence[str],
     folder: Path | None,
-    encoder: str | None = None,
+    encoder: FoundEncoder | None = None,
 ) -> str:
-    """Return the YAML of a space for the table at `data`. `task` holds further keys of the task.
+    """Return the YAML of a space. `files` has the table of `train`, and maybe of `dev` and `test`.
 
-    Paths inside `folder`, where the space will be saved, are relative. Without a folder, all are absolute.
+    `task` holds further keys of the task. Paths inside `folder`, where the space will be saved, are relative.
+    Without a folder, all are absolute.
     """
+    keys = {split: _location(file, folder) for split, file in files.items()}
     views = _word_views(vectors, folder)
-    models = ["ngram-linear", "sum-of-words", "bilstm-max"]
-    if len(views) > 1:
-        models.append("align-embed-separate")
-    view_sets = []
-    if encoder:
-        words = "+".join(views)
-        name = "sentences_" if "sentences" in views else "sentences"
-        views[name] = _encoder_view(encoder)
-        models.append("linear-probe")
-        view_sets = [words, f"{words}+{name}"]
-    keys = {"train": _location(data, folder), "text": guess.text, "label": guess.label, **task}
     lines = [
-        f"name: {_quoted(Path(data).name.partition('.')[0])}",
-        *_task_lines(keys, guess),
-        *_embeddings_lines(views, pretrained=bool(vectors)),
-        *_grid_lines(models, view_sets),
-        *_search_lines(guess),
+        f"name: {_quoted(name)}",
+        *_task_lines({**keys, "text": guess.text, "label": guess.label, **task}, guess),
     ]
+    balanced = _weighs_classes(guess, task)
+    if encoder:
+        lines += _lines_with_encoder(guess, views, encoder, balanced=balanced)
+    else:
+        lines += _offline_lines(guess, views, balanced=balanced)
     return "\n".join(lines) + "\n"
 
 
 def _task_lines(keys: dict[str, object], guess: Guess) -> list[str]:
-    lines = [
-        "task:",
-        "  format: table",
-        "  # A tenth is set aside for test and a tenth for dev, unless you add `test: FILE` and `dev: FILE`.",
-        "  # If several rows come from one author or thread, add `group: COLUMN` to keep them in one split.",
-        *(f"  {key}: {_quoted(value)}" for key, value in keys.items()),
-    ]
-    if guess.uneven:
+    lines = ["task:", "  format: table"]
+    for split in ("test", "dev"):
+        if split not in keys:
+            lines.append(f"  # A tenth of train is set aside for {split}, unless you add `{split}: FILE`.")
+    lines.append("  # If several rows come from one author or thread, add `group: COLUMN` to keep them in one split.")
+    lines += [f"  {key}: {_quoted(value)}" for key, value in keys.items()]
+    if guess.uneven and "metric" not in keys:
         lines.append("  metric: macro-f1  # the classes are uneven, so accuracy would reward ignoring the rare ones")
     return lines
 
 
-def _embeddings_lines(views: dict[str, str], *, pretrained: bool) -> list[str]:
+def _weighs_classes(guess: Guess, task: dict[str, object]) -> bool:
+    """Say whether the metric counts every class alike, so that the loss should too."""
+    metric = str(task.get("metric", "macro-f1" if guess.uneven else "accuracy"))
+    return metric.lower().replace("_", "-") == "macro-f1"
+
+
+def _lines_with_encoder(guess: Guess, own: dict[str, str], encoder: FoundEncoder, *, balanced: bool) -> list[str]:
+    text, tokens, words = (_unused(name, own) for name in ("text", "tokens", "words"))
+    source = _quoted(encoder.source)
+    views = {text: f"{{encoder: {source}}}  # a vector for each text"}
+    models = ["ngram-linear", "linear-probe"]
+    in_order = []
+    if encoder.layers:
+        middle = -(-encoder.layers // 2)
+        views[tokens] = f"{{tokens: {source}, layer: {middle}}}  # one for each token, from a middle layer"
+        in_order = [tokens, f"{tokens}+{text}"]
+        if guess.words > LONG_WORDS and not own:
+            views[words] = f"{{words: {source}}}  # one for each word, which is quick to make when the others are not"
+            in_order.append(words)
+    if own:
+        in_order += ["+".join(own), "+".join([*own, tokens if encoder.layers else text])]
+    if in_order:
+        models.append("lstm-classify")
+    if encoder.layers:
+        models.append("fine-tune")
+    lines = [
+        "embeddings:",
+        *(f"  {_quoted(name)}: {view}" for name, view in (views | own).items()),
+        "grid:",
+        "  # The first two are strong baselines, and every cell is compared with the first.",
+        f"  model: [{', '.join(models)}]",
+        f"  views: {_quoted([text, *in_order])}  # each model takes those that it can read",
+        "sampler: sobol  # a cell's first trial has its model's defaults, and later ones search its usual ranges",
+        f"samples: {_size(guess.words).samples}  # trials for each cell; with `run --budget`, time decides instead",
+        "fixed:",
+        f"  batch_size: {_batch_size(guess)}",
+    ]
+    if balanced:
+        lines.append("  class_weights: balanced")
+    if in_order:
+        lines += [
+            "overrides:",
+            "  - where: {model: lstm-classify}",
+            "    set: {hidden: 64, lr_decay: 0.8, input_noise: {kind: adversarial, scale: 0.5}}",
+        ]
+    return [*lines, "precision: auto  # bfloat16 where the processor has it", *_closing_lines(guess)]
+
+
+def _offline_lines(guess: Guess, own: dict[str, str], *, balanced: bool) -> list[str]:
+    views = own or {"trained": "{train: fasttext, epochs: 15}"}
+    models = ["ngram-linear", "sum-of-words", "bilstm-max"]
+    if len(views) > 1:
+        models.append("align-embed-separate")
     lines = ["embeddings:", *(f"  {_quoted(name)}: {view}" for name, view in views.items())]
-    if not pretrained:
+    if not own:
         lines += [
             "  # These are trained on your own text, so they need no download. Pretrained vectors mostly do better:",
             "  # glove: glove-840b  # English; 2 GB, downloaded once",
             "  # mine: {path: vectors.vec}",
         ]
-    return lines
-
-
-def _grid_lines(models: list[str], view_sets: list[str]) -> list[str]:
-    lines = [
+    lines += [
         "grid:",
         "  # The first two are controls: no vectors, and no word order. The others are compared with the first.",
         f"  model: [{', '.join(models)}]",
-    ]
-    if view_sets:
-        lines.append(f"  views: {_quoted(view_sets)}  # words alone, and beside the encoder")
-    return lines
-
-
-def _search_lines(guess: Guess) -> list[str]:
-    budget = _budget(guess.words)
-    lines = [
         "search:",
-        "  lr: {loguniform: [1e-3, 6e-3]}",
-        f"samples: {budget.samples}  # trials for each model",
+        "  lr: {loguniform: [1e-3, 1e-2]}",
+        "sampler: sobol  # a cell's first trial has its model's default, and later ones spread over the range",
+        f"samples: {_size(guess.words).samples}  # trials for each cell; with `run --budget`, time decides instead",
         "fixed:",
-        f"  hidden: {budget.hidden}",
-        f"  batch_size: {32 if guess.classes.total() < 20_000 else 64}",
+        f"  hidden: {_size(guess.words).hidden}",
+        f"  batch_size: {_batch_size(guess)}",
         "  lr_decay: 0.8",
         "  input_dropout: 0.3",
         "  dropout: 0.3",
     ]
-    if guess.uneven:
+    if balanced:
         lines.append("  class_weights: balanced")
+    return [*lines, *_closing_lines(guess)]
+
+
+def _batch_size(guess: Guess) -> int:
+    return 32 if guess.classes.total() < 20_000 else 64
+
+
+def _closing_lines(guess: Guess) -> list[str]:
+    size = _size(guess.words)
     return [
-        *lines,
-        f"asha: {{max_epochs: {budget.max_epochs}, grace_epochs: {budget.grace_epochs}}}  # weak trials stop early",
-        "confirm: {seeds: 3}  # each winner is trained again this often, and only then sees the test split",
+        f"asha: {{max_epochs: {size.max_epochs}, grace_epochs: {size.grace_epochs}}}  # weak trials stop early",
+        "confirm:",
+        "  seeds: 3  # each winner is trained again this often, and only then sees the test split",
+        "  ensemble: true  # adds a cell that averages the winners which help one another",
     ]
+
+
+def _unused(name: str, taken: dict[str, str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
 
 
 def _word_views(vectors: Sequence[str], folder: Path | None) -> dict[str, str]:
@@ -138,14 +200,7 @@ def _word_views(vectors: Sequence[str], folder: Path | None) -> dict[str, str]:
         while name in views:
             name += str(len(views) + 1)
         views[name] = view
-    return views or {"trained": "{train: fasttext, epochs: 15}"}
-
-
-def _encoder_view(encoder: str) -> str:
-    if "://" in encoder:
-        raise InputError("--encoder takes a name on the Hugging Face hub or a local folder, and not an address.")
-    source = os.path.abspath(encoder) if os.path.isdir(encoder) else encoder
-    return f"{{encoder: {_quoted(source)}}}"
+    return views
 
 
 def _location(source: str, folder: Path | None) -> str:

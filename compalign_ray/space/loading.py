@@ -41,7 +41,7 @@ def load_space(source: str | Path, changes: Sequence[str] = ()) -> Expansion:
         for where, section in locations(data):
             base = Path.cwd() if was_set(where) or path.parent == SHIPPED else path.parent
             section[where[-1]] = _resolve(where, str(section[where[-1]]), base)
-        return expand(_validate(data))
+        return expand(validate(data))
     except SpaceFault as fault:
         keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in fault.where).lstrip(".")
         known = [fault.where[:n] for n in range(len(fault.where), 0, -1) if fault.where[:n] in lines]
@@ -58,7 +58,7 @@ def change_space(data: dict[str, Any], changes: Sequence[str]) -> Space:
         for where, section in locations(data):
             if any(where[: len(keys)] == keys for keys in changed):
                 section[where[-1]] = _resolve(where, str(section[where[-1]]), Path.cwd())
-        return _validate(data)
+        return validate(data)
     except SpaceFault as fault:
         place = "--set" if changes else "study.json"
         raise InputError(f"{place}: {'.'.join(map(str, fault.where))}: {fault}") from None
@@ -153,7 +153,7 @@ def _resolve(where: Where, location: str, base: Path) -> str:
     return str(path)
 
 
-def _validate(data: dict[str, Any]) -> Space:
+def validate(data: dict[str, Any]) -> Space:
     try:
         return Space.model_validate(data)
     except pydantic.ValidationError as errors:

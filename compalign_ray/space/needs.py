@@ -83,3 +83,13 @@ def _check_views(space: Space, recipe: Recipe) -> None:
         if kind in TEXT_LEVEL and reads_phrases(recipe):
             fault = f"{name} has a vector for each sentence and none for its phrases. Set `phrases: false`."
             raise fault_at(space, "views", fault)
+
+
+def check_ensemble(space: Space) -> None:
+    if not space.confirm.ensemble:
+        return
+    where = ("confirm", "ensemble")
+    if space.task.kind.mixing is None:
+        raise SpaceFault(where, "Parsers' trees cannot be averaged. Remove the key.")
+    if not space.confirm.seeds:
+        raise SpaceFault(where, "The ensemble is made of confirmed models. Set confirm.seeds to 1 or more.")

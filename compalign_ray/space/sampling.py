@@ -41,3 +41,25 @@ class Distribution:
         value = low * (top / low) ** u if self.kind == "loguniform" else low + u * (top - low)
         # Six digits are the same on every platform, and can be typed into a later space.
         return type(low)(min(max(math.floor(value) if whole else float(f"{value:.6g}"), low), high))
+
+    def holds(self, value: Any) -> bool:
+        if self.kind == "choice":
+            return value in self.values
+        return type(value) in (int, float) and self.values[0] <= value <= self.values[1]
+
+    def quantile(self, value: Any) -> float:
+        """Return a quantile at which the distribution has `value`."""
+        if self.kind == "choice":
+            return (self.values.index(value) + 0.5) / len(self.values)
+        low, high = self.values
+        if isinstance(low, int) or self.kind == "randint":
+            value = math.floor(value) + 0.5
+            high += 1
+        if low == high:
+            return 0.5
+        share = math.log(value / low, high / low) if self.kind == "loguniform" else (value - low) / (high - low)
+        return min(max(share, 0.0), 1.0)
+
+    def written(self) -> dict[str, list[Any]]:
+        """Return it as a space spells it."""
+        return {self.kind: list(self.values)}

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from compalign_ray.corpora.task import TaskSpec
-from compalign_ray.models.settings import choice
+from compalign_ray.models.settings import choice, or_none
 from compalign_ray.section import Count, Section, no_flag
+from compalign_ray.space.durations import seconds
 from compalign_ray.space.samplers import SAMPLERS
 from compalign_ray.space.view_spec import ViewSpec
 
@@ -37,6 +38,7 @@ class Asha(Section):
 class Confirm(Section):
     seeds: Annotated[int, BeforeValidator(no_flag), Field(ge=0, le=1000)] = 3
     reference: dict[str, Any] = Field(default_factory=dict)
+    ensemble: bool = False
 
 
 class Resources(Section):
@@ -67,6 +69,8 @@ class Space(Section):
     search: dict[str, Any] = Field(default_factory=dict)
     samples: Count = 1
     sampler: Annotated[str, BeforeValidator(choice(*SAMPLERS))] = "random"
+    budget: Annotated[float | None, BeforeValidator(or_none(seconds))] = None
+    """In seconds."""
     fixed: dict[str, Any] = Field(default_factory=dict)
     overrides: list[Override] = Field(default_factory=list)
     asha: Asha = Asha()
@@ -74,6 +78,11 @@ class Space(Section):
     resources: Resources = Resources()
     precision: Literal["float32", "bfloat16", "auto"] = "float32"
     seed: Annotated[int, BeforeValidator(no_flag), Field(ge=0, lt=2**31)] = 0
+
+    @property
+    def grows(self) -> bool:
+        """Whether its trials are drawn while the study runs."""
+        return self.budget is not None or SAMPLERS[self.sampler].propose is not None
 
     def resolved(self) -> dict[str, Any]:
         """Return a document that would give this space again, with every default that applies."""

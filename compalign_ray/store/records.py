@@ -7,6 +7,8 @@ from typing import Any, Self
 from compalign_ray.identity import digest, seed_for, view_names
 
 FORMAT_VERSION = 2
+ENSEMBLE = "ensemble"
+"""The name of the ensemble's cell, and of its model."""
 
 
 def label(value: Any) -> str:
@@ -39,7 +41,7 @@ class Trial:
     params: dict[str, Any]
     seed: int
     stage: str = "search"
-    """Or `confirm` or `audit`, which repeat a search trial."""
+    """Or `confirm` or `audit`, which repeat a search trial, or `timing`, which prices one and stores nothing."""
     repeats: str | None = None
     last_epoch: int | None = None
     """The epoch after which its learner has nothing left to do, if there is one."""
@@ -47,6 +49,10 @@ class Trial:
     """Whether every seed gives the same model."""
     inputs: list[str] = field(default_factory=list)
     """What it reads beside tokens, trees and views' vectors: `raw text`, or `encoder VIEW` if it trains that."""
+    members: dict[str, float] = field(default_factory=dict)
+    """If it is an ensemble, the weight of each cell whose winner it holds."""
+    most_seeds: int | None = None
+    """If time ran out while it was being confirmed, the number of seeds that it got."""
 
     def epochs(self, max_epochs: int) -> int:
         """Return how many epochs it has, unless it is stopped."""
@@ -65,6 +71,8 @@ class Cell:
     trials: list[Trial]
     reference: str | None
     """The cell that it is compared with. None for a reference itself."""
+    ranges: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
+    """The distributions that its trials are drawn from, as a space spells them."""
 
     @property
     def views(self) -> str:
@@ -105,6 +113,12 @@ class PlanRecord:
     """For each `preprocess` and view: all that only confirm trials see."""
     notes: list[str]
     """What a reader of the tables must know, such as that the data are generated."""
+    growing: bool = False
+    """Whether a run may still add trials or cells."""
+    budget: float | None = None
+    """The study's time limit, in seconds."""
+    left_out: dict[str, float | None] = field(default_factory=dict)
+    """The cells that did not fit the budget, each with the seconds that it would add, if they are known."""
 
     @classmethod
     def load(cls, data: dict[str, Any]) -> Self:
@@ -113,21 +127,27 @@ class PlanRecord:
 
     def seeds_for(self, trial: Trial) -> int:
         """Return how often a trial is confirmed if it wins."""
-        return min(self.seeds, 1) if trial.deterministic else self.seeds
+        return min(self.seeds, 1 if trial.deterministic else trial.most_seeds or self.seeds)
 
     def confirmations(self, winner: Trial) -> list[Trial]:
         """Repeat the winner on seeds that no other trial has. More seeds leave the first ones as they were."""
-        preprocess = winner.params["preprocess"]
-        inputs = [name for name in winner.views if f"encoder {name}" not in winner.inputs] + winner.inputs
-        if winner.params.get("trees") == "given":
-            inputs.append("trees given")
-        test = [self.test_hashes.get(key) for key in (preprocess, *(f"{preprocess}/{name}" for name in inputs))]
+        test = self._test_content(winner)
         trials = []
         for number in range(self.seeds_for(winner)):
             seed = seed_for("confirm", winner.id, number)
             trial_id = f"confirm-{digest(winner.id, seed, winner.epochs(self.max_epochs), test)[:16]}"
             trials.append(replace(winner, id=trial_id, seed=seed, stage="confirm", repeats=winner.id))
         return trials
+
+    def _test_content(self, trial: Trial) -> list[str | None]:
+        """Return the hashes of what a trial reads of the test split."""
+        if trial.members:
+            return [self.test_hashes[key] for key in sorted(self.test_hashes)]
+        preprocess = trial.params["preprocess"]
+        inputs = [name for name in trial.views if f"encoder {name}" not in trial.inputs] + trial.inputs
+        if trial.params.get("trees") == "given":
+            inputs.append("trees given")
+        return [self.test_hashes.get(key) for key in (preprocess, *(f"{preprocess}/{name}" for name in inputs))]
 
     def audits(self, pruned: list[Trial]) -> list[Trial]:
         """Repeat a seeded share of pruned trials, with their own seeds, to run to the end outside the competition."""
@@ -162,7 +182,14 @@ class TestRecord:
     beside: dict[str, float] = field(default_factory=dict)
     model_bytes: int | None = None
     predict_ms: float | None = None
-    """The milliseconds that it takes to predict one text."""
+    """The CPU time that one text takes among many."""
+    costs: dict[str, list[float]] = field(default_factory=dict)
+    """The bytes and the milliseconds of each part of the model. Models that share a part give it the same name."""
+
+    def costing(self, costs: dict[str, list[float]]) -> Self:
+        """Return this record with the parts' costs and their sums."""
+        size = int(sum(size for size, _ in costs.values()))
+        return replace(self, model_bytes=size, predict_ms=sum(ms for _, ms in costs.values()), costs=costs)
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,13 @@ class Snapshot:
         """What runs once a cell is searched."""
         return self.confirmations(cell) + self.audits(cell)
 
+    def members(self, trial: Trial) -> list[Trial]:
+        """Return the confirm trials that one of the ensemble's is made of. A member with fewer seeds repeats them."""
+        cells = {cell.name: cell for cell in self.plan.cells}
+        number = self.confirmations(cells[trial.cell]).index(trial)
+        seeds = (self.confirmations(cells[name]) for name in trial.members)
+        return [own[number % len(own)] for own in seeds]
+
     def failures(self) -> dict[str, list[str]]:
         """The ids of failed trials, by the first line of the cause."""
         causes: dict[str, list[str]] = {}
@@ -73,6 +80,6 @@ class Snapshot:
 
     @property
     def complete(self) -> bool:
-        """Every trial has run to its end, and every cell has a winner."""
+        """Whether no trial is still to come or to end, and every cell has a winner."""
         settled = all(self.outcome(trial) not in (None, "failed") for trial in self.trials())
-        return settled and all(self.winner(cell) for cell in self.plan.cells)
+        return settled and not self.plan.growing and all(self.winner(cell) for cell in self.plan.cells)

@@ -12,6 +12,7 @@ from compalign_ray.store.trial_files import DamagedTrial, TrialFiles, decode, en
 
 READERS = 8
 PAGE = "report.html"
+SPENT = "spent.json"
 TEST_TEXTS = "test-texts.parquet"
 """This file holds the start of each test text, for the report's list of errors."""
 SLICE = "slice "
@@ -60,13 +61,25 @@ class Study:
                 f"{self.files.place('study.json')} is missing. Put back a copy, or repeat the study's `run` command, "
                 "which writes it again and keeps every finished trial."
             )
+        if not data["cells"]:
+            raise InputError(f"{self.files.location} has started no cell. Wait, or run it with a larger --budget.")
         return PlanRecord.load(data)
 
     def begin(self, description: dict[str, Any], plan: PlanRecord, token: str) -> None:
         self.files.write("study.json", encode(description))
-        self.files.write("plan.json", encode(vars(plan), indent=None))
+        self.write_plan(plan)
         self.files.write("driver-token", token.encode())
         self.join(token)
+
+    def write_plan(self, plan: PlanRecord) -> None:
+        self.files.write("plan.json", encode(vars(plan), indent=None))
+
+    def seconds_spent(self) -> float:
+        """Return how long the study's runs under a budget have taken so far."""
+        return (self._load(SPENT) or {}).get("seconds", 0.0)
+
+    def write_seconds_spent(self, seconds: float) -> None:
+        self.files.write(SPENT, encode({"seconds": seconds}))
 
     def join(self, token: str) -> None:
         """From now on, write only while the study is still there and belongs to the run that has this token."""

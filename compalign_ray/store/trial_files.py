@@ -16,6 +16,9 @@ from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.store.files import Files
 from compalign_ray.store.records import FORMAT_VERSION, EpochRecord, History, TestRecord, Trial
 
+DEV = "dev/"
+"""Starts the names of the dev split's arrays among a confirm trial's predictions. Release 0.1.0 stored none."""
+
 
 class DamagedTrial(CompalignError):
     """A file of one trial is missing or is not what was written."""

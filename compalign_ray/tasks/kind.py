@@ -11,6 +11,7 @@ from compalign_ray.models.entry import LOGITS
 from compalign_ray.models.heads import ClassHead
 from compalign_ray.models.settings import Settings
 from compalign_ray.tasks.batching import Batcher
+from compalign_ray.tasks.mixing import Mixing
 
 
 def class_numbers(values: Sequence[str], classes: Sequence[str]) -> np.ndarray:
@@ -40,6 +41,8 @@ class TaskKind:
     head: type[ClassHead] = ClassHead
     settings: tuple[type[Settings], ...] = ()
     """The groups of parameters that it offers, where they suit the model and the corpus."""
+    mixing: Mixing | None = None
+    """How its probabilities are calibrated and averaged. Without this, it has no ensemble."""
     has_classes: bool = True
     """Whether each example's label is exactly one of the classes."""
     entities: bool = False

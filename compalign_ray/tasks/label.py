@@ -9,6 +9,7 @@ from torch import Tensor
 from compalign_ray.metrics import METRICS
 from compalign_ray.tasks.batching import Batcher
 from compalign_ray.tasks.kind import TaskKind
+from compalign_ray.tasks.mixing import Mixing
 from compalign_ray.tasks.settings import ClassSettings, PairSettings, PhraseSettings, WindowSettings
 from compalign_ray.tasks.task import Evaluation
 
@@ -52,5 +53,6 @@ LABEL = TaskKind(
     name="label",
     metrics=("accuracy", "macro-f1"),
     task=Classification,
+    mixing=Mixing(),
     settings=(PairSettings, WindowSettings, PhraseSettings, ClassSettings),
 )

@@ -9,6 +9,7 @@ from torch import Tensor
 from compalign_ray.models.heads import LikenessHead
 from compalign_ray.tasks.kind import TaskKind, no_classes
 from compalign_ray.tasks.label import Classification
+from compalign_ray.tasks.mixing import StepMixing
 
 COLLAPSED_SPREAD = 1e-3
 
@@ -37,6 +38,7 @@ SCORE = TaskKind(
     name="score",
     metrics=("pearson",),
     task=Relatedness,
+    mixing=StepMixing(),
     head=LikenessHead,
     has_classes=False,
     targets=lambda values, _: np.array(values, float),

@@ -102,7 +102,8 @@ class Trainer(Learner):
         seconds = []
         for batch in islice(self.task.batches("train", np.random.default_rng(0)), TIMED_STEPS):
             start = time.perf_counter()
-            self.step(batch)
+            for value in self.step(batch).values():
+                value.item()  # which waits for a GPU
             stepped = time.perf_counter()
             with torch.no_grad():
                 self.model.predict(batch)

@@ -13,7 +13,7 @@ import torch
 from compalign_ray.encoders.view import EncoderView
 from compalign_ray.errors import CompalignError
 from compalign_ray.inputs.copies import cached_copy
-from compalign_ray.preparation.encoding import Job, JobRunner, Results
+from compalign_ray.preparation.encoding import Job, JobRunner, Output, Results
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import SILENT
 from compalign_ray.search.on_ray.health import RayHealth
@@ -71,7 +71,7 @@ class _Encoder:
     def ready(self) -> None:
         """Return once the actor has a node."""
 
-    def encode(self, job: Job, shipment: Shipment) -> list[np.ndarray]:
+    def encode(self, job: Job, shipment: Shipment) -> Output:
         """Run a job. The shipment comes with it, since Ray warns of references among a constructor's arguments."""
         for view in job.views:
             if view not in self.views:
@@ -92,12 +92,12 @@ def run_jobs(jobs: Iterator[Job], count: int, *, shipment: Shipment, request: Re
             health.check()
             for call in ray.wait(list(running), timeout=1)[0]:
                 actor, number = running.pop(call)
-                matrices = _result(call, health)
+                output = _result(call, health)
                 if following := next(numbered, None):
                     running[actor.encode.remote(following[1], shipment)] = (actor, following[0])
                 if number is not None:
                     count -= 1
-                    yield number, matrices
+                    yield number, output
     finally:
         for actor in actors:
             ray.kill(actor)

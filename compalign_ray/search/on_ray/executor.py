@@ -10,6 +10,8 @@ from compalign_ray.space.expansion import Expansion
 
 
 class OnRay:
+    start_seconds = 10.0
+
     def __init__(self, address: str | None = None) -> None:
         """With an address it joins that cluster, and without one it starts a private Ray on this machine."""
         check_address(address)

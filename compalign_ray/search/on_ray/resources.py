@@ -77,9 +77,7 @@ def startable_nodes(config: dict[str, Any]) -> list[NodeKind] | None:
 def resolve(wanted: Resources, live: list[NodeKind], startable: list[NodeKind] | None) -> Request:
     kinds = live + (startable or [])
     gpu = float(any(kind.gpus for kind in kinds)) if wanted.gpu == "auto" else wanted.gpu
-    places = sum(
-        kind.count * int(min(kind.cpus / wanted.cpu, kind.gpus / gpu if gpu else MAX_WAITING) + 1e-9) for kind in kinds
-    )
+    places = _places(kinds, wanted.cpu, gpu)
     if startable is None:
         return Request(wanted.cpu, gpu, max(places, MAX_WAITING // 8))
     if not places:
@@ -89,3 +87,12 @@ def resolve(wanted: Resources, live: list[NodeKind], startable: list[NodeKind] |
             f"{', or '.join(sizes)}. Ask for less, or add a larger node type."
         )
     return Request(wanted.cpu, gpu, places)
+
+
+def live_places(request: Request) -> int:
+    """Return how many such trials the nodes that are up can run."""
+    return _places(live_nodes(), request.cpu, request.gpu)
+
+
+def _places(kinds: list[NodeKind], cpu: float, gpu: float) -> int:
+    return sum(kind.count * int(min(kind.cpus / cpu, kind.gpus / gpu if gpu else MAX_WAITING) + 1e-9) for kind in kinds)

@@ -1,7 +1,6 @@
 """Start a private, local Ray or join a cluster, and leave nothing behind."""
 
 import logging
-import os
 import secrets
 import signal
 import site
@@ -13,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from compalign_ray.cores import environment, usable_cores
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.search.on_ray.janitor import clearing_up
 
@@ -32,21 +32,8 @@ _LOCAL = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # no route look-up towards a public host; listen on loopback
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
 }
-
-
-@contextmanager
-def environment(**values: str) -> Iterator[None]:
-    """Set environment variables until the block ends."""
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+_ONE_THREAD = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "MKL", "OPENBLAS", "RAYON")}
+"""Workers share the cores. One that is given several widens torch's pool itself."""
 
 
 @contextmanager
@@ -103,11 +90,12 @@ def _start(scratch: Path, shared_bytes: int, modules: list[str]) -> None:
     token.write_text(_TOKEN)
     homes = {"HOME": str(scratch), REAL_HOME: str(Path.home()), "PYTHONUSERBASE": site.getuserbase()}
     try:
-        with environment(**homes):
+        with environment(**homes, **_ONE_THREAD):
             _init(
                 modules,
                 address="local",
                 include_dashboard=False,
+                num_cpus=usable_cores(),
                 object_store_memory=int(1.1 * shared_bytes) + 2**28,
                 _node_ip_address="127.0.0.1",
                 _temp_dir=str(scratch),

@@ -14,16 +14,15 @@ from ray import tune
 from ray.tune.execution import class_cache
 from ray.tune.schedulers import FIFOScheduler
 
+from compalign_ray.cores import environment
 from compalign_ray.errors import CompalignError
 from compalign_ray.preparation.encoding import Encodings
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
-from compalign_ray.report.status import describe_progress
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.on_ray.encoding import Shipment, run_jobs
 from compalign_ray.search.on_ray.health import RayHealth
-from compalign_ray.search.on_ray.resources import MAX_WAITING, Request, launcher_config, live_nodes, request_for
-from compalign_ray.search.on_ray.runtime import environment
+from compalign_ray.search.on_ray.resources import MAX_WAITING, Request, launcher_config, live_places, request_for
 from compalign_ray.search.on_ray.worker import Job, Shared, SharedVariant, Worker
 from compalign_ray.search.steps import OUT_OF_MEMORY_ADVICE
 from compalign_ray.space.schema import Resources
@@ -128,20 +127,21 @@ class _Watcher(_Detached, tune.Callback):
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
         with _halting():
             self.health.check()
+            self.ledger.plan.seconds_left()  # which raises once the time is up
         start = time.monotonic()
         if start < self.next_report:
             return
+        slots = live_places(self.request)
+        if running := sum(trial.status == "RUNNING" for trial in trials):
+            doing = f"; {running} running"
+        elif slots:
+            doing = "; waiting for a worker to start"
+        else:
+            doing = "; waiting for the autoscaler to start a node"
+        self.ledger.plan.slots = max(slots, 1)
         with _halting():
             self.ledger.check_lease()
-        progress = describe_progress(self.ledger.snapshot, self.started)
-        summary = progress.summary
-        if running := sum(trial.status == "RUNNING" for trial in trials):
-            summary += f"; {running} running"
-        elif any(node.cpus >= self.request.cpu and node.gpus >= self.request.gpu for node in live_nodes()):
-            summary += "; waiting for a worker to start"
-        else:
-            summary += "; waiting for the autoscaler to start a node"
-        self.reporter.trials(summary, progress.share, progress.seconds_left)
+            self.ledger.show(self.reporter, self.started, doing)
         # A large study takes longer to sum up, so it is summed up less often.
         self.next_report = start + max(1.0, 100 * (time.monotonic() - start))
 
@@ -171,7 +171,10 @@ def run_trials(
     request = request_for(wanted, {} if local else launcher_config(), reporter)
     shipment = Shipment({}) if local else Shipment.of(prepared)
     encode = partial(run_jobs, shipment=shipment, request=request, health=health)
-    Encodings(prepared.variants.values()).complete(encode, reporter)
+    unencoded = Encodings(prepared.variants.values()).complete(encode, reporter, ledger.plan.encoding_seconds())
+    ledger.start(max(live_places(request), 1), unencoded)
+    if ledger.exhausted:
+        return
     # Tune would copy the driver's AWS keys into each trial's runtime environment, which Ray logs.
     class_cache.ENV_VARS_TO_PROPAGATE -= {name for name in class_cache.ENV_VARS_TO_PROPAGATE if "AWS" in name}
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)

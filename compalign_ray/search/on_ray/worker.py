@@ -14,6 +14,7 @@ from compalign_ray.errors import StoreError
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.shards import Shards
 from compalign_ray.models.views import share
+from compalign_ray.preparation.costs import InputCosts
 from compalign_ray.preparation.variant import Variant
 from compalign_ray.search.attempt import Attempt
 from compalign_ray.search.on_ray.encoding import Shipment
@@ -40,6 +41,7 @@ class SharedVariant:
     matrices: dict[str, Any]
     """A reference to each view of words."""
     tuned_views: dict[str, EncoderView]
+    costs: InputCosts
 
     @classmethod
     def of(cls, variant: Variant) -> Self:
@@ -54,6 +56,7 @@ class SharedVariant:
             },
             {name: ray.put(view.matrix) for name, view in variant.views.items()},
             variant.tuned_views,
+            InputCosts.of(variant),
         )
 
     def split(self, split: str, views: list[str]) -> Examples:
@@ -111,7 +114,7 @@ class Worker(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         step = take_step(self._advance)
-        if step.history is None:
+        if step.failure or step.fatal:
             self.attempt = None
             free_memory()
         return {
@@ -119,10 +122,12 @@ class Worker(tune.Trainable):
             "unused_gpu_on": socket.gethostname() if self.shared.gpu and self.device.type == "cpu" else "",
         }
 
-    def _advance(self) -> History:
+    def _advance(self) -> History | float:
         if self.attempt is None:
             self._check_store()
-            self.attempt = Attempt(self.trial, self.study.trial(self.trial), self.shared.max_epochs, self._build)
+            trial = self.trial
+            costs = self.shared.variants[trial.params["preprocess"]].costs.for_trial(trial.params)
+            self.attempt = Attempt(trial, self.study.trial(trial), self.shared.max_epochs, self._build, costs)
             # An attempt that died may have committed an epoch which the scheduler has yet to judge.
             if len(self.attempt.history.epochs) > self.reported:
                 return self.attempt.history

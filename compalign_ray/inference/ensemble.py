@@ -1,0 +1,66 @@
+"""An exported ensemble, whose members share their frozen encoders."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from compalign_ray.inference.classifier import TextClassifier
+from compalign_ray.inference.encoders import FrozenEncoders
+from compalign_ray.inference.folder import MEMBERS, read_description
+from compalign_ray.tasks.examples import Examples
+
+
+class _SharedEncoders(FrozenEncoders):
+    """Remembers its last pass, since every member asks about the same texts."""
+
+    asked: tuple[list[str], list[list[str]]] | None = None
+
+    def add_to(self, examples: Examples, texts: list[str], tokens: list[list[str]]) -> Examples:
+        if self.asked != (texts, tokens):
+            self.encoded = super().add_to(replace(examples, text_views={}), texts, tokens)
+            self.asked = (texts, tokens)
+        pooled = examples.text_views | self.encoded.text_views
+        return replace(examples, text_views=pooled, token_views=self.encoded.token_views)
+
+
+class _Member(TextClassifier):
+    def __init__(self, folder: Path, description: dict[str, Any], encoders: FrozenEncoders) -> None:
+        self.location = str(folder)
+        self.description = description
+        self._load(folder)
+        self.frozen = encoders
+
+
+class Ensemble(TextClassifier):
+    """Averages its members' calibrated probabilities."""
+
+    def _load(self, folder: Path) -> None:
+        described = self.description
+        encoders = _SharedEncoders(folder, described["encoder_views"])
+        common = {key: described[key] for key in ("labels", "columns", "header", "format", "language", "tags")}
+        self.members = [
+            _Member(folder / MEMBERS / str(number), common | own, encoders)
+            for number, own in enumerate(described[MEMBERS])
+        ]
+        first = self.members[0]
+        self.labels = first.labels
+        self.columns = first.columns
+        self.format = first.format
+        self.kind = first.kind
+        self.params = described["params"]
+
+    def _vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
+        mixing = self.kind.mixing
+        if mixing is None:
+            raise ValueError(f"A task of the kind {self.kind.name} has no ensemble.")
+        pairs = zip(self.members, self.description["temperatures"], strict=True)
+        calibrated = [mixing.scaled(member._vote(columns)[0], temperature) for member, temperature in pairs]
+        probabilities = np.tensordot(self.description["weights"], calibrated, 1)
+        return probabilities, mixing.decide(probabilities)
+
+
+def load_classifier(folder: str | Path) -> TextClassifier:
+    """Load a single classifier or an ensemble."""
+    return Ensemble(folder) if MEMBERS in read_description(folder) else TextClassifier(folder)

@@ -1,0 +1,43 @@
+"""Choose and fetch the encoder of a first space."""
+
+import os
+from dataclasses import dataclass
+
+from compalign_ray.errors import CompalignError, InputError
+from compalign_ray.progress import Reporter
+
+ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+@dataclass(frozen=True)
+class FoundEncoder:
+    source: str
+    """Its name on the hub, or its folder."""
+    layers: int | None
+    """None if only sentence-transformers can run it, so that it gives no view of tokens and cannot be fine-tuned."""
+
+
+def find_encoder(named: str | None, language: str, reporter: Reporter) -> FoundEncoder | None:
+    """Download the encoder now, so that a run's budget does not pay for it. If the default cannot be had, say so."""
+    from compalign_ray.encoders.files import locate
+    from compalign_ray.encoders.layout import UnsupportedModule
+
+    if named and "://" in named:
+        raise InputError("--encoder takes a name on the Hugging Face hub or a local folder, and not an address.")
+    source = named or (ENGLISH if language == "en" else MULTILINGUAL)
+    if named and os.path.isdir(named):
+        source = os.path.abspath(named)
+    try:
+        return FoundEncoder(source, locate(source, None, reporter).layout.layers)
+    except UnsupportedModule:
+        return FoundEncoder(source, None)
+    except CompalignError as error:
+        if not named:
+            reporter.note(
+                f"{error}\nSo this space uses no encoder, and runs offline. With one, scores are mostly higher."
+            )
+            return None
+        # Release 0.1.0 wrote a named encoder without looking for it, as for a cluster that has it.
+        reporter.note(f"{error}\nThe space names it all the same, for its vectors of whole texts.")
+        return FoundEncoder(source, None)
