@@ -57,7 +57,7 @@ def tiny_space(*changes):
     return load_space("demo", [*TINY, *changes])
 
 
-def run_here(space, out, *, steps=None, reporter=SILENT):
+def run_here(space, out, *, steps=None, reporter=SILENT, elapsed=None):
     """`run --in-process`. With `steps`, it is interrupted after that many."""
     from compalign_ray.search import in_process
     from compalign_ray.search.driver import run_study
@@ -68,11 +68,11 @@ def run_here(space, out, *, steps=None, reporter=SILENT):
     def take_step(advance):  # errors reach the test
         if steps and next(taken) > steps:
             raise KeyboardInterrupt
-        return Step(history=advance())
+        return Step.of(advance())
 
     with pytest.MonkeyPatch.context() as patch, suppress(KeyboardInterrupt):
         patch.setattr(in_process, "take_step", take_step)
-        run_study(space, str(out), in_process.InProcess(), reporter)
+        run_study(space, str(out), in_process.InProcess(), reporter, elapsed)
     return read_study(out).snapshot()
 
 

@@ -13,6 +13,7 @@ import torch
 
 from compalign_ray import __version__
 from compalign_ray.corpora.languages import tokeniser_of
+from compalign_ray.encoders.view import EncoderView
 from compalign_ray.errors import CompalignError, InputError, suggest
 from compalign_ray.export.card import model_card
 from compalign_ray.export.inputs import prepare_again
@@ -84,7 +85,7 @@ def write_model(
     history = snapshot.history(trial)
     best = history.best
     parts = []
-    encoded_views = {}
+    encoded_views: dict[str, EncoderView] = {}
     for number, own in enumerate(snapshot.members(trial) if trial.members else [trial]):
         variant = prepare_again(space, own, study.description() or {}, store, reporter)
         record = snapshot.history(own).best

@@ -39,7 +39,7 @@ class Ensemble(TextClassifier):
     def _load(self, folder: Path) -> None:
         described = self.description
         encoders = _SharedEncoders(folder, described["encoder_views"])
-        common = {key: described[key] for key in ("labels", "columns", "header", "format", "language", "tags")}
+        common = {key: value for key, value in described.items() if key not in (MEMBERS, "encoder_views")}
         self.members = [
             _Member(folder / MEMBERS / str(number), common | own, encoders)
             for number, own in enumerate(described[MEMBERS])

@@ -52,9 +52,9 @@ class Output:
     cpu_seconds: float
 
 
-Results = Iterable[tuple[int, Output]]
+Results = Iterable[tuple[int, Output] | None]
 RunJobs = Callable[[Iterator[Job], int], Results]
-"""Takes jobs and their count. Yields each job's number with its output, in any order."""
+"""Takes jobs and their count. Yields each job's number with its output, in any order, and None while it waits."""
 
 
 class JobRunner:
@@ -147,6 +147,8 @@ class Encodings:
         if self.missing and limit > 0:
             with reporter.stage("Encoding", sum(parts[0].shard.size for parts in self.missing)) as report:
                 needs = self._run(run_jobs, report, limit)
+            if any(parts[0].matrix is None for parts in self.missing):
+                reporter.note("Encoding was stopped, since all of it would not fit the budget. What is done is kept.")
         self._hand_over()
         return {
             name: needs.get(parts[0].view.reading)
@@ -162,7 +164,12 @@ class Encodings:
         total = left.total()
         firsts: dict[tuple[Any, ...], tuple[float, int]] = {}
         jobs = (parts[0].shard.job([part.view for part in parts]) for parts in self.missing)
-        for number, output in run_jobs(jobs, len(self.missing)):
+        for result in run_jobs(jobs, len(self.missing)):
+            if result is None:
+                if time.monotonic() - start > limit:
+                    return {}
+                continue
+            number, output = result
             parts = self.missing[number]
             for part, matrix in zip(parts, output.matrices, strict=True):
                 store_matrix(_TIMES, part.key, np.array([[output.cpu_seconds]]))

@@ -118,6 +118,7 @@ class BudgetPlan(RoundsPlan):
             if confirmed := self._confirmed_part(snapshot, cell):
                 self.cells[name] = confirmed
             else:
+                self.needs.setdefault(name, self._forecast(snapshot, cell.trials[:1], alone=True))
                 self.waiting[name] = self.cells.pop(name)
         self._write_record()
         super().close(snapshot)

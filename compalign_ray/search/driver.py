@@ -70,9 +70,9 @@ def _close(ledger: Ledger, expansion: Expansion, prepared: Prepared, clock: Cloc
     plan.close(ledger.snapshot)
     record = plan.record
     if not record.cells:
-        needs = {name: seconds or clock.now() for name, seconds in record.left_out.items()}
-        cheapest = min(needs, key=needs.__getitem__)
-        raise too_small(cheapest, clock.now() + needs[cheapest])
+        priced = {name: seconds for name, seconds in record.left_out.items() if seconds}
+        cheapest = min(priced, key=priced.__getitem__, default=next(iter(record.left_out)))
+        raise too_small(cheapest, max(clock.now(), record.budget or 0) + priced.get(cheapest, clock.now()))
     ledger.snapshot = replace(ledger.snapshot, plan=record)
     mixing = expansion.space.task.kind.mixing
     notes = search_advice(ledger.snapshot)

@@ -27,11 +27,14 @@ class Step:
     failure: str | None = None
     fatal: str | None = None
 
+    @classmethod
+    def of(cls, result: History | float) -> "Step":
+        return cls(history=result) if isinstance(result, History) else cls(epoch_seconds=result)
+
 
 def take_step(advance: Callable[[], History | float]) -> Step:
     try:
-        result = advance()
-        return Step(history=result) if isinstance(result, History) else Step(epoch_seconds=result)
+        return Step.of(advance())
     except StoreError as error:
         return Step(fatal=f"On node {socket.gethostname()}: {error}")
     except CompalignError as error:

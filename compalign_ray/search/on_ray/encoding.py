@@ -90,6 +90,7 @@ def run_jobs(jobs: Iterator[Job], count: int, *, shipment: Shipment, request: Re
     try:
         while count:
             health.check()
+            yield None
             for call in ray.wait(list(running), timeout=1)[0]:
                 actor, number = running.pop(call)
                 output = _result(call, health)
@@ -99,6 +100,8 @@ def run_jobs(jobs: Iterator[Job], count: int, *, shipment: Shipment, request: Re
                     count -= 1
                     yield number, output
     finally:
+        for call in running:  # or Ray prints that it will try them again
+            ray.cancel(call)
         for actor in actors:
             ray.kill(actor)
 

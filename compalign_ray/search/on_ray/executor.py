@@ -1,5 +1,6 @@
 """The executor that runs trials side by side on Ray Tune."""
 
+from compalign_ray.cores import environment
 from compalign_ray.models.finding import is_own, own_code
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
@@ -20,7 +21,9 @@ class OnRay:
     def run(self, ledger: Ledger, expansion: Expansion, prepared: Prepared, reporter: Reporter) -> None:
         reporter.trials("joining the cluster" if self.address else "starting Ray", 0, None)
         modules = {path for model in filter(is_own, expansion.models) for path in own_code(model).to_ship()}
-        with ray_session(self.address, resident_bytes(prepared), sorted(modules)) as scratch:
+        # A local Ray's workers give way to every other program, which a run with a time limit cannot afford.
+        priority = {"RAY_worker_niceness": "0"} if expansion.space.budget else {}
+        with environment(**priority), ray_session(self.address, resident_bytes(prepared), sorted(modules)) as scratch:
             # Ray reads its switches when it is imported, so this comes after they are set.
             from compalign_ray.search.on_ray.tuning import run_trials
 
