@@ -1,4 +1,4 @@
-"""`ngram-linear` against scikit-learn on the same rows of Banking77, and a trial on a token view against fine-tuning."""
+"""The convex baselines and a trial on a token view, each against what it replaces."""
 
 import time
 

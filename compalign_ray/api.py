@@ -77,13 +77,19 @@ def read(out: str | Path) -> StudyTables:
 
 
 def export(
-    out: str | Path, folder: str | Path, *, cell: str | None = None, words: int = COMMONEST, changes: Sequence[str] = ()
+    out: str | Path,
+    folder: str | Path,
+    *,
+    cell: str | None = None,
+    cheapest: bool = False,
+    words: int = COMMONEST,
+    changes: Sequence[str] = (),
 ) -> None:
     """Export as `compalign-search export` does, to a folder or to S3, and warn if the study is incomplete.
 
     Each of `changes` is what `--set` takes, and says where an input is now.
     """
-    if not export_model(str(out), str(folder), cell, words, changes).description["study_complete"]:
+    if not export_model(str(out), str(folder), cell, words, changes, cheapest=cheapest).description["study_complete"]:
         warnings.warn(INCOMPLETE, stacklevel=2)
 
 

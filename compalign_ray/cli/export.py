@@ -9,6 +9,7 @@ import click
 @click.argument("out")
 @click.argument("model_dir")
 @click.option("--cell", help="The cell to export, as `plan` names it.  [default: the recommended one]")
+@click.option("--cheapest", is_flag=True, help="Export the fastest of the cells that are tied for best.")
 @click.option(
     "--words",
     type=click.IntRange(min=0),
@@ -19,7 +20,7 @@ import click
 @click.option(
     "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Say where an input is now, as in task.train=a.csv."
 )
-def export(out: str, model_dir: str, cell: str | None, words: int, changes: tuple[str, ...]) -> None:
+def export(out: str, model_dir: str, cell: str | None, cheapest: bool, words: int, changes: tuple[str, ...]) -> None:
     """Write the best model of the study in OUT to MODEL_DIR, a folder or s3://…, where it stands alone."""
     from rich.filesize import decimal
 
@@ -27,7 +28,7 @@ def export(out: str, model_dir: str, cell: str | None, words: int, changes: tupl
     from compalign_ray.export.exporting import export_model
 
     with terminal() as reporter:
-        exported = export_model(out, model_dir, cell, words, changes, reporter)
+        exported = export_model(out, model_dir, cell, words, changes, reporter, cheapest=cheapest)
     model = exported.description
     scores = ", ".join(
         f"{split} {score:.3f}" for split in ("dev", "test") if (score := model[f"{split}_score"]) is not None

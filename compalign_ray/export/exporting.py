@@ -14,6 +14,7 @@ from compalign_ray.export.placing import open_destination, place
 from compalign_ray.export.writing import COMMONEST, INCOMPLETE, choose, write_model
 from compalign_ray.inputs.cache import files_in
 from compalign_ray.progress import SILENT, Reporter
+from compalign_ray.report.findings import cheapest_cell
 from compalign_ray.space.schema import Space
 from compalign_ray.store.files import Files
 from compalign_ray.store.location import is_s3, open_files
@@ -35,11 +36,17 @@ def export_model(
     commonest: int = COMMONEST,
     changes: Sequence[str] = (),
     reporter: Reporter = SILENT,
+    *,
+    cheapest: bool = False,
 ) -> Exported:
     """Export the best model of the study in `out`. Each of `changes` says where one of its inputs is now."""
     study = Study(open_files(out))
     target = open_destination(destination)
     snapshot = study.snapshot()
+    if cheapest and cell:
+        raise InputError("--cheapest and --cell each choose a cell. Leave one of them out.")
+    if cheapest:
+        cell = cheapest_cell(study, snapshot).name
     trial = choose(snapshot, cell)
     space = located_space(study, snapshot.members(trial) if trial.members else [trial], changes, reporter)
     _check_parser_is_elsewhere(space, target)

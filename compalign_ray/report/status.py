@@ -1,12 +1,12 @@
 """How far a study is, and how long the rest will take."""
 
-from compalign_ray.report.ranking import ranked_cells
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
 
 from compalign_ray.progress import Leader
+from compalign_ray.report.ranking import ranked_cells
 from compalign_ray.store.snapshot import Snapshot
 
 LEADERS = 8

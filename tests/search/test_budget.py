@@ -1,0 +1,143 @@
+"""Studies under a time limit. The training is real, and the clock is simulated: an epoch takes its model's price."""
+
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from compalign_ray.errors import InputError
+from compalign_ray.search import attempt
+from compalign_ray.search.forecast import finish_time
+from compalign_ray.space.durations import seconds
+from compalign_ray.training.convex import Convex
+from compalign_ray.training.trainer import Trainer
+from tests.support import committed, invoke, read_study, run_here, tiny_space
+
+SPACE = (
+    "task.limit={train: 64, dev: 40, test: 40}",
+    "grid={model: [ngram-linear, bilstm-max, sum-of-words], views: [A]}",
+    "search={}",
+    "sampler=sobol",
+    "asha={max_epochs: 2, grace_epochs: 2}",
+    "confirm={seeds: 2}",
+)
+
+
+class Simulated:
+    def __init__(self, patch, out):
+        self.out = out
+        self.now = 0.0
+        self.prices = {"NgramLinear": 10, "SumOfWords": 10, "BiLSTMMax": 100}
+        self.slowdown = 1
+        clock = SimpleNamespace(perf_counter=lambda: self.now, process_time=time.process_time, time=time.time)
+        patch.setattr(attempt, "time", clock)
+        for learner in (Trainer, Convex):
+            patch.setattr(learner, "time_epoch", lambda own: self.price(own))
+            patch.setattr(learner, "advance", self.timed(learner.advance))
+
+    def price(self, learner):
+        return self.prices[type(getattr(learner.model, "composer", learner.model)).__name__]
+
+    def timed(self, advance):
+        def run(learner, epoch):
+            self.now += self.slowdown * self.price(learner)
+            return advance(learner, epoch)
+
+        return run
+
+    def run(self, budget, *changes, **options):
+        """Return the study, and how long this command took."""
+        start = self.now
+        space = tiny_space(*SPACE, f"budget={budget}", *changes)
+        return run_here(space, self.out, elapsed=lambda: self.now - start, **options), self.now - start
+
+
+@pytest.fixture
+def simulated(monkeypatch, tmp_path):
+    return Simulated(monkeypatch, tmp_path)
+
+
+def sizes(snapshot):
+    return {cell.values["model"]: len(cell.trials) for cell in snapshot.plan.cells}
+
+
+def confirmed(snapshot):
+    return all(snapshot.history(trial).test for cell in snapshot.plan.cells for trial in snapshot.confirmations(cell))
+
+
+def test_a_cell_that_does_not_fit_is_named_and_a_larger_budget_adds_it(simulated):
+    snapshot, first = simulated.run(200)
+    assert 0.8 * 200 < first <= 200
+    assert snapshot.complete and confirmed(snapshot)
+    assert sizes(snapshot).keys() == {"ngram-linear", "sum-of-words"}
+    assert 600 < snapshot.plan.left_out["bilstm-max A"] < 720
+    assert any("did not fit the budget: bilstm-max A (about 11 min)" in note for note in snapshot.plan.notes)
+    before = committed(simulated.out)
+
+    again, nothing = simulated.run(200)
+    assert nothing == 0
+    assert again.plan == snapshot.plan
+
+    larger, second = simulated.run(1400)
+    assert 0.8 * 1400 < first + second <= 1400
+    assert larger.complete and not larger.plan.left_out
+    assert sizes(larger)["bilstm-max"] == 3  # it catches up before the other gets more
+    assert before.items() <= committed(simulated.out).items()
+
+
+def test_cells_keep_equal_budgets_and_start_from_their_defaults(simulated):
+    simulated.prices["BiLSTMMax"] = 20
+    snapshot, spent = simulated.run(420)
+    assert 0.85 * 420 < spent <= 420
+    assert sizes(snapshot) == {"ngram-linear": 1, "bilstm-max": 4, "sum-of-words": 4}
+    assert [cell.trials[0].params["lr"] for cell in snapshot.plan.cells[1:]] == [2e-3, 5e-3]
+
+
+def test_a_killed_run_resumes_with_what_is_left(simulated):
+    stopped, first = simulated.run(200, steps=11)
+    assert not stopped.complete and first > 60
+    snapshot, second = simulated.run(200)
+    assert snapshot.complete and confirmed(snapshot)
+    assert 0.8 * 200 < first + second <= 1.05 * 200
+
+
+def test_a_budget_too_small_for_a_control_says_one_that_works(simulated):
+    with pytest.raises(InputError, match=r"even ngram-linear. Give --budget 25s or more"):
+        simulated.run(5)
+    assert simulated.now == 0
+    assert sizes(simulated.run("25s")[0]) == {"ngram-linear": 1}
+
+
+def test_a_budget_too_small_for_a_network_says_so_too(simulated):
+    with pytest.raises(InputError, match=r"even sum-of-words A. Give --budget 1\d\ds or more"):
+        simulated.run(30, "grid.model=[bilstm-max, sum-of-words]")
+    assert "has started no cell" in invoke("status", simulated.out, code=2).stderr
+
+
+@pytest.mark.parametrize(("slowdown", "seeds"), [(2, 1), (3, 0)])
+def test_a_machine_slower_than_its_timing_still_ends_with_a_confirmed_table(simulated, slowdown, seeds):
+    simulated.slowdown = slowdown
+    snapshot, spent = simulated.run(130, "grid.model=[ngram-linear, sum-of-words]", "confirm.seeds=3")
+    assert spent <= 1.1 * 130 + slowdown * 10  # in this process, an epoch cannot be interrupted
+    assert snapshot.complete and confirmed(snapshot)
+    assert sum(len(snapshot.confirmations(cell)) for cell in snapshot.plan.cells[1:]) == seeds
+    assert any(("Time ran out" if seeds else "did not fit") in note for note in snapshot.plan.notes)
+    assert read_study(simulated.out).seconds_spent() == spent
+
+
+def test_confirmations_wait_for_their_cells_search():
+    assert finish_time([("a", 10), ("b", 2)], {"a": [10, 10, 10], "b": [2, 2, 2]}, slots=2) == 30
+    assert finish_time([("a", 10), ("b", 2)], {"a": [10, 10, 10], "b": [2, 2, 2]}, slots=64) == 20
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("90s", 90), ("10m", 600), ("10 Min", 600), ("1h30m", 5400), ("1.5 hours", 5400), (45, 45), ("2 mins", 120)],
+)
+def test_lengths_of_time(text, expected):
+    assert seconds(text) == expected
+
+
+@pytest.mark.parametrize("text", ["", "0", "-5m", "ten", "10ms", "5 months", "1e400", "nan", "10:00", "9999d"])
+def test_other_budgets_are_refused_by_name(text):
+    assert "--budget: " in invoke("run", "--budget", text, code=2).stderr
