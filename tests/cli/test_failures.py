@@ -33,7 +33,7 @@ def closed_pipe():
     [
         "--version",
         "run --help",
-        "init table.csv",
+        "init table.csv --no-encoder",
         "plan demo --quick",
         "status study",
         "status study --json",
@@ -47,7 +47,7 @@ def test_a_stdout_that_takes_nothing_is_explained(command, output, cause, capsys
         patch.setattr(sys, "stdout", stdout)
         with pytest.raises(SystemExit) as ending:
             main(command.split())
-    (message,) = capsys.readouterr().err.splitlines()
+    (message,) = [line for line in capsys.readouterr().err.splitlines() if "uses no encoder" not in line]
     assert ending.value.code == 1
     assert cause in message
 

@@ -24,12 +24,12 @@ def test_init_guesses_says_so_and_writes_a_space_that_runs():
     write_csv("my tickets.csv", [("Export",), ("id", "day", "what: #1", "no"), *ROWS], delimiter=";", encoding="utf-16")
     assert "encoding" in invoke("init", "my tickets.csv", code=2).stderr
     assert "--header-row" in invoke("init", "my tickets.csv", "--encoding", "utf-16", code=2).stderr
-    options = ("init", "my tickets.csv", "--encoding", "utf-16", "--header-row", 2)
+    options = ("init", "my tickets.csv", "--encoding", "utf-16", "--header-row", 2, "--no-encoder")
     said = invoke(*options).stdout
     assert "The text is in 'what: #1' and the label in 'no': 60 rows, 2 uneven classes" in said
     assert "compalign-search run 'my tickets.yaml'" in said
     assert "exists already" in invoke(*options, code=2).stderr
-    snapshot = run_here(load_space("my tickets.yaml", ["confirm.seeds=0", "samples=1"]), "out")
+    snapshot = run_here(load_space("my tickets.yaml", ["confirm={seeds: 0}", "samples=1"]), "out")
     assert (snapshot.complete, snapshot.plan.metric, snapshot.plan.cells[0].name) == (True, "macro-f1", "ngram-linear")
 
 
@@ -38,6 +38,7 @@ def test_init_takes_vectors_and_a_named_label():
     invoke(
         "init",
         "t.csv",
+        "--no-encoder",
         "--label",
         "DAY",
         "--vectors",

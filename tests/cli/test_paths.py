@@ -12,7 +12,7 @@ from compalign_ray.store.location import open_files
 from tests.support import invoke
 
 pytestmark = pytest.mark.usefixtures("project")
-WRITERS = [["report", "study", "--format", "csv", "--to"], ["init", "table.csv", "--out"]]
+WRITERS = [["report", "study", "--format", "csv", "--to"], ["init", "table.csv", "--no-encoder", "--out"]]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_inputs_are_read_from_s3_and_a_report_is_written_there(bucket):
     table = f"{bucket}/table.csv"
     vectors = f"{bucket}/vectors.txt"
 
-    invoke("init", table, "--vectors", vectors)
+    invoke("init", table, "--no-encoder", "--vectors", vectors)
     space = yaml.safe_load(Path("table.yaml").read_text())
     assert (space["task"]["train"], space["embeddings"]) == (table, {"vectors": {"path": vectors}})
     assert f"{table} has no column" in invoke("init", table, "--text", "body", "--out", "-", code=2).stderr
@@ -76,7 +76,8 @@ def test_inputs_are_read_from_s3_and_a_report_is_written_there(bucket):
 @pytest.mark.parametrize("place", ["s3://bucket", "s3://bucket/a/", "s3:/bucket/a", "study", "new/", "table.csv/a"])
 def test_a_place_that_cannot_be_a_file_is_refused(command, place):
     before = os.listdir()
-    assert len(invoke(*command, place, code=2).stderr.splitlines()) == 1
+    lines = invoke(*command, place, code=2).stderr.splitlines()
+    assert len([line for line in lines if "uses no encoder" not in line]) == 1
     assert os.listdir() == before
 
 
@@ -92,16 +93,16 @@ def test_stdout_a_link_and_a_pipe_get_the_same_file_and_stay_what_they_are(comma
     assert not Path("-").exists()
     assert invoke(*command, "/dev/stdout").stdout_bytes == expected
 
-    Path("link").symlink_to("study/target")
-    invoke(*command, "link")
-    assert Path("link").is_symlink()
+    Path("table.link").symlink_to("study/target")  # a space is named after its file
+    invoke(*command, "table.link")
+    assert Path("table.link").is_symlink()
     assert Path("study/target").read_bytes() == expected
 
-    os.mkfifo("pipe")
-    with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
-        invoke(*command, "pipe")
+    os.mkfifo("table.pipe")
+    with open(os.open("table.pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        invoke(*command, "table.pipe")
         assert reader.read() == expected
-    assert Path("pipe").is_fifo()
+    assert Path("table.pipe").is_fifo()
 
 
 def test_a_report_keeps_a_files_mode_and_other_names_and_init_overwrites_nothing():

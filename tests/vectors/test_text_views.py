@@ -44,10 +44,11 @@ def test_each_model_keeps_the_views_that_it_can_read():
     assert [cell.name for cell in two.cells[:2]] == ["sentence-encoder M", "sentence-encoder N"]
 
 
-def test_init_adds_the_encoder_alone_and_beside_the_words(tmp_path):
-    invoke("init", generate("train.csv"), "--out", tmp_path / "s.yaml", "--encoder", "some/name")
+def test_init_adds_the_encoder_alone_and_beside_the_words(encoder, tmp_path):
+    options = ("--out", tmp_path / "s.yaml", "--encoder", encoder, "--vectors", generate("a.vec"))
+    invoke("init", generate("train.csv"), *options)
     names = [cell.name for cell in load_space(tmp_path / "s.yaml").cells]
-    assert names[-3:] == ["bilstm-max trained", "bilstm-max trained+sentences", "linear-probe"]
+    assert {"linear-probe text", "lstm-classify tokens", "lstm-classify a", "lstm-classify a+tokens"} <= set(names)
 
 
 @pytest.mark.slow
