@@ -5,49 +5,73 @@ from typing import Any
 
 import click
 
-from compalign_ray.cli.options import json_option, set_option
+from compalign_ray.cli.options import budget_option, cpus_option, json_option, set_option, with_budget
 
 
 @click.command()
 @click.argument("space")
+@budget_option
+@cpus_option
 @set_option
 @click.option("--quick", is_flag=True, help="Only check and count: read no data and time nothing.")
 @json_option
-def plan(space: str, changes: tuple[str, ...], quick: bool, as_json: bool) -> None:
+def plan(
+    space: str, budget: str | None, cpus: int | None, changes: tuple[str, ...], quick: bool, as_json: bool
+) -> None:
     """Check SPACE, and show its cells, trials and rungs with the time, memory and disk that it needs."""
+    from compalign_ray.cores import limited_cores
+
+    with limited_cores(cpus):
+        answer = _answer(space, with_budget(changes, budget), quick=quick)
+    if as_json:
+        click.echo(json.dumps(answer, indent=2))
+    else:
+        _print(answer)
+
+
+def _answer(space: str, changes: tuple[str, ...], *, quick: bool) -> dict[str, Any]:
     from compalign_ray.cli.display import terminal
     from compalign_ray.models.recipe import Recipe
-    from compalign_ray.preparation.prepare import prepare
-    from compalign_ray.search.estimate import estimate, expected_epochs
+    from compalign_ray.search.estimate import estimate, expected_epochs, prepare_to_estimate
     from compalign_ray.space.loading import load_space
 
     expansion = load_space(space, changes)
     cells = expansion.cells
     asha = expansion.space.asha
     seeds = expansion.space.confirm.seeds
+
+    def confirmations(cells: list[Any]) -> int:
+        return sum(min(seeds, 1) if Recipe(cell.trials[0]).entry.deterministic else seeds for cell in cells)
+
     answer: dict[str, Any] = {
         "cells": [
             {"cell": c.name, "views": c.views, "trials": len(c.trials), "reference": expansion.reference_of(c)}
             for c in cells
         ],
         "trials": sum(len(cell.trials) for cell in cells),
-        "confirm_trials": sum(min(seeds, 1) if Recipe(c.trials[0]).entry.deterministic else seeds for c in cells),
+        "confirm_trials": confirmations(cells),
         "rungs": asha.rungs(),
         "max_epochs": asha.max_epochs,
         "expected_epochs": round(sum(expected_epochs(expansion).values())),
+        "budget": expansion.space.budget,
         "notes": expansion.notes,
     }
-    if not quick:
-        with terminal() as reporter:
-            prepared = prepare(expansion, reporter)
-            answer |= {
-                "estimate": estimate(expansion, prepared, reporter),
-                "notes": prepared.corpus.notes + expansion.notes,
-            }
-    if as_json:
-        click.echo(json.dumps(answer, indent=2))
-    else:
-        _print(answer)
+    if quick:
+        return answer
+    with terminal() as reporter:
+        prepared, training = prepare_to_estimate(expansion, reporter)
+        cost = estimate(expansion, prepared, reporter, training)
+    for cell in answer["cells"]:
+        cell |= {"trials": cost.trials.get(cell["cell"], 0), "core_seconds": cost.core_seconds[cell["cell"]]}
+    running = [cell for cell in cells if cell.name in cost.trials]
+    return answer | {
+        "trials": sum(cost.trials.values()),
+        "confirm_trials": confirmations(running),
+        "expected_epochs": round(sum(expected_epochs(expansion, cost.trials).values())),
+        "estimate": cost.totals,
+        "stages": cost.stages,
+        "notes": prepared.corpus.notes + expansion.notes,
+    }
 
 
 def _print(answer: dict[str, Any]) -> None:
@@ -56,8 +80,11 @@ def _print(answer: dict[str, Any]) -> None:
     from compalign_ray.cli.results import print_table
     from compalign_ray.report.status import duration
 
-    rows = [[cell["cell"], cell["views"], cell["trials"], cell["reference"] or ""] for cell in answer["cells"]]
-    print_table(["cell", "views", "trials", "compared with"], rows)
+    rows = []
+    for cell in answer["cells"]:
+        price = [duration(cell["core_seconds"])] if "core_seconds" in cell else []
+        rows.append([cell["cell"], cell["views"], cell["trials"] or "does not fit", cell["reference"] or "", *price])
+    print_table(["cell", "views", "trials", "compared with", "on one core"][: len(rows[0])], rows)
     rungs = f"Pruning after epochs {', '.join(map(str, answer['rungs']))}" if answer["rungs"] else "No pruning"
     click.echo(f"\n{len(rows)} cells, {answer['trials']:,} search trials and {answer['confirm_trials']:,} to confirm.")
     click.echo(f"{rungs}; at most {answer['max_epochs']} epochs each, and about {answer['expected_epochs']:,} in all.")
@@ -66,9 +93,10 @@ def _print(answer: dict[str, Any]) -> None:
             f"On this machine's CPUs, {cost['at_once']} at a time: about {duration(cost['seconds'])}, "
             f"{decimal(int(cost['memory_bytes']))} of memory and {decimal(int(cost['disk_bytes']))} of disk."
         )
+        click.echo(f"Of that: {', '.join(f'{name} {duration(own)}' for name, own in answer['stages'].items())}.")
         if cost["encoded_bytes"]:
-            seconds = cost["encoding_core_seconds"] / cost["at_once"]
-            work = f"About {duration(seconds)} of that is encoding" if seconds else "Encoding is done already"
-            click.echo(f"{work}, whose vectors take {decimal(cost['encoded_bytes'])} in the cache.")
+            click.echo(f"The encoders' vectors take {decimal(cost['encoded_bytes'])} in the cache.")
+    elif answer["budget"]:
+        click.echo("Under its budget, cells get further trials or are left out. Without --quick, `plan` shows which.")
     for note in answer["notes"]:
         click.echo(note)

@@ -32,7 +32,7 @@ SHARD_BYTES = 60_000
 TIMED_BYTES = 4000
 _CACHE = "encodings"
 _TIMES = "encoding-times"
-_TRIAL_SHARE = 0.15
+TRIAL_SHARE = 0.15
 """Under a time limit, an encoder's pace is judged once this share of the limit has passed."""
 
 
@@ -181,7 +181,7 @@ class Encodings:
             now = time.monotonic() - start
             since, left_then = firsts.setdefault(reading, (now, left[reading]))
             ahead = (now - since) * left[reading] / max(left_then - left[reading], 1)
-            if left.total() and now > _TRIAL_SHARE * limit and now + ahead > limit:
+            if left.total() and now > TRIAL_SHARE * limit and now + ahead > limit:
                 return {reading: now + ahead}
         return {}
 

@@ -1,6 +1,7 @@
 """Everything that trials need of the corpus and the vectors, made before Ray starts."""
 
 import io
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -71,10 +72,12 @@ def prepare(
     before: dict[str, Any] | None = None,
     *,
     parse: bool = True,
+    inputs: Callable[[Corpus, Encoded, Reporter], SplitInputs] = SplitInputs,
 ) -> Prepared:
     """`before` is the description that the study's last run left. Views in context are left to `Encodings`.
 
     Without `parse`, no trees or tags are made. The data can then be counted, but not trained on.
+    `inputs` makes what models read beside the tokens.
     """
     space = expansion.space
     recipes: dict[str, list[Recipe]] = {}
@@ -83,7 +86,9 @@ def prepare(
             recipes.setdefault(params["preprocess"], []).append(Recipe(params))
     sources = EncoderSources(space, before, reporter)
     corpus = load_corpus(space.task, space.seed, reporter)
-    variants = {key: _variant(space, corpus, recipes[key], sources, reporter, store, parse) for key in sorted(recipes)}
+    variants = {
+        key: _variant(space, corpus, recipes[key], sources, reporter, store, parse, inputs) for key in sorted(recipes)
+    }
     return Prepared(corpus, variants, sources)
 
 
@@ -95,6 +100,7 @@ def _variant(
     reporter: Reporter,
     store: VectorStore,
     parse: bool,
+    make_inputs: Callable[[Corpus, Encoded, Reporter], SplitInputs],
 ) -> Variant:
     """Make only the inputs that `recipes` read."""
     task = space.task
@@ -114,7 +120,7 @@ def _variant(
         data = encode(corpus, recipes[0].params["preprocess"], task.model_copy(update={"tags": "given"}), reporter)
         grammar = None
 
-    inputs = SplitInputs(corpus, data, reporter)
+    inputs = make_inputs(corpus, data, reporter)
     for name in frozen:
         if name in encoders:
             inputs.add_encoder_view(name, encoders[name])

@@ -1,27 +1,34 @@
 """What a run will cost, from a few real training steps on one core of this machine."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import joblib
 import psutil
 
+from compalign_ray.cores import usable_cores
 from compalign_ray.errors import CompalignError
 from compalign_ray.models.kernels import buffers
 from compalign_ray.models.recipe import Recipe
-from compalign_ray.preparation.encoding import Encodings
-from compalign_ray.preparation.prepare import Prepared
+from compalign_ray.preparation.encoding import TRIAL_SHARE, Encodings
+from compalign_ray.preparation.prepare import Prepared, prepare
+from compalign_ray.preparation.stand_ins import StandIns
 from compalign_ray.progress import Reporter
 from compalign_ray.report.status import epochs_ahead, survival
+from compalign_ray.search.budget import ENCODING_SHARE, MAX_ROUNDS, closing_seconds
+from compalign_ray.search.forecast import Price, finish_time, scoring_epochs
 from compalign_ray.search.in_process import as_a_worker
-from compalign_ray.space.expansion import Expansion
+from compalign_ray.space.expansion import CellDraft, Expansion
 from compalign_ray.training.setup import LEARNERS
 
 MAX_PROBES = 12
-START_SECONDS = 25
-ENCODINGS_SHARE = 0.3
+IMPORT_SECONDS = 6
+RAY_SECONDS = 10
+"""Starting a local Ray and its workers."""
+ENCODER_START_SECONDS = 8
+RESIDENT_SHARE = 0.3
 """The most of the free memory that encodings take."""
 WORKER_BYTES = 400_000_000
 """A worker's imports, before any model."""
@@ -37,25 +44,44 @@ class Probe:
     checkpoint: int
 
 
+@dataclass(frozen=True)
+class Estimate:
+    totals: dict[str, float]
+    stages: dict[str, float]
+    """The wall time of each stage, in seconds."""
+    trials: dict[str, int]
+    """The search trials of each cell that would run."""
+    core_seconds: dict[str, float]
+    """What each cell takes with its confirmations. One that would not run is priced at one trial."""
+
+
 def resident_bytes(prepared: Prepared) -> int:
     """Return what a local object store holds in memory. It spills the rest of the encodings to disk."""
-    room = int(ENCODINGS_SHARE * psutil.virtual_memory().available)
+    room = int(RESIDENT_SHARE * psutil.virtual_memory().available)
     return prepared.shared_bytes() + min(prepared.encoded_bytes(), room)
 
 
-def expected_epochs(expansion: Expansion) -> dict[str, float]:
-    """Return the epochs that each cell is expected to take, with pruning, confirmation and audits."""
+def _epochs(expansion: Expansion, cell: CellDraft, trials: int) -> tuple[list[float], list[float]]:
+    """Return the expected epochs of each of so many search trials, and of each confirmation and audit after them."""
     asha = expansion.space.asha
-    epochs = {}
-    for cell in expansion.cells:
-        recipe = Recipe(cell.trials[0])
-        most = min(asha.max_epochs, LEARNERS[recipe.entry.learner].last_epoch(recipe) or asha.max_epochs)
-        passing = survival(len(cell.trials), asha.reduction_factor)
-        audits = len(cell.trials) * (1 - passing ** len(asha.rungs())) * asha.audit
-        searching = len(cell.trials) * epochs_ahead(0, most, asha.rungs(), passing)
-        seeds = 0 if recipe.entry.deterministic else expansion.space.confirm.seeds
-        epochs[cell.name] = searching + (seeds + audits) * most
-    return epochs
+    recipe = Recipe(cell.trials[0])
+    most = min(asha.max_epochs, LEARNERS[recipe.entry.learner].last_epoch(recipe) or asha.max_epochs)
+    passing = survival(trials, asha.reduction_factor)
+    seeds = expansion.space.confirm.seeds
+    later: list[float] = [0] * min(seeds, 1) if recipe.entry.deterministic else [most] * seeds
+    later += [most] * round(trials * (1 - passing ** len(asha.rungs())) * asha.audit)
+    return [epochs_ahead(0, most, asha.rungs(), passing)] * trials, later
+
+
+def expected_epochs(expansion: Expansion, counts: dict[str, int] | None = None) -> dict[str, float]:
+    """Return the epochs that each cell is expected to take, with pruning, confirmation and audits.
+
+    `counts` has the trials of the cells that run, if those are not the space's own.
+    """
+    if counts is None:
+        counts = {cell.name: len(cell.trials) for cell in expansion.cells}
+    running = (cell for cell in expansion.cells if cell.name in counts)
+    return {cell.name: sum(map(sum, _epochs(expansion, cell, counts[cell.name]))) for cell in running}
 
 
 def _probe(params: dict[str, Any], prepared: Prepared) -> Probe:
@@ -81,40 +107,124 @@ def _enough_memory(cell: str) -> Iterator[None]:
         ) from None
 
 
-def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter) -> dict[str, float]:
-    """Each model is timed once, and further sizes of it while probes are left."""
-    space = expansion.space
-    resident = resident_bytes(prepared)
+def _probe_cells(expansion: Expansion, prepared: Prepared, reporter: Reporter) -> dict[str, Probe]:
+    """Time each model once, and further sizes of it while probes are left."""
     keys = {c.name: str({k: v for k, v in c.trials[0].items() if k not in _FREE}) for c in expansion.cells}
     by_model = {cell.trials[0]["model"]: cell for cell in expansion.cells}
     distinct = {keys[cell.name]: cell for cell in (*by_model.values(), *expansion.cells)}
     chosen = list(distinct.items())[: max(MAX_PROBES, len(by_model))]
     probes = {}
-    with as_a_worker(threads=1), reporter.stage("Timing a few steps", len(chosen)) as done:
-        encoding = Encodings(prepared.variants.values()).rehearse()
+    with reporter.stage("Timing a few steps", len(chosen)) as done:
         for key, cell in chosen:
             with _enough_memory(cell.name):
                 probes[key] = _probe(cell.trials[0], prepared)
             done(len(probes))
-
-    work = encoding
-    disk = 0.0
-    for cell, epochs in zip(expansion.cells, expected_epochs(expansion).values(), strict=True):
-        probe = probes.get(keys[cell.name]) or probes[keys[by_model[cell.trials[0]["model"]].name]]
-        finishing = len(cell.trials) * survival(len(cell.trials), space.asha.reduction_factor) ** len(
-            space.asha.rungs()
-        )
-        work += epochs * probe.epoch_seconds
-        disk += 2 * probe.checkpoint * (finishing + space.confirm.seeds)
-    trials = sum(len(cell.trials) for cell in expansion.cells)
-    at_once = max(1, min(int(joblib.cpu_count() / space.resources.cpu), trials))
-    worker = WORKER_BYTES + max(probe.memory for probe in probes.values())
     return {
-        "core_seconds": work,
+        cell.name: probes.get(keys[cell.name]) or probes[keys[by_model[cell.trials[0]["model"]].name]]
+        for cell in expansion.cells
+    }
+
+
+class _Schedule:
+    """Prices a choice of trials, which is a count for each cell that runs."""
+
+    def __init__(self, expansion: Expansion, prices: dict[str, Price], slots: int) -> None:
+        self.expansion = expansion
+        self.cells = {cell.name: cell for cell in expansion.cells}
+        self.prices = prices
+        self.slots = slots
+
+    def jobs(self, name: str, trials: int) -> tuple[list[float], list[float]]:
+        """Return the seconds of a cell's search trials, and of those that follow them."""
+        searching, later = _epochs(self.expansion, self.cells[name], trials)
+        price = self.prices[name]
+        return list(map(price.training, searching)), list(map(price.confirming, later))
+
+    def seconds(self, counts: dict[str, int], *, confirmed: bool = True) -> float:
+        jobs = {name: self.jobs(name, count) for name, count in counts.items()}
+        turns = range(max(counts.values(), default=0))
+        queued = [(name, own[turn]) for turn in turns for name, (own, _) in jobs.items() if turn < len(own)]
+        return finish_time(queued, {name: later for name, (_, later) in jobs.items() if confirmed}, self.slots)
+
+    def within(self, seconds: float, names: list[str]) -> dict[str, int]:
+        """Choose among the named cells as a budget does: controls, then the cheapest, then equal rounds."""
+
+        def order(name: str) -> tuple[bool, float]:
+            cell = self.cells[name]
+            is_control = self.expansion.reference_of(cell) is None or Recipe(cell.trials[0]).entry.deterministic
+            return not is_control, self.seconds({name: 1})
+
+        counts: dict[str, int] = {}
+        for name in sorted(names, key=order):
+            if self.seconds(counts | {name: 1}) <= seconds:
+                counts[name] = 1
+
+        def after(rounds: int) -> dict[str, int]:
+            return {
+                name: rounds if self.cells[name].ranges else min(rounds, len(self.cells[name].trials))
+                for name in counts
+            }
+
+        rounds = bisect_right(range(1, MAX_ROUNDS + 1), seconds, key=lambda count: self.seconds(after(count)))
+        return after(max(rounds, 1))
+
+
+def prepare_to_estimate(expansion: Expansion, reporter: Reporter) -> tuple[Prepared, float]:
+    """Prepare the data without training any vectors, and return the seconds that training them would take."""
+    made: list[StandIns] = []
+
+    def inputs(*arguments: Any) -> StandIns:
+        made.append(StandIns(*arguments))
+        return made[-1]
+
+    return prepare(expansion, reporter, inputs=inputs), sum(own.seconds for own in made)
+
+
+def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter, training: float = 0) -> Estimate:
+    """`training` is the seconds that the study's own vectors take to train."""
+    space = expansion.space
+    with as_a_worker(threads=1):
+        with reporter.stage("Timing the encoders"):
+            encoding = Encodings(prepared.variants.values()).rehearse()
+        probes = _probe_cells(expansion, prepared, reporter)
+    test_epochs = scoring_epochs({name: len(rows) for name, rows in prepared.corpus.splits.items()})
+    slots = max(1, int(usable_cores() / space.resources.cpu))
+    schedule = _Schedule(
+        expansion, {name: Price(own.epoch_seconds, test_epochs) for name, own in probes.items()}, slots
+    )
+    stages = {
+        "starting": IMPORT_SECONDS + RAY_SECONDS,
+        "training vectors": training,
+        "encoding": encoding and ENCODER_START_SECONDS + encoding / slots,
+    }
+    counts = {cell.name: len(cell.trials) for cell in expansion.cells}
+    if space.budget:
+        names = list(counts)
+        limit = ENCODING_SHARE * (space.budget - stages["starting"] - training)
+        if stages["encoding"] > limit:
+            encoded = {name for variant in prepared.variants.values() for name in variant.encoded_views}
+            names = [cell.name for cell in expansion.cells if not encoded & set(Recipe(cell.trials[0]).frozen_views)]
+            stages["encoding"] = max(TRIAL_SHARE * limit, 0)
+        counts = schedule.within(space.budget - sum(stages.values()) - closing_seconds(len(counts)), names)
+    stages["searching"] = schedule.seconds(counts, confirmed=False)
+    stages["confirming"] = schedule.seconds(counts) - stages["searching"]
+    stages["reporting"] = closing_seconds(sum(counts.values()))
+
+    jobs = [schedule.jobs(name, count) for name, count in counts.items()]
+    at_once = max(1, min(slots, sum(len(searching) + len(later) for searching, later in jobs)))
+    worker = WORKER_BYTES + max((probes[name].memory + 2 * probes[name].checkpoint for name in counts), default=0)
+    disk = 0.0
+    for name, count in counts.items():
+        finishing = count * survival(count, space.asha.reduction_factor) ** len(space.asha.rungs())
+        disk += 2 * probes[name].checkpoint * (finishing + space.confirm.seeds)
+    totals = {
+        "core_seconds": training + encoding + sum(sum(searching) + sum(later) for searching, later in jobs),
         "at_once": at_once,
-        "seconds": START_SECONDS + work / at_once,
-        "memory_bytes": RAY_BYTES + resident + at_once * worker,
+        "seconds": sum(stages.values()),
+        "memory_bytes": RAY_BYTES + resident_bytes(prepared) + at_once * worker,
         "disk_bytes": disk,
         "encoding_core_seconds": encoding,
         "encoded_bytes": prepared.encoded_bytes(),
     }
+    cells = {name: sum(map(sum, schedule.jobs(name, counts.get(name, 1)))) for name in probes}
+    return Estimate(totals, {name: seconds for name, seconds in stages.items() if seconds}, counts, cells)
