@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 TOOLS := $(CURDIR)/.tools
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
-TWO_AT_ONCE := -n 2 --dist loadfile
+TWO_AT_ONCE := -n 2 --dist loadfile --no-loadscope-reorder
 export PATH := $(BIN):$(TOOLS)/minio/bin:$(PATH)
+# Without bytecode on disk, each of Ray's processes would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-fast rehearse lint bench tools
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import socket
@@ -5,6 +6,7 @@ import subprocess
 import tempfile
 import time
 import urllib.request
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
@@ -27,12 +29,24 @@ os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
     RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_worker_niceness="0",  # or the trials of one test starve while another test computes
     COMPALIGN_CACHE=_scratch.name,
 )
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+_paths = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")]
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _paths))
+gc.set_threshold(100_000)  # as in startup/sitecustomize.py
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+LONGEST_FILES = ("search/test_faults.py", "search/test_nodes.py", "search/test_local_ray.py")
+
+
+def pytest_collection_modifyitems(items):
+    """Run the longest files first, so that the two workers of `make test` end together."""
+    items.sort(key=lambda item: not item.path.as_posix().endswith(LONGEST_FILES))
 
 
 class Minio:

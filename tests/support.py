@@ -112,7 +112,7 @@ def wait_for(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the awaited state never came"
-        time.sleep(0.1)
+        time.sleep(0.2)
     return result
 
 

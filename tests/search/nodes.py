@@ -1,4 +1,4 @@
-"""A Ray cluster of several nodes on this machine. It prints its address, then obeys lines on stdin."""
+"""A Ray cluster of several nodes on this machine. Each line on stdin says how many workers it should have."""
 
 import sys
 
@@ -7,8 +7,11 @@ from ray.cluster_utils import Cluster
 if __name__ == "__main__":
     options = {"node_ip_address": "127.0.0.1", "object_store_memory": 2**27}
     cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False, **options})
-    nodes = [cluster.add_node(num_cpus=2, num_gpus=1, **options) for _ in range(2)]
-    print("address", cluster.address, flush=True)
-    for _ in sys.stdin:
-        cluster.remove_node(nodes.pop(), allow_graceful=False)
+    nodes = []
+    for line in sys.stdin:
+        while len(nodes) < int(line):
+            nodes.append(cluster.add_node(num_cpus=2, num_gpus=1, **options))
+        while len(nodes) > int(line):
+            cluster.remove_node(nodes.pop(), allow_graceful=False)
+        print("address", cluster.address, flush=True)
     cluster.shutdown()

@@ -21,7 +21,12 @@ def _doing(action):
     return replace(_BASE, build=build)
 
 
-slow = _doing(lambda: time.sleep(0.04))
+def _obey_the_brake():
+    if os.path.exists(os.environ["TEST_BRAKE_FILE"]):
+        time.sleep(0.04)
+
+
+slow = _doing(_obey_the_brake)
 broken = _doing(lambda: 1 / 0)
 greedy = _doing(lambda: torch.empty(2**50))
 killed = _doing(lambda: os.kill(os.getpid(), signal.SIGKILL))

@@ -13,6 +13,7 @@ from tests.support import (
     SECRET_KEY,
     committed,
     finished,
+    invoke,
     numbers,
     read_study,
     run_arguments,
@@ -28,15 +29,21 @@ SLOW = ("grid.model=['odd_models:slow']", "samples=3", "asha={max_epochs: 6, gra
 
 
 @pytest.fixture(autouse=True)
-def beside_the_odd_models(monkeypatch):
+def one_worker_beside_the_odd_models(monkeypatch, ray_cpus):
+    ray_cpus(1)
     monkeypatch.chdir(Path(__file__).parent)
     monkeypatch.setenv("COMPALIGN_LEASE_SECONDS", "3")
 
 
 def more_epochs(command, out, count=2):
     """Wait until the run has committed `count` further epochs."""
-    target = len(committed(out)) + count
-    command.until(lambda: len(committed(out)) >= target)
+    files = read_study(out).files
+
+    def epochs():
+        return sum(Path(key).match("epoch-*.json") for key in files.walk("trials"))
+
+    target = epochs() + count
+    command.until(lambda: epochs() >= target)
 
 
 def assert_unbroken(out, expected, *earlier):
@@ -44,7 +51,7 @@ def assert_unbroken(out, expected, *earlier):
     assert all(records.items() <= committed(out).items() for records in earlier)
 
 
-def test_signals_a_second_driver_a_killed_driver_and_a_killed_worker(tmp_path, unbroken_numbers):
+def test_signals_a_second_driver_a_killed_driver_and_a_killed_worker(tmp_path, unbroken_numbers, brake):
     out, seen = tmp_path / "out", []
     arguments = run_arguments(out, *SLOW, "samples=6")
     for stop in (lambda pid: os.killpg(pid, signal.SIGINT), lambda pid: os.kill(pid, signal.SIGTERM)):
@@ -59,21 +66,22 @@ def test_signals_a_second_driver_a_killed_driver_and_a_killed_worker(tmp_path, u
 
     with started(arguments, tmp_path) as command:
         more_epochs(command, out)
+        seen.append(committed(out))
+        workers(command.family())[0].kill()
+        more_epochs(command, out, 3)
         command.process.suspend()
-        assert "Another run is using" in finished(arguments, tmp_path, code=2).stderr
+        assert "Another run is using" in invoke(*arguments, code=2).stderr
         command.process.kill()
         wait_for(lambda: not command.family(), 15)
     seen.append(committed(out))
+    assert not read_study(out).snapshot().failures()
 
-    with started(arguments, tmp_path) as command:
-        more_epochs(command, out)
-        seen.append(committed(out))
-        workers(command.family())[0].kill()
-        assert command.finish() == 0, command.stderr
+    brake.release()
+    invoke(*arguments, "--in-process")
     assert_unbroken(out, unbroken_numbers(*SLOW, "samples=6"), *seen)
 
 
-def test_a_ray_that_does_not_start_in_time_or_dies_gets_one_line(tmp_path, unbroken_numbers):
+def test_a_ray_that_does_not_start_in_time_or_dies_gets_one_line(tmp_path, unbroken_numbers, brake):
     out = tmp_path / "out"
     arguments = run_arguments(out, *SLOW, "samples=1")
     impatient = os.environ | {"RAY_gcs_server_port_wait_time_s": "0"}
@@ -91,11 +99,12 @@ def test_a_ray_that_does_not_start_in_time_or_dies_gets_one_line(tmp_path, unbro
     assert not read_study(out).snapshot().failures()
 
     before = committed(out)
+    brake.release()
     run_here(tiny_space(*SLOW, "samples=1"), out)
     assert_unbroken(out, unbroken_numbers(*SLOW, "samples=1"), before)
 
 
-def test_a_worker_that_outlives_its_driver_harms_nothing(tmp_path, unbroken_numbers):
+def test_a_worker_that_outlives_its_driver_harms_nothing(tmp_path, unbroken_numbers, brake):
     """The first run is frozen in mid-epoch and loses its lock, and its workers wake while a second run is going.
 
     Killing the driver would not do: the kernel hangs up on stopped processes whose parent dies.
@@ -111,11 +120,13 @@ def test_a_worker_that_outlives_its_driver_harms_nothing(tmp_path, unbroken_numb
             process.suspend()
         (out / ".lock").unlink()
         before = committed(out)
-        with started(arguments, tmp_path) as second:
+        with started([*arguments, "--in-process"], tmp_path) as second:
             more_epochs(second, out, 1)
             assert orphans
             for process in orphans:
                 process.resume()
+            more_epochs(second, out, 3)
+            brake.release()
             assert second.finish() == 0, second.stderr
     assert_unbroken(out, unbroken_numbers(*SLOW, "fixed.batch_size=16"), before)
 
@@ -130,7 +141,7 @@ def test_failing_trials_are_recorded_and_stop_no_other(tmp_path):
     assert "odd_models.py" in snapshot.history(snapshot.trials()[0]).failure
 
 
-def test_a_full_disk_stops_the_run_and_keeps_what_was_committed(tmp_path, unbroken_numbers):
+def test_a_full_disk_stops_the_run_and_keeps_what_was_committed(tmp_path, unbroken_numbers, brake):
     (out := tmp_path / "out").mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=20m", "tmpfs", out], capture_output=True).returncode:
         pytest.skip("mounting a small disk needs root")
@@ -149,7 +160,8 @@ def test_a_full_disk_stops_the_run_and_keeps_what_was_committed(tmp_path, unbrok
         assert "To resume" in command.stderr
         assert "Traceback" not in command.stderr
         (out / "filler").unlink()
-        finished(run_arguments(out, *SLOW), tmp_path)
+        brake.release()
+        invoke(*run_arguments(out, *SLOW), "--in-process")
         assert_unbroken(out, unbroken_numbers(*SLOW), before)
     finally:
         subprocess.run(["umount", "--lazy", out], check=True)
@@ -157,7 +169,7 @@ def test_a_full_disk_stops_the_run_and_keeps_what_was_committed(tmp_path, unbrok
 
 @pytest.mark.parametrize("seconds", [5, pytest.param(60, marks=pytest.mark.rehearsal)])
 def test_an_s3_outage_is_survived_and_no_secret_is_stored(
-    seconds, bucket, minio, tmp_path, unbroken_numbers, monkeypatch
+    seconds, bucket, minio, tmp_path, unbroken_numbers, monkeypatch, brake
 ):
     if seconds == 60:
         monkeypatch.delenv("COMPALIGN_LEASE_SECONDS")
@@ -170,6 +182,7 @@ def test_an_s3_outage_is_survived_and_no_secret_is_stored(
         minio.stop()
         time.sleep(seconds)
         minio.start()
+        brake.release()
         assert command.finish() == 0, command.stderr
     assert_unbroken(out, unbroken_numbers(*SLOW), before)
 
@@ -183,7 +196,8 @@ def test_an_s3_outage_is_survived_and_no_secret_is_stored(
 
 @pytest.mark.rehearsal
 @pytest.mark.parametrize(("store", "kills"), [("disk", 20), ("s3", 4)])
-def test_kill_9_at_random_moments(store, kills, request, tmp_path, unbroken_numbers):
+def test_kill_9_at_random_moments(store, kills, request, tmp_path, unbroken_numbers, ray_cpus):
+    ray_cpus(2)
     out = f"{request.getfixturevalue('bucket')}/study" if store == "s3" else tmp_path / "out"
     # Epochs of a few hundredths of a second, so that many kills fall within a commit.
     changes = (f"samples={2 * kills}", "asha={max_epochs: 10, grace_epochs: 10}", "confirm.seeds=3")

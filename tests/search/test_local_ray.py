@@ -4,7 +4,6 @@ import ipaddress
 import json
 import os
 import urllib.parse
-from contextlib import suppress
 from types import SimpleNamespace
 
 import psutil
@@ -15,7 +14,7 @@ from click.testing import CliRunner
 
 from compalign_ray.cli import main
 from tests.models.small import THESIS_MODELS
-from tests.support import committed, finished, read_study, run_arguments, started, tensorboard, wait_for, workers
+from tests.support import committed, invoke, read_study, run_arguments, started, tensorboard, wait_for, workers
 
 pytestmark = pytest.mark.slow
 CHANGES = (
@@ -41,9 +40,9 @@ def study(tmp_path_factory):
     def watch():
         family = command.family()
         actors.update(workers(family))
-        for process in (command.process, *family):
-            with suppress(psutil.Error):
-                addresses.update(end.ip for c in process.net_connections() for end in (c.laddr, c.raddr) if end)
+        pids = {process.pid for process in (command.process, *family)}
+        connections = [connection for connection in psutil.net_connections() if connection.pid in pids]
+        addresses.update(end.ip for c in connections for end in (c.laddr, c.raddr) if end)
         return command.process.poll() is not None
 
     with started(run_arguments(out, *CHANGES), folder, env=env) as command:
@@ -99,9 +98,9 @@ def test_status_reads_the_store(study):
     assert "demo is complete: search 20/20" in CliRunner().invoke(main, ["status", str(study.out)]).stdout
 
 
-def test_the_same_command_again_runs_nothing(study, tmp_path):
+def test_the_same_command_again_runs_nothing(study):
     before = committed(study.out)
-    assert "Trials:" not in finished(run_arguments(study.out, *CHANGES), tmp_path).stderr
+    assert "Trials:" not in invoke(*run_arguments(study.out, *CHANGES)).stderr
     assert committed(study.out) == before
 
 

@@ -130,8 +130,9 @@ def test_a_debugger_reaches_it_and_quitting_stops_the_run(folder):
 
 
 @pytest.mark.slow
-def test_ray_gets_the_file_beside_it_and_gives_the_numbers_of_this_process(folder, tmp_path):
+def test_ray_gets_the_file_beside_it_and_gives_the_numbers_of_this_process(folder, tmp_path, ray_cpus):
     """The space lies beside the model, and the run starts elsewhere."""
+    ray_cpus(1)
     demo = Path(api.__file__).parent / "search_spaces/demo.yaml"
     (folder / "space.yaml").write_text(demo.read_text())
     changes = [*TINY, "grid.model=['mine:entry', align-embed-separate]"]
