@@ -53,25 +53,30 @@ class Watched:
     workers: list[int]
     """The peak private bytes of each Ray trial worker."""
     stdout: str
+    cpu_seconds: float
 
 
 def watch(command: Sequence[str], until: Callable[[], bool] = lambda: False, **env: str) -> Watched:
     """Run a command to its end, or interrupt it once `until` holds."""
     start, peak, workers, stopped = time.perf_counter(), 0, {}, False
+    used = {}
     process = psutil.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | env)
     while process.poll() is None:
         with suppress(psutil.Error):
             sizes = {each: private_bytes(each) for each in (process, *process.children(recursive=True))}
             peak = max(peak, sum(sizes.values()))
             for each, size in sizes.items():
+                used[each] = sum(each.cpu_times()[:2])
                 if each.name().startswith("ray::_Inner"):
                     workers[each.pid] = max(size, workers.get(each.pid, 0))
         if not stopped and (stopped := until()):
             process.terminate()
-        time.sleep(0.2)
+        time.sleep(0.5)
     if process.returncode and not stopped:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return Watched(time.perf_counter() - start, peak, sorted(workers.values()), process.stdout.read())
+    return Watched(
+        time.perf_counter() - start, peak, sorted(workers.values()), process.stdout.read(), sum(used.values())
+    )
 
 
 def megabytes(size: float) -> str:

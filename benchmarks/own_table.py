@@ -1,131 +1,114 @@
-"""8,000 labelled rows through init, run, export and predict, against fastText's classifier, tf-idf and frozen MiniLM.
+"""Three public tables through `init`, `run --budget` and `export`, beside the peers in `peers.py`.
 
-Each peer trains on the study's training rows and is tuned on its dev rows. All are scored on further rows from
-the corpus's test split. It needs `pip install fasttext` and the extra `encoder`.
+It needs `pip install fasttext setfit`, and an hour and a half on two idle cores. Each result is kept in the folder
+that COMPALIGN_RESULTS names, so an interrupted benchmark goes on from there.
 """
 
-import csv
+import json
 import os
-import pickle
-import re
 import subprocess
-import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
+from sklearn.metrics import accuracy_score, f1_score
+from threadpoolctl import threadpool_limits
 
 from benchmarks.data import DATA
-from benchmarks.measuring import cli, cpu_seconds, megabytes, seconds, show
+from benchmarks.measuring import cli, cpu_seconds, show, watch
+from benchmarks.peers import PEERS
 from compalign_ray import api
 from compalign_ray.corpora.corpus import load_corpus
-from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.progress import SILENT
 from compalign_ray.space.loading import load_space
 
-ROWS, TIMED = 8000, 300
-TASKS = {
-    "SST sentences, 5 classes": {"format": "sst", "path": str(DATA / "sst"), "limit": {"train": ROWS}},
-    "IMDB reviews": {
-        "format": "imdb",
-        "path": str(DATA / "imdb/aclImdb_labeled.tar.gz"),
-        "limit": {"train": ROWS, "test": 2000},
-    },
+RESULTS = Path(os.environ.get("COMPALIGN_RESULTS", "studies/own-table")).absolute()
+TIMED_TEXTS = 500
+SCORES = {"accuracy": accuracy_score, "macro-f1": partial(f1_score, average="macro")}
+TABLES = {
+    "banking77": ("accuracy", ["2m", "10m"]),
+    "tweeteval-emotion": ("macro-f1", ["10m", "30m"]),
+    "clinc150": ("accuracy", ["10m"]),
 }
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+"""Each table's metric and budgets. A budget of 30m extends the study of 10m; every other starts with a cold cache."""
 
 
-def columns(rows) -> tuple[list[str], np.ndarray]:
+def kept(name: str, measure) -> dict:
+    path = RESULTS / f"{name}.json"
+    if not path.exists():
+        path.write_text(json.dumps(measure()))
+    return json.loads(path.read_text())
+
+
+def first_space(table: str) -> Path:
+    space = RESULTS / f"{table}.yaml"
+    if not space.exists():
+        RESULTS.mkdir(parents=True, exist_ok=True)
+        files = {split: DATA / table / f"{split}.csv" for split in ("dev", "test")}
+        options = [word for split, file in files.items() if file.exists() for word in (f"--{split}", file)]
+        options += ["--metric", TABLES[table][0], "--out", space]
+        subprocess.run(cli("init", DATA / table / "train.csv", *options), check=True)
+    return space
+
+
+def split_of(table: str, name: str) -> tuple[list[str], np.ndarray]:
+    rows = load_corpus(load_space(first_space(table)).space.task, 0, SILENT).splits[name]
     return rows["text"].to_pylist(), np.array(rows["label"].to_pylist())
 
 
-def best(candidates, texts, labels):
-    return max(candidates, key=lambda model: np.mean(model.predict(texts) == labels))
+def tried(table: str, predict, size: int) -> dict:
+    texts, labels = split_of(table, "test")
+    score = SCORES[TABLES[table][0]](labels, np.array(predict(texts)))
+    sample = texts[:: len(texts) // TIMED_TEXTS]
+    return {"score": score, "bytes": size, "rate": len(sample) / cpu_seconds(partial(predict, sample))}
 
 
-def tfidf(train, dev, folder):
-    words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True, token_pattern=r"\w+|[^\w\s]")
-    features = words.fit_transform(train[0])
-    linear = (LinearSVC(C=c).fit(features, train[1]) for c in (0.03, 0.1, 0.3, 1, 3))
-    model = make_pipeline(words, best(linear, words.transform(dev[0]), dev[1]))
-    return model.predict, len(pickle.dumps(model))
+def search(table: str, budget: str) -> dict:
+    """Run the study, and export the cell that it recommends."""
+    folder = RESULTS / f"{table}-{'10m' if budget == '30m' else budget}"
+    command = cli("run", first_space(table), "--budget", budget, "--cpus", 2, "--out", folder / "study")
+    watched = watch(command, COMPALIGN_CACHE=str(folder / "cache"))
+    (RESULTS / f"{table}-{budget}.txt").write_text(watched.stdout)
+    api.export(folder / "study", RESULTS / f"{table}-{budget}-model")
+    cells = api.read(folder / "study").summary.to_pylist()
+    return {"seconds": watched.seconds, "cpu": watched.cpu_seconds, "memory": watched.peak, "cells": cells}
 
 
-def minilm(train, dev, folder):
-    from sentence_transformers import SentenceTransformer
-
-    encoder = SentenceTransformer(MINILM, device="cpu")
-    features = encoder.encode(train[0])
-    linear = (LogisticRegression(C=c, max_iter=1000).fit(features, train[1]) for c in (0.3, 1, 3, 10, 30))
-    model = best(linear, encoder.encode(dev[0]), dev[1])
-    return lambda texts: model.predict(encoder.encode(texts)), sum(p.nbytes for p in encoder.parameters())
-
-
-class FastText:
-    def __init__(self, train, folder: Path, **options) -> None:
-        import fasttext
-
-        self.names, classes = np.unique(train[1], return_inverse=True)
-        lines = [f"__label__{number} {self.plain(text)}" for text, number in zip(train[0], classes, strict=True)]
-        (folder / "fasttext.txt").write_text("\n".join(np.random.default_rng(0).permutation(lines)))
-        options |= {"wordNgrams": 2, "dim": 10, "thread": 1, "verbose": 0}
-        self.model = fasttext.train_supervised(str(folder / "fasttext.txt"), **options)
-
-    @staticmethod
-    def plain(text: str) -> str:
-        return " ".join(re.findall(r"\w+|[^\w\s]", text.lower()))
-
-    def predict(self, texts):
-        labels = self.model.predict([self.plain(text) for text in texts])[0]
-        return self.names[[int(label.removeprefix("__label__")) for (label,) in labels]]
+def product(table: str, budget: str) -> dict:
+    run = kept(f"{table}-{budget}-run", partial(search, table, budget))
+    folder = RESULTS / f"{table}-{budget}-model"
+    model = api.load_model(folder)
+    size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    (cell,) = (row for row in run["cells"] if row["cell"] == model.description["cell"])
+    note = f"{cell['cell']}; {cell['test_mean']:.3f} over its seeds; ended after {run['seconds']:.0f} s"
+    return tried(table, lambda texts: model.predict(texts).labels, size) | {"cpu": run["cpu"], "note": note}
 
 
-def fast_text(train, dev, folder):
-    model = best((FastText(train, folder, lr=lr, epoch=n) for lr in (0.1, 0.5) for n in (5, 10, 25)), *dev)
-    model.model.save_model(str(folder / "fasttext.bin"))
-    return model.predict, (folder / "fasttext.bin").stat().st_size
-
-
-def product(folder: Path, splits) -> list[str]:
-    """The commands as the manual gives them. Returns the seconds that each took."""
-    for name in ("train", "test"):
-        with (folder / f"{name}.csv").open("w", newline="") as file:
-            csv.writer(file).writerows([("text", "label"), *zip(*columns(splits[name]), strict=True)])
-    commands = [
-        cli("init", "train.csv", "--vectors", DATA / "vectors/glove.zip"),
-        cli("plan", "train.yaml"),
-        cli("run", "train.yaml"),
-        cli("export", "studies/train", "model"),
-        cli("predict", "model", "test.csv"),
-    ]
-    with (folder / "commands.log").open("a") as log:
-        run = partial(subprocess.run, cwd=folder, stdout=log, env=os.environ | {"COMPALIGN_CACHE": "cache"}, check=True)
-        return [f"{seconds(partial(run, command)):.0f}" for command in commands]
-
-
-def compare(name: str, task: dict, folder: Path) -> None:
-    splits = load_corpus(TaskSpec(**task), 0, SILENT).splits
-    show(f"{name}: seconds", ["init", "plan", "run", "export", "predict"], [product(folder, splits)])
-    own = load_corpus(load_space(folder / "train.yaml").space.task, 0, SILENT).splits
-    train, dev, (texts, labels) = columns(own["train"]), columns(own["dev"]), columns(splits["test"])
-    model, rows = api.load_model(folder / "model"), []
-    exported = (lambda new: model.predict(new).labels), sum(f.stat().st_size for f in (folder / "model").iterdir())
-    makers = {model.description["cell"]: lambda *_: exported, "fastText": fast_text, "tf-idf": tfidf, "MiniLM": minilm}
-    for who, make in makers.items():
-        predict, size = make(train, dev, folder)
-        score = np.mean(np.array(predict(texts)) == labels)
-        rate = TIMED / cpu_seconds(partial(predict, texts[:: len(texts) // TIMED][:TIMED]))
-        rows.append([who, f"{score:.3f}", megabytes(size), f"{rate:,.0f}"])
-    show(f"{name}: {len(texts):,} test texts", ["Model", "Accuracy", "Size", "Texts a second"], rows)
+def peer(table: str, name: str) -> dict:
+    train, dev = split_of(table, "train"), split_of(table, "dev")
+    start = time.process_time()
+    predict, size = PEERS[name](train, dev, SCORES[TABLES[table][0]], RESULTS)
+    return {"cpu": time.process_time() - start} | tried(table, predict, size)
 
 
 def main() -> None:
     torch.set_num_threads(1)
-    for name, task in TASKS.items():
-        with tempfile.TemporaryDirectory() as folder:
-            compare(name, task, Path(folder))
+    for table, (metric, budgets) in TABLES.items():
+        first_space(table)
+        results = {f"--budget {own}": kept(f"{table}-{own}", partial(product, table, own)) for own in budgets}
+        with threadpool_limits(1):
+            results |= {name: kept(f"{table}-{name}", partial(peer, table, name)) for name in PEERS}
+        rows = [
+            [
+                name,
+                f"{r['score']:.3f}",
+                f"{r['cpu']:.0f}",
+                f"{r['bytes'] / 1e6:.1f}",
+                f"{r['rate']:,.0f}",
+                r.get("note", ""),
+            ]
+            for name, r in results.items()
+        ]
+        show(table, ["Model", metric, "CPU s", "MB", "Texts a second", ""], rows)
