@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import click
 
 from compalign_ray.cli.options import saved_as, table_options
 from compalign_ray.errors import InputError
+from compalign_ray.progress import SILENT
 
 
 @click.command()
@@ -19,9 +21,11 @@ from compalign_ray.errors import InputError
 @click.option("--text", help="The column of the text, if the guess is wrong.")
 @click.option("--text2", help="The column of a pair's second text.")
 @click.option("--label", help="The column of the label, if the guess is wrong.")
-@click.option("--target", help="What the label is: label, multi-label or score.")
+@click.option("--target", help="What the label is: label, multi-label or score, if the guess is wrong.")
+@click.option("--label-separator", help="What stands between several labels in one cell, such as |.")
+@click.option("--numeric-labels/--no-numeric-labels", default=None, help="Whether 1 and 1.0 are one label or two.")
 @click.option("--metric", help="What to maximise, such as accuracy or macro-f1.")
-@click.option("--language", help="The text's language, as a code such as de.  [default: en]")
+@click.option("--language", help="The text's language, as a code such as de, if the guess is wrong.")
 @click.option("--vectors", multiple=True, help="A vector file, or a name such as glove-840b. Can be repeated.")
 @click.option("--encoder", help="An encoder's name on the hub, or its folder.  [default: a MiniLM for the language]")
 @click.option("--no-encoder", is_flag=True, help="Write a space that needs no download.")
@@ -31,21 +35,17 @@ def init(
     out: str | None,
     dev: str | None,
     test: str | None,
-    text: str | None,
-    text2: str | None,
-    label: str | None,
-    target: str | None,
-    metric: str | None,
-    language: str | None,
     vectors: tuple[str, ...],
     encoder: str | None,
     no_encoder: bool,
-    **saving: Any,
+    **options: Any,
 ) -> None:
     """Write a commented search space for your own table, DATA."""
     from compalign_ray.cli.display import terminal
     from compalign_ray.cli.paths import STDOUT, local_copy, write_file
-    from compalign_ray.corpora.guessing import guess_columns
+    from compalign_ray.corpora.guessing.keys import guess_keys
+    from compalign_ray.corpora.guessing.summary import summarise
+    from compalign_ray.corpora.tables.options import TableOptions
     from compalign_ray.space.first_encoder import find_encoder
     from compalign_ray.space.first_space import check_task, write_space
 
@@ -57,41 +57,34 @@ def init(
         raise InputError("--encoder and --no-encoder contradict each other. Leave one of them out.")
     if out:
         _check_out(out)
-    with local_copy(data) as path:
-        guess = guess_columns(path, saved_as(saving), text, label)
-    name = path.name.partition(".")[0]
+    given = {key: value for key, value in options.items() if value is not None}
+    saving = saved_as({key: value for key, value in given.items() if key in TableOptions.model_fields})
+    if "header_row" in given:
+        given["header_row"] = saving.header_row
+    # These two are refused before a large table is read.
+    check_task({**files, **{key: given[key] for key in ("language", "target") if key in given}})
+    with ExitStack() as stack:
+        path, *_ = [stack.enter_context(local_copy(file)) for file in files.values()]
+        keys, remarks = guess_keys(path, saving, given)
+        summary = summarise(check_task({**files, **keys}), SILENT)
+    name = Path(os.path.abspath(path)).name.partition(".")[0]
     if not out:
         out = f"{name}.yaml"
         _check_out(out)
     elif out not in STDOUT:
         name = Path(out).stem
-    given = {"text2": text2, "target": target, "metric": metric, "language": language, **saving}
-    task = {key: value for key, value in given.items() if value is not None}
-    check_task({**files, "text": guess.text, "label": guess.label, **task})
-    for file in filter(None, (data, dev, test)):
-        with local_copy(file) as path:
-            _check_columns(path, saving, guess.text, text2, guess.label)
     with terminal() as reporter:
         if no_encoder:
             reporter.note("This space uses no encoder, so it runs offline. With one, scores are mostly higher.")
-        found = None if no_encoder else find_encoder(encoder, language or "en", reporter)
+        found = None if no_encoder else find_encoder(encoder, summary.task.language, reporter)
     folder = None if out in STDOUT else _folder_of(out)
-    write_file(out, write_space(name, files, guess, task, vectors, folder, found))
-    if out in STDOUT:
-        click.echo(guess.sentence(), err=True)
-        return
-    click.echo(f"{guess.sentence()}\nWrote {out}. Next:")
-    click.echo(f"  {shlex.join(['compalign-search', 'plan', out])}")
-    click.echo(f"  {shlex.join(['compalign-search', 'run', out])} --budget 10m")
-
-
-def _check_columns(path: Path, saving: dict[str, Any], text: str, text2: str | None, label: str) -> None:
-    from compalign_ray.corpora.tables.files import open_table
-
-    table = open_table(path, saved_as(saving))
-    for column, option in ((text, "--text"), (text2, "--text2"), (label, "--label")):
-        if column:
-            table.column(column, option)
+    write_file(out, write_space(name, files, summary, keys, vectors, folder, found))
+    for line in (summary.sentence(), *remarks, *summary.notes):
+        click.echo(line, err=out in STDOUT)
+    if out not in STDOUT:
+        click.echo(f"Wrote {out}. Next:")
+        click.echo(f"  {shlex.join(['compalign-search', 'plan', out])}")
+        click.echo(f"  {shlex.join(['compalign-search', 'run', out])} --budget 10m")
 
 
 def _check_out(out: str) -> None:

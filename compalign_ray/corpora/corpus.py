@@ -58,12 +58,12 @@ def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
     rows, notes = task.reader.read(task, seed, reporter)
     splits = {name: rows.filter(pc.field("split") == name) for name in SPLITS}
     if not task.reader.annotated:
-        _check_classes(splits["train"], task)
+        check_classes(splits["train"], task)
     labels = task.reader.classes(task, splits["train"])
+    check_labels(splits, labels, task)
     notes += _draw_missing_splits(splits, task, seed)
     if task.reader.annotated:
         labels = task.reader.classes(task, splits["train"])
-    _check_labels(splits, labels, task)
     _apply_limits(splits, labels, task, seed)
     if task.reader.annotated:
         labels = sorted(pc.list_flatten(splits["train"]["names"]).unique().to_pylist())
@@ -104,7 +104,8 @@ def _class_counts(rows: pa.Table, task: TaskSpec) -> Counter[str]:
     return Counter(task.kind.classes_in(rows["label"].to_pylist()))
 
 
-def _check_labels(splits: dict[str, pa.Table], labels: list[str], task: TaskSpec) -> None:
+def check_labels(splits: dict[str, pa.Table], labels: list[str], task: TaskSpec) -> None:
+    """Refuse a label of dev or test that no model could predict."""
     for name in ("dev", "test"):
         counts = _class_counts(splits[name], task)
         if strangers := sorted(counts.keys() - set(labels)):
@@ -130,7 +131,8 @@ def _apply_limits(splits: dict[str, pa.Table], labels: list[str], task: TaskSpec
         splits[name] = splits[name].filter(kept)
 
 
-def _check_classes(train: pa.Table, task: TaskSpec) -> None:
+def check_classes(train: pa.Table, task: TaskSpec) -> None:
+    """Refuse training labels from which nothing can be learned."""
     source = _source(task)
     if not len(train):
         raise InputError(f"{source}: the train split is empty. Check task.path.")

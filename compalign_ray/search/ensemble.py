@@ -150,7 +150,8 @@ class _Builder:
                 arrays[f"{prefix}label"] = self.labels[split]
                 arrays[f"{prefix}prediction"] = self.mixing.decide(mixed[split])
                 arrays[f"{prefix}probabilities"] = mixed[split].astype(np.float32)
-            record = TestRecord(*self._score("test", mixed["test"]), f"predictions-{name}.safetensors")
+            beside = self.mixing.beside(arrays["label"], arrays["prediction"], self.plan.metric)
+            record = TestRecord(*self._score("test", mixed["test"]), f"predictions-{name}.safetensors", beside)
             if all(own.record.costs for own in members):
                 record = record.costing({part: cost for own in members for part, cost in own.record.costs.items()})
             files.commit_test(record, safetensors.numpy.save(arrays))

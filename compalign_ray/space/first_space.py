@@ -6,8 +6,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from compalign_ray.corpora.guessing import Guess
+from compalign_ray.corpora.guessing.summary import Summary
+from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.errors import InputError
 from compalign_ray.inputs import demo
 from compalign_ray.inputs.downloads import VECTORS
@@ -20,6 +22,8 @@ SMALL_WORDS = 300_000
 LARGE_WORDS = 3_000_000
 LONG_WORDS = 500_000
 """A small encoder takes some minutes for this many words on two cores."""
+_PLAIN_KEYS = ("header_row", "target")
+"""Their values are checked words or numbers, which need no quotes."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +42,10 @@ def _size(words: int) -> _Size:
     return _Size(samples=2, hidden=128, max_epochs=4, grace_epochs=1)
 
 
-def check_task(keys: dict[str, object]) -> None:
-    """Refuse options that would give a task which `run` refuses."""
+def check_task(keys: dict[str, Any]) -> TaskSpec:
+    """Return the task that some options give, or refuse them as `run` would."""
     try:
-        validate({"task": {"format": "table", **keys}, "grid": {}})
+        return validate({"task": {"format": "table", **keys}, "grid": {}}).task
     except SpaceFault as fault:
         raise InputError(f"--{str(fault.where[-1]).replace('_', '-')}: {fault}") from None
 
@@ -49,7 +53,7 @@ def check_task(keys: dict[str, object]) -> None:
 def write_space(
     name: str,
     files: dict[str, str],
-    guess: Guess,
+    summary: Summary,
     task: dict[str, object],
     vectors: Sequence[str],
     folder: Path | None,
@@ -57,42 +61,45 @@ def write_space(
 ) -> str:
     """Return the YAML of a space. `files` has the table of `train`, and maybe of `dev` and `test`.
 
-    `task` holds further keys of the task. Paths inside `folder`, where the space will be saved, are relative.
+    `task` holds the other keys of the task. Paths inside `folder`, where the space will be saved, are relative.
     Without a folder, all are absolute.
     """
-    keys = {split: _location(file, folder) for split, file in files.items()}
+    keys: dict[str, object] = {split: _location(file, folder) for split, file in files.items()}
     views = _word_views(vectors, folder)
     lines = [
         f"name: {_quoted(name)}",
-        *_task_lines({**keys, "text": guess.text, "label": guess.label, **task}, guess),
+        *_task_lines(keys | task, summary),
     ]
-    balanced = _weighs_classes(guess, task)
+    balanced = _weighs_classes(summary, task)
     if encoder:
-        lines += _lines_with_encoder(guess, views, encoder, balanced=balanced)
+        lines += _lines_with_encoder(summary, views, encoder, balanced=balanced)
     else:
-        lines += _offline_lines(guess, views, balanced=balanced)
+        lines += _offline_lines(summary, views, balanced=balanced)
     return "\n".join(lines) + "\n"
 
 
-def _task_lines(keys: dict[str, object], guess: Guess) -> list[str]:
+def _task_lines(keys: dict[str, object], summary: Summary) -> list[str]:
     lines = ["task:", "  format: table"]
     for split in ("test", "dev"):
         if split not in keys:
             lines.append(f"  # A tenth of train is set aside for {split}, unless you add `{split}: FILE`.")
     lines.append("  # If several rows come from one author or thread, add `group: COLUMN` to keep them in one split.")
-    lines += [f"  {key}: {_quoted(value)}" for key, value in keys.items()]
-    if guess.uneven and "metric" not in keys:
+    for key, value in keys.items():
+        if key in ("text", "text2", "label") and not summary.task.has_header and str(value).isdecimal():
+            value = int(str(value))
+        lines.append(f"  {key}: {value if key in _PLAIN_KEYS else _quoted(value)}")
+    if summary.uneven and "metric" not in keys:
         lines.append("  metric: macro-f1  # the classes are uneven, so accuracy would reward ignoring the rare ones")
     return lines
 
 
-def _weighs_classes(guess: Guess, task: dict[str, object]) -> bool:
+def _weighs_classes(summary: Summary, task: dict[str, object]) -> bool:
     """Say whether the metric counts every class alike, so that the loss should too."""
-    metric = str(task.get("metric", "macro-f1" if guess.uneven else "accuracy"))
-    return metric.lower().replace("_", "-") == "macro-f1"
+    metric = str(task.get("metric", "macro-f1" if summary.uneven else "accuracy"))
+    return summary.task.kind.has_classes and metric.lower().replace("_", "-") == "macro-f1"
 
 
-def _lines_with_encoder(guess: Guess, own: dict[str, str], encoder: FoundEncoder, *, balanced: bool) -> list[str]:
+def _lines_with_encoder(summary: Summary, own: dict[str, str], encoder: FoundEncoder, *, balanced: bool) -> list[str]:
     text, tokens, words = (_unused(name, own) for name in ("text", "tokens", "words"))
     source = _quoted(encoder.source)
     views = {text: f"{{encoder: {source}}}  # a vector for each text"}
@@ -102,7 +109,7 @@ def _lines_with_encoder(guess: Guess, own: dict[str, str], encoder: FoundEncoder
         middle = -(-encoder.layers // 2)
         views[tokens] = f"{{tokens: {source}, layer: {middle}}}  # one for each token, from a middle layer"
         in_order = [tokens, f"{tokens}+{text}"]
-        if guess.words > LONG_WORDS and not own:
+        if summary.words > LONG_WORDS and not own:
             views[words] = f"{{words: {source}}}  # one for each word, which is quick to make when the others are not"
             in_order.append(words)
     if own:
@@ -119,9 +126,9 @@ def _lines_with_encoder(guess: Guess, own: dict[str, str], encoder: FoundEncoder
         f"  model: [{', '.join(models)}]",
         f"  views: {_quoted([text, *in_order])}  # each model takes those that it can read",
         "sampler: sobol  # a cell's first trial has its model's defaults, and later ones search its usual ranges",
-        f"samples: {_size(guess.words).samples}  # trials for each cell; with `run --budget`, time decides instead",
+        f"samples: {_size(summary.words).samples}  # trials for each cell; with `run --budget`, time decides instead",
         "fixed:",
-        f"  batch_size: {_batch_size(guess)}",
+        f"  batch_size: {_batch_size(summary)}",
     ]
     if balanced:
         lines.append("  class_weights: balanced")
@@ -131,10 +138,10 @@ def _lines_with_encoder(guess: Guess, own: dict[str, str], encoder: FoundEncoder
             "  - where: {model: lstm-classify}",
             "    set: {hidden: 64, lr_decay: 0.8, input_noise: {kind: adversarial, scale: 0.5}}",
         ]
-    return [*lines, "precision: auto  # bfloat16 where the processor has it", *_closing_lines(guess)]
+    return [*lines, "precision: auto  # bfloat16 where the processor has it", *_closing_lines(summary)]
 
 
-def _offline_lines(guess: Guess, own: dict[str, str], *, balanced: bool) -> list[str]:
+def _offline_lines(summary: Summary, own: dict[str, str], *, balanced: bool) -> list[str]:
     views = own or {"trained": "{train: fasttext, epochs: 15}"}
     models = ["ngram-linear", "sum-of-words", "bilstm-max"]
     if len(views) > 1:
@@ -153,25 +160,25 @@ def _offline_lines(guess: Guess, own: dict[str, str], *, balanced: bool) -> list
         "search:",
         "  lr: {loguniform: [1e-3, 1e-2]}",
         "sampler: sobol  # a cell's first trial has its model's default, and later ones spread over the range",
-        f"samples: {_size(guess.words).samples}  # trials for each cell; with `run --budget`, time decides instead",
+        f"samples: {_size(summary.words).samples}  # trials for each cell; with `run --budget`, time decides instead",
         "fixed:",
-        f"  hidden: {_size(guess.words).hidden}",
-        f"  batch_size: {_batch_size(guess)}",
+        f"  hidden: {_size(summary.words).hidden}",
+        f"  batch_size: {_batch_size(summary)}",
         "  lr_decay: 0.8",
         "  input_dropout: 0.3",
         "  dropout: 0.3",
     ]
     if balanced:
         lines.append("  class_weights: balanced")
-    return [*lines, *_closing_lines(guess)]
+    return [*lines, *_closing_lines(summary)]
 
 
-def _batch_size(guess: Guess) -> int:
-    return 32 if guess.classes.total() < 20_000 else 64
+def _batch_size(summary: Summary) -> int:
+    return 32 if summary.rows < 20_000 else 64
 
 
-def _closing_lines(guess: Guess) -> list[str]:
-    size = _size(guess.words)
+def _closing_lines(summary: Summary) -> list[str]:
+    size = _size(summary.words)
     return [
         f"asha: {{max_epochs: {size.max_epochs}, grace_epochs: {size.grace_epochs}}}  # weak trials stop early",
         "confirm:",

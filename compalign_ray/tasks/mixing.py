@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from compalign_ray.metrics import METRICS
+
 _LEAST = 1e-12
 
 
@@ -25,6 +27,10 @@ class Mixing:
         """Return each example's prediction."""
         return probabilities.argmax(1)
 
+    def beside(self, labels: np.ndarray, predictions: np.ndarray, metric: str) -> dict[str, float]:
+        """Return the further scores that are shown beside `metric`."""
+        return {}
+
 
 class StepMixing(Mixing):
     """Each example has a score from 1 to K, and a probability for each whole step."""
@@ -37,3 +43,40 @@ class StepMixing(Mixing):
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities @ np.arange(1, probabilities.shape[1] + 1)
+
+
+class SetMixing(Mixing):
+    """Each example has any number of labels, as a mask. Each label has its own probability, and counts from a half."""
+
+    def scaled(self, probabilities: np.ndarray, temperature: float) -> np.ndarray:
+        odds = probabilities.astype(float).clip(min=_LEAST) / (1 - probabilities.astype(float)).clip(min=_LEAST)
+        return 1 / (1 + odds ** (-1 / temperature))
+
+    def evidence(self, labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        return np.where(labels, probabilities, 1 - probabilities)
+
+    def loss(self, evidence: np.ndarray) -> float:
+        return super().loss(evidence) * evidence.shape[-1]
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities >= 0.5
+
+    def beside(self, labels: np.ndarray, predictions: np.ndarray, metric: str) -> dict[str, float]:
+        return {name: METRICS[name](labels, predictions) for name in ("micro-f1", "macro-f1") if name != metric}
+
+
+class NumberMixing(StepMixing):
+    """Each example has a number. Its predicted number stands in place of probabilities, as one column."""
+
+    def scaled(self, probabilities: np.ndarray, temperature: float) -> np.ndarray:
+        return probabilities
+
+    def evidence(self, labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        return super().evidence(labels, probabilities) / (labels.std() or 1)
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities[:, 0]
+
+    def beside(self, labels: np.ndarray, predictions: np.ndarray, metric: str) -> dict[str, float]:
+        scores = {name: METRICS[name](labels, predictions) for name in ("pearson", "spearman") if name != metric}
+        return scores | {"rmse": float(np.sqrt(np.square(labels - predictions).mean()))}

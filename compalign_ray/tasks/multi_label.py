@@ -14,13 +14,14 @@ from compalign_ray.models.heads import ClassHead, Rescaling
 from compalign_ray.tasks.batching import Batcher
 from compalign_ray.tasks.kind import TaskKind
 from compalign_ray.tasks.label import COLLAPSED_SHARE
+from compalign_ray.tasks.mixing import SetMixing
 from compalign_ray.tasks.settings import PairSettings
 from compalign_ray.tasks.task import Evaluation
 from compalign_ray.tasks.thresholds import choose_thresholds
 
 JOINER = "|"
 """Stands between the labels of a printed prediction."""
-_METRICS = ("micro-f1", "macro-f1")
+_MIXING = SetMixing()
 
 
 def _binary_loss(logits: Tensor, targets: Tensor, weight: Tensor | None = None) -> Tensor:
@@ -53,7 +54,7 @@ class Labelling(Batcher):
 
     def predictions(self, split: str, outputs: Sequence[Tensor]) -> tuple[np.ndarray, np.ndarray]:
         probabilities = self._logits(outputs).sigmoid().numpy()
-        return probabilities, probabilities >= 0.5
+        return probabilities, _MIXING.decide(probabilities)
 
     def evaluate(self, split: str, outputs: Sequence[Tensor]) -> Evaluation:
         labels = self.splits[split].labels
@@ -61,13 +62,12 @@ class Labelling(Batcher):
             thresholds = choose_thresholds(labels, torch.cat(list(outputs)).cpu().numpy(), self.shape.metric)
             self.rescaling.shift.copy_(torch.from_numpy(-thresholds))
         probabilities, predictions = self.predictions(split, outputs)
-        scores = {name: METRICS[name](labels, predictions) for name in _METRICS}
-        score = scores.pop(self.shape.metric)
+        score = METRICS[self.shape.metric](labels, predictions)
         loss = _binary_loss(self._logits(outputs), torch.from_numpy(labels.astype(float))).item()
         usual = predictions.mean(0) > 0.5
         collapsed = bool((predictions == usual).all(1).mean() >= COLLAPSED_SHARE and (labels != usual).any())
         examples = {"label": labels, "prediction": predictions, "probabilities": probabilities.astype(np.float32)}
-        return Evaluation(score, loss, collapsed, examples, scores)
+        return Evaluation(score, loss, collapsed, examples, _MIXING.beside(labels, predictions, self.shape.metric))
 
 
 def label_masks(values: Sequence[Sequence[str]], classes: Sequence[str]) -> np.ndarray:
@@ -90,8 +90,9 @@ def joined(mask: np.ndarray, classes: Sequence[str]) -> str:
 
 MULTI_LABEL = TaskKind(
     name="multi-label",
-    metrics=_METRICS,
+    metrics=("micro-f1", "macro-f1"),
     task=Labelling,
+    mixing=_MIXING,
     settings=(PairSettings,),
     has_classes=False,
     targets=label_masks,

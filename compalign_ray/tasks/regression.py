@@ -12,12 +12,14 @@ from compalign_ray.metrics import METRICS
 from compalign_ray.models.heads import Rescaling
 from compalign_ray.tasks.batching import Batcher
 from compalign_ray.tasks.kind import TaskKind, no_classes
+from compalign_ray.tasks.mixing import NumberMixing
 from compalign_ray.tasks.score import COLLAPSED_SPREAD
 from compalign_ray.tasks.settings import PairSettings
 from compalign_ray.tasks.task import Evaluation
 
 BINS = 5
 """Splits are stratified by this many quantiles, and `inspect data` counts as many equal ranges."""
+_MIXING = NumberMixing()
 
 
 def _squared_error(outputs: Tensor, targets: Tensor, weight: Tensor | None = None) -> Tensor:
@@ -43,20 +45,17 @@ class Regression(Batcher):
         return ((labels[:, None] - self.mean) / self.spread).astype(np.float32)
 
     def predictions(self, split: str, outputs: Sequence[Tensor]) -> tuple[np.ndarray, np.ndarray]:
-        """The scores stand in place of probabilities too, as one column, since they are what an ensemble averages."""
         scores = self.rescaling(torch.cat(list(outputs)).cpu()).numpy()
-        return scores, scores[:, 0]
+        return scores, _MIXING.decide(scores)
 
     def evaluate(self, split: str, outputs: Sequence[Tensor]) -> Evaluation:
         labels = self.splits[split].labels
         column, predictions = self.predictions(split, outputs)
-        rmse = float(np.sqrt(np.square(labels - predictions).mean()))
-        beside = {name: METRICS[name](labels, predictions) for name in ("pearson", "spearman")} | {"rmse": rmse}
-        beside.pop(self.shape.metric, None)
+        beside = _MIXING.beside(labels, predictions, self.shape.metric)
         score = METRICS[self.shape.metric](labels, predictions)
         collapsed = bool(predictions.std() < COLLAPSED_SPREAD * self.spread)
         examples = {"label": labels, "prediction": predictions, "probabilities": column}
-        return Evaluation(score, (rmse / self.spread) ** 2, collapsed, examples, beside)
+        return Evaluation(score, _MIXING.loss(_MIXING.evidence(labels, column)), collapsed, examples, beside)
 
 
 def _quantiles(values: Sequence[str]) -> list[str]:
@@ -74,6 +73,7 @@ REGRESSION = TaskKind(
     name="regression",
     metrics=("pearson", "spearman", "r2"),
     task=Regression,
+    mixing=_MIXING,
     settings=(PairSettings,),
     has_classes=False,
     targets=lambda values, _: np.array(values, float),

@@ -215,7 +215,7 @@ def test_the_penn_treebanks_usual_names_are_its_splits(tmp_path, names):
 
 def test_withheld_words_are_refused_or_counted(tmp_path):
     write(tmp_path, {f"{split}.conllu": chains(3, 4, word="_") for split in ("train", "dev", "test")})
-    with pytest.raises(InputError, match=r"2 of the 2 dev sentences have _ for every word.*licence"):
+    with pytest.raises(InputError, match=r"2 of the 2 train sentences have _ for every word.*licence"):
         load(tmp_path)
     write(
         tmp_path, {"train.conllu": chains(2, word="_") + chains(3), "dev.conllu": chains(4), "test.conllu": chains(5)}

@@ -83,9 +83,14 @@ def space_of(folder, target, *changes, paired=False):
 
 @pytest.mark.parametrize(("target", "paired"), [("multi-label", False), ("score", False), ("score", True)])
 def test_a_study_learns_reports_and_exports_what_predict_repeats(tmp_path, target, paired):
-    changes = ("grid={model: [ngram-linear, sum-of-words]}", "fixed={lr: 0.03, batch_size: 16}", "confirm.seeds=3")
+    changes = (
+        "grid={model: [ngram-linear, sum-of-words]}",
+        "fixed={lr: 0.03, batch_size: 16}",
+        "confirm={seeds: 3, ensemble: true}",
+    )
     snapshot = run_here(space_of(tmp_path, target, *changes, paired=paired), tmp_path / "out")
     assert f"test {snapshot.plan.metric}" in (tmp_path / "out/report.html").read_text()
+    assert snapshot.plan.cells[-1].name == "ensemble"
     for cell in snapshot.plan.cells:
         api.export(tmp_path / "out", tmp_path / "model", cell=cell.name)
         description = api.load_model(tmp_path / "model").description

@@ -99,11 +99,12 @@ def _withheld_notes(rows: pa.Table, source: str) -> list[str]:
     """Refuse a split in which most sentences have `_` for every word, and count them if there are fewer."""
     blank = pc.match_substring_regex(rows["text"], "^_( _)*$")
     counts = Counter(rows["split"].filter(blank).to_pylist())
-    for split, total in Counter(rows["split"].to_pylist()).items():
-        if 2 * counts[split] > total:
+    totals = Counter(rows["split"].to_pylist())
+    for split in ("train", "dev", "test"):
+        if 2 * counts[split] > totals[split]:
             raise InputError(
-                f"{source}: {counts[split]:,} of the {total:,} {split} sentences have _ for every word. The treebank "
-                "withholds its words for licence reasons. Merge them in as its README says, or take another."
+                f"{source}: {counts[split]:,} of the {totals[split]:,} {split} sentences have _ for every word. "
+                "The treebank withholds its words for licence reasons. Merge them in as its README says."
             )
     if not counts:
         return []

@@ -16,10 +16,15 @@ _SEPARATORS = "|;,#+"
 _STRUCTURE = re.compile(r"""(\[\s*[\[{]|\{\s*["']).*[\]}]""", re.DOTALL)
 
 
+def is_structure(cell: str) -> bool:
+    """Tell whether a cell is an object, or a list of lists or objects."""
+    return bool(_STRUCTURE.fullmatch(cell))
+
+
 def listed(cell: str) -> list[str] | None:
     """Return the labels of a cell that is a list, or an object that marks some labels as chosen, or else None."""
     items = items_of(cell)
-    if items is None and _STRUCTURE.fullmatch(cell):
+    if items is None and is_structure(cell):
         items = _chosen(cell)
     if items is None:
         return None

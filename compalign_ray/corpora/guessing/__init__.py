@@ -1,0 +1,1 @@
+"""Guess the keys of a task from a user's table, for `init`."""

@@ -1,0 +1,111 @@
+"""What the cells of one column look like."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+import regex
+
+from compalign_ray.corpora.corpus import MAX_CLASSES
+from compalign_ray.corpora.languages import SPACELESS
+from compalign_ray.corpora.tables.cells import text_of
+from compalign_ray.corpora.tables.labels import HIDDEN, LabelReader, is_interval, is_structure, listed, separator_of
+
+_SAMPLE = 1000
+_WORD = regex.compile(rf"{SPACELESS}|(?:(?!{SPACELESS})\S)+")
+
+
+def word_count(text: str) -> int:
+    """Count what stands between spaces, and each character of a script that has none."""
+    return len(text.split() if text.isascii() else _WORD.findall(text))
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    position: int
+    cells: list[str]
+    """The cells that are not empty."""
+    rows: int
+
+    @cached_property
+    def name_words(self) -> list[str]:
+        """The words and numbers of its name, in lower case: `Sentence1_ID` has sentence, 1 and id."""
+        return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+", self.name)]
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(self.cells)
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """The texts of some cells, taken evenly from all."""
+        return [text_of(cell) for cell in self.cells[:: len(self.cells) // _SAMPLE + 1]]
+
+    @property
+    def filled(self) -> float:
+        return len(self.cells) / self.rows
+
+    @cached_property
+    def words(self) -> float:
+        """The mean number of words in a cell."""
+        return fmean(map(word_count, self.sample))
+
+    @cached_property
+    def size(self) -> float:
+        """How much text it holds, when repeated cells count once. Ids, addresses and lists of tags count less."""
+        if all(map(is_structure, self.sample)):
+            return 0
+        is_prose = self.words >= 1.5 and not (self.cells[0].startswith("[") and self.has_lists and self.has_few_classes)
+        return fmean(map(len, self.sample)) * len(self.counts) * (1 if is_prose else 0.2)
+
+    @cached_property
+    def numbers(self) -> list[float] | None:
+        """Its distinct values, if all are numbers."""
+        try:
+            found = [LabelReader().number(cell) for cell in self.counts if cell != HIDDEN]
+        except ValueError:
+            return None
+        return sorted({float(number) for number in found if number is not None}) or None
+
+    @cached_property
+    def separator(self) -> str | None:
+        return None if self.numbers or self.has_lists else separator_of(self.counts)
+
+    @cached_property
+    def has_lists(self) -> bool:
+        if all(map(is_interval, self.counts)):
+            return False
+        return any(cell[0] in "[{" and _listed(cell) is not None for cell in self.counts)
+
+    @cached_property
+    def label_sets(self) -> list[list[str]]:
+        """The labels that each distinct cell would hold. There are none if a cell holds a structure."""
+        if self.has_lists:
+            sets = [_listed(cell) if cell[0] in "[{" else [cell] for cell in self.counts]
+            return [] if None in sets else [labels or [] for labels in sets]
+        if any(map(is_structure, self.counts)):
+            return []
+        parts = (cell.split(self.separator) if self.separator else [cell] for cell in self.counts)
+        return [[part.strip() for part in labels] for labels in parts]
+
+    @cached_property
+    def has_few_classes(self) -> bool:
+        """Whether it would give two classes or more, with two examples each on average."""
+        classes = len({label for labels in self.label_sets for label in labels})
+        return 2 <= classes <= min(MAX_CLASSES, max(len(self.cells) // 2, 2))
+
+
+def _listed(cell: str) -> list[str] | None:
+    try:
+        return listed(cell)
+    except ValueError:
+        return None
+
+
+def columns_of(header: list[str], rows: list[list[str]]) -> list[Column]:
+    """Return each column that has a name and a cell."""
+    columns = (Column(name, n, [row[n] for row in rows if row[n]], len(rows)) for n, name in enumerate(header) if name)
+    return [column for column in columns if column.cells]

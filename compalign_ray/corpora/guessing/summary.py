@@ -1,0 +1,54 @@
+"""What a study would read under some keys, so that `init` can size its space and show the user."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import pyarrow.compute as pc
+
+from compalign_ray.corpora import spellings
+from compalign_ray.corpora.corpus import SPLITS, check_classes, check_labels, text_columns
+from compalign_ray.corpora.guessing.columns import word_count
+from compalign_ray.corpora.languages import language_notes
+from compalign_ray.corpora.task import TaskSpec
+from compalign_ray.errors import InputError
+from compalign_ray.progress import Reporter
+
+
+@dataclass(frozen=True)
+class Summary:
+    task: TaskSpec
+    rows: int
+    """Like the other counts, this is of the training file."""
+    classes: Counter[str]
+    words: int
+    notes: list[str]
+
+    @property
+    def uneven(self) -> bool:
+        """Whether each row has one class, and some are much commoner than others."""
+        return self.task.kind.has_classes and max(self.classes.values()) >= 3 * min(self.classes.values())
+
+    def sentence(self) -> str:
+        task = self.task
+        texts = f"texts are in {task.text!r} and {task.text2!r}," if task.paired else f"text is in {task.text!r}"
+        if task.kind.has_classes:
+            target = f"{len(self.classes)} {'uneven classes' if self.uneven else 'classes'}"
+        else:
+            target = f"multi-label with {len(self.classes)} labels" if self.classes else "a score for each"
+        return f"The {texts} and the label in {task.label!r}: {self.rows:,} rows, {target}, about {self.words:,} words."
+
+
+def summarise(task: TaskSpec, reporter: Reporter) -> Summary:
+    """Read the task's files as `run` will, and refuse what it would refuse in them."""
+    rows, notes = task.reader.read(task, 0, reporter)
+    splits = {name: rows.filter(pc.field("split") == name) for name in SPLITS}
+    train = splits["train"]
+    check_classes(train, task)
+    try:
+        check_labels(splits, task.reader.classes(task, train), task)
+    except InputError as error:  # one of its fixes is a key, which needs the space to have been written
+        notes.append(f"`run` will refuse this until it is settled. {error}")
+    classes = Counter(task.kind.classes_in(train["label"].to_pylist()))
+    words = sum(word_count(text) for name in text_columns(train) for text in train[name].to_pylist())
+    notes += language_notes(task.language, train["text"]) + spellings.notes_on(classes)
+    return Summary(task, len(train), classes, words, notes)

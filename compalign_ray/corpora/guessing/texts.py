@@ -1,0 +1,61 @@
+"""Guess which column holds the text, or which two hold a pair."""
+
+from itertools import combinations
+from statistics import fmean
+
+from compalign_ray.corpora.guessing.columns import Column
+from compalign_ray.corpora.tables.cells import text_of
+
+TEXT_NAMES = {"text", "sentence", "review", "body", "content", "message", "comment", "description", "tokens"}
+_PAIR_NAMES = [
+    {"premise", "hypothesis"},
+    {"question", "sentence"},
+    {"question", "passage"},
+    {"query", "passage"},
+    {"query", "document"},
+    {"claim", "evidence"},
+    {"text", "text pair"},
+    {"text", "text 2"},
+]
+_SIDES = [{"1", "2"}, {"0", "1"}, {"a", "b"}, {"left", "right"}, {"first", "second"}]
+
+
+def text_candidates(columns: list[Column]) -> list[Column]:
+    """Return the columns that hold much text, the likeliest first."""
+    least = max((column.size for column in columns), default=0) / 4
+    return sorted((own for own in columns if own.size > least), key=lambda own: (not _is_usual(own), -own.size))
+
+
+def named_pair(columns: list[Column]) -> tuple[Column, Column] | None:
+    """Return two columns of text whose names make a pair. Their parses or ids, which have longer names, do not win."""
+    least = max((column.size for column in columns), default=0) / 50
+    texts = [own for own in columns if own.size > least and not own.numbers and "id" not in own.name_words]
+    pairs = [(a, b) for a, b in combinations(texts, 2) if _names_pair(a.name_words, b.name_words)]
+    if not pairs:
+        return None
+    first, second = min(pairs, key=lambda pair: (len(pair[0].name_words), -pair[0].size - pair[1].size))
+    paired = {own for pair in pairs for own in pair}
+    if any(own.size > first.size + second.size for own in texts if own not in paired):
+        return None  # as with two lines of an address beside a message
+    return (second, first) if first.name.lower() == "hypothesis" else (first, second)
+
+
+def looks_like_pair(first: Column, second: Column, rows: list[list[str]]) -> bool:
+    """Tell whether two columns without usual names hold texts of like length, neither of which restates the other."""
+    if _is_usual(first) or _is_usual(second) or min(first.filled, second.filled) < 0.9:
+        return False
+    if min(first.words, second.words) < max(3, 0.75 * max(first.words, second.words)):
+        return False
+    sides = [[set(text_of(row[own.position]).lower().split()) for own in (first, second)] for row in rows[:200]]
+    return fmean(len(a & b) / max(len(a | b), 1) for a, b in sides) < 0.7
+
+
+def _is_usual(column: Column) -> bool:
+    return column.name.lower() in TEXT_NAMES
+
+
+def _names_pair(first: list[str], second: list[str]) -> bool:
+    if {" ".join(first), " ".join(second)} in _PAIR_NAMES:
+        return True
+    differing = [{a, b} for a, b in zip(first, second, strict=False) if a != b]
+    return len(first) == len(second) > 1 and len(differing) == 1 and differing[0] in _SIDES

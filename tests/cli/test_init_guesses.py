@@ -1,0 +1,156 @@
+"""What `init` makes of tables as people have them."""
+
+import random
+from pathlib import Path
+
+import pytest
+import yaml
+
+from compalign_ray.corpora.corpus import load_corpus
+from compalign_ray.progress import SILENT
+from compalign_ray.space import first_encoder
+from compalign_ray.space.loading import load_space
+from tests.corpora.tickets import LABELS, ROWS, TEXTS, write_json_lines
+from tests.encoders.tiny import tiny_encoder
+from tests.support import invoke, write_csv
+
+OTHERS = random.Random(0).sample(TEXTS, len(TEXTS))
+IDS = range(1000, 1060)
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def table(columns, *, header=True, name="t.csv", **options):
+    return write_csv(name, [*([list(columns)] if header else []), *zip(*columns.values(), strict=True)], **options)
+
+
+def init(data, *options):
+    """Return the keys that it guessed and what it said, once the space's corpus has loaded."""
+    Path("s.yaml").unlink(missing_ok=True)
+    said = invoke("init", data, "--no-encoder", "--out", "s.yaml", *options).stdout
+    load_corpus(load_space("s.yaml").space.task, 0, SILENT)
+    task = yaml.safe_load(Path("s.yaml").read_text())["task"]
+    return {key: value for key, value in task.items() if key not in ("format", "train")}, said
+
+
+def test_a_clean_table_gets_no_remarks():
+    keys, said = init(table({"text": TEXTS, "label": LABELS}))
+    assert keys == {"text": "text", "label": "label"}
+    assert said.splitlines()[1].startswith("Wrote")
+
+
+def test_chinese_gets_its_tokeniser_and_the_multilingual_encoder(tmp_path, monkeypatch):
+    monkeypatch.setattr(first_encoder, "MULTILINGUAL", str(tiny_encoder(tmp_path / "multilingual")))
+    texts = [f"{text}{n}" for n in range(20) for text in ("我的发票又出问题了", "我的包裹还没有到", "我忘记了我的密码")]
+    result = invoke("init", table({"内容": texts, "类别": LABELS}), "--out", "-")
+    space = yaml.safe_load(result.stdout)
+    assert (space["task"]["language"], space["embeddings"]["text"]) == ("zh", {"encoder": first_encoder.MULTILINGUAL})
+    assert "looks like Chinese" in result.stderr
+    assert "a script without spaces" in init("t.csv", "--language", "en")[1]
+    assert "Did you mean 'zh'" in invoke("init", "missing.csv", "--language", "Chinese", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("#1 String", "#2 String"), ("question1", "question2"), ("premise", "hypothesis"), ("text_a", "text_b"), "pq"],
+)
+def test_two_texts_are_a_pair_unless_one_is_named(names):
+    first, second = names
+    columns = {"Quality": [0, 1] * 30, "#1 ID": IDS, "#2 ID": IDS, first: TEXTS, second: OTHERS}
+    assert init(table(columns, delimiter="\t"))[0] == {"text": first, "text2": second, "label": "Quality"}
+    keys, said = init("t.csv", "--text", first)
+    assert "text2" not in keys
+    assert f"also text in {second!r}" in said
+
+
+def test_a_pairs_parses_a_cleaned_copy_and_a_reply_are_no_second_text():
+    parses = [f"( {text} ( {text} ) )" for text in TEXTS]
+    columns = {"gold_label": LABELS, "s1_parse": parses, "s2_parse": parses, "s1": TEXTS, "s2": OTHERS}
+    assert init(table(columns))[0] == {"text": "s1", "text2": "s2", "label": "gold_label"}
+    for columns in ({"raw": TEXTS, "cleaned": TEXTS}, {"text": TEXTS, "reply": OTHERS}):
+        keys, said = init(table(columns | {"label": LABELS}))
+        assert keys == {"text": next(iter(columns)), "label": "label"}
+        assert "--text2" in said
+
+
+def test_the_label_is_chosen_among_candidates_which_are_listed():
+    columns = {
+        "message_id": IDS,
+        "message_sentiment": LABELS,
+        "message_sentiment_confidence": [0.35, 0.67, 1.0, 1.0] * 15,
+        "carrier": ["North", "South"] * 30,
+        "message_sentiment_gold": [*LABELS[:6], *[""] * 54],
+        "text": TEXTS,
+        "timezone": ["UTC", "CET"] * 30,
+    }
+    keys, said = init(table(columns))
+    assert keys == {"text": "text", "label": "message_sentiment"}
+    assert all(word in said for word in ("'carrier'", "'timezone'", "'message_sentiment_gold'", "--label"))
+
+
+def test_an_annotation_tools_export_gives_what_was_accepted():
+    options = [{"id": name, "text": f"About {name}"} for name in LABELS[:3]]
+    records = [
+        {"text": text, "options": options, "accept": [label], "answer": "accept" if n % 10 else "ignore"}
+        for n, (text, label) in enumerate(ROWS)
+    ]
+    keys, said = init(write_json_lines(Path("t.jsonl"), records))
+    assert keys == {"text": "text", "label": "accept", "leave_out": {"answer": ["ignore"]}}
+    assert "6 rows are left out, whose 'answer' is ignore" in said
+    verdicts = [{"text": text, "label": "LATE", "answer": ("accept", "reject")[n % 2]} for n, text in enumerate(TEXTS)]
+    assert init(write_json_lines(Path("t.jsonl"), verdicts))[0] == {"text": "text", "label": "answer"}
+
+
+@pytest.mark.parametrize("labels", [LABELS, [1, 2, 3] * 20])
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_a_table_without_a_header_keeps_its_first_row(labels, delimiter):
+    columns = {"class": labels, "title": [f"Subject {n}" for n in IDS], "about": TEXTS}
+    keys, said = init(table(columns, header=False, delimiter=delimiter))
+    assert keys == {"text": 3, "label": 1, "header_row": "none"}
+    assert "60 rows" in said
+    assert "no header" in said
+    assert init("t.csv", "--header-row", "none", "--text", 2)[0]["text"] == 2
+
+
+@pytest.mark.parametrize("header", [("email", "login"), ("0", "1")])
+def test_a_header_that_looks_like_a_row_is_still_one(header):
+    labels = LABELS if header[1] == "login" else [0, 1] * 30
+    assert init(table(dict(zip(header, (TEXTS, labels), strict=True))))[0] == {"text": header[0], "label": header[1]}
+
+
+def test_lists_are_tokens_or_several_labels():
+    records = [
+        {"id": n, "tokens": text.split(), "tags": [label, "urgent"] if n % 4 == 0 else [label]}
+        for n, (text, label) in enumerate(ROWS)
+    ]
+    keys, said = init(write_json_lines(Path("t.jsonl"), records))
+    assert keys == {"text": "tokens", "label": "tags", "target": "multi-label"}
+    assert "multi-label with 4 labels" in said
+    for mark in "|;,":
+        keys, _ = init(table({"text": TEXTS, "tags": [mark.join(record["tags"]) for record in records]}))
+        assert (keys["target"], keys["label_separator"]) == ("multi-label", mark)
+    assert "target" not in init(table({"text": TEXTS, "path": [f"shop|{label}" for label in LABELS]}))[0]
+
+
+def test_a_number_is_a_score_unless_it_has_a_few_whole_values():
+    keys, said = init(table({"id": IDS, "text": TEXTS, "warmth": [n / 7 for n in range(60)]}))
+    assert keys == {"text": "text", "label": "warmth", "target": "score"}
+    keys, said = init(table({"id": IDS, "text": TEXTS, "stars": [1.0, 2.0, 3.0] * 20}))
+    assert "target" not in keys
+    assert "--target score" in said
+    assert init("t.csv", "--target", "score", "--metric", "rmse")[0]["label"] == "stars"
+
+
+def test_doubtful_labels_are_named_before_a_run():
+    table({"text": TEXTS, "label": [0, 1, 0.0, 1.0] * 15})
+    assert "'0' and '0.0'" in invoke("init", "t.csv", "--no-encoder", code=2).stderr
+    assert "2 classes" in init("t.csv", "--numeric-labels")[1]
+    train = table({"text": TEXTS, "label": LABELS})
+    hidden = table({"text": TEXTS, "label": [-1] * 60}, name="hidden.csv")
+    for files in ([hidden], [train, "--test", hidden]):
+        assert "split has no labels" in invoke("init", *files, "--no-encoder", code=2).stderr
+    other = table({"text": TEXTS, "label": ["other", *LABELS[1:]]}, name="other.csv")
+    assert "leave_out" in invoke("init", train, "--test", other, "--no-encoder").stdout
