@@ -55,6 +55,8 @@ def _contents(rows: pa.Table) -> list[tuple[str, ...]]:
 
 
 def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
+    if task.split_seed is not None:
+        seed = task.split_seed
     rows, notes = task.reader.read(task, seed, reporter)
     splits = {name: rows.filter(pc.field("split") == name) for name in SPLITS}
     if not task.reader.annotated:

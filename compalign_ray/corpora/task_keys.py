@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from compalign_ray.corpora.languages import check_language
 from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.corpora.tables.options import TableOptions
-from compalign_ray.section import Count, Section
+from compalign_ray.section import Count, Section, no_flag
 
 
 def _listed(value: Any) -> list[str]:
@@ -36,6 +36,8 @@ class TaskKeys(TableOptions):
     leave_out: dict[str, Annotated[list[str], BeforeValidator(_listed)]] = {}  # noqa: RUF012
     """For some columns, the values whose rows are not used."""
     group: str | None = None
+    split_seed: Annotated[int, BeforeValidator(no_flag), Field(ge=0, lt=2**31)] | None = None
+    """It draws the splits, in place of the space's `seed`."""
     limit: Limit = Limit()
     language: Annotated[str, AfterValidator(check_language)] = "en"
     metric: str = "accuracy"
@@ -45,5 +47,5 @@ class TaskKeys(TableOptions):
     parser: str | None = None
 
 
-COMMON_KEYS = ("format", "target", "limit", "language", "metric", "dev_from")
+COMMON_KEYS = ("format", "target", "limit", "language", "metric", "dev_from", "split_seed")
 """Every format takes these."""

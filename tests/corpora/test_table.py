@@ -156,6 +156,15 @@ def test_missing_splits_are_seeded_stratified_and_disjoint(tmp_path):
     assert Counter(limited["label"].to_pylist()) == {"a": 30, "b": 10}
 
 
+def test_a_split_seed_draws_the_splits_that_the_same_seed_would(tmp_path):
+    path = write_csv(tmp_path / "t.csv", [HEADER, *((f"text {n}", "ab"[n % 2]) for n in range(100))])
+
+    def splits(seed, **keys):
+        return load_corpus(TaskSpec(format="table", train=str(path), limit={"train": 40}, **keys), seed, SILENT).splits
+
+    assert splits(1, split_seed=0) == splits(2, split_seed=0) == splits(0) != splits(1)
+
+
 @pytest.mark.parametrize("groups", [4, 50])
 def test_a_group_and_the_copies_of_a_text_stay_together(tmp_path, groups):
     rows = [(f"text {n // 2}", "ab"[n // 2 % 2], f"user {n * groups // 400}") for n in range(400)]
