@@ -9,6 +9,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from click.testing import CliRunner
@@ -49,6 +50,12 @@ def invoke(*arguments, code=0, **options):
     result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
     assert result.exit_code == code, result.stderr
     return result
+
+
+def calibrated(probabilities, model):
+    """What an export should make of the probabilities that its trial gave."""
+    powers = np.asarray(probabilities, float) ** (1 / model.description.get("temperature", 1))
+    return powers / powers.sum(1, keepdims=True)
 
 
 def tiny_space(*changes):

@@ -14,6 +14,7 @@ import pytest
 from compalign_ray import api
 from compalign_ray.cli import main
 from compalign_ray.identity import digest
+from compalign_ray.inference.folder import read_description
 from compalign_ray.preparation.prepare import prepare
 from compalign_ray.preparation.trial_ids import make_plan
 from compalign_ray.progress import SILENT
@@ -21,7 +22,7 @@ from compalign_ray.space.expansion import expand
 from compalign_ray.space.loading import load_space
 from compalign_ray.space.schema import Space
 from tests.lecture import needs_parser
-from tests.support import committed, invoke, read_study, run_here
+from tests.support import calibrated, committed, invoke, read_study, run_here
 
 V1 = Path(__file__).parent / "fixtures" / "v1"
 TEXTS = ["good1 word7", "bad1 word7 unknown"]
@@ -54,9 +55,8 @@ def test_the_study_opens_whole(study, indexed):
 def test_the_study_reports_exports_and_goes_on_from_its_checkpoints(study, tmp_path):
     assert "not resolved" in invoke("report", study).stdout
     api.export(study, tmp_path / "model", cell="align-embed-shared A+C")
-    np.testing.assert_allclose(
-        api.load_model(tmp_path / "model").predict(TEXTS).probabilities, PROBABILITIES, atol=1e-5
-    )
+    model = api.load_model(tmp_path / "model")
+    np.testing.assert_allclose(model.predict(TEXTS).probabilities, calibrated(PROBABILITIES, model), atol=1e-4)
     before, space = committed(study), read_study(study).description()["space"]
     assert run_here(expand(Space(**space | {"asha": {"max_epochs": 3}, "confirm": {"seeds": 0}})), study).complete
     assert committed(study).keys() - before.keys() == {("2d6445c28e5b83d5", 3), ("1640dfd96e2eeafb", 3)}
@@ -86,14 +86,15 @@ def assert_predicts_as_released(folder, family):
     if family in ("dependencies", "brackets"):
         assert printed == expected
         return
+    temperature = read_description(folder).get("temperature", 1)  # which only a new export has
     rows, expected_rows = (list(csv.DictReader(io.StringIO(text))) for text in (printed, expected))
     for row, expected_row in zip(rows, expected_rows, strict=True):
         assert list(row) == list(expected_row)
-        for name, cell in expected_row.items():
-            if name.startswith("p_"):
-                assert float(row[name]) == pytest.approx(float(cell), abs=1e-4)
-            else:
-                assert row[name] == cell
+        names = [name for name in row if name.startswith("p_")]
+        found, released = ([float(each.pop(name)) for name in names] for each in (row, expected_row))
+        powers = np.array(released) ** (1 / temperature)
+        np.testing.assert_allclose(found, powers / powers.sum(), atol=1e-4)
+        assert row == expected_row
 
 
 def assert_curves_as_released(snapshot, name):

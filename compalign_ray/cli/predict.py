@@ -7,6 +7,7 @@ import click
 
 from compalign_ray.cli.options import saved_as, table_options
 from compalign_ray.cli.stdout import print_as_file
+from compalign_ray.errors import InputError
 
 
 @click.command()
@@ -14,10 +15,21 @@ from compalign_ray.cli.stdout import print_as_file
 @click.argument("file", default="-")
 @click.option("--lines/--table", default=None, help="Read a text from each line, or a table.  [default: by the file]")
 @click.option(
+    "--top", type=click.IntRange(min=1), metavar="K", help="Print the K likeliest labels, not every probability."
+)
+@click.option(
+    "--abstain",
+    type=click.FloatRange(0, 1),
+    metavar="P",
+    help="Leave the prediction empty where the best probability is under P.",
+)
+@click.option(
     "--verbatim", is_flag=True, help="Put no apostrophe before text that a spreadsheet would run as a formula."
 )
 @table_options
-def predict(model_dir: str, file: str, lines: bool | None, verbatim: bool, **saving: Any) -> None:
+def predict(
+    model_dir: str, file: str, lines: bool | None, top: int | None, abstain: float | None, verbatim: bool, **saving: Any
+) -> None:
     """Print each row of FILE, or of stdin, as CSV with its prediction and probabilities.
 
     A parser reads plain lines or CoNLL-U, and prints CoNLL-U or Penn-style trees.
@@ -34,10 +46,12 @@ def predict(model_dir: str, file: str, lines: bool | None, verbatim: bool, **sav
     options = saved_as(saving)
     with local_copy(model_dir) as folder:
         is_parser = format_of(read_description(folder)).annotated
+        if is_parser and (top, abstain) != (None, None):
+            raise InputError(f"{model_dir} holds a parser, to which --top and --abstain do not apply. Leave them out.")
         model = Parser(folder) if is_parser else load_classifier(folder)
     with local_copy_or_stdin(file) as path, terminal(bars=False) as reporter:
         if isinstance(model, Parser):
             sys.stdout.writelines(parse_file(model, path, options, lines=lines))
             return
-        for row in predict_rows(model, path, options, lines=lines, reporter=reporter):
+        for row in predict_rows(model, path, options, lines=lines, top=top, abstain=abstain, reporter=reporter):
             sys.stdout.write(csv_line(row if verbatim else map(spreadsheet_text, row)))

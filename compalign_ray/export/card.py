@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from compalign_ray.export.calibrating import Calibration
 from compalign_ray.inference.folder import format_of
+from compalign_ray.report.calibration import BINS
 from compalign_ray.report.escaping import markdown_text
 from compalign_ray.report.numbers import score_text
 from compalign_ray.store.records import label
@@ -17,7 +19,7 @@ GIVEN_TAGS = (
 )
 
 
-def model_card(model: dict[str, Any], notes: list[str]) -> str:
+def model_card(model: dict[str, Any], notes: list[str], calibration: Calibration | None) -> str:
     metric = model["shape"]["metric"]
     parses = format_of(model).annotated
     facts = {"Cell": model["cell"], "Labels": ", ".join(model["labels"])}
@@ -43,4 +45,27 @@ def model_card(model: dict[str, Any], notes: list[str]) -> str:
     if parses and model["tags"] == "given":
         paragraphs.append(GIVEN_TAGS)
     paragraphs += map(markdown_text, notes)
+    if calibration:
+        paragraphs += _probabilities(calibration)
     return "\n\n".join(paragraphs) + "\n"
+
+
+def _probabilities(calibration: Calibration) -> list[str]:
+    errors = [
+        {"split": split, **{f"calibration error {when}": score_text(error) for when, error in own.items()}}
+        for split, own in calibration.errors.items()
+    ]
+    return [
+        "## Probabilities",
+        f"They are scaled by a temperature of {calibration.temperature:.2f}, which was fitted on dev and changes no "
+        f"label. The calibration error is the mean gap between confidence and accuracy, over {BINS} bins.",
+        _table(errors),
+        "`predict --abstain P` gives no prediction where the best probability is under P. Choose P from these "
+        "results on dev:",
+        _table(calibration.coverage),
+    ]
+
+
+def _table(rows: list[dict[str, str]]) -> str:
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *(list(row.values()) for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

@@ -15,6 +15,7 @@ from compalign_ray import __version__
 from compalign_ray.corpora.languages import tokeniser_of
 from compalign_ray.encoders.view import EncoderView
 from compalign_ray.errors import CompalignError, InputError, suggest
+from compalign_ray.export.calibrating import calibrate
 from compalign_ray.export.card import model_card
 from compalign_ray.export.inputs import prepare_again
 from compalign_ray.inference.encoders import save_encoders, untrained
@@ -36,6 +37,7 @@ from compalign_ray.models.recipe import Recipe
 from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import Reporter
 from compalign_ray.report.ranking import ranked_cells, tested
+from compalign_ray.search.outputs import outputs
 from compalign_ray.space.schema import Space
 from compalign_ray.store.records import Trial
 from compalign_ray.store.snapshot import Snapshot
@@ -94,6 +96,10 @@ def write_model(
         parts.append(_write_network(place, own, weights, variant, space, commonest, store, reporter))
         encoded_views |= variant.encoded_views
     description = parts[0]
+    kind = space.task.kind
+    calibration = None
+    if kind.mixing and kind.predicts_labels:
+        calibration = calibrate(kind.mixing, outputs(trial, study.trial(trial), history, variant))
     if trial.members and best:
         mixture = safetensors.numpy.load(study.trial(trial).checkpoint(best))
         description = {
@@ -119,11 +125,12 @@ def write_model(
         "tokeniser": tokeniser_of(space.task.language),
         "tags": space.task.tags,
         **description,
+        **(calibration.described() if calibration else {}),
         "encoder_views": save_encoders(folder, encoded_views, weights=True),
         "exported_by": __version__,
     }
     notes = snapshot.plan.notes if snapshot.complete else [INCOMPLETE, *snapshot.plan.notes]
-    (folder / CARD).write_bytes(model_card(description, notes).encode())
+    (folder / CARD).write_bytes(model_card(description, notes, calibration).encode())
     return description
 
 

@@ -1,7 +1,7 @@
 """An exported classifier."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,19 +16,10 @@ from compalign_ray.errors import InputError
 from compalign_ray.inference.folder import PARSER, ExportedModel, format_of
 from compalign_ray.inference.given_texts import Texts, text_columns
 from compalign_ray.inference.parser import Parser
+from compalign_ray.inference.predictions import Predictions, check_choices
 from compalign_ray.progress import SILENT
 from compalign_ray.tasks.examples import Examples
 from compalign_ray.tasks.needs import structure_of
-
-
-@dataclass(frozen=True)
-class Predictions:
-    """A model's answers, one for each row that it was given."""
-
-    labels: list[str | None]
-    """A label is None where a text is missing. Several labels are joined by `|`, and a score is written as a number."""
-    probabilities: np.ndarray
-    """The shape is (rows, classes), in the order of `TextClassifier.labels`. A row with a missing text holds NaN."""
 
 
 class TextClassifier(ExportedModel):
@@ -43,28 +34,37 @@ class TextClassifier(ExportedModel):
         if self.description.get("own_parser"):
             self.parser = partial(Parser(folder / PARSER).dependencies, reporter=SILENT, keep=False)
 
-    def predict(self, texts: Texts, second_texts: Texts | None = None) -> Predictions:
+    def predict(
+        self, texts: Texts, second_texts: Texts | None = None, *, top: int | None = None, abstain: float | None = None
+    ) -> Predictions:
         """Predict a label for each row. A row whose text is None, NaN or blank gets no prediction.
 
-        `texts` is a list, an array or a Series, and a model of pairs takes `second_texts` too. Or `texts` is a
-        DataFrame, an Arrow table or a dict that has the model's `columns`.
+        Args:
+            texts: A list, an array or a Series; or a DataFrame, an Arrow table or a dict with the model's `columns`.
+            second_texts: The second text of each pair, unless `texts` is a table.
+            top: How many of each row's likeliest labels the result's `top` lists. By default it lists all.
+            abstain: A row whose best probability is under this gets the label None.
         """
+        check_choices(top, abstain, has_labels=self.kind.predicts_labels)
         columns = text_columns([texts] if second_texts is None else [texts, second_texts], self.columns)
         count = len(columns[0])
         rows = [row for row in range(count) if all(column[row].strip() for column in columns)]
         labels: list[str | None] = [None] * count
         if not rows:
-            return Predictions(labels, np.full((count, len(self.labels)), np.nan, np.float32))
+            return Predictions(labels, np.full((count, len(self.labels)), np.nan, np.float32), self.labels, top)
         known, answers = self._vote([[column[row] for row in rows] for column in columns])
+        if self.kind.mixing and "temperature" in self.description:
+            known = self.kind.mixing.scaled(known, self.description["temperature"])
         probabilities = np.full((count, len(self.labels)), np.nan, known.dtype)
         probabilities[rows] = known[:, : len(self.labels)]  # a model of a number has no labels
         for row, answer in zip(rows, answers, strict=True):
-            labels[row] = self.kind.show(answer, self.labels)
-        return Predictions(labels, probabilities)
+            if not abstain or probabilities[row].max() >= abstain:
+                labels[row] = self.kind.show(answer, self.labels)
+        return Predictions(labels, probabilities, self.labels, top)
 
     @torch.no_grad()
     def _vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the probabilities and the answer for each row, none of whose texts is missing."""
+        """Return the unscaled probabilities and the answer for each row, none of whose texts is missing."""
         task = self.kind.task({"new": self.read(*columns)[0]}, self.shape, self.recipe, torch.device("cpu"))
         task.attach(self.network)
         return task.predictions("new", [self.network.predict(batch) for batch in task.batches("new", None)])

@@ -5,8 +5,9 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,11 @@ from compalign_ray.corpora.tokens.reader import MAX_TOKENS
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.parser import Parser
+from compalign_ray.inference.predictions import Predictions, added_columns, check_choices
 from compalign_ray.inputs.archives import explained, members
 from compalign_ray.progress import SILENT, Reporter
 
+_Predict = Callable[..., Predictions]
 CHUNK = 4096
 _PEEKED_BYTES = 4096
 _TITLE_LINES = 10
@@ -32,22 +35,31 @@ _CONLLU = re.compile(r"^(1(-\d+)?((\t[^\t\n]*){7}|( +\S+){1,8} +_ )|# (sent_id|t
 
 
 def predict_rows(
-    model: TextClassifier, path: Path | None, options: TableOptions, *, lines: bool | None, reporter: Reporter = SILENT
+    model: TextClassifier,
+    path: Path | None,
+    options: TableOptions,
+    *,
+    lines: bool | None,
+    top: int | None = None,
+    abstain: float | None = None,
+    reporter: Reporter = SILENT,
 ) -> Iterator[list[str]]:
     """Yield a header, and then each input row with its prediction and probabilities.
 
     A row whose text is too long for the model gets empty cells, and an error after the last row names it.
     """
+    check_choices(top, abstain, has_labels=model.kind.predicts_labels)
+    predict = partial(model.predict, top=top, abstain=abstain)
     with _open_texts(model, path, options, lines) as table:
         positions = _text_positions(model, table)
-        added = ["prediction", *(f"p_{label}" for label in model.labels)]
+        added = added_columns(model.labels, top)
         yield [*(f"input_{name}" if name in added else name for name in table.header), *added]
         no_answer = [""] * len(added)
         refusals: dict[int, str] = {}
         rows = ((number, row) for number, row in table.rows() if len(row) == 1 or not is_empty(row))
         while chunk := dict(islice(rows, CHUNK)):
             texts = {number: [text_of(row[position]) for position in positions] for number, row in chunk.items()}
-            answers, refused = _predict_chunk(model, texts)
+            answers, refused = _predict_chunk(predict, texts)
             refusals.update(refused)
             for number, row in chunk.items():
                 yield row + answers.get(number, no_answer)
@@ -65,7 +77,7 @@ def _text_positions(model: TextClassifier, table: Table) -> list[int]:
     return [table.role(role, name, "the header") for role, name in zip(("text", "text2"), model.columns, strict=False)]
 
 
-def _predict_chunk(model: TextClassifier, texts: dict[int, list[str]]) -> tuple[dict[int, list[str]], dict[int, str]]:
+def _predict_chunk(predict: _Predict, texts: dict[int, list[str]]) -> tuple[dict[int, list[str]], dict[int, str]]:
     """Return, by line, the cells to add to each row that has a prediction, and why the model refused others."""
     usual = {}
     answers = {}
@@ -77,21 +89,17 @@ def _predict_chunk(model: TextClassifier, texts: dict[int, list[str]]) -> tuple[
             usual[number] = own
             continue
         try:
-            answers.update(_predict(model, {number: own}))
+            answers.update(_predict(predict, {number: own}))
         except InputError as error:
             refusals[number] = str(error)
     if usual:
-        answers.update(_predict(model, usual))
+        answers.update(_predict(predict, usual))
     return answers, refusals
 
 
-def _predict(model: TextClassifier, texts: dict[int, list[str]]) -> dict[int, list[str]]:
+def _predict(predict: _Predict, texts: dict[int, list[str]]) -> dict[int, list[str]]:
     columns = map(list, zip(*texts.values(), strict=True))
-    result = model.predict(*columns)
-    return {
-        number: [label or "", *(f"{p:.6f}" for p in probabilities)]
-        for number, label, probabilities in zip(texts, result.labels, result.probabilities, strict=True)
-    }
+    return dict(zip(texts, predict(*columns).rows(), strict=True))
 
 
 def text_chunks(model: TextClassifier, path: Path | None, options: TableOptions) -> Iterator[list[str]]:

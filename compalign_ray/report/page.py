@@ -9,6 +9,7 @@ import numpy as np
 import yaml
 
 from compalign_ray.report import plots
+from compalign_ray.report.abstaining import abstaining
 from compalign_ray.report.effects import Effect, axis_effects
 from compalign_ray.report.findings import Comparison, Findings
 from compalign_ray.report.formats import COMPARISON_COLUMNS, caption, main_table, spread_text
@@ -65,6 +66,7 @@ def render(study: Study, snapshot: Snapshot, findings: Findings) -> str:
             for name, share in views.items()
         ],
         compute=_compute(snapshot),
+        abstaining=abstaining(study, snapshot, next(iter(findings.tested.values()), None)),
         audit=audit_verdict(snapshot),
         looks=study.test_looks(snapshot),
         description=description,

@@ -13,9 +13,10 @@ import safetensors.numpy
 from compalign_ray.identity import digest
 from compalign_ray.metrics import METRICS
 from compalign_ray.preparation.prepare import Prepared
+from compalign_ray.report.calibration import best_temperature
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.outputs import outputs
-from compalign_ray.search.selection import best_temperature, cross_fitted_weights, greedy_weights
+from compalign_ray.search.selection import cross_fitted_weights, greedy_weights
 from compalign_ray.store.records import ENSEMBLE, Cell, EpochRecord, TestRecord, Trial
 from compalign_ray.store.trial_files import DEV
 from compalign_ray.tasks.mixing import Mixing

@@ -1,24 +1,11 @@
 """Choose an ensemble's members and weights on dev: greedy selection with replacement (Caruana et al. 2004)."""
 
-import math
-
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from compalign_ray.tasks.mixing import Mixing
 
 STEPS = 10
 FOLDS = 5
-_TEMPERATURES = (0.05, 20.0)
-
-
-def best_temperature(mixing: Mixing, labels: np.ndarray, probabilities: np.ndarray) -> float:
-    """Return the temperature that gives the least loss."""
-
-    def loss(log: float) -> float:
-        return mixing.loss(mixing.evidence(labels, mixing.scaled(probabilities, math.exp(log))))
-
-    return math.exp(minimize_scalar(loss, bounds=np.log(_TEMPERATURES), options={"xatol": 0.01}).x)
 
 
 def greedy_weights(mixing: Mixing, evidence: np.ndarray) -> np.ndarray:

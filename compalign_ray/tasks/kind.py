@@ -59,3 +59,8 @@ class TaskKind:
     """Whether its models keep a `Rescaling` with their weights, which the task fits and applies."""
     show: Callable[[Any, Sequence[str]], str] = class_name
     """Prints one prediction, given the classes."""
+
+    @property
+    def predicts_labels(self) -> bool:
+        """Whether an answer is one label or several, each with a probability, and not a number or a tree."""
+        return self.mixing is not None and self.classes_in is not no_classes

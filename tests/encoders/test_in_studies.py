@@ -20,7 +20,7 @@ from compalign_ray.progress import SILENT
 from compalign_ray.report.runs import stored_predictions
 from tests.encoders.tiny import tiny_encoder
 from tests.lecture import lecture_space, needs_parser
-from tests.support import Notes, invoke, numbers, read_study, run_arguments, run_here, tiny_space
+from tests.support import Notes, calibrated, invoke, numbers, read_study, run_arguments, run_here, tiny_space
 from tests.treebanks import treebank_space
 
 pytestmark = pytest.mark.slow
@@ -54,7 +54,7 @@ def assert_export_repeats(space, tmp_path):
     stored = stored_predictions(read_study(tmp_path / "out"), snapshot, trial)["probabilities"]
     rows = prepare(space, SILENT).corpus.splits["test"]
     columns = [rows[name].to_pylist() for name in ("text", "text2")[: len(model.columns)]]
-    np.testing.assert_allclose(model.predict(*columns).probabilities, stored, atol=2e-3)
+    np.testing.assert_allclose(model.predict(*columns).probabilities, calibrated(stored, model), atol=2e-3)
     assert {path.suffix for path in (tmp_path / "model").rglob("*.*")} <= {".json", ".md", ".safetensors", ".txt"}
 
 

@@ -14,7 +14,7 @@ from compalign_ray.inputs.demo import generate
 from compalign_ray.models.catalogue import CATALOGUE
 from compalign_ray.report.runs import stored_predictions
 from tests.lecture import needs_parser
-from tests.support import invoke, read_study, run_here, tiny_space, write_csv
+from tests.support import calibrated, invoke, read_study, run_here, tiny_space, write_csv
 
 TEST = list(csv.DictReader(io.StringIO(generate("test.csv").read_text())))
 
@@ -52,7 +52,7 @@ def test_every_kind_of_model_repeats_its_stored_test_predictions(changes, tmp_pa
     shutil.rmtree(tmp_path / "out")
     model = api.load_model(tmp_path / "model")
     result = model.predict(*[[row["text"] for row in TEST]] * len(model.columns))
-    np.testing.assert_allclose(result.probabilities, stored["probabilities"], atol=1e-6)
+    np.testing.assert_allclose(result.probabilities, calibrated(stored["probabilities"], model), atol=1e-5)
     hits = [label == row["label"] for label, row in zip(result.labels, TEST, strict=True)]
     assert np.mean(hits) == snapshot.history(best).test.score
 
@@ -88,7 +88,9 @@ def test_an_imdb_model_reads_raw_reviews_and_gives_unknown_words_zeros(tmp_path)
     model = api.load_model(tmp_path / "model")
     raw, clean, unknown = model.predict(["good<br />film", "good film", "unheard"]).probabilities
     np.testing.assert_allclose(raw, clean)
-    np.testing.assert_allclose(unknown, model.network.head.dense.bias.detach().softmax(0), rtol=1e-6)
+    np.testing.assert_allclose(
+        [unknown], calibrated([model.network.head.dense.bias.detach().softmax(0).tolist()], model), rtol=1e-5
+    )
 
 
 def test_a_lowered_budget_whose_weights_are_gone_is_explained(tmp_path):

@@ -5,7 +5,8 @@ from compalign_ray import api
 from compalign_ray.corpora.corpus import load_corpus
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
-from compalign_ray.search.selection import best_temperature, cross_fitted_weights, greedy_weights
+from compalign_ray.report.calibration import best_temperature
+from compalign_ray.search.selection import cross_fitted_weights, greedy_weights
 from compalign_ray.tasks.mixing import Mixing
 from tests.support import committed, read_study, run_here, tiny_space
 

@@ -18,7 +18,7 @@ from compalign_ray.progress import SILENT
 from compalign_ray.report.runs import stored_predictions
 from compalign_ray.report.statistics import Runs, document_variance
 from tests.lecture import lecture_space, needs_parser
-from tests.support import invoke, numbers, read_study, run_here, tiny_space
+from tests.support import calibrated, invoke, numbers, read_study, run_here, tiny_space
 
 COMPOSERS = [*(name for name, entry in CATALOGUE.items() if entry.trees), "lstm", "cnn", "paragraph-vector"]
 
@@ -105,11 +105,12 @@ def test_a_task_is_learned_reported_and_its_export_repeats_the_test_predictions(
     assert ("negation (" in (tmp_path / "out/report.html").read_text()) == (kind == "sst")
     api.export(tmp_path / "out", tmp_path / "model")
     rows = prepare(space, SILENT).corpus.splits["test"].to_pydict()
-    result = api.load_model(tmp_path / "model").predict(
+    model = api.load_model(tmp_path / "model")
+    result = model.predict(
         *(rows[name] for name in {"sst": ["parse"], "sick": ["text", "text2"], "semeval": ["text"]}[kind])
     )
     stored = stored_predictions(read_study(tmp_path / "out"), snapshot, trial)
-    np.testing.assert_allclose(result.probabilities, stored["probabilities"], atol=1e-5)
+    np.testing.assert_allclose(result.probabilities, calibrated(stored["probabilities"], model), atol=1e-5)
     if space.space.task.metric == "pearson":
         np.testing.assert_allclose(list(map(float, result.labels)), stored["prediction"], atol=1e-3)
     if kind == "semeval":
