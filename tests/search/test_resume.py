@@ -12,12 +12,19 @@ from compalign_ray.inputs.demo import generate
 from compalign_ray.preparation.prepare import prepare
 from compalign_ray.preparation.trial_ids import make_plan
 from compalign_ray.progress import SILENT
+from compalign_ray.report import results
 from compalign_ray.search.attempt import Attempt
 from compalign_ray.store.trial_files import DamagedTrial
 from tests.support import Notes, committed, numbers, read_study, run_here, tiny_space
 
 PRUNING = ("asha={max_epochs: 3, grace_epochs: 1, reduction_factor: 2}", "samples=5")
 ONE_TRIAL = ("grid.model=[lstm-classify]", "samples=1")
+
+
+@pytest.fixture(autouse=True)
+def no_page(monkeypatch):
+    """Drawing the report would take half of each run, and these tests do not look at it."""
+    monkeypatch.setattr(results, "write_page", lambda *_: None)
 
 
 @pytest.fixture(scope="module")
