@@ -113,6 +113,8 @@ class Network(nn.Module):
     def __init__(self, transformer: nn.Module, layout: Layout, precision: str) -> None:
         super().__init__()
         self.transformer: Any = transformer
+        # A batch touches few rows of this table, and its dense gradient and moments would cost more than a layer.
+        self.transformer.get_input_embeddings().requires_grad_(False)
         self.precision = precision
         self.pooling = layout.pooling
         self.uses_type_ids = layout.uses_type_ids

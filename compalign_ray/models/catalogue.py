@@ -147,6 +147,7 @@ CATALOGUE = {
         _WHOLE_TEXTS,
         inputs=ENCODERS,
         learner="fine-tuner",
+        revision=2,
         defaults=_FINE_TUNING,
         ranges={"lr": {"loguniform": [3e-5, 3e-4]}},
     ),

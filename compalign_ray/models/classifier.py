@@ -34,7 +34,9 @@ class Classifier(Model):
 
 def classifier_phase(model: Model, noise: InputNoise | None = None) -> Phase:
     """Minimise the task's loss, over all parameters but a discriminator's."""
-    parameters = [value for name, value in model.named_parameters() if not name.startswith("consensus.")]
+    parameters = [
+        value for name, value in model.named_parameters() if value.requires_grad and not name.startswith("consensus.")
+    ]
 
     def loss(batch: Batch) -> Loss:
         return class_loss(model.predict(batch), batch)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from statistics import fmean
+from statistics import median
 
 from compalign_ray.report.status import epochs_ahead, survival
 from compalign_ray.search.clock import Clock, OutOfTime
@@ -205,7 +205,7 @@ class BudgetPlan(RoundsPlan):
         """Price a cell by its latest epochs, or by its timed steps if it has run none."""
         seconds = [record.seconds for trial in cell.trials[-8:] for record in snapshot.history(trial).epochs]
         if seconds:
-            return Price(fmean(seconds), self.test_epochs)
+            return Price(median(seconds), self.test_epochs)
         return Price(self.timed[cell.name], self.test_epochs) if cell.name in self.timed else None
 
     def _time_until(self, share: float) -> float:

@@ -90,6 +90,7 @@ class Convex(Learner):
         seconds = (time.perf_counter() - start) * examples / features.shape[0]
         rows = np.random.default_rng(0).permutation(features.shape[0])[:TIMED_EXAMPLES]
         problem = self._problem(features[rows], rows)
+        self._problem(features[rows[:20]], rows[:20]).solve(self.model.usual_c)  # the first fit loads libraries
         start = time.perf_counter()
         weight, _ = problem.solve(self.model.usual_c)
         self.model.weight = torch.from_numpy(weight)

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import islice
-from statistics import fmean
+from statistics import median
 from typing import ClassVar, Self
 
 import numpy as np
@@ -22,7 +22,9 @@ from compalign_ray.training.optimizer import AdamW
 
 CHECK_EVERY = 50
 """Batches between looks at the loss for divergence. Each look waits for the GPU."""
-TIMED_STEPS = 4
+TIMED_STEPS = (6, 40)
+TIMED_SECONDS = 1.5
+"""An epoch is priced from at least and at most so many steps, and between those from as many as take this long."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,15 +101,14 @@ class Trainer(Learner):
         return tensors
 
     def time_epoch(self) -> float:
-        seconds = []
-        for batch in islice(self.task.batches("train", np.random.default_rng(0)), TIMED_STEPS):
+        least, most = TIMED_STEPS
+        seconds: list[float] = []
+        for batch in islice(self.task.batches("train", np.random.default_rng(0)), most):
             start = time.perf_counter()
             for value in self.step(batch).values():
                 value.item()  # which waits for a GPU
-            stepped = time.perf_counter()
-            with torch.no_grad():
-                self.model.predict(batch)
-            scored = time.perf_counter()
-            seconds.append((stepped - start) * self.task.steps("train") + (scored - stepped) * self.task.steps("dev"))
-        # The first step also loads the kernels.
-        return fmean(seconds[1:] or seconds)
+            seconds.append(time.perf_counter() - start)
+            if len(seconds) >= least and sum(seconds[1:]) > TIMED_SECONDS:
+                break
+        # The first steps also load kernels and claim memory. Scoring a batch takes about a quarter of a step.
+        return median(seconds[len(seconds) // 3 :]) * (self.task.steps("train") + self.task.steps("dev") / 4)

@@ -198,7 +198,8 @@ def test_fine_tuning_warms_up_decays_learns_and_resumes(encoder, tmp_path):
     assert rates == pytest.approx([0.0025, 0.0075, *(0.01 * n / 16 for n in range(15, 0, -2))])
     before = {name: value.clone() for name, value in learner.model.named_parameters()}
     learner.advance(1)
-    assert [name for name, value in learner.model.named_parameters() if torch.equal(value, before[name])] == []
+    unchanged = [name for name, value in learner.model.named_parameters() if torch.equal(value, before[name])]
+    assert unchanged == ["encoders.0.transformer.embeddings.word_embeddings.weight"]
     assert not run_here(space, tmp_path / "broken", steps=1).complete
     whole = run_here(space, tmp_path / "whole")
     assert whole.complete

@@ -1,5 +1,6 @@
 """Studies under a time limit. The training is real, and the clock is simulated: an epoch takes its model's price."""
 
+import json
 import time
 from types import SimpleNamespace
 
@@ -11,7 +12,8 @@ from compalign_ray.search.forecast import finish_time
 from compalign_ray.space.durations import seconds
 from compalign_ray.training.convex import Convex
 from compalign_ray.training.trainer import Trainer
-from tests.support import committed, invoke, read_study, run_here, tiny_space
+from compalign_ray.vectors import trained
+from tests.support import committed, invoke, read_study, run_arguments, run_here, started, tiny_space, wait_for, workers
 
 SPACE = (
     "task.limit={train: 64, dev: 40, test: 40}",
@@ -71,7 +73,7 @@ def test_a_cell_that_does_not_fit_is_named_and_a_larger_budget_adds_it(simulated
     assert snapshot.complete and confirmed(snapshot)
     assert sizes(snapshot).keys() == {"ngram-linear", "sum-of-words"}
     assert 600 < snapshot.plan.left_out["bilstm-max A"] < 720
-    assert any("did not fit the budget: bilstm-max A (about 11 min)" in note for note in snapshot.plan.notes)
+    assert any("did not fit the budget: bilstm-max A (about 12 min)" in note for note in snapshot.plan.notes)
     before = committed(simulated.out)
 
     again, nothing = simulated.run(200)
@@ -123,6 +125,35 @@ def test_a_machine_slower_than_its_timing_still_ends_with_a_confirmed_table(simu
     assert sum(len(snapshot.confirmations(cell)) for cell in snapshot.plan.cells[1:]) == seeds
     assert any(("Time ran out" if seeds else "did not fit") in note for note in snapshot.plan.notes)
     assert read_study(simulated.out).seconds_spent() == spent
+
+
+@pytest.mark.slow
+def test_on_ray_cells_are_timed_on_a_worker_and_cpus_is_kept(tmp_path):
+    """With no distribution, the cells run out of trials long before the budget ends."""
+    changes = (*SPACE, "sampler=random", "search={lr: [0.01, 0.02]}", "confirm={seeds: 1, ensemble: true}")
+    arguments = [*run_arguments(tmp_path / "out", *changes), "--budget", "1h", "--cpus", 1]
+    at_once = []
+    with started(arguments, tmp_path) as command:
+        wait_for(lambda: at_once.append(len(workers(command.family()))) or command.process.poll() is not None, 600)
+        assert command.finish() == 0, command.stderr
+    assert max(at_once) == 1
+    assert sizes(read_study(tmp_path / "out").snapshot()) == {
+        "ngram-linear": 1,
+        "bilstm-max": 2,
+        "sum-of-words": 2,
+        "ensemble": 1,
+    }
+    assert not list((tmp_path / "out" / "trials").glob("timing-*"))
+
+
+def test_plan_shows_what_a_budget_reaches_and_trains_no_vectors(simulated, monkeypatch):
+    monkeypatch.setattr(trained, "_train", None)
+    options = run_arguments("", *SPACE, "embeddings.A={train: fasttext, dim: 8}")[4:]
+    answer = json.loads(invoke("plan", "demo", *options, "--budget", "5m", "--cpus", 1, "--json").stdout)
+    assert [cell["trials"] for cell in answer["cells"]] == [1, 0, pytest.approx(9, abs=1)]
+    assert list(answer["stages"]) == ["starting", "training vectors", "searching", "confirming", "reporting"]
+    assert 270 < answer["estimate"]["seconds"] <= 300
+    assert "does not fit" in invoke("plan", "demo", *options, "--budget", "5m").stdout
 
 
 def test_confirmations_wait_for_their_cells_search():
