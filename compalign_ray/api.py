@@ -82,6 +82,7 @@ def export(
     *,
     cell: str | None = None,
     cheapest: bool = False,
+    refit: bool = False,
     words: int = COMMONEST,
     changes: Sequence[str] = (),
 ) -> None:
@@ -89,7 +90,8 @@ def export(
 
     Each of `changes` is what `--set` takes, and says where an input is now.
     """
-    if not export_model(str(out), str(folder), cell, words, changes, cheapest=cheapest).description["study_complete"]:
+    exported = export_model(str(out), str(folder), cell, words, changes, cheapest=cheapest, refit=refit)
+    if not exported.description["study_complete"]:
         warnings.warn(INCOMPLETE, stacklevel=2)
 
 

@@ -10,6 +10,7 @@ import click
 @click.argument("model_dir")
 @click.option("--cell", help="The cell to export, as `plan` names it.  [default: the recommended one]")
 @click.option("--cheapest", is_flag=True, help="Export the fastest of the cells that are tied for best.")
+@click.option("--refit", is_flag=True, help="Train the model again, on train and dev together.")
 @click.option(
     "--words",
     type=click.IntRange(min=0),
@@ -20,7 +21,9 @@ import click
 @click.option(
     "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Say where an input is now, as in task.train=a.csv."
 )
-def export(out: str, model_dir: str, cell: str | None, cheapest: bool, words: int, changes: tuple[str, ...]) -> None:
+def export(
+    out: str, model_dir: str, cell: str | None, cheapest: bool, refit: bool, words: int, changes: tuple[str, ...]
+) -> None:
     """Write the best model of the study in OUT to MODEL_DIR, a folder or s3://…, where it stands alone."""
     from rich.filesize import decimal
 
@@ -28,10 +31,12 @@ def export(out: str, model_dir: str, cell: str | None, cheapest: bool, words: in
     from compalign_ray.export.exporting import export_model
 
     with terminal() as reporter:
-        exported = export_model(out, model_dir, cell, words, changes, reporter, cheapest=cheapest)
+        exported = export_model(out, model_dir, cell, words, changes, reporter, cheapest=cheapest, refit=refit)
     model = exported.description
     scores = ", ".join(
         f"{split} {score:.3f}" for split in ("dev", "test") if (score := model[f"{split}_score"]) is not None
     )
+    if refit:
+        scores += f", before it was refitted on {model['refit']['examples']:,} examples"
     click.echo(f"Wrote {model['cell']} ({scores}) to {model_dir}: {decimal(exported.size)}. To use it:")
     click.echo(f"  {shlex.join(['compalign-search', 'predict', model_dir, 'FILE'])}")

@@ -9,6 +9,10 @@ from compalign_ray.report.escaping import markdown_text
 from compalign_ray.report.numbers import score_text
 from compalign_ray.store.records import label
 
+REFITTED = (
+    "**These weights were refitted** on {splits} ({examples:,} examples), and have not been scored. Every score on "
+    "this card belongs to the study's model, which has the same parameters and was trained on train alone."
+)
 GIVEN_TREES = (
     "It was trained and scored on the corpus's own trees, and reads a text that is such a tree, in brackets. Any "
     "other text is parsed by spaCy, whose trees differ, so expect a lower score there."
@@ -40,6 +44,8 @@ def model_card(model: dict[str, Any], notes: list[str], calibration: Calibration
         "Its scores hold for text like the study's. It carries the study's words and part of its word vectors, "
         "with their biases and their licences.",
     ]
+    if refit := model.get("refit"):
+        paragraphs.append(REFITTED.format(splits=" + ".join(refit["splits"]), examples=refit["examples"]))
     if model["params"].get("trees") == "given":
         paragraphs.append(GIVEN_TREES)
     if parses and model["tags"] == "given":

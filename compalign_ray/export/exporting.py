@@ -11,6 +11,7 @@ import safetensors
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.export.locations import located_space
 from compalign_ray.export.placing import open_destination, place
+from compalign_ray.export.refitting import Refitter
 from compalign_ray.export.writing import COMMONEST, INCOMPLETE, choose, write_model
 from compalign_ray.inputs.cache import files_in
 from compalign_ray.progress import SILENT, Reporter
@@ -38,6 +39,7 @@ def export_model(
     reporter: Reporter = SILENT,
     *,
     cheapest: bool = False,
+    refit: bool = False,
 ) -> Exported:
     """Export the best model of the study in `out`. Each of `changes` says where one of its inputs is now."""
     study = Study(open_files(out))
@@ -50,10 +52,11 @@ def export_model(
     trial = choose(snapshot, cell)
     space = located_space(study, snapshot.members(trial) if trial.members else [trial], changes, reporter)
     _check_parser_is_elsewhere(space, target)
+    refitter = Refitter(space, study.description() or {}, reporter) if refit else None
     with tempfile.TemporaryDirectory(prefix="compalign-export-") as scratch:
         folder = Path(scratch)
         try:
-            description = write_model(folder, study, snapshot, trial, space, commonest, reporter)
+            description = write_model(folder, study, snapshot, trial, space, commonest, reporter, refitter)
         except (OSError, safetensors.SafetensorError) as error:
             raise CompalignError(
                 f"Cannot assemble the model in {folder.parent}: {error}. "

@@ -28,8 +28,7 @@ def prepare_again(
     """
     _check_model(trial.params["model"], description, reporter)
     preprocess = trial.params["preprocess"]
-    alone = Expansion(space, [CellDraft(trial.cell, {}, [trial.params])], {})
-    variant = prepare(alone, reporter, store, description or None).variants[preprocess]
+    variant = prepare(trial_alone(space, trial), reporter, store, description or None).variants[preprocess]
     hashes = variant.search_hashes()
     if not reads_unlabelled(Recipe(trial.params)):
         hashes = {name: content for name, content in hashes.items() if not name.startswith(UNLABELLED)}
@@ -40,6 +39,11 @@ def prepare_again(
             "Put the old content back, say where it is with --set, or run the study again."
         )
     return variant
+
+
+def trial_alone(space: Space, trial: Trial) -> Expansion:
+    """Return the space as if `trial` were its only one."""
+    return Expansion(space, [CellDraft(trial.cell, {}, [trial.params])], {})
 
 
 def _check_model(name: str, description: dict[str, Any], reporter: Reporter) -> None:

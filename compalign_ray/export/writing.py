@@ -18,6 +18,7 @@ from compalign_ray.errors import CompalignError, InputError, suggest
 from compalign_ray.export.calibrating import calibrate
 from compalign_ray.export.card import model_card
 from compalign_ray.export.inputs import prepare_again
+from compalign_ray.export.refitting import Refitter
 from compalign_ray.inference.encoders import save_encoders, untrained
 from compalign_ray.inference.folder import (
     GRAMMAR,
@@ -77,11 +78,19 @@ def choose(snapshot: Snapshot, cell_name: str | None) -> Trial:
 
 
 def write_model(
-    folder: Path, study: Study, snapshot: Snapshot, trial: Trial, space: Space, commonest: int, reporter: Reporter
+    folder: Path,
+    study: Study,
+    snapshot: Snapshot,
+    trial: Trial,
+    space: Space,
+    commonest: int,
+    reporter: Reporter,
+    refitter: Refitter | None = None,
 ) -> dict[str, Any]:
     """Write the model's files into the empty `folder`, and return its description.
 
     The study's corpus and vector files are read once more. Every file written here becomes part of the export.
+    With a `refitter`, the weights are trained again, and the scores and the calibration remain the study's.
     """
     store = StoredVectors(study.files)
     history = snapshot.history(trial)
@@ -89,9 +98,11 @@ def write_model(
     parts = []
     encoded_views: dict[str, EncoderView] = {}
     for number, own in enumerate(snapshot.members(trial) if trial.members else [trial]):
-        variant = prepare_again(space, own, study.description() or {}, store, reporter)
+        variant = studied = prepare_again(space, own, study.description() or {}, store, reporter)
         record = snapshot.history(own).best
         weights = model_weights(study.trial(own).checkpoint(record)) if record else {}
+        if refitter and record:
+            variant, weights = refitter.refit(own, record, weights)
         place = folder / MEMBERS / str(number) if trial.members else folder
         parts.append(_write_network(place, own, weights, variant, space, commonest, store, reporter))
         encoded_views |= variant.encoded_views
@@ -99,7 +110,7 @@ def write_model(
     kind = space.task.kind
     calibration = None
     if kind.mixing and kind.predicts_labels:
-        calibration = calibrate(kind.mixing, outputs(trial, study.trial(trial), history, variant))
+        calibration = calibrate(kind.mixing, outputs(trial, study.trial(trial), history, studied))
     if trial.members and best:
         mixture = safetensors.numpy.load(study.trial(trial).checkpoint(best))
         description = {
@@ -126,6 +137,7 @@ def write_model(
         "tags": space.task.tags,
         **description,
         **(calibration.described() if calibration else {}),
+        **(refitter.described() if refitter else {}),
         "encoder_views": save_encoders(folder, encoded_views, weights=True),
         "exported_by": __version__,
     }

@@ -73,11 +73,12 @@ def prepare(
     *,
     parse: bool = True,
     inputs: Callable[[Corpus, Encoded, Reporter], SplitInputs] = SplitInputs,
+    corpus: Corpus | None = None,
 ) -> Prepared:
     """`before` is the description that the study's last run left. Views in context are left to `Encodings`.
 
     Without `parse`, no trees or tags are made. The data can then be counted, but not trained on.
-    `inputs` makes what models read beside the tokens.
+    `inputs` makes what models read beside the tokens. A `corpus` stands in for the space's own.
     """
     space = expansion.space
     recipes: dict[str, list[Recipe]] = {}
@@ -85,7 +86,7 @@ def prepare(
         for params in (*cell.trials, *cell.preview):
             recipes.setdefault(params["preprocess"], []).append(Recipe(params))
     sources = EncoderSources(space, before, reporter)
-    corpus = load_corpus(space.task, space.seed, reporter)
+    corpus = corpus or load_corpus(space.task, space.seed, reporter)
     variants = {
         key: _variant(space, corpus, recipes[key], sources, reporter, store, parse, inputs) for key in sorted(recipes)
     }

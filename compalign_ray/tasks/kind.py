@@ -57,6 +57,8 @@ class TaskKind:
     """Counts some labels, for `inspect data`."""
     rescaled: bool = False
     """Whether its models keep a `Rescaling` with their weights, which the task fits and applies."""
+    chosen_on_dev: tuple[str, ...] = ()
+    """The names of those of a model's weights that scoring dev sets, and that a refit therefore keeps."""
     show: Callable[[Any, Sequence[str]], str] = class_name
     """Prints one prediction, given the classes."""
 

@@ -100,5 +100,6 @@ MULTI_LABEL = TaskKind(
     strata=rarest_labels,
     tally=lambda values: Counter(chain.from_iterable(values)),
     rescaled=True,
+    chosen_on_dev=("rescaling.shift",),
     show=joined,
 )

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -44,6 +45,8 @@ class ConvexSettings(Settings):
 @dataclass(frozen=True)
 class _Fit:
     c: float
+    scale: float
+    """The factor that made logits of its margins."""
     weight: np.ndarray
     bias: np.ndarray
     dev: Evaluation
@@ -77,7 +80,15 @@ class Convex(Learner):
             best = self._fit(problem, dev, float(self.settings.C))
         self.model.weight = torch.from_numpy(best.weight)
         self.model.bias = torch.from_numpy(best.bias)
-        return Epoch({"fit/C": best.c}, time.perf_counter() - start, self.evaluate("dev"))
+        return Epoch({"fit/C": best.c, "fit/scale": best.scale}, time.perf_counter() - start, self.evaluate("dev"))
+
+    @torch.no_grad()
+    def repeat(self, epoch: int, chosen: Mapping[str, float]) -> bool:
+        problem = self._problem(self.model.fit_features(self.task.batches("train", None)))
+        weight, bias = problem.solve(chosen["fit/C"])
+        self.model.weight = torch.from_numpy(chosen["fit/scale"] * weight)
+        self.model.bias = torch.from_numpy(chosen["fit/scale"] * bias)
+        return True
 
     def restore(self, checkpoint: bytes) -> None:
         self.model.load_state_dict(model_weights(checkpoint))
@@ -133,4 +144,4 @@ class Convex(Learner):
         factor = 1.0
         if problem.margins:
             factor = math.exp(minimum(lambda log: scaled(math.exp(log)).loss, math.log(0.5), math.log(10)))
-        return _Fit(c, factor * weight, factor * bias, scaled(factor))
+        return _Fit(c, factor, factor * weight, factor * bias, scaled(factor))

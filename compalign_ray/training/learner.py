@@ -1,6 +1,7 @@
 """All that an executor knows of how a model is fitted."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -50,6 +51,13 @@ class Learner(ABC):
     @abstractmethod
     def advance(self, epoch: int) -> Epoch:
         """Do epoch 1, 2, … and score dev. The result depends only on the state before it, the seed and `epoch`."""
+
+    def repeat(self, epoch: int, chosen: Mapping[str, float]) -> bool:
+        """Do an epoch of a refit, in which dev is part of train and decides nothing. Return False if it diverged.
+
+        `chosen` has the measures of the best epoch of the trial that is refitted.
+        """
+        return self.advance(epoch).dev is not None
 
     @abstractmethod
     def time_epoch(self) -> float:
