@@ -138,6 +138,13 @@ def _lines_with_encoder(summary: Summary, own: dict[str, str], encoder: FoundEnc
             "  - where: {model: lstm-classify}",
             "    set: {hidden: 64, lr_decay: 0.8, input_noise: {kind: adversarial, scale: 0.5}}",
         ]
+    if in_order and summary.task.target == "multi-label":
+        lines += [
+            "  # Each of several labels is rare, and networks learn them in time only at higher rates.",
+            "  - {where: {model: lstm-classify}, set: {lr: {loguniform: [5e-3, 2e-2]}}}",
+        ]
+        if encoder.layers:
+            lines.append("  - {where: {model: fine-tune}, set: {lr: {loguniform: [2e-4, 6e-4]}, decay_epochs: 5}}")
     return [*lines, "precision: auto  # bfloat16 where the processor has it", *_closing_lines(summary)]
 
 
@@ -158,7 +165,7 @@ def _offline_lines(summary: Summary, own: dict[str, str], *, balanced: bool) -> 
         "  # The first two are controls: no vectors, and no word order. The others are compared with the first.",
         f"  model: [{', '.join(models)}]",
         "search:",
-        "  lr: {loguniform: [1e-3, 1e-2]}",
+        f"  lr: {{loguniform: {'[5e-3, 2e-2]' if summary.task.target == 'multi-label' else '[1e-3, 1e-2]'}}}",
         "sampler: sobol  # a cell's first trial has its model's default, and later ones spread over the range",
         f"samples: {_size(summary.words).samples}  # trials for each cell; with `run --budget`, time decides instead",
         "fixed:",

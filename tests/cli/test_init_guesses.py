@@ -113,6 +113,7 @@ def test_a_table_without_a_header_keeps_its_first_row(labels, delimiter):
     assert "60 rows" in said
     assert "no header" in said
     assert init("t.csv", "--header-row", "none", "--text", 2)[0]["text"] == 2
+    assert "59 rows" in init(table(columns | {"class": ["", *labels[1:]]}, header=False))[1]
 
 
 @pytest.mark.parametrize("header", [("email", "login"), ("0", "1")])
@@ -142,6 +143,9 @@ def test_a_number_is_a_score_unless_it_has_a_few_whole_values():
     assert "target" not in keys
     assert "--target score" in said
     assert init("t.csv", "--target", "score", "--metric", "rmse")[0]["label"] == "stars"
+    for scores in (["3", "3,5", "4"] * 20, ["#DIV/0!", *(n / 7 for n in range(59))]):
+        path = table({"text": TEXTS, "score": scores}, delimiter=";")
+        assert "is not a number" in invoke("init", path, "--no-encoder", code=2).stderr
 
 
 def test_doubtful_labels_are_named_before_a_run():

@@ -11,7 +11,15 @@ import regex
 from compalign_ray.corpora.corpus import MAX_CLASSES
 from compalign_ray.corpora.languages import SPACELESS
 from compalign_ray.corpora.tables.cells import text_of
-from compalign_ray.corpora.tables.labels import HIDDEN, LabelReader, is_interval, is_structure, listed, separator_of
+from compalign_ray.corpora.tables.labels import (
+    HIDDEN,
+    NUMBER,
+    LabelReader,
+    is_interval,
+    is_structure,
+    listed,
+    separator_of,
+)
 
 _SAMPLE = 1000
 _WORD = regex.compile(rf"{SPACELESS}|(?:(?!{SPACELESS})\S)+")
@@ -71,8 +79,17 @@ class Column:
         return sorted({float(number) for number in found if number is not None}) or None
 
     @cached_property
+    def has_faulty_numbers(self) -> bool:
+        """Whether it seems meant as numbers, but has decimal commas or a few stray words."""
+        if self.numbers or len(self.counts) <= 2:
+            return False
+        numeric = sum(bool(NUMBER.fullmatch(cell.replace(",", "."))) for cell in self.counts)
+        return numeric == len(self.counts) or (numeric > 0.9 * len(self.counts) and not self.has_few_classes)
+
+    @cached_property
     def separator(self) -> str | None:
-        return None if self.numbers or self.has_lists else separator_of(self.counts)
+        decimals = all(NUMBER.fullmatch(cell.replace(",", ".")) for cell in self.counts)
+        return None if decimals or self.numbers or self.has_lists else separator_of(self.counts)
 
     @cached_property
     def has_lists(self) -> bool:

@@ -7,11 +7,12 @@ from compalign_ray.corpora.guessing.columns import Column, columns_of, word_coun
 from compalign_ray.corpora.guessing.label import LABEL_NAMES
 from compalign_ray.corpora.guessing.texts import TEXT_NAMES
 from compalign_ray.corpora.tables.files import open_table
-from compalign_ray.corpora.tables.labels import NUMBER
+from compalign_ray.corpora.tables.labels import MISSING, NUMBER
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.corpora.tables.table import is_empty
 from compalign_ray.errors import InputError
 
+SENTENCE_WORDS = 5
 _ROWS = 5000
 
 
@@ -28,8 +29,14 @@ def lacks_header(path: Path, options: TableOptions) -> bool:
     if first == [str(number) for number in range(len(first))]:  # pandas names columns so
         return False
     columns = columns_of(table.header, [row for row in rows if row != first])
-    pairs = [(first[column.position], column) for column in columns if first[column.position]]
-    return any(_is_value(*pair) for pair in pairs) and not any(_is_name(*pair) for pair in pairs)
+    pairs = [(first[column.position], column) for column in columns if first[column.position].lower() not in MISSING]
+    if any(_is_name(*pair) for pair in pairs):
+        return False
+    if any(_is_value(*pair) for pair in pairs):
+        return True
+    # What is left to tell by is a sentence, as in a first row that lacks its label.
+    has_sentence = any(word_count(cell) >= max(SENTENCE_WORDS, column.words / 2) for cell, column in pairs)
+    return has_sentence and not any(column.has_few_classes for _, column in pairs)
 
 
 def _is_value(cell: str, column: Column) -> bool:

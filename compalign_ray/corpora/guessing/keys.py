@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from compalign_ray.corpora import languages
-from compalign_ray.corpora.guessing.columns import Column, columns_of
-from compalign_ray.corpora.guessing.header import lacks_header
+from compalign_ray.corpora.guessing.columns import Column, columns_of, word_count
+from compalign_ray.corpora.guessing.header import SENTENCE_WORDS, lacks_header
 from compalign_ray.corpora.guessing.label import is_verdict, label_candidates, target_of
 from compalign_ray.corpora.guessing.texts import looks_like_pair, named_pair, text_candidates
 from compalign_ray.corpora.tables.files import open_table
@@ -58,6 +58,8 @@ class _Guesser:
         label = self._label(label, [column for column in self.columns if column not in texts])
         self.keys |= {key: column.name for key, column in zip(("text", "text2"), texts, strict=False)}
         self.keys["label"] = label.name
+        if word_count(texts[0].name) >= SENTENCE_WORDS:
+            self.remarks.append("If the first row is an example and not a header, pass --header-row none.")
         if len(texts) == 1:
             self._unread_texts(texts[0], label)
         self._target(label)

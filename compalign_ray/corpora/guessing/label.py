@@ -26,7 +26,7 @@ def is_verdict(column: Column) -> bool:
 def label_candidates(columns: list[Column], target: str | None) -> list[Column]:
     """Return the columns that could be the label under `target`, or under any, the likeliest first."""
     if target == "score":
-        found = [column for column in columns if len(column.numbers or ()) > 1]
+        found = [column for column in columns if len(column.numbers or ()) > 1 or column.has_faulty_numbers]
     else:
         found = [column for column in columns if column.has_few_classes or (not target and _is_measure(column))]
     return sorted(found, key=lambda column: _likelihood(column, target), reverse=True)
@@ -35,6 +35,8 @@ def label_candidates(columns: list[Column], target: str | None) -> list[Column]:
 def target_of(column: Column) -> str:
     if any(len(labels) > 1 for labels in column.label_sets):
         return "multi-label"
+    if column.has_faulty_numbers:  # reading it as a score names the line that is at fault
+        return "score"
     numbers = column.numbers or []
     if len(numbers) <= 2 or {"class", "category"} & set(column.name_words):
         return "label"
@@ -44,6 +46,8 @@ def target_of(column: Column) -> str:
 
 def _is_measure(column: Column) -> bool:
     """Tell whether a column has numbers that are not the rows' ids."""
+    if column.has_faulty_numbers:
+        return bool(LABEL_NAMES & set(column.name_words))
     numbers = column.numbers or []
     if len(numbers) <= 2 or _BOOKKEEPING & set(column.name_words):
         return False

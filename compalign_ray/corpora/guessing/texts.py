@@ -1,6 +1,6 @@
 """Guess which column holds the text, or which two hold a pair."""
 
-from itertools import combinations
+from itertools import permutations
 from statistics import fmean
 
 from compalign_ray.corpora.guessing.columns import Column
@@ -8,16 +8,16 @@ from compalign_ray.corpora.tables.cells import text_of
 
 TEXT_NAMES = {"text", "sentence", "review", "body", "content", "message", "comment", "description", "tokens"}
 _PAIR_NAMES = [
-    {"premise", "hypothesis"},
-    {"question", "sentence"},
-    {"question", "passage"},
-    {"query", "passage"},
-    {"query", "document"},
-    {"claim", "evidence"},
-    {"text", "text pair"},
-    {"text", "text 2"},
+    ("premise", "hypothesis"),
+    ("question", "sentence"),
+    ("question", "passage"),
+    ("query", "passage"),
+    ("query", "document"),
+    ("claim", "evidence"),
+    ("text", "text pair"),
+    ("text", "text 2"),
 ]
-_SIDES = [{"1", "2"}, {"0", "1"}, {"a", "b"}, {"left", "right"}, {"first", "second"}]
+_SIDES = [("1", "2"), ("0", "1"), ("a", "b"), ("left", "right"), ("first", "second")]
 
 
 def text_candidates(columns: list[Column]) -> list[Column]:
@@ -30,14 +30,14 @@ def named_pair(columns: list[Column]) -> tuple[Column, Column] | None:
     """Return two columns of text whose names make a pair. Their parses or ids, which have longer names, do not win."""
     least = max((column.size for column in columns), default=0) / 50
     texts = [own for own in columns if own.size > least and not own.numbers and "id" not in own.name_words]
-    pairs = [(a, b) for a, b in combinations(texts, 2) if _names_pair(a.name_words, b.name_words)]
+    pairs = [(a, b) for a, b in permutations(texts, 2) if _leads(a.name_words, b.name_words)]
     if not pairs:
         return None
     first, second = min(pairs, key=lambda pair: (len(pair[0].name_words), -pair[0].size - pair[1].size))
     paired = {own for pair in pairs for own in pair}
     if any(own.size > first.size + second.size for own in texts if own not in paired):
         return None  # as with two lines of an address beside a message
-    return (second, first) if first.name.lower() == "hypothesis" else (first, second)
+    return first, second
 
 
 def looks_like_pair(first: Column, second: Column, rows: list[list[str]]) -> bool:
@@ -54,8 +54,9 @@ def _is_usual(column: Column) -> bool:
     return column.name.lower() in TEXT_NAMES
 
 
-def _names_pair(first: list[str], second: list[str]) -> bool:
-    if {" ".join(first), " ".join(second)} in _PAIR_NAMES:
+def _leads(first: list[str], second: list[str]) -> bool:
+    """Tell whether two names are those of a pair's first and second text."""
+    if (" ".join(first), " ".join(second)) in _PAIR_NAMES:
         return True
-    differing = [{a, b} for a, b in zip(first, second, strict=False) if a != b]
+    differing = [(a, b) for a, b in zip(first, second, strict=False) if a != b]
     return len(first) == len(second) > 1 and len(differing) == 1 and differing[0] in _SIDES

@@ -11,7 +11,8 @@ from compalign_ray.tasks.multi_label import JOINER
 HIDDEN = "-1"
 """Published data sets give this label to the rows whose label they withhold."""
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", re.ASCII)
-_NO_NUMBER = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
+"""In a column of numbers, these stand for a gap."""
 _SEPARATORS = "|;,#+"
 _STRUCTURE = re.compile(r"""(\[\s*[\[{]|\{\s*["']).*[\]}]""", re.DOTALL)
 
@@ -95,7 +96,7 @@ class LabelReader:
         return sorted(set(labels))
 
     def number(self, cell: str) -> str | None:
-        if cell.lower() in _NO_NUMBER:
+        if cell.lower() in MISSING:
             return None
         if not NUMBER.fullmatch(cell) or abs(float(cell)) > 1e30:
             raise ValueError(f"{cell[:60]!r} is not a number. Write decimals with a point, and no unit or separator")
