@@ -1,6 +1,8 @@
 """The folder of an exported model."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from compalign_ray.corpora.readers.format import Format
 from compalign_ray.corpora.readers.formats import FORMATS
 from compalign_ray.corpora.tokens.encoding import fold_case
 from compalign_ray.errors import InputError, StoreError
+from compalign_ray.inference.description import check_description
 from compalign_ray.inference.encoders import FrozenEncoders, TunedEncoders, untrained
 from compalign_ray.inference.manifest import DESCRIPTION, verified_content
 from compalign_ray.inputs.fetch import fetch
@@ -47,8 +50,10 @@ class ExportedModel:
         self.description = read_description(folder)
         try:
             self._load(verified_content(fetch(self.location, SILENT), self.description))
-        except (OSError, ValueError, KeyError, RuntimeError, safetensors.SafetensorError) as error:
-            raise _damaged(folder, error) from None
+        except (OSError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
+            raise _damaged(folder, str(error)) from None
+        except (LookupError, TypeError, AttributeError) as error:
+            raise _damaged(folder, f"{DESCRIPTION} lacks a key or has a wrong value: {error}") from None
 
     def _load(self, folder: Path) -> None:
         if MEMBERS in self.description:
@@ -58,24 +63,25 @@ class ExportedModel:
             )
         self.labels: list[str] = self.description["labels"]
         self.params = self.description["params"]
-        words = json.loads((folder / WORDS).read_bytes())
-        self.ids = {word: number for number, word in enumerate(words)}
-        self.unknown = len(words)
-        words.append("\0 unknown")  # no token is like it, and every view gives it zeros
-        self.shape = Shape.load(self.description["shape"], fold_case(words))
-        stored = safetensors.torch.load_file(folder / VECTORS)
-        matrices = {}
-        for name in self.shape.median_norms:
-            matrix = matrices[name] = torch.zeros(len(words), stored[f"{name}/exact"].shape[1])
-            for precision in PRECISIONS:
-                matrix[stored[f"{name}/{precision}/ids"].long()] = stored[f"{name}/{precision}"].float()
+        with reading(WORDS):
+            words = json.loads((folder / WORDS).read_bytes())
+            self.ids = {word: number for number, word in enumerate(words)}
+            self.unknown = len(words)
+            words.append("\0 unknown")  # no token is like it, and every view gives it zeros
+            folded = fold_case(words)
+        self.shape = Shape.load(self.description["shape"], folded)
+        with reading(VECTORS):
+            stored = safetensors.torch.load_file(folder / VECTORS)
+            matrices = {name: _matrix(stored, name, len(words)) for name in self.shape.median_norms}
         self.kind = KINDS[self.shape.kind]
         self.recipe = _recipe(self.description)
         kinds = self.description.get("text_views", {})
-        self.text_views = {name: load_text_view(kind, folder / TEXT_VIEWS / name) for name, kind in kinds.items()}
+        with reading(TEXT_VIEWS):
+            self.text_views = {name: load_text_view(kind, folder / TEXT_VIEWS / name) for name, kind in kinds.items()}
         self.frozen = FrozenEncoders(folder, self.description.get("encoder_views", {}))
         self.tuned = TunedEncoders(folder, self.description.get("tuned_views", {}))
-        weights = safetensors.torch.load_file(folder / WEIGHTS)
+        with reading(WEIGHTS):
+            weights = safetensors.torch.load_file(folder / WEIGHTS)
         self.network = trained_network(self.params, self.shape, matrices, weights, untrained(self.tuned.views))
 
     def with_inputs(self, examples: Examples, texts: list[str], tokens: list[list[str]]) -> Examples:
@@ -87,6 +93,22 @@ class ExportedModel:
 
     def word_id(self, word: str) -> int:
         return self.ids.get(word, self.ids.get(word.lower(), self.unknown))
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Name the file in any fault of its content. Exports by release 0.1.0 have no checksums that would find it."""
+    try:
+        yield
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, safetensors.SafetensorError) as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def _matrix(stored: dict[str, torch.Tensor], view: str, words: int) -> torch.Tensor:
+    matrix = torch.zeros(words, stored[f"{view}/exact"].shape[1])
+    for precision in PRECISIONS:
+        matrix[stored[f"{view}/{precision}/ids"].long()] = stored[f"{view}/{precision}"].float()
+    return matrix
 
 
 def format_of(description: dict[str, Any]) -> Format:
@@ -132,12 +154,14 @@ def read_description(folder: str | Path) -> dict[str, Any]:
         data = files.read(DESCRIPTION)
         if data is None:
             raise InputError(f"{folder} holds no {DESCRIPTION}. Give a folder that `compalign-search export` wrote.")
-        return decode(data, files.place(DESCRIPTION))
+        description = decode(data, files.place(DESCRIPTION))
+        check_description(description)
     except StoreError as error:
         raise InputError(str(error)) from None
-    except ValueError as error:
-        raise _damaged(folder, error) from None
+    except (ValueError, RecursionError) as error:
+        raise _damaged(folder, f"{DESCRIPTION}: {error}") from None
+    return description
 
 
-def _damaged(folder: str | Path, error: Exception) -> InputError:
-    return InputError(f"The model in {folder} cannot be loaded ({error}). Export or copy it again.")
+def _damaged(folder: str | Path, cause: str) -> InputError:
+    return InputError(f"The model in {folder} cannot be loaded ({cause}). Export or copy it again.")

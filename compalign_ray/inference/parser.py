@@ -19,7 +19,7 @@ from compalign_ray.corpora.tokens.annotation import predict_tags, untreed, with_
 from compalign_ray.corpora.tokens.dependencies import Dependencies, word_class
 from compalign_ray.corpora.tokens.tokenising import split_sentences, tokenise
 from compalign_ray.errors import InputError
-from compalign_ray.inference.folder import GRAMMAR, ExportedModel, format_of
+from compalign_ray.inference.folder import GRAMMAR, ExportedModel, format_of, reading
 from compalign_ray.inference.given_texts import Texts, text_columns
 from compalign_ray.models.entry import ARCS
 from compalign_ray.models.parsers.grammar import Grammar
@@ -46,7 +46,8 @@ class Parser(ExportedModel):
         super()._load(folder)
         self.finds_arcs = self.kind.output == ARCS
         self.candidates = candidates_wanted(self.recipe)
-        self.grammar = Grammar(**safetensors.numpy.load_file(folder / GRAMMAR)) if self.candidates else None
+        with reading(GRAMMAR):
+            self.grammar = Grammar(**safetensors.numpy.load_file(folder / GRAMMAR)) if self.candidates else None
 
     def parse(self, texts: Texts) -> list[str]:
         """Return the tree of each sentence of `texts`. spaCy finds their words, their ends and their tags.
