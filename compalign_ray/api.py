@@ -1,22 +1,28 @@
-"""The Python interface: run a study, read its tables, export a model and predict with it.
+"""The Python interface: fit a table, or run a study, read its tables, export a model and predict with it.
 
 Every function raises `compalign_ray.errors.CompalignError` where the command would print a message.
 """
 
+import shutil
+import tempfile
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-
-import pyarrow as pa
+from typing import Any
 
 from compalign_ray.cores import limited_cores
 from compalign_ray.export.exporting import export_model
 from compalign_ray.export.writing import COMMONEST, INCOMPLETE
+from compalign_ray.in_python.first_space import first_space
+from compalign_ray.in_python.fitted import FittedModel, load_fitted
+from compalign_ray.in_python.spaces import with_stored_tables
+from compalign_ray.in_python.study_tables import StudyTables
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.ensemble import load_classifier
 from compalign_ray.inference.parser import Parser
 from compalign_ray.report.findings import find
+from compalign_ray.report.formats import main_table
 from compalign_ray.report.tables import summary_table, trials_table
 from compalign_ray.report.verdict import verdict
 from compalign_ray.search.clock import stopwatch
@@ -27,19 +33,71 @@ from compalign_ray.space.loading import load_space
 from compalign_ray.store.location import open_files
 from compalign_ray.store.study import Study
 
-__all__ = ["Parser", "StudyTables", "TextClassifier", "export", "load_model", "load_parser", "read", "run"]
+__all__ = [
+    "FittedModel",
+    "Parser",
+    "StudyTables",
+    "TextClassifier",
+    "export",
+    "fit",
+    "load_model",
+    "load_parser",
+    "read",
+    "run",
+]
 
 
-@dataclass(frozen=True)
-class StudyTables:
-    complete: bool
-    trials: pa.Table
-    summary: pa.Table
-    verdict: list[str]
+def fit(
+    table: Any,
+    *,
+    text: str | None = None,
+    label: str | None = None,
+    budget: str | float | None = None,
+    dev: Any = None,
+    test: Any = None,
+    encoder: str | Path | bool = True,
+    vectors: Sequence[str | Path] = (),
+    refit: bool = False,
+    out: str | Path | None = None,
+    changes: Sequence[str] = (),
+    in_process: bool = False,
+    cpus: int | None = None,
+    **task: Any,
+) -> FittedModel:
+    """Do `init`, `run` and `export` in one, and return the recommended model.
+
+    Args:
+        table: A DataFrame, an Arrow table, a dict of columns, or the path of a table.
+        text: The column of the text. By default it is guessed.
+        label: The column of the label. By default it is guessed.
+        budget: The search's time limit, as seconds or as a text such as "10m".
+        dev: A table to tune on. By default it is a tenth of `table`.
+        test: A table for the final scores. By default it is a tenth of `table`.
+        encoder: An encoder's name on the hub or its folder; True for a MiniLM; or False to stay offline.
+        vectors: Vector files, or names such as "glove-840b".
+        refit: Whether to train the chosen model again, on train and dev together.
+        out: A folder or an s3:// address that keeps the study and its report. The same call then resumes it.
+        changes: Each is what `--set` takes.
+        in_process: Whether to run one trial at a time in this process, with no Ray.
+        cpus: The most of this machine's cores to use.
+        task: Further keys of the space's task, such as `text2`, `target`, `metric`, `language` or `group`.
+    """
+    budget_change(budget, "budget")  # refuses a bad one before an encoder is downloaded
+    splits = {name: own for name, own in {"dev": dev, "test": test}.items() if own is not None}
+    given = {key: value for key, value in {"text": text, "label": label, **task}.items() if value is not None}
+    space = first_space({"train": table, **splits}, given, encoder, vectors)
+    with tempfile.TemporaryDirectory(prefix="compalign-study-") as scratch, ExitStack() as on_failure:
+        study = run(space, out or scratch, changes=changes, in_process=in_process, budget=budget, cpus=cpus)
+        folder = Path(tempfile.mkdtemp(prefix="compalign-model-"))
+        on_failure.callback(shutil.rmtree, folder)
+        export(out or scratch, folder, refit=refit)
+        model = load_fitted(folder, study)
+        on_failure.pop_all()
+    return model
 
 
 def run(
-    space: str | Path,
+    space: str | Path | Mapping[str, Any],
     out: str | Path,
     *,
     changes: Sequence[str] = (),
@@ -51,7 +109,8 @@ def run(
     """Do what `compalign-search run` does, without showing progress.
 
     Args:
-        space: A YAML file, or the name of a shipped space.
+        space: A YAML file, the name of a shipped space, or a dict with the file's keys. In a dict, the task's
+            `train`, `dev` and `test` may be DataFrames, Arrow tables or dicts of columns.
         out: The folder or the s3:// address that keeps the study.
         changes: Each is what `--set` takes.
         address: The Ray cluster to join. Without one, a private Ray starts on this machine.
@@ -61,8 +120,9 @@ def run(
     """
     elapsed = stopwatch()
     executor = choose_executor(address, in_process=in_process)
+    source = with_stored_tables(space, str(out)) if isinstance(space, Mapping) else space
     with limited_cores(cpus):
-        expansion = load_space(space, [*changes, *budget_change(budget, "budget")])
+        expansion = load_space(source, [*changes, *budget_change(budget, "budget")])
         run_study(expansion, str(out), executor, elapsed=elapsed)
     return read(out)
 
@@ -73,7 +133,7 @@ def read(out: str | Path) -> StudyTables:
     snapshot = study.snapshot()
     findings = find(study, snapshot)
     tables = trials_table(snapshot), summary_table(snapshot, findings)
-    return StudyTables(snapshot.complete, *tables, verdict(snapshot, findings))
+    return StudyTables(snapshot.complete, *tables, verdict(snapshot, findings), main_table(snapshot, findings))
 
 
 def export(

@@ -37,6 +37,7 @@ def open_destination(location: str) -> Files:
 def place(source: Path, description: dict[str, Any], target: Files, reporter: Reporter) -> None:
     """Make the files under `source` the model in `target`. If this raises, the earlier model is still whole."""
     files = checksums(source)
+    files.pop(DESCRIPTION, None)  # which `source` holds if it is a finished export
     description = description | {FILES: files}
     replaced = owned_files(target)
     _check_way_is_free(target, set(files), replaced)

@@ -16,8 +16,10 @@ Texts: TypeAlias = Iterable[Any] | pa.Table
 
 def text_columns(given: Sequence[Texts], names: Sequence[str]) -> list[list[str]]:
     """Return a list of texts for each of `names`, from one table or from a sequence for each. A missing text is ""."""
-    columns = _columns_of(given[0], names) if len(given) == 1 and _is_table(given[0]) else given
-    if len(columns) != len(names) or not all(map(_is_column, columns)):
+    columns = given
+    if len(given) == 1 and is_table(given[0]):
+        columns = columns_of(given[0], names, "The table", "the model's name for it, or pass the column itself")
+    if len(columns) != len(names) or not all(map(is_column, columns)):
         raise InputError(
             f"This model takes one list of texts for each of {list(names)}, or one table with such columns. "
             "Put a single text in a list."
@@ -28,23 +30,27 @@ def text_columns(given: Sequence[Texts], names: Sequence[str]) -> list[list[str]
     return texts
 
 
-def _is_table(value: Any) -> bool:
+def is_table(value: Any) -> bool:
     return isinstance(value, Mapping | pa.RecordBatch) or hasattr(type(value), "columns")
 
 
-def _is_column(value: Any) -> bool:
-    if isinstance(value, str | bytes | Set) or _is_table(value):
+def is_column(value: Any) -> bool:
+    if isinstance(value, str | bytes | Set) or is_table(value):
         return False
     return isinstance(value, Iterable) and getattr(value, "ndim", 1) == 1
 
 
-def _columns_of(table: Any, names: Sequence[str]) -> list[Any]:
+def column_keys(table: Any) -> list[Any]:
     if isinstance(table, pa.Table | pa.RecordBatch):
-        keys = table.column_names
-    else:
-        keys = list(table if isinstance(table, Mapping) else table.columns)
-    header = Table("The table", [str(key) for key in keys], [], iter(()))
-    return [table[keys[header.column(name, "the model's name for it, or pass the column itself")]] for name in names]
+        return table.column_names
+    return list(table if isinstance(table, Mapping) else table.columns)
+
+
+def columns_of(table: Any, names: Sequence[str], place: str, advice: str) -> list[Any]:
+    """Return a table's columns by name. If one is missing, the message says to name it with `advice`."""
+    keys = column_keys(table)
+    header = Table(place, [str(key) for key in keys], [], iter(()))
+    return [table[keys[header.column(name, advice)]] for name in names]
 
 
 def _texts(column: Any, name: str) -> list[str]:

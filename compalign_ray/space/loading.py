@@ -3,6 +3,7 @@
 import difflib
 import os
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +26,10 @@ TASK_LOCATIONS = ("path", "train", "dev", "test", "unlabelled", "parser")
 _PARAMETER_SECTIONS = ("grid", "search", "fixed")
 
 
-def load_space(source: str | Path, changes: Sequence[str] = ()) -> Expansion:
-    """`source` is a YAML file or the name of a shipped space, and each change is `key.key=value`."""
-    path = _find(str(source))
-    data, lines = _read(path)
+def load_space(source: str | Path | dict[str, Any], changes: Sequence[str] = ()) -> Expansion:
+    """`source` is a YAML file, the name of a shipped space or a document. Each change is `key.key=value`."""
+    path = Path("space") if isinstance(source, dict) else _find(str(source))
+    data, lines = (deepcopy(source), {}) if isinstance(source, dict) else _read(path)
     changed = [_apply(data, change) for change in changes]
 
     def was_set(where: Where) -> bool:
