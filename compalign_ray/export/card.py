@@ -64,7 +64,8 @@ def _probabilities(calibration: Calibration) -> list[str]:
     return [
         "## Probabilities",
         f"They are scaled by a temperature of {calibration.temperature:.2f}, which was fitted on dev and changes no "
-        f"label. The calibration error is the mean gap between confidence and accuracy, over {BINS} bins.",
+        f"label. The calibration error is the mean gap between confidence and accuracy, over {BINS} bins. "
+        "Chance alone makes it larger on a small split.",
         _table(errors),
         "`predict --abstain P` gives no prediction where the best probability is under P. Choose P from these "
         "results on dev:",
