@@ -42,12 +42,16 @@ class World:
     """The documents of one group share a method's luck."""
     erratic: int = 0
     """This many cells, counted from the last, have five times the seed noise of the others."""
+    folds: int = 1
+    tuning_noise: float = 0.0
+    """The s.d. of a cell's level in each fold, as from the luck of that fold's search."""
 
     def study(self, rng: np.random.Generator, edges: Sequence[float], steady: int = 0) -> list[Runs]:
         """Return the runs of a cell for each edge. The first `steady` cells are deterministic."""
         groups = np.arange(self.documents) // self.group_size
         labels = np.ones(self.documents, bool)
         ease = rng.standard_normal(self.documents, np.float32)
+        starts = tuple(self.documents * fold // self.folds for fold in range(1, self.folds))
         cells = []
         for number, edge in enumerate(edges):
             seeds = 1 if number < steady else self.seeds
@@ -59,7 +63,9 @@ class World:
             # Noise lowers the accuracy, and this makes up for it, so that cells with equal edges are equally good.
             level = (1.2 + edge) * math.sqrt((1.25 + self.luck**2 + spread**2) / (1.25 + self.luck**2))
             own = ease + level + self.luck * rng.standard_normal(groups[-1] + 1, np.float32)[groups]
-            cells.append(Runs(labels, own + noise > 0, "accuracy", number < steady, groups))
+            if starts:
+                own += rng.normal(0, self.tuning_noise, self.folds).repeat(np.diff([0, *starts, self.documents]))
+            cells.append(Runs(labels, own + noise > 0, "accuracy", number < steady, groups, starts))
         return cells
 
     @property
@@ -91,7 +97,11 @@ def findings(world: World, edge: float, studies: int, steady: int = 0) -> np.nda
     """Return how often a cell with an edge is told from one without, now and with the released test."""
     rng = np.random.default_rng([world.documents, world.seeds, int(100 * world.seed_noise), int(10 * world.luck)])
     drawn = (world.study(rng, [0] * SIDE + [edge] * SIDE, steady) for _ in range(studies))
-    return resolved(pair for cells in drawn for pair in itertools.product(cells[:SIDE], cells[SIDE:]))
+    return resolved(_across(drawn))
+
+
+def _across(studies: Iterable[list[Runs]]) -> Iterable[tuple[Runs, Runs]]:
+    return (pair for cells in studies for pair in itertools.product(cells[:SIDE], cells[SIDE:]))
 
 
 def coverage(world: World, edges: Sequence[float], studies: int) -> np.ndarray:
@@ -121,6 +131,23 @@ def unequal_cells() -> None:
         against_erratic = findings(World(300, seeds, 0.06, erratic=SIDE), 0, STUDIES)
         rows.append([seeds, _with_released(against_steady), _with_released(against_erratic)])
     show("False findings in % between unlike cells", ["Seeds", "One is deterministic", "One is erratic"], rows)
+
+
+def groups_and_folds() -> None:
+    worlds = {
+        "20 groups of 20 documents": World(400, 3, 0.05, group_size=20),
+        "100 groups of 4": World(400, 3, 0.05, group_size=4),
+        "5 folds, no luck in tuning": World(1000, 3, 0.05, folds=5),
+        "5 folds, 2 points of it": World(1000, 3, 0.05, folds=5, tuning_noise=0.1),
+        "5 folds, 6 points of it": World(1000, 3, 0.05, folds=5, tuning_noise=0.3),
+    }
+    rows = []
+    for name, world in worlds.items():
+        rng = np.random.default_rng(0)
+        drawn = [world.study(rng, [0] * 2 * SIDE) for _ in range(STUDIES)]
+        plain = [[replace(runs, groups=None, fold_starts=()) for runs in cells] for cells in drawn]
+        rows.append([name, *(f"{100 * resolved(_across(studies))[0]:.1f}" for studies in (drawn, plain))])
+    show("False findings in %, with three seeds", ["", "As reported", "If documents were independent"], rows)
 
 
 def ties() -> None:
@@ -169,5 +196,6 @@ def real_seeds() -> None:
 def main() -> None:
     differences()
     unequal_cells()
+    groups_and_folds()
     ties()
     real_seeds()

@@ -30,8 +30,7 @@ from compalign_ray.search.driver import run_study
 from compalign_ray.search.executors import choose_executor
 from compalign_ray.space.durations import budget_change
 from compalign_ray.space.loading import load_space
-from compalign_ray.store.location import open_files
-from compalign_ray.store.study import Study
+from compalign_ray.store.folds import open_study
 
 __all__ = [
     "FittedModel",
@@ -129,7 +128,7 @@ def run(
 
 def read(out: str | Path) -> StudyTables:
     """The tables as they stand now, also while a run is going."""
-    study = Study(open_files(str(out)))
+    study = open_study(str(out))
     snapshot = study.snapshot()
     findings = find(study, snapshot)
     tables = trials_table(snapshot), summary_table(snapshot, findings)

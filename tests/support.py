@@ -84,10 +84,9 @@ def run_here(space, out, *, steps=None, reporter=SILENT, elapsed=None):
 
 
 def read_study(out):
-    from compalign_ray.store.location import open_files
-    from compalign_ray.store.study import Study
+    from compalign_ray.store.folds import open_study
 
-    return Study(open_files(str(out)))
+    return open_study(str(out))
 
 
 def committed(out):

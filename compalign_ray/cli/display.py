@@ -16,8 +16,8 @@ from compalign_ray.report.status import duration
 LOG_SECONDS = 15.0
 
 
-def watch_command(out: str) -> str:
-    return shlex.join(["tensorboard", "--logdir", f"{out.rstrip('/')}/tensorboard"])
+def watch_command(out: str, folder: str = "tensorboard") -> str:
+    return shlex.join(["tensorboard", "--logdir", f"{out.rstrip('/')}/{folder}"])
 
 
 class _Bars(Progress):

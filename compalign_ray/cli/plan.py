@@ -33,9 +33,13 @@ def _answer(space: str, changes: tuple[str, ...], *, quick: bool) -> dict[str, A
     from compalign_ray.cli.display import terminal
     from compalign_ray.models.recipe import Recipe
     from compalign_ray.search.estimate import estimate, expected_epochs, prepare_to_estimate
+    from compalign_ray.search.folds import folds_to_run, one_fold, settle_folds
     from compalign_ray.space.loading import load_space
 
-    expansion = load_space(space, changes)
+    expansion = settle_folds(load_space(space, changes))
+    folds = folds_to_run(expansion)
+    if folds:
+        expansion = one_fold(expansion, 1)
     cells = expansion.cells
     asha = expansion.space.asha
     seeds = expansion.space.confirm.seeds
@@ -54,6 +58,7 @@ def _answer(space: str, changes: tuple[str, ...], *, quick: bool) -> dict[str, A
         "max_epochs": asha.max_epochs,
         "expected_epochs": round(sum(expected_epochs(expansion).values())),
         "budget": expansion.space.budget,
+        "folds": folds or None,
         "notes": expansion.notes,
     }
     if quick:
@@ -98,5 +103,7 @@ def _print(answer: dict[str, Any]) -> None:
             click.echo(f"The encoders' vectors take {decimal(cost['encoded_bytes'])} in the cache.")
     elif answer["budget"]:
         click.echo("Under its budget, cells get further trials or are left out. Without --quick, `plan` shows which.")
+    if answer["folds"]:
+        click.echo(f"All that is for one fold. The study runs {answer['folds']} in turn, and encodes its texts once.")
     for note in answer["notes"]:
         click.echo(note)

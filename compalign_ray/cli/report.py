@@ -22,12 +22,12 @@ def report(out: str, form: str, to: str | None) -> None:
     from compalign_ray.report.page import render
     from compalign_ray.report.predictions import predictions_table
     from compalign_ray.report.results import write_page
-    from compalign_ray.store.location import open_files
-    from compalign_ray.store.study import PAGE, Study
+    from compalign_ray.store.folds import open_study
+    from compalign_ray.store.study import PAGE
 
     if to:
         check_destination(to, "--to")
-    study = Study(open_files(out))
+    study = open_study(out)
     snapshot = study.snapshot()
     findings = find(study, snapshot)
     if form != "html":

@@ -9,11 +9,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from compalign_ray.report.findings import Findings
+from compalign_ray.report.findings import NO_FINDINGS, Findings
 from compalign_ray.report.formats import caption, main_table
 from compalign_ray.report.ranking import ranked_cells
 from compalign_ray.report.status import UNUSUAL_OUTCOMES
 from compalign_ray.report.verdict import audit_verdict, tally, verdict
+from compalign_ray.store.folds import fold_location
 from compalign_ray.store.records import Cell
 from compalign_ray.store.snapshot import Snapshot
 
@@ -52,7 +53,7 @@ def print_tree(nodes: Sequence[Mapping[str, Any]]) -> None:
 
 def print_results(snapshot: Snapshot, out: str, findings: Findings | None) -> None:
     """Print the table of cells. Without `findings` it shows how far each is; with them, what was found."""
-    _print_cells(snapshot, findings or Findings())
+    _print_cells(snapshot, findings or NO_FINDINGS)
     for note in snapshot.plan.notes:
         click.echo(note)
     if findings is not None:
@@ -108,10 +109,17 @@ def _print_verdict(snapshot: Snapshot, findings: Findings) -> None:
         click.echo(audit)
 
 
+def _folder(snapshot: Snapshot, out: str, trial_id: str) -> str:
+    for number, fold in enumerate(snapshot.folds, 1):
+        if fold is not snapshot and trial_id in fold.histories:
+            return f"{fold_location(out, number)}/trials/{trial_id}"
+    return f"{out}/trials/{trial_id}"
+
+
 def _print_failures(snapshot: Snapshot, out: str) -> None:
     causes = snapshot.failures()
     for cause, ids in list(causes.items())[:MAX_SHOWN]:
-        click.echo(f"{len(ids)} failed: {cause}\n  More in {out}/trials/{ids[0]}/failure.txt", err=True)
+        click.echo(f"{len(ids)} failed: {cause}\n  More in {_folder(snapshot, out, ids[0])}/failure.txt", err=True)
     if causes:
         click.echo("The same `run` command tries failed trials again.", err=True)
     for cell in snapshot.plan.cells:

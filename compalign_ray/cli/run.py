@@ -99,6 +99,7 @@ def _run(
 ) -> bool:
     from compalign_ray.cli.display import terminal, watch_command
     from compalign_ray.cli.results import print_results
+    from compalign_ray.store.folds import FOLDS
 
     # Bars would be drawn over a debugger's prompt.
     with terminal(bars=not in_process) as reporter:
@@ -112,5 +113,6 @@ def _run(
         out = out or "studies/" + re.sub(r"[^\w-]", "_", expansion.space.name)
         results = run_study(expansion, out, choose_executor(address, in_process=in_process), reporter, elapsed)
     print_results(results.snapshot, out, results.findings)
-    click.echo(f"\nThe report is {out.rstrip('/')}/report.html. To see every curve:\n  {watch_command(out)}")
+    watch = watch_command(out, FOLDS) if len(results.snapshot.folds) > 1 else watch_command(out)
+    click.echo(f"\nThe report is {out.rstrip('/')}/report.html. To see every curve:\n  {watch}")
     return results.snapshot.complete

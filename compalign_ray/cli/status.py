@@ -16,10 +16,9 @@ def status(out: str, as_json: bool) -> None:
     from compalign_ray.cli.results import print_results
     from compalign_ray.report.status import describe_progress, duration
     from compalign_ray.report.tables import cell_row
-    from compalign_ray.store.location import open_files
-    from compalign_ray.store.study import Study
+    from compalign_ray.store.folds import open_study
 
-    study = Study(open_files(out))
+    study = open_study(out)
     snapshot = study.snapshot()
     progress = describe_progress(snapshot, (study.description() or {}).get("started_at", 0))
     epochs = [record for trial in snapshot.trials() for record in snapshot.history(trial).epochs]

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from compalign_ray.corpora import spellings
+from compalign_ray.corpora.folds import UNTESTED, draw_folds
 from compalign_ray.corpora.languages import language_notes
 from compalign_ray.corpora.splitting import hold_out, related, stratified
 from compalign_ray.corpora.task import TaskSpec
@@ -23,6 +24,8 @@ SPLITS = ("train", "dev", "test")
 HELD_OUT = 0.1
 """The share of the training file that becomes dev, and again test, where the task has none."""
 MAX_CLASSES = 2000
+BLOCK = "block"
+"""Under folds, this column numbers runs of rows that stay together in every fold, so that they are encoded once."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,10 @@ class Corpus:
     """The class of each label that stands at the nodes of the parses."""
     class_numbers: Mapping[str, str] = field(default_factory=dict)
     """The number under which the files store each class, where they also name it."""
+
+    def blocks(self) -> dict[str, np.ndarray]:
+        """Return each row's BLOCK, for the splits that have them."""
+        return {name: rows[BLOCK].to_numpy() for name, rows in self.splits.items() if BLOCK in rows.column_names}
 
     def overlap(self) -> dict[str, int]:
         """Count the examples of dev and of test that also stand in train."""
@@ -63,6 +70,8 @@ def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
         check_classes(splits["train"], task)
     labels = task.reader.classes(task, splits["train"])
     check_labels(splits, labels, task)
+    if isinstance(task.folds, int):
+        notes += _draw_fold(splits, task, task.folds, seed)
     notes += _draw_missing_splits(splits, task, seed)
     if task.reader.annotated:
         labels = task.reader.classes(task, splits["train"])
@@ -84,6 +93,28 @@ def _source(task: TaskSpec) -> str:
 
 def _generator(seed: int, purpose: str) -> np.random.Generator:
     return np.random.default_rng(seed_for(seed, purpose))
+
+
+def _draw_fold(splits: dict[str, pa.Table], task: TaskSpec, count: int, seed: int) -> list[str]:
+    """Make one fold the test split, the first unless `task.fold` names another, and return the notes for the user."""
+    rows = splits["train"]
+    classes = [list(task.kind.classes_in([label])) for label in rows["label"].to_pylist()]
+    folds = draw_folds(_strata(rows, task), _groups(rows), classes, count, HELD_OUT, _generator(seed, "folds"))
+    if not np.isin(np.arange(count), folds.of_row).all():
+        raise InputError(
+            f"{_source(task)} has too few distinct rows or groups of each class to make {count} folds. "
+            "Lower task.folds, or remove it."
+        )
+    names = folds.split_names((task.fold or 1) - 1)
+    if len(splits["dev"]):
+        names[names == "dev"] = "train"
+    order = np.argsort(folds.blocks, kind="stable")
+    rows = rows.append_column(BLOCK, pa.array(folds.blocks)).take(order)
+    for name in np.unique(names).tolist():
+        splits[name] = rows.filter(names[order] == name)
+    if untested := int((folds.of_row == UNTESTED).sum()):
+        return [f"{untested:,} rows are never tested, since they or their groups have a class that no other fold has."]
+    return []
 
 
 def _draw_missing_splits(splits: dict[str, pa.Table], task: TaskSpec, seed: int) -> list[str]:
@@ -153,12 +184,17 @@ def _strata(rows: pa.Table, task: TaskSpec) -> list[str]:
     return task.kind.strata(rows["label"].to_pylist())
 
 
-def _divide(rows: pa.Table, task: TaskSpec, share: float, rng: np.random.Generator) -> tuple[pa.Table, pa.Table]:
-    """Return the rows that stay and those held out. Copies of one text stay on one side, as a group's rows do."""
+def _groups(rows: pa.Table) -> np.ndarray:
+    """Number the rows that have to stay in one split: those of a group, and the copies of a text."""
     keys = [_contents(rows)]
     if "group" in rows.column_names:
         keys.append(rows["group"].to_pylist())
-    held = hold_out(_strata(rows, task), related(*keys), share, rng)
+    return related(*keys)
+
+
+def _divide(rows: pa.Table, task: TaskSpec, share: float, rng: np.random.Generator) -> tuple[pa.Table, pa.Table]:
+    """Return the rows that stay and those held out."""
+    held = hold_out(_strata(rows, task), _groups(rows), share, rng)
     return rows.filter(~held), rows.filter(held)
 
 
@@ -168,7 +204,7 @@ def _warnings(corpus: Corpus, task: TaskSpec) -> list[str]:
         for name, count in corpus.overlap().items()
         if count
     ]
-    for name in SPLITS[1:]:
+    for name in ("dev",) if isinstance(task.folds, int) else ("dev", "test"):
         counts = _class_counts(corpus.splits[name], task)
         if counts and (absent := sorted(set(corpus.labels) - counts.keys())):
             notes.append(f"{len(absent)} classes are too rare to have a {name} example: {', '.join(absent[:8])}.")

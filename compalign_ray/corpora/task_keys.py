@@ -9,9 +9,17 @@ from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.section import Count, Section, no_flag
 
+MAX_FOLDS = 100
+
 
 def _listed(value: Any) -> list[str]:
     return as_cells(value if isinstance(value, list) else [value])
+
+
+def _fold_count(value: Any) -> Any:
+    if value != "auto" and not (type(value) is int and 2 <= value <= MAX_FOLDS):
+        raise ValueError(f"Give auto, or a whole number from 2 to {MAX_FOLDS}.")
+    return value
 
 
 class Limit(Section):
@@ -38,6 +46,10 @@ class TaskKeys(TableOptions):
     group: str | None = None
     split_seed: Annotated[int, BeforeValidator(no_flag), Field(ge=0, lt=2**31)] | None = None
     """It draws the splits, in place of the space's `seed`."""
+    folds: Annotated[int | Literal["auto"] | None, BeforeValidator(_fold_count)] = None
+    """The number of folds that take the place of a test split. Under `auto`, the run's budget decides."""
+    fold: Count | None = None
+    """The one fold to test on, from 1. By default a run takes each in turn."""
     limit: Limit = Limit()
     language: Annotated[str, AfterValidator(check_language)] = "en"
     metric: str = "accuracy"

@@ -9,6 +9,7 @@ from typing import Any
 import safetensors
 
 from compalign_ray.errors import CompalignError, InputError
+from compalign_ray.export.folds import exported_fold
 from compalign_ray.export.locations import located_space
 from compalign_ray.export.placing import open_destination, place
 from compalign_ray.export.refitting import Refitter
@@ -18,8 +19,8 @@ from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.findings import cheapest_cell
 from compalign_ray.space.schema import Space
 from compalign_ray.store.files import Files
-from compalign_ray.store.location import is_s3, open_files
-from compalign_ray.store.study import Study
+from compalign_ray.store.folds import FoldedStudy, open_study
+from compalign_ray.store.location import is_s3
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,15 @@ def export_model(
     refit: bool = False,
 ) -> Exported:
     """Export the best model of the study in `out`. Each of `changes` says where one of its inputs is now."""
-    study = Study(open_files(out))
+    study = open_study(out)
     target = open_destination(destination)
     snapshot = study.snapshot()
     if cheapest and cell:
         raise InputError("--cheapest and --cell each choose a cell. Leave one of them out.")
     if cheapest:
         cell = cheapest_cell(study, snapshot).name
+    if isinstance(study, FoldedStudy):
+        study, snapshot, cell = exported_fold(study, snapshot, cell)
     trial = choose(snapshot, cell)
     space = located_space(study, snapshot.members(trial) if trial.members else [trial], changes, reporter)
     _check_parser_is_elsewhere(space, target)

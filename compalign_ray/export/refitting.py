@@ -31,7 +31,7 @@ class Refitter:
         self.space = space
         self.description = description
         self.reporter = reporter
-        self.splits = ["train", "dev"]
+        self.splits = ["train", "dev", "test"] if space.task.fold else ["train", "dev"]
         self.corpus = _joined(load_corpus(space.task, space.seed, reporter), self.splits)
         self.device = torch.device("cuda" if space.resources.gpu and torch.cuda.is_available() else "cpu")
 

@@ -9,6 +9,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -234,10 +235,19 @@ def _shards(variant: Variant, split: str) -> list[_Shard]:
     words = np.array(variant.data.words, object)
     lengths = examples.lengths.ravel()
     bounds = np.append(0, np.cumsum(lengths))
+    blocks = variant.blocks.get(split, np.zeros(len(examples.lengths)))
     return [
         _Shard(texts[run], words, examples.tokens[bounds[run.start] : bounds[run.stop]], lengths[run])
-        for run in runs(pc.binary_length(texts).to_numpy() + 1, SHARD_BYTES)
+        for run in _runs_within(blocks.repeat(examples.lengths.shape[1]), pc.binary_length(texts).to_numpy() + 1)
     ]
+
+
+def _runs_within(blocks: np.ndarray, sizes: np.ndarray) -> Iterator[slice]:
+    """Cut each block of texts apart from the others, so that every fold has the same shards."""
+    starts = [0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist()]
+    for start, stop in pairwise([*starts, len(blocks)]):
+        for run in runs(sizes[start:stop], SHARD_BYTES):
+            yield slice(start + run.start, start + run.stop)
 
 
 def _seconds_a_byte(runner: JobRunner, job: Job) -> float:

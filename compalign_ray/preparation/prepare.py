@@ -145,7 +145,16 @@ def _variant(
         inventory=data.inventory,
     )
     return Variant(
-        data, inputs.matrices, shape, grammar, inputs.texts, inputs.text_views, encoders, tuned_views, inputs.keys
+        data,
+        inputs.matrices,
+        shape,
+        grammar,
+        inputs.texts,
+        inputs.text_views,
+        encoders,
+        tuned_views,
+        inputs.keys,
+        corpus.blocks(),
     )
 
 

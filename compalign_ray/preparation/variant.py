@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import torch
 
@@ -41,6 +42,8 @@ class Variant:
     """The views whose encoders some trial trains."""
     keys: dict[str, dict[str, list[Any]]]
     """What an input depends on, by its name and split, if it is not hashed by its own bytes."""
+    blocks: dict[str, np.ndarray] = field(default_factory=dict)
+    """Under folds, a number for each example of a split. The examples with one number are together in every fold."""
     encoding_ms: dict[str, float] = field(default_factory=dict)
     """The CPU time that the encoding stage took for one example of each view."""
 

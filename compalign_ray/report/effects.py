@@ -6,9 +6,7 @@ from typing import Any
 
 from compalign_ray.report.runs import Tested
 from compalign_ray.report.statistics import Difference
-from compalign_ray.store.records import PlanRecord, label
-
-ENSEMBLE = "ensemble"
+from compalign_ray.store.records import ENSEMBLE, PlanRecord, label
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,9 @@ class Findings:
         return [own.cell for name, own in self.tested.items() if self.tied.get(name)]
 
 
+NO_FINDINGS = Findings()
+
+
 def find(study: Study, snapshot: Snapshot) -> Findings:
     """Read the confirm runs' predictions, and make every test."""
     ranked = ranked_cells(snapshot)
@@ -77,7 +80,7 @@ def _compare(plan: PlanRecord, tested: dict[str, Tested]) -> dict[str, Compariso
         if own.testable and other.testable:
             differences[name] = Difference.between(own, other)
     # Comparisons still to come count too, so that a look in mid-run is no more generous than the last.
-    planned = sum(cell.reference is not None for cell in plan.cells if cell.trials)
+    planned = sum(cell.reference is not None for cell in plan.cells)
     ps = [difference.p for difference in differences.values()]
     adjusted = holm(ps + [1.0] * (planned - len(ps)))
     resolved = sum(p < ALPHA for p in adjusted)

@@ -43,7 +43,7 @@ def main_table(snapshot: Snapshot, findings: Findings) -> list[dict[str, str]]:
     further = dict.fromkeys(name for scores in beside.values() for name in scores)
     rows = []
     for cell in plan.cells:
-        row = cell_row(snapshot, cell)
+        row = cell_row(snapshot, cell, findings)
         rows.append(
             {
                 **{key: label(cell.values[key]) if key in cell.values else "" for key in plan.grid},
@@ -68,6 +68,8 @@ def caption(snapshot: Snapshot) -> str:
         sentences.append(f"Scores are the mean of {plan.seeds} fresh seeds, on test with their s.d.")
         if any(trial.deterministic for cell in plan.cells for trial in cell.trials):
             sentences.append("A score without ± is of a model that no seed changes.")
+    if len(snapshot.folds) > 1:
+        sentences.append(f"Test scores are of the pooled predictions of {len(snapshot.folds)} folds.")
     if not snapshot.complete:
         sentences.append("The study is incomplete.")
     return " ".join(sentences)

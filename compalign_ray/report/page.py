@@ -11,7 +11,7 @@ import yaml
 from compalign_ray.report import plots
 from compalign_ray.report.abstaining import abstaining
 from compalign_ray.report.effects import Effect, axis_effects
-from compalign_ray.report.findings import Comparison, Findings
+from compalign_ray.report.findings import Findings
 from compalign_ray.report.formats import COMPARISON_COLUMNS, caption, main_table, spread_text
 from compalign_ray.report.intervals import Bar, IntervalPlot
 from compalign_ray.report.mistakes import kind_of, slices
@@ -35,7 +35,8 @@ MAX_CURVES = 40
 def render(study: Study, snapshot: Snapshot, findings: Findings) -> str:
     description = study.description() or {}
     ranked = ranked_cells(snapshot)
-    drawn = ranked[:MAX_CELLS]
+    first = snapshot.folds[0]
+    drawn = [first.cells[cell.name] for cell in ranked[:MAX_CELLS]]
     loader = jinja2.PackageLoader(__package__, ".")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["interval"] = interval_text
@@ -50,15 +51,16 @@ def render(study: Study, snapshot: Snapshot, findings: Findings) -> str:
         caption=caption(snapshot).removeprefix(f"{snapshot.plan.name}."),
         costs=_costs(snapshot, findings, ranked),
         effects=IntervalPlot.of([_effect_bar(effect) for effect in axis_effects(snapshot.plan, findings.tested)]),
-        by_views=_by_views(snapshot, findings.comparisons),
+        by_views=_by_views(snapshot, findings),
         differences=_differences(findings),
         tally=tally(findings),
         winners=[_winner_row(snapshot, cell) for cell in snapshot.plan.cells],
         noise=_by_noise(snapshot),
         drawn=len(drawn),
-        curves=_curves(snapshot, drawn),
-        budgets=_budgets(snapshot, drawn),
-        consensus=_consensus(study, snapshot, drawn, description.get("space", {}).get("embeddings", {})),
+        folds=len(snapshot.folds),
+        curves=_curves(first, drawn),
+        budgets=_budgets(first, drawn),
+        consensus=_consensus(study.folds[0], first, drawn, description.get("space", {}).get("embeddings", {})),
         **_errors(study, snapshot, findings),
         coverage=[
             {"preprocess": key, "view": name, "training tokens covered": f"{share:.1%}"}
@@ -127,7 +129,7 @@ def _errors(study: Study, snapshot: Snapshot, findings: Findings) -> dict[str, A
     cells = list(findings.tested.values())
     if not cells:
         return {"errors": None, "slices": []}
-    table = read_texts(study, len(cells[0].runs.labels))
+    table = read_texts(study, cells[0].runs.fold_sizes)
     return {
         "errors": kind_of(cells[0].runs).errors(cells, table["text"].to_pylist(), snapshot.plan.labels),
         "erring_cell": cells[0].cell.title,
@@ -136,19 +138,19 @@ def _errors(study: Study, snapshot: Snapshot, findings: Findings) -> dict[str, A
     }
 
 
-def _by_views(snapshot: Snapshot, comparisons: dict[str, Comparison]) -> list[dict[str, str]]:
+def _by_views(snapshot: Snapshot, findings: Findings) -> list[dict[str, str]]:
     """Return the thesis's Table 5.1: a row for each model, and a column for each set of views."""
     cells = snapshot.plan.cells
     columns = [cell.views or "no views" for cell in cells]
     rows: dict[str, dict[str, str]] = {}
     for cell, column in zip(cells, columns, strict=True):
         name = cell_name({k: v for k, v in cell.values.items() if k != "views"})
-        row = cell_row(snapshot, cell)
+        row = cell_row(snapshot, cell, findings)
         text = spread_text(row)
         if not text and row["dev_score"] is not None:
             text = f"{score_text(row['dev_score'])} (dev)"
-        if cell.name in comparisons and comparisons[cell.name].resolved:
-            text += " ▲" if comparisons[cell.name].better else " ▼"
+        if (comparison := findings.comparisons.get(cell.name)) and comparison.resolved:
+            text += " ▲" if comparison.better else " ▼"
         rows.setdefault(name, {"": name, **dict.fromkeys(columns, "")})[column] = text
     return list(rows.values())
 

@@ -28,10 +28,12 @@ def predictions_table(study: Study, snapshot: Snapshot, findings: Findings) -> p
     labels = best.runs.labels
     columns: dict[str, Any] = {
         "example": np.arange(1, len(labels) + 1),
-        "text": read_texts(study, len(labels))["text"],
+        "text": read_texts(study, best.runs.fold_sizes)["text"],
         "label": kind.shown(labels, names),
         "prediction": kind.shown(best.predictions, names),
     }
+    if best.runs.fold_starts:
+        columns["fold"] = best.runs.folds + 1
     if best.confidences is not None:
         columns["confidence"] = best.confidences[best.chosen]
     for name, own in findings.tested.items():

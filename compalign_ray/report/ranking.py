@@ -15,9 +15,22 @@ class Cost:
     predict_ms: float | None
 
 
+def seed_runs(snapshot: Snapshot, cell: Cell) -> list[list[Trial]]:
+    """Return, for each seed that has been tested in every fold, its confirm run in each."""
+    by_fold = [
+        [trial for trial in fold.confirmations(fold.cells[cell.name]) if fold.history(trial).test]
+        for fold in snapshot.folds
+    ]
+    if not all(by_fold):
+        return []
+    # An ensemble can be deterministic in one fold and not in another. Its one run there stands for every seed.
+    seeds = min((len(trials) for trials in by_fold if not trials[0].deterministic), default=1)
+    return [[trials[seed % len(trials)] for trials in by_fold] for seed in range(seeds)]
+
+
 def tested(snapshot: Snapshot, cell: Cell) -> list[Trial]:
     """Return the cell's confirm runs that have scored the test split."""
-    return [trial for trial in snapshot.confirmations(cell) if snapshot.history(trial).test]
+    return [trial for trials in seed_runs(snapshot, cell) for trial in trials]
 
 
 def cost_of(snapshot: Snapshot, cell: Cell) -> Cost:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from compalign_ray.report.findings import Findings, find
+from compalign_ray.report.findings import NO_FINDINGS, Findings, find
 from compalign_ray.report.predictions import PREDICTIONS, predictions_table
 from compalign_ray.report.tables import write_parquet, write_tables
 from compalign_ray.store.snapshot import Snapshot
@@ -16,7 +16,7 @@ class Results:
 
 
 def write_results(study: Study, snapshot: Snapshot, *, page: bool = True) -> Results:
-    findings = Findings()
+    findings = NO_FINDINGS
     try:
         findings = find(study, snapshot)
     finally:  # a damaged file of predictions costs only the comparison columns

@@ -1,8 +1,9 @@
 """Read what the confirm runs predicted for the test split, and the test texts that the study keeps."""
 
 import io
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow.parquet as pq
 
 from compalign_ray.errors import StoreError
 from compalign_ray.metrics import METRICS
-from compalign_ray.report.ranking import tested
+from compalign_ray.report.ranking import seed_runs
 from compalign_ray.report.statistics import Runs
 from compalign_ray.store.records import Cell, Trial
 from compalign_ray.store.snapshot import Snapshot
@@ -41,8 +42,14 @@ def stored_predictions(study: Study, snapshot: Snapshot, trial: Trial) -> dict[s
     return study.trial(trial).predictions(test) if test else {}
 
 
-def read_texts(study: Study, examples: int) -> pa.Table:
-    """Return the stored start of each test text. If the file is gone, the texts are empty."""
+def read_texts(study: Study, sizes: Sequence[int]) -> pa.Table:
+    """Return the stored start of each test text, given the number of them in each fold."""
+    tables = [_fold_texts(fold, size) for fold, size in zip(study.folds, sizes, strict=False)]
+    return pa.concat_tables(tables, promote_options="default")
+
+
+def _fold_texts(study: Study, examples: int) -> pa.Table:
+    """If the file is gone, the texts are empty."""
     stored = study.files.read(TEST_TEXTS)
     if stored is None:
         return pa.table({"text": [""] * examples})
@@ -63,36 +70,43 @@ def is_grouped(study: Study) -> bool:
     return "group" in (study.description() or {}).get("space", {}).get("task", {})
 
 
-def _groups(study: Study, snapshot: Snapshot, trial: Trial) -> np.ndarray | None:
-    """Number the group of each document that `trial` was tested on, if the study has stored them."""
-    table = read_texts(study, len(stored_predictions(study, snapshot, trial)["label"]))
-    if GROUP not in table.column_names:
+def _groups(study: Study, runs: Runs) -> np.ndarray | None:
+    """Number the group of each document, if the study has stored them. No group is in two folds."""
+    table = read_texts(study, runs.fold_sizes)
+    if GROUP not in table.column_names or table[GROUP].null_count:
         return None
-    return np.unique(table[GROUP].to_numpy(), return_inverse=True)[1]
+    return np.unique(runs.folds * len(table) + table[GROUP].to_numpy(), return_inverse=True)[1]
 
 
-def _read_cell(study: Study, snapshot: Snapshot, groups: np.ndarray | None, cell: Cell) -> Tested:
-    trials = tested(snapshot, cell)
-    stored = [stored_predictions(study, snapshot, trial) for trial in trials]
-    metric = snapshot.plan.metric
-    predictions = np.array([arrays["prediction"] for arrays in stored])
-    confidences = None
-    if METRICS[metric].compared(stored[0]["label"]) == "classes":
-        rows = np.arange(predictions.shape[1])
-        confidences = np.nan_to_num([arrays["probabilities"][rows, arrays["prediction"]] for arrays in stored])
-    standings = [snapshot.history(trial).standing or () for trial in trials]
-    return Tested(
-        cell,
-        Runs(stored[0]["label"], predictions, metric, trials[0].deterministic, groups),
-        confidences,
-        chosen=standings.index(max(standings)),
-        collapsed=all(snapshot.outcome(trial) == "collapsed" for trial in trials),
+def _read_run(study: Study, snapshot: Snapshot, trial: Trial) -> dict[str, np.ndarray]:
+    """Keep of a run's probabilities only that of each predicted class, since all of them would fill the memory."""
+    stored = stored_predictions(study, snapshot, trial)
+    kept = {name: stored[name] for name in ("label", "prediction")}
+    if METRICS[snapshot.plan.metric].compared(stored["label"]) == "classes":
+        rows = np.arange(len(stored["label"]))
+        kept["confidence"] = np.nan_to_num(stored["probabilities"][rows, stored["prediction"]])
+    return kept
+
+
+def _read_cell(study: Study, snapshot: Snapshot, cell: Cell) -> Tested:
+    seeds = seed_runs(snapshot, cell)
+    stored = [[_read_run(fold, snapshot, t) for fold, t in zip(study.folds, trials, strict=False)] for trials in seeds]
+    pooled = {name: np.array([np.concatenate([run[name] for run in runs]) for runs in stored]) for name in stored[0][0]}
+    runs = Runs(
+        pooled["label"][0],
+        pooled["prediction"],
+        snapshot.plan.metric,
+        deterministic=all(trial.deterministic for trial in seeds[0]),
+        fold_starts=tuple(np.cumsum([len(run["label"]) for run in stored[0][:-1]], dtype=int)),
     )
+    standings = [snapshot.history(trials[0]).standing or () for trials in seeds]
+    collapsed = all(snapshot.outcome(trial) == "collapsed" for trials in seeds for trial in trials)
+    return Tested(cell, runs, pooled.get("confidence"), standings.index(max(standings)), collapsed)
 
 
 def read_tested(study: Study, snapshot: Snapshot, cells: list[Cell]) -> dict[str, Tested]:
     """Read those of `cells` that have test scores. The keys are their names, in the same order."""
-    cells = [cell for cell in cells if tested(snapshot, cell)]
-    groups = _groups(study, snapshot, tested(snapshot, cells[0])[0]) if cells and is_grouped(study) else None
     with ThreadPoolExecutor(READERS) as pool:
-        return {own.cell.name: own for own in pool.map(partial(_read_cell, study, snapshot, groups), cells)}
+        found = list(pool.map(partial(_read_cell, study, snapshot), [c for c in cells if seed_runs(snapshot, c)]))
+    groups = _groups(study, found[0].runs) if found and is_grouped(study) else None
+    return {own.cell.name: replace(own, runs=replace(own.runs, groups=groups)) for own in found}

@@ -34,6 +34,28 @@ class Runs:
     """Whether every seed would give the same predictions, so that one run is all there is to know."""
     groups: np.ndarray | None = None
     """Each document's group, numbered from 0 without gaps. A group is resampled whole."""
+    fold_starts: tuple[int, ...] = ()
+    """Under cross-validation, the documents at which the second and each later fold start."""
+
+    @cached_property
+    def fold_sizes(self) -> list[int]:
+        return np.diff([0, *self.fold_starts, len(self.labels)]).tolist()
+
+    @cached_property
+    def folds(self) -> np.ndarray:
+        """Each document's fold, from 0."""
+        return np.arange(len(self.fold_sizes)).repeat(self.fold_sizes)
+
+    @cached_property
+    def fold_deviations(self) -> np.ndarray:
+        """How far leaving out each fold moves the mean. Their squares add up to the jackknife's variance."""
+        count = len(self.fold_sizes)
+        if count == 1:
+            return np.zeros(1)
+        metric = METRICS[self.metric]
+        masks = (self.folds != fold for fold in range(count))
+        means = np.array([np.mean([metric(self.labels[kept], p[kept]) for p in self.predictions]) for kept in masks])
+        return (means - means.mean()) * math.sqrt((count - 1) / count)
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -128,6 +150,9 @@ class Difference:
     interactions: tuple[float, ...] = ()
     borrowed: float = 0
     """The degrees of freedom that each seed variance has gained from other cells."""
+    folds: int = 1
+    tuning_variance: float = 0
+    """What the folds differ by beyond seeds and documents: the luck of each one's search and training rows."""
 
     @classmethod
     def between(cls, a: Runs, b: Runs) -> "Difference":
@@ -137,7 +162,7 @@ class Difference:
     @classmethod
     def of(cls, contrast: Contrast) -> "Difference":
         """Test a weighted sum of the means of some cells, each of which is testable and is named once."""
-        return cls(
+        pooled = cls(
             delta=sum(weight * runs.mean for runs, weight in contrast),
             seed_variances=tuple(weight**2 * runs.seed_variance for runs, weight in contrast),
             seeds=tuple(len(runs.scores) for runs, _ in contrast),
@@ -145,6 +170,10 @@ class Difference:
             documents=contrast[0][0].effective_units,
             interactions=tuple(weight**2 * runs.interaction for runs, weight in contrast),
         )
+        if not contrast[0][0].fold_starts:
+            return pooled
+        by_fold = np.sum([weight * runs.fold_deviations for runs, weight in contrast], axis=0)
+        return replace(pooled, folds=len(by_fold), tuning_variance=max(float(by_fold @ by_fold) - pooled.error**2, 0))
 
     def _over_seeds(self, variances: Sequence[float]) -> float:
         """Return the variance that is left once each cell is averaged over its seeds."""
@@ -152,7 +181,7 @@ class Difference:
 
     @property
     def lasting_variance(self) -> float:
-        """V - I, the part of the variance that no number of seeds reduces."""
+        """V - I, the documents' own part of the variance, which no number of seeds reduces."""
         return max(self.document_variance - self._over_seeds(self.interactions), 0)
 
     @property
@@ -162,20 +191,22 @@ class Difference:
     @cached_property
     def error(self) -> float:
         """The standard error."""
-        return math.sqrt(self._seed_variance + self.lasting_variance)
+        return math.sqrt(self._seed_variance + self.lasting_variance + self.tuning_variance)
 
     def _freedom(self, total: float) -> float:
         """Return Satterthwaite's degrees of freedom for a variance, with two changes for when seeds are few."""
         documents = min(self.document_variance / total, 1) ** 2 / max(self.documents - 1, 1)
+        # The folds' part is what is left of a variance from few folds, and is less sure than its size suggests.
+        others = documents + math.sqrt(self.tuning_variance / total) / max(self.folds - 1, 1)
         cells = zip(self.seed_variances, self.seeds, strict=True)
         seeded = [(math.sqrt(s / k), k - 1 + self.borrowed) for s, k in cells if s and k > 1]
         if not seeded:
-            return 1 / documents
+            return 1 / others
         # Variances from so few seeds look more unequal than they are, so the cells are weighed by their roots.
         seed_freedom = sum(root for root, _ in seeded) ** 2 / sum(root**2 / freedom for root, freedom in seeded)
         # Squaring the seeds' share trusts it, which finds 8% false differences where it has two degrees of freedom.
         power = min(sum(freedom for _, freedom in seeded) / 2, 2)
-        return 1 / ((self._seed_variance / total) ** power / seed_freedom + documents)
+        return 1 / ((self._seed_variance / total) ** power / seed_freedom + others)
 
     @cached_property
     def _tests(self) -> list[tuple[float, float]]:
@@ -183,7 +214,7 @@ class Difference:
 
         The second takes S + V. That is too large but better known, which makes it the sharper far in the tail.
         """
-        totals = self.error**2, self._seed_variance + self.document_variance
+        totals = self.error**2, self._seed_variance + self.document_variance + self.tuning_variance
         return [(math.sqrt(total), self._freedom(total)) for total in totals]
 
     @property

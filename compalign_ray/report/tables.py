@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from compalign_ray.report.findings import Comparison, Findings
-from compalign_ray.report.ranking import cost_of, dev_score, recommended_cell
+from compalign_ray.report.findings import NO_FINDINGS, Comparison, Findings
+from compalign_ray.report.ranking import cost_of, dev_score, recommended_cell, seed_runs
 from compalign_ray.report.statistics import wilson
 from compalign_ray.store.files import Files
 from compalign_ray.store.records import FORMAT_VERSION, Cell, Trial, label
@@ -86,13 +86,21 @@ def scores_beside(snapshot: Snapshot, cell: Cell) -> dict[str, float]:
     return {name: fmean(scores[name] for scores in seeds) for name in seeds[0]}
 
 
-def cell_row(snapshot: Snapshot, cell: Cell) -> dict[str, Any]:
+def _test_scores(snapshot: Snapshot, cell: Cell, findings: Findings) -> list[float]:
+    """Return each seed's score. Under folds, it is the mean over them until the pooled predictions have been read."""
+    if len(snapshot.folds) > 1 and cell.name in findings.tested:
+        return findings.tested[cell.name].runs.scores.tolist()
+    by_seed = ((snapshot.history(trial).test for trial in trials) for trials in seed_runs(snapshot, cell))
+    return [fmean(test.score for test in tests if test) for tests in by_seed]
+
+
+def cell_row(snapshot: Snapshot, cell: Cell, findings: Findings = NO_FINDINGS) -> dict[str, Any]:
     winner = snapshot.winner(cell)
     leader = snapshot.leader(cell)
     standing = leader and snapshot.history(leader).standing
     outcomes = [snapshot.outcome(trial) for trial in cell.trials]
     ended = [outcome for outcome in outcomes if outcome not in (None, "failed")]
-    scores = [test.score for trial in snapshot.confirmations(cell) if (test := snapshot.history(trial).test)]
+    scores = _test_scores(snapshot, cell, findings)
     low, high = wilson(ended.count("collapsed"), len(ended)) if ended else (None, None)
     return {
         "cell": cell.name,
@@ -129,7 +137,11 @@ def _table(rows: list[dict[str, Any]], types: dict[str, str | None]) -> pa.Table
 def trials_table(snapshot: Snapshot) -> pa.Table:
     trials = [trial for trial in snapshot.trials() if trial.stage != "audit"]
     params = {name: None for trial in trials for name in trial.params if name not in _TRIAL_KEYS}
-    return _table([trial_row(snapshot, trial) for trial in trials], {**_TRIAL_KEYS, **params, **_TRIAL_RESULTS})
+    table = _table([trial_row(snapshot, trial) for trial in trials], {**_TRIAL_KEYS, **params, **_TRIAL_RESULTS})
+    if len(snapshot.folds) == 1:
+        return table
+    folds = {trial.id: number for number, fold in enumerate(snapshot.folds, 1) for trial in fold.trials()}
+    return table.append_column("fold", pa.array([folds[trial.id] for trial in trials]))
 
 
 def _comparison_columns(comparison: Comparison | None) -> dict[str, Any]:
@@ -143,7 +155,7 @@ def summary_table(snapshot: Snapshot, findings: Findings) -> pa.Table:
     best = recommended_cell(snapshot)
     rows = [
         {
-            **cell_row(snapshot, cell),
+            **cell_row(snapshot, cell, findings),
             **_comparison_columns(findings.comparisons.get(cell.name)),
             "recommended": cell is best,
             "tied_for_best": findings.tied.get(cell.name),

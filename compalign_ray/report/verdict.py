@@ -1,5 +1,7 @@
 """Say in plain words which cell to take, and which differences are real."""
 
+from collections.abc import Iterator
+
 from compalign_ray.report.findings import Comparison, Findings, fastest_tied
 from compalign_ray.report.numbers import p_text, points, rate_text, score_text, size_text, time_text
 from compalign_ray.report.ranking import cost_of, recommended_cell
@@ -58,6 +60,8 @@ def _listed(cells: list[Cell]) -> str:
 
 def _ties(snapshot: Snapshot, findings: Findings, best: Cell) -> str:
     plan = snapshot.plan
+    if len(plan.cells) == 1 and plan.left_out:
+        return "No other cell fitted the budget, so there is nothing to compare."
     if len(plan.cells) == 1:
         return "The study has one cell, so there is nothing to compare."
     if best.name not in findings.tied or len(findings.tied) == 1:
@@ -67,8 +71,9 @@ def _ties(snapshot: Snapshot, findings: Findings, best: Cell) -> str:
     others = [cell for cell in findings.tied_cells if cell.name != best.name]
     if not findings.tied[best.name]:
         return f"The test split disagrees: it rules that cell out as the best, and leaves {_listed(others)}."
-    unknown = len(plan.cells) - len(findings.tied)
-    proviso = f" ({unknown} of the {len(plan.cells)} cells could not be compared)" if unknown else ""
+    cells = len(plan.cells) + len(plan.left_out)
+    unknown = cells - len(findings.tied)
+    proviso = f" ({unknown} of the {cells} cells could not be compared)" if unknown else ""
     if not others:
         return f"The test split rules out every other cell as the best{proviso}."
     return f"Tied with it for best {'is' if len(others) == 1 else 'are'} {_listed(others)}{proviso}."
@@ -113,16 +118,19 @@ def _comparison(comparison: Comparison, difference: Difference) -> str:
     )
 
 
-def audit_verdict(snapshot: Snapshot) -> str | None:
-    """Say how often a pruned trial, left to finish, beat its cell's winner on dev."""
-    gains = []
+def _audit_gains(snapshot: Snapshot) -> Iterator[float]:
     for cell in snapshot.plan.cells:
         winner = snapshot.winner(cell)
         best = snapshot.history(winner).standing if winner else None
         for trial in snapshot.audits(cell):
             own = snapshot.history(trial).standing
             if best and snapshot.outcome(trial) not in (None, "failed"):
-                gains.append(own[0] - best[0] if own else 0)
+                yield own[0] - best[0] if own else 0
+
+
+def audit_verdict(snapshot: Snapshot) -> str | None:
+    """Say how often a pruned trial, left to finish, beat its cell's winner on dev."""
+    gains = [gain for fold in snapshot.folds for gain in _audit_gains(fold)]
     if not gains:
         return None
     better = [gain for gain in gains if gain > 0]

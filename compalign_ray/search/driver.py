@@ -17,8 +17,9 @@ from compalign_ray.report.search_advice import search_advice
 from compalign_ray.search.clock import Clock, OutOfTime, Stopwatch, stopwatch
 from compalign_ray.search.ensemble import add_ensemble
 from compalign_ray.search.executor import Executor
+from compalign_ray.search.folds import folds_to_run, run_folds, settle_folds
 from compalign_ray.search.ledger import Ledger
-from compalign_ray.search.plans import choose_plan, too_small
+from compalign_ray.search.plans import BudgetTooSmall, choose_plan
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.store.location import PATIENT, open_files
 from compalign_ray.store.records import PlanRecord
@@ -30,11 +31,25 @@ def run_study(
     expansion: Expansion, out: str, executor: Executor, reporter: Reporter = SILENT, elapsed: Stopwatch | None = None
 ) -> Results:
     """Run whatever the space names and `out` does not hold yet. A budget counts from where `elapsed` does."""
-    space = expansion.space
     elapsed = elapsed or stopwatch()
     _check_out(out)
     check_cache(reporter)
     study = Study(open_files(out, PATIENT))
+    expansion = settle_folds(expansion, study)
+    if not folds_to_run(expansion):
+        return _run_single(expansion, study, executor, reporter, elapsed)
+
+    def run_fold(fold: Expansion, location: str, shown: Reporter) -> Results:
+        start = elapsed()
+        return _run_single(fold, Study(open_files(location, PATIENT)), executor, shown, lambda: elapsed() - start)
+
+    return run_folds(expansion, study, run_fold, reporter, elapsed)
+
+
+def _run_single(
+    expansion: Expansion, study: Study, executor: Executor, reporter: Reporter, elapsed: Stopwatch
+) -> Results:
+    space = expansion.space
     clock = Clock(elapsed, study)
     prepared = prepare(expansion, reporter, KeptVectors(study.files), study.description())
     with study.files.exclusive(reporter) as check_lease:
@@ -72,7 +87,7 @@ def _close(ledger: Ledger, expansion: Expansion, prepared: Prepared, clock: Cloc
     if not record.cells:
         priced = {name: seconds for name, seconds in record.left_out.items() if seconds}
         cheapest = min(priced, key=priced.__getitem__, default=next(iter(record.left_out)))
-        raise too_small(cheapest, max(clock.now(), record.budget or 0) + priced.get(cheapest, clock.now()))
+        raise BudgetTooSmall(cheapest, max(clock.now(), record.budget or 0) + priced.get(cheapest, clock.now()))
     ledger.snapshot = replace(ledger.snapshot, plan=record)
     mixing = expansion.space.task.kind.mixing
     notes = search_advice(ledger.snapshot)

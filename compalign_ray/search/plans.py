@@ -78,12 +78,16 @@ def _admit_first_control(plan: BudgetPlan, prepared: Prepared, start_seconds: fl
                 price = Price(variant.learner(trial.params).time_epoch(), plan.test_epochs)
             needed = plan.clock.now() + start_seconds + price.confirming(1) + closing_seconds(2)
             if needed > plan.budget:
-                raise too_small(name, needed)
+                raise BudgetTooSmall(name, needed)
             plan.admit(name, price.epoch_seconds)
             return
 
 
-def too_small(cell: str, needed: float) -> InputError:
-    seconds = 5 * round(1.2 * needed / 5 + 0.5)
-    advice = f"{seconds}s" if seconds < 180 else f"{-(-seconds // 60)}m"
-    return InputError(f"The budget is too small to train and confirm even {cell}. Give --budget {advice} or more.")
+class BudgetTooSmall(InputError):
+    def __init__(self, cell: str, needed: float) -> None:
+        """`needed` is the time that the cheapest cell would have taken, in seconds."""
+        seconds = 5 * round(1.2 * needed / 5 + 0.5)
+        advice = f"{seconds}s" if seconds < 180 else f"{-(-seconds // 60)}m"
+        super().__init__(f"The budget is too small to train and confirm even {cell}. Give --budget {advice} or more.")
+        self.cell = cell
+        self.needed = needed

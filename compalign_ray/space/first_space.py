@@ -18,6 +18,7 @@ from compalign_ray.space.first_encoder import FoundEncoder
 from compalign_ray.space.loading import validate
 from compalign_ray.store.location import is_s3
 
+FEW_ROWS = 5000
 SMALL_WORDS = 300_000
 LARGE_WORDS = 3_000_000
 LONG_WORDS = 500_000
@@ -88,6 +89,9 @@ def _task_lines(keys: dict[str, object], summary: Summary) -> list[str]:
         if key in ("text", "text2", "label") and not summary.task.has_header and str(value).isdecimal():
             value = int(str(value))
         lines.append(f"  {key}: {value if key in _PLAIN_KEYS else _quoted(value)}")
+    if not keys.keys() & {"test", "folds"} and summary.rows <= FEW_ROWS:
+        lines.append("  # A tenth of so few rows resolves little. `folds: 5` tests every row, in five times the time.")
+        lines.append("  folds: auto  # five folds under a --budget of 10m or more, and otherwise one test split")
     if summary.uneven and "metric" not in keys:
         lines.append("  metric: macro-f1  # the classes are uneven, so accuracy would reward ignoring the rare ones")
     return lines

@@ -1,7 +1,9 @@
 """A study at one moment: which trials count, how each stands, and who has won."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from compalign_ray.store.records import Cell, History, PlanRecord, Trial
 
@@ -12,6 +14,15 @@ _UNSTARTED = History()
 class Snapshot:
     plan: PlanRecord
     histories: dict[str, History]
+
+    @property
+    def folds(self) -> "Sequence[Snapshot]":
+        """The snapshots that it is made of. A study without folds is its own only one."""
+        return [self]
+
+    @cached_property
+    def cells(self) -> dict[str, Cell]:
+        return {cell.name: cell for cell in self.plan.cells}
 
     def history(self, trial: Trial) -> History:
         return self.histories.get(trial.id, _UNSTARTED).until(self.plan.max_epochs)

@@ -31,6 +31,11 @@ class Study:
         self.index_outdated = False
         """Whether the index names a trial whose folder has been deleted."""
 
+    @property
+    def folds(self) -> "Sequence[Study]":
+        """The studies that hold its trials. One without folds is its own only one."""
+        return [self]
+
     def trial(self, trial: Trial) -> TrialFiles:
         return TrialFiles(self.files, trial.id)
 

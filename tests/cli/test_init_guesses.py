@@ -33,13 +33,20 @@ def init(data, *options):
     said = invoke("init", data, "--no-encoder", "--out", "s.yaml", *options).stdout
     load_corpus(load_space("s.yaml").space.task, 0, SILENT)
     task = yaml.safe_load(Path("s.yaml").read_text())["task"]
-    return {key: value for key, value in task.items() if key not in ("format", "train")}, said
+    return {key: value for key, value in task.items() if key not in ("format", "train", "folds")}, said
 
 
 def test_a_clean_table_gets_no_remarks():
     keys, said = init(table({"text": TEXTS, "label": LABELS}))
     assert keys == {"text": "text", "label": "label"}
     assert said.splitlines()[1].startswith("Wrote")
+
+
+def test_a_small_table_gets_folds_unless_it_has_a_test_file():
+    data = table({"text": TEXTS, "label": LABELS})
+    for options, folds in (((), "auto"), (("--test", data), None)):
+        init(data, *options)
+        assert load_space("s.yaml").space.task.folds == folds
 
 
 def test_chinese_gets_its_tokeniser_and_the_multilingual_encoder(tmp_path, monkeypatch):

@@ -58,6 +58,14 @@ def test_copies_of_a_document_in_its_group_add_nothing(metric):
     assert Difference.between(*copied).p == pytest.approx(once.p)
 
 
+def test_the_luck_of_each_folds_search_is_part_of_the_error():
+    world = World(1000, 3, 0.0, folds=5, tuning_noise=1.0)
+    a, b = world.study(np.random.default_rng(0), [0, 0])
+    by_fold = (a.predictions.mean(0) - b.predictions.mean(0)).reshape(5, -1).mean(1)
+    assert Difference.between(a, b).error == pytest.approx(stats.sem(by_fold))
+    assert Difference.between(*(replace(own, fold_starts=()) for own in (a, b))).error < stats.sem(by_fold) / 3
+
+
 def test_the_variance_is_that_of_a_two_way_analysis_of_variance():
     """With seeds and documents crossed, the variance of the mean is (MS_seeds + MS_documents - MS_residual) / kn."""
     reference, cell = World(200, 4, 0.2).study(np.random.default_rng(0), [0, 0], steady=1)

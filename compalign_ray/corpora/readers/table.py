@@ -42,6 +42,7 @@ class OwnTable(Format):
     keys = (
         *Format.keys,
         *("train", "dev", "test", "text", "text2", "label", "group", "label_separator", "numeric_labels", "leave_out"),
+        *("folds", "fold"),
         *TableOptions.model_fields,
     )
     usually_lacks = ("dev", "test")
@@ -53,6 +54,11 @@ class OwnTable(Format):
             raise ValueError(SpaceFault(("label",), "It is also the text's column. Name another."))
         if task.label_separator is not None and task.target != "multi-label":
             raise ValueError(SpaceFault(("label_separator",), "It needs `target: multi-label`. Add that."))
+        if isinstance(task.folds, int) and (task.test or task.dev_from == "test"):
+            other = "task.test" if task.test else "`dev_from: test`"
+            raise ValueError(SpaceFault(("folds",), f"Folds take the place of a test split. Remove them, or {other}."))
+        if task.fold and not (isinstance(task.folds, int) and task.fold <= task.folds):
+            raise ValueError(SpaceFault(("fold",), f"It needs task.folds of {max(task.fold, 2)} or more."))
 
     def read(self, task: TaskKeys, seed: int, reporter: Reporter) -> tuple[pa.Table, list[str]]:
         tables: list[pa.Table] = []

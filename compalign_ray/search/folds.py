@@ -1,0 +1,129 @@
+"""Run a study under `task.folds`: each fold in turn as a whole study, and then the report that pools them."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from compalign_ray.cores import usable_cores
+from compalign_ray.preparation.encoding import Encodings, JobRunner
+from compalign_ray.preparation.prepare import prepare
+from compalign_ray.progress import Leader, Reporter
+from compalign_ray.report.results import Results, write_results
+from compalign_ray.search.budget import CLOSING_SECONDS
+from compalign_ray.search.clock import Stopwatch
+from compalign_ray.search.in_process import as_a_worker
+from compalign_ray.search.plans import BudgetTooSmall
+from compalign_ray.space.expansion import Expansion
+from compalign_ray.store.folds import FoldedStudy, fold_count, fold_location
+from compalign_ray.store.location import PATIENT, open_files
+from compalign_ray.store.study import Study
+from compalign_ray.store.vectors import KeptVectors
+
+AUTO_FOLDS = 5
+AUTO_BUDGET = 600
+"""`folds: auto` gives AUTO_FOLDS folds under a budget of this many seconds or more, and otherwise one test split."""
+SHARED_ENCODING = 0.3
+"""The most of a budget that the encodings, which all folds share, may take."""
+
+RunFold = Callable[[Expansion, str, Reporter], Results]
+
+
+def _with_task(expansion: Expansion, **keys: int | None) -> Expansion:
+    space = expansion.space
+    return replace(expansion, space=space.model_copy(update={"task": space.task.model_copy(update=keys)}))
+
+
+def settle_folds(expansion: Expansion, study: Study | None = None) -> Expansion:
+    """Replace `folds: auto`. A study keeps what it began with, so that a larger budget extends it."""
+    task = expansion.space.task
+    if task.folds != "auto":
+        return expansion
+    if task.test or task.dev_from == "test":
+        return _with_task(expansion, folds=None)
+    if before := study and study.description():
+        return _with_task(expansion, folds=before["space"]["task"].get("folds"))
+    return _with_task(expansion, folds=AUTO_FOLDS if (expansion.space.budget or 0) >= AUTO_BUDGET else None)
+
+
+def folds_to_run(expansion: Expansion) -> int:
+    """Return the number of folds that a run takes in turn, or 0 if it is a single study."""
+    task = expansion.space.task
+    return task.folds if isinstance(task.folds, int) and task.fold is None else 0
+
+
+def one_fold(expansion: Expansion, number: int, shared_seconds: float = 0.0) -> Expansion:
+    """Return the space of one fold, with an equal share of what `shared_seconds` leaves of any budget."""
+    fold = _with_task(expansion, fold=number)
+    if expansion.space.budget is None:
+        return fold
+    share = max((expansion.space.budget - shared_seconds) / folds_to_run(expansion), 1)
+    return replace(fold, space=fold.space.model_copy(update={"budget": share}))
+
+
+class _FoldReporter(Reporter):
+    """Names the fold that is running, and says only once what is true of every fold."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self.reporter = reporter
+        self.fold = ""
+        self.said: set[str] = set()
+
+    def note(self, message: str) -> None:
+        if message not in self.said:
+            self.said.add(message)
+            self.reporter.note(message)
+
+    @contextmanager
+    def stage(self, name: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+        with self.reporter.stage(name, total) as advance:
+            yield advance
+
+    def started(self, out: str) -> None:
+        self.reporter.started(out)
+
+    def leaders(self, cells: list[Leader]) -> None:
+        self.reporter.leaders(cells)
+
+    def trials(self, summary: str, share: float, seconds_left: float | None) -> None:
+        self.reporter.trials(f"{self.fold}, {summary}", share, seconds_left)
+
+
+def run_folds(expansion: Expansion, study: Study, run_fold: RunFold, reporter: Reporter, elapsed: Stopwatch) -> Results:
+    out = study.files.location
+    count = folds_to_run(expansion)
+    shown = _FoldReporter(reporter)
+    # Preparing the first fold also refuses bad input, before anything in the study changes.
+    first = Study(open_files(fold_location(out, 1), PATIENT))
+    prepared = prepare(one_fold(expansion, 1), shown, KeptVectors(first.files), first.description())
+    with study.files.exclusive(reporter) as check_lease:
+        shared = 0.0
+        if budget := expansion.space.budget:
+            # Left to the first fold, the encodings would not fit its share of the time.
+            with as_a_worker(usable_cores()):
+                encodings = Encodings(prepared.variants.values())
+                encodings.complete(JobRunner("cpu").run_all, shown, SHARED_ENCODING * budget)
+            shared = _shared_seconds(study, elapsed)
+        del prepared
+        FoldedStudy.declare(study.files, expansion.space.resolved(), time.time())
+        for number in range(1, count + 1):
+            check_lease()
+            shown.fold = f"fold {number} of {count}"
+            try:
+                results = run_fold(one_fold(expansion, number, shared), fold_location(out, number), shown)
+            except BudgetTooSmall as error:
+                raise BudgetTooSmall(f"{error.cell} in {count} folds", shared + count * error.needed) from None
+            # A cell that did not fit this fold's time cannot be pooled, so later folds spend none on it.
+            expansion = replace(expansion, cells=[c for c in expansion.cells if c.name in results.snapshot.cells])
+        check_lease()
+        with reporter.stage("Writing the report"):
+            pooled = FoldedStudy(study.files)
+            return write_results(pooled, pooled.snapshot())
+
+
+def _shared_seconds(study: Study, elapsed: Stopwatch) -> float:
+    """Return the time that no fold gets. It never shrinks, so that the same budget again gives a fold no more."""
+    earlier = study.seconds_spent() if fold_count(study.description()) else 0
+    seconds = max(earlier, elapsed() + CLOSING_SECONDS)
+    study.write_seconds_spent(seconds)
+    return seconds
