@@ -206,7 +206,13 @@ def _warnings(corpus: Corpus, task: TaskSpec) -> list[str]:
     ]
     for name in ("dev",) if isinstance(task.folds, int) else ("dev", "test"):
         counts = _class_counts(corpus.splits[name], task)
-        if counts and (absent := sorted(set(corpus.labels) - counts.keys())):
+        labels = corpus.splits[name]["label"].to_pylist()
+        if getattr(task, name) and len(labels) > 1 and all(label == labels[0] for label in labels):
+            notes.append(
+                f"Every {name} row has the label {labels[0]!r}. If that only stands in for hidden labels, the {name} "
+                f"score means nothing: remove task.{name}."
+            )
+        elif counts and (absent := sorted(set(corpus.labels) - counts.keys())):
             notes.append(f"{len(absent)} classes are too rare to have a {name} example: {', '.join(absent[:8])}.")
     if not task.reader.own_tokens:
         notes += language_notes(task.language, corpus.splits["train"]["text"])

@@ -26,7 +26,7 @@ GIVEN_TAGS = (
 def model_card(model: dict[str, Any], notes: list[str], calibration: Calibration | None) -> str:
     metric = model["shape"]["metric"]
     parses = format_of(model).annotated
-    facts = {"Cell": model["cell"], "Labels": ", ".join(model["labels"])}
+    facts = {"Cell": model["cell"], "Labels": ", ".join(model["labels"]) or "none, since it predicts a number"}
     if not parses:
         facts["Reads the columns"] = ", ".join(model["columns"])
     facts |= {

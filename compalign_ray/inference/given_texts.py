@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from compalign_ray.corpora.tables.cells import as_cells, text_of
@@ -54,8 +55,15 @@ def columns_of(table: Any, names: Sequence[str], place: str, advice: str) -> lis
 
 
 def _texts(column: Any, name: str) -> list[str]:
-    values = column.to_pylist() if isinstance(column, pa.Array | pa.ChunkedArray) else column
+    values = list(column.to_pylist() if isinstance(column, pa.Array | pa.ChunkedArray) else column)
+    if not any(isinstance(value, str) for value in values):  # one list among texts is likelier a mistake
+        values = [" ".join(value) if _is_tokens(value) else value for value in values]
     return as_cells(_single_value(value, name, row) for row, value in enumerate(values))
+
+
+def _is_tokens(value: Any) -> bool:
+    is_list = isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    return is_list and all(isinstance(token, str) for token in value)
 
 
 def _single_value(value: Any, name: str, row: int) -> Any:

@@ -167,3 +167,8 @@ def test_a_score_is_a_number_with_a_point(tmp_path):
     for odd in ("3,5", "inf", "4 stars"):
         with pytest.raises(InputError, match=f"line 3: '{odd}' is not a number"):
             read(table(tmp_path / "t.csv", ["1", odd]), target="score")
+
+
+def test_a_test_file_with_one_label_throughout_is_warned_of(tmp_path):
+    corpus = load(table(tmp_path / "train.csv", NUMBERS), test=table(tmp_path / "test.csv", [0] * 9), target="score")
+    assert corpus.notes[-1].startswith("Every test row has the label '0'")

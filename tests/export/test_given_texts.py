@@ -26,6 +26,7 @@ def model():
         np.array(TEXTS),
         pd.Series(TEXTS, index=[7, 0, 3]),
         pd.Series(TEXTS, dtype="category"),
+        pd.Series(TEXTS).str.split(),
         pd.DataFrame({0: [1, 2, 3], "Text": TEXTS}),
         pa.array(TEXTS),
         pa.table({"text": TEXTS}),

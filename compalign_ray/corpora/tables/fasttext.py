@@ -7,7 +7,7 @@ from compalign_ray.corpora.readers.text import whole_lines
 from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.corpora.tables.table import Keys, Rows
 
-_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
+_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*", re.IGNORECASE)
 
 
 def is_labelled(line: str) -> bool:
