@@ -142,6 +142,7 @@ def export(
     cell: str | None = None,
     cheapest: bool = False,
     refit: bool = False,
+    format: str = "torch",
     words: int = COMMONEST,
     changes: Sequence[str] = (),
 ) -> None:
@@ -149,7 +150,7 @@ def export(
 
     Each of `changes` is what `--set` takes, and says where an input is now.
     """
-    exported = export_model(str(out), str(folder), cell, words, changes, cheapest=cheapest, refit=refit)
+    exported = export_model(str(out), str(folder), cell, words, changes, cheapest=cheapest, refit=refit, format=format)
     if not exported.description["study_complete"]:
         warnings.warn(INCOMPLETE, stacklevel=2)
 

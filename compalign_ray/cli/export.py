@@ -12,6 +12,12 @@ import click
 @click.option("--cheapest", is_flag=True, help="Export the fastest of the cells that are tied for best.")
 @click.option("--refit", is_flag=True, help="Train the model again, on train and dev together.")
 @click.option(
+    "--format",
+    type=click.Choice(["torch", "onnx", "onnx-int8"]),
+    default="torch",
+    help="Add ONNX graphs and a predict.py that needs no torch, perhaps with the encoders in int8.",
+)
+@click.option(
     "--words",
     type=click.IntRange(min=0),
     default=100_000,
@@ -22,7 +28,14 @@ import click
     "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Say where an input is now, as in task.train=a.csv."
 )
 def export(
-    out: str, model_dir: str, cell: str | None, cheapest: bool, refit: bool, words: int, changes: tuple[str, ...]
+    out: str,
+    model_dir: str,
+    cell: str | None,
+    cheapest: bool,
+    refit: bool,
+    format: str,
+    words: int,
+    changes: tuple[str, ...],
 ) -> None:
     """Write the best model of the study in OUT to MODEL_DIR, a folder or s3://…, where it stands alone."""
     from rich.filesize import decimal
@@ -31,7 +44,9 @@ def export(
     from compalign_ray.export.exporting import export_model
 
     with terminal() as reporter:
-        exported = export_model(out, model_dir, cell, words, changes, reporter, cheapest=cheapest, refit=refit)
+        exported = export_model(
+            out, model_dir, cell, words, changes, reporter, cheapest=cheapest, refit=refit, format=format
+        )
     model = exported.description
     scores = ", ".join(
         f"{split} {score:.3f}" for split in ("dev", "test") if (score := model[f"{split}_score"]) is not None
@@ -40,3 +55,6 @@ def export(
         scores += f", before it was refitted on {model['refit']['examples']:,} examples"
     click.echo(f"Wrote {model['cell']} ({scores}) to {model_dir}: {decimal(exported.size)}. To use it:")
     click.echo(f"  {shlex.join(['compalign-search', 'predict', model_dir, 'FILE'])}")
+    if format != "torch":
+        script = shlex.quote(f"{model_dir.rstrip('/')}/predict.py")
+        click.echo(f"Or, with only its requirements.txt installed:\n  python {script} FILE")

@@ -15,7 +15,8 @@ from compalign_ray.encoders.files import EncoderFiles, Layers
 from compalign_ray.encoders.layout import Layout
 from compalign_ray.encoders.loading import load_transformer, within_memory
 from compalign_ray.encoders.network import layer_states, load_head, pool
-from compalign_ray.encoders.tokenizer import SplitTexts, Tokenizer
+from compalign_ray.encoders.splitting import SplitTexts
+from compalign_ray.encoders.tokenizer import Tokenizer
 from compalign_ray.encoders.windows import Batch, Windows
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT, Reporter
@@ -49,8 +50,8 @@ class Encoder:
         self.batch_pieces = _CPU_BATCH_PIECES if self.device.type == "cpu" else _GPU_BATCH_PIECES
         transformer = load_transformer(files.folder / files.layout.transformer, files.source, precision, weights=True)
         with within_memory(files.source):
-            self._transformer = transformer.to(device).eval()
-        self._head = load_head(files.folder, files.layout, files.source)
+            self.transformer = transformer.to(device).eval()
+        self.head = load_head(files.folder, files.layout, files.source)
 
     @torch.inference_mode()
     def encode(
@@ -130,7 +131,7 @@ class Encoder:
         ids = torch.from_numpy(batch.ids).to(self.device)
         mask = torch.from_numpy(batch.mask).to(self.device)
         with within_memory(self.files.source):
-            states = layer_states(self._transformer, ids, mask, layers, self.files.layout.layers)
+            states = layer_states(self.transformer, ids, mask, layers, self.files.layout.layers)
             states = {layer: matrix.float() for layer, matrix in states.items()}
         if not all(matrix.sum().isfinite() for matrix in states.values()):
             raise InputError(
@@ -142,7 +143,7 @@ class Encoder:
     def _finish(self, vectors: Tensor, layer: int) -> np.ndarray:
         layout = self.files.layout
         if layer == layout.layers:
-            vectors = self._head(vectors)
+            vectors = self.head(vectors)
         elif any(kind == "Normalize" for kind, _ in layout.head):
             vectors = functional.normalize(vectors, dim=1)
         return vectors.numpy()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from compalign_ray.arrays import ranges
-from compalign_ray.encoders.tokenizer import SplitTexts
+from compalign_ray.encoders.splitting import SplitTexts
 
 
 def cover(lengths: np.ndarray, rooms: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import safetensors
 
-from compalign_ray.errors import CompalignError, InputError
+from compalign_ray.errors import CompalignError, InputError, suggest
 from compalign_ray.export.folds import exported_fold
 from compalign_ray.export.locations import located_space
 from compalign_ray.export.placing import open_destination, place
@@ -21,6 +21,9 @@ from compalign_ray.space.schema import Space
 from compalign_ray.store.files import Files
 from compalign_ray.store.folds import FoldedStudy, open_study
 from compalign_ray.store.location import is_s3
+
+EXPORT_FORMATS = ("torch", "onnx", "onnx-int8")
+"""Each later one holds the first too."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,11 @@ def export_model(
     *,
     cheapest: bool = False,
     refit: bool = False,
+    format: str = "torch",
 ) -> Exported:
     """Export the best model of the study in `out`. Each of `changes` says where one of its inputs is now."""
+    if format not in EXPORT_FORMATS:
+        raise InputError(f"There is no format {format!r}. {suggest(format, EXPORT_FORMATS)}")
     study = open_study(out)
     target = open_destination(destination)
     snapshot = study.snapshot()
@@ -60,6 +66,10 @@ def export_model(
         folder = Path(scratch)
         try:
             description = write_model(folder, study, snapshot, trial, space, commonest, reporter, refitter)
+            if format != "torch":
+                from compalign_ray.export.onnx.adding import add_onnx
+
+                description["onnx"] = add_onnx(folder, description, space, reporter, int8=format == "onnx-int8")
         except (OSError, safetensors.SafetensorError) as error:
             raise CompalignError(
                 f"Cannot assemble the model in {folder.parent}: {error}. "

@@ -100,7 +100,7 @@ def test_one_pass_serves_several_layers_and_both_forms(encoder):
     tokens = [text.split() for text in TEXTS]
     requests = [Request("pooled"), Request("pooled", (0, 1)), Request("tokens", 1), Request("tokens", -1)]
     rows = []
-    embeddings = encoder._transformer.get_input_embeddings()
+    embeddings = encoder.transformer.get_input_embeddings()
     with embeddings.register_forward_hook(lambda _module, inputs, _output: rows.append(len(inputs[0]))):
         together = encoder.encode(TEXTS, requests, tokens)
     assert sum(rows) == len(set(TEXTS))
@@ -189,7 +189,7 @@ def test_an_impossible_option_is_explained(encoder, asked, options, message):
 
 
 def test_running_out_of_memory_while_encoding_is_explained(encoder):
-    greedy = encoder._transformer.register_forward_pre_hook(lambda *_: torch.empty(2**60))
+    greedy = encoder.transformer.register_forward_pre_hook(lambda *_: torch.empty(2**60))
     with greedy, pytest.raises(InputError, match="does not fit in the memory"):
         encoder.encode(["a"], POOLED)
 

@@ -24,13 +24,13 @@ MAX_PIECE = 200
 """Characters without a space. spaCy's rules take quadratic time, so a longer run is kept as one token."""
 MAX_TAGGED = 1_000_000
 _MARKUP = re.compile(r"</?[a-zA-Z][^<>]{0,200}>")
-_CHARACTER = regex.compile(rf"((?={SPACELESS})\X)")
+CHARACTER = regex.compile(rf"((?={SPACELESS})\X)")
 """One character of a script without spaces, with its marks."""
 _DROPPED = {"PUNCT", "SYM", "X", "SPACE"}
 
 
 @cache
-def _blank(language: str) -> Any:
+def blank_tokeniser(language: str) -> Any:
     import spacy
 
     try:
@@ -43,19 +43,19 @@ def _blank(language: str) -> Any:
 
 
 def _plain(texts: list[str], language: str) -> list[list[str]]:
-    tokenizer = _blank(language)
+    tokenizer = blank_tokeniser(language)
     return [[token.text for token in tokenizer(text) if not token.is_space] for text in texts]
 
 
 def _pieces(pieces: list[str], language: str) -> list[list[str]]:
-    tokenizer = _blank(language)
+    tokenizer = blank_tokeniser(language)
 
     def by_rules(piece: str) -> list[str]:
         return [piece] if len(piece) > MAX_PIECE else [token.text for token in tokenizer(piece)]
 
     def by_characters(piece: str) -> list[str]:
         """The split gives the characters at its odd places, and what stands between them at the even ones."""
-        parts = enumerate(_CHARACTER.split(piece))
+        parts = enumerate(CHARACTER.split(piece))
         return [token for place, part in parts if part for token in ([part] if place % 2 else by_rules(part))]
 
     return list(map(by_characters if language == ANY else by_rules, pieces))
@@ -98,7 +98,7 @@ def tokenise(texts: pa.Array, preprocess: str, language: str, reporter: Reporter
         pipeline(language, "tagger")
         attribute = "lemma_" if preprocess == "lemma" else "text"
         tokens = _in_jobs(_tagged, texts, name, reporter, language=language, attribute=attribute)
-    elif not isinstance(_blank(language), Tokenizer):
+    elif not isinstance(blank_tokeniser(language), Tokenizer):
         tokens = _in_jobs(_plain, texts, name, reporter, language=language)
     else:
         return _by_distinct_piece(texts, language, reporter, name)
@@ -126,7 +126,7 @@ def split_sentences(words: list[str], longest: int) -> list[list[str]]:
     from spacy.pipeline import Sentencizer
     from spacy.tokens import Doc
 
-    spans = Sentencizer()(Doc(_blank("xx").vocab, [word or "_" for word in words])).sents if words else ()
+    spans = Sentencizer()(Doc(blank_tokeniser("xx").vocab, [word or "_" for word in words])).sents if words else ()
     return [words[at : min(at + longest, span.end)] for span in spans for at in range(span.start, span.end, longest)]
 
 

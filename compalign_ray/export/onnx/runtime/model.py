@@ -1,0 +1,62 @@
+"""An exported model, or an ensemble, at work on ONNX Runtime."""
+
+from pathlib import Path
+
+import numpy as np
+
+from compalign_ray.export.onnx.runtime.encoders import FrozenEncoder
+from compalign_ray.export.onnx.runtime.kinds import KINDS, Decided
+from compalign_ray.export.onnx.runtime.networks import NETWORKS
+from compalign_ray.export.onnx.runtime.sessions import GRAPHS, SETTINGS, Graphs
+from compalign_ray.export.onnx.runtime.texts import Texts
+from compalign_ray.export.onnx.runtime.tokens import Tokeniser
+from compalign_ray.tasks import mixing
+
+
+class OnnxModel:
+    """Loads the graphs of the export in `folder`. With 0 `threads` it uses every core."""
+
+    def __init__(self, folder: str | Path, threads: int = 0) -> None:
+        graphs = Graphs(Path(folder) / GRAPHS, threads)
+        settings = self._settings = graphs.json(SETTINGS)
+        self.labels: list[str] = settings["labels"]
+        self.columns: list[str] = settings["columns"]
+        self._kind = KINDS[settings["kind"]]
+        self._tokeniser = Tokeniser(graphs.json(settings["tokeniser"])) if settings["tokeniser"] else None
+        self._encoders = [FrozenEncoder(graphs, own) for own in settings["encoders"]]
+        self._networks = [NETWORKS[own["reads"]](graphs, own) for own in settings["networks"]]
+
+    def predict(self, *columns: list[str]) -> tuple[list[str], np.ndarray]:
+        """Return each row's prediction, and its probability of each of `labels`. A model of pairs takes two lists."""
+        if len(columns) != len(self.columns) or any(isinstance(column, str) for column in columns):
+            raise ValueError(f"This model takes one list of texts for each of {self.columns}.")
+        if not any(map(len, columns)):
+            return [], np.zeros((0, len(self.labels)))
+        probabilities, answers = self.decide(*columns)
+        return [self._kind.show(answer, self.labels) for answer in answers], probabilities[:, : len(self.labels)]
+
+    def decide(self, *columns: list[str]) -> Decided:
+        """Return each row's probabilities, and its answer as a class's number, a mask of labels or a score."""
+        settings = self._settings
+        texts = self._read(columns)
+        decided = [self._kind.decide(*network.outputs(texts), network.settings) for network in self._networks]
+        probabilities, answers = decided[0]
+        if not settings["mixing"]:
+            return probabilities, answers
+        mixer = getattr(mixing, settings["mixing"])()
+        if ensemble := settings["ensemble"]:
+            calibrated = list(map(mixer.scaled, (own for own, _ in decided), ensemble["temperatures"]))
+            probabilities = np.tensordot(ensemble["weights"], calibrated, 1)
+            answers = mixer.decide(probabilities)
+        if settings["temperature"]:
+            probabilities = mixer.scaled(probabilities, settings["temperature"])
+        return probabilities, answers
+
+    def _read(self, columns: tuple[list[str], ...]) -> Texts:
+        raw = [text for row in zip(*columns, strict=True) for text in row]
+        for markup, plain in self._settings["replacements"].items():
+            raw = [text.replace(markup, plain) for text in raw]
+        texts = Texts(raw, len(columns), list(map(self._tokeniser, raw)) if self._tokeniser else [])
+        for encoder in self._encoders:
+            texts.views |= encoder.views(texts)
+        return texts
