@@ -110,9 +110,9 @@ def _load_dense(folder: Path) -> nn.Module:
 class Network(nn.Module):
     """An encoder to fine-tune. It pools as the model does, with no Dense module and no normalisation."""
 
-    def __init__(self, transformer: nn.Module, layout: Layout, precision: str) -> None:
+    def __init__(self, transformer: Any, layout: Layout, precision: str) -> None:
         super().__init__()
-        self.transformer: Any = transformer
+        self.transformer = transformer
         # A batch touches few rows of this table, and its dense gradient and moments would cost more than a layer.
         self.transformer.get_input_embeddings().requires_grad_(False)
         self.precision = precision

@@ -47,7 +47,8 @@ def test_a_network_starts_as_the_encoder_trains_and_is_restored_from_a_copy(tmp_
 
     with torch.autocast("cpu", torch.bfloat16):
         network(*inputs)[:, 0].sum().backward()
-    assert [name for name, parameter in network.named_parameters() if parameter.grad is None] == []
+    (frozen,) = (parameter for parameter in network.parameters() if parameter.grad is None)
+    assert frozen is network.transformer.get_input_embeddings().weight
     torch.optim.SGD(network.parameters(), lr=0.1).step()
     assert not torch.allclose(network(*inputs), vectors)
 

@@ -189,7 +189,7 @@ def test_the_script_explains_bad_input_and_a_damaged_folder(study, tmp_path):
 
 
 def test_int8_is_near_float32_and_a_texts_answer_is_its_own(study, tmp_path):
-    result = invoke("export", study / "out", tmp_path, "--cell", "fine-tune", "--format", "onnx-int8")
+    result = invoke("export", study / "out", tmp_path, "--cell", "fine-tune P", "--format", "onnx-int8")
     assert "exported in int8, which gives a dev accuracy of" in " ".join(result.stderr.split())
     assert "exported in int8" in (tmp_path / "README.md").read_text()
     model = OnnxModel(tmp_path, threads=1)

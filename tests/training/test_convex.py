@@ -90,7 +90,7 @@ def test_they_have_one_trial_one_epoch_and_one_confirm_run_and_are_still_compare
         (2, 3, "A+B+C"),
     ]
     assert all(row["delta_low"] < row["delta"] < row["delta_high"] for row in summary[1:])
-    assert "resolved at 5%" in api.read(tmp_path).verdict[0]
+    assert [("95% interval" in sentence) for sentence in api.read(tmp_path).verdict[1:]] == [True, True]
     convex = {trial.id for trial in snapshot.trials() if trial.deterministic}
     run_here(tiny_space(*changes, "asha.max_epochs=4"), tmp_path)
     assert {key for key in committed(tmp_path) if key[0] in convex} == {(name, 1) for name in convex}

@@ -112,7 +112,7 @@ def test_an_exported_parser_uses_what_tags_it_is_given_or_says_why_not(folder, t
     assert "but not '_ DTx'" in invoke("predict", model, input=foreign, code=2).stderr
     assert "line 1: give 10 columns" in invoke("predict", model, input=test.replace("\t", " "), code=2).stderr
     assert (
-        "several files"
+        "a.zip: a parser reads plain text or CoNLL-U"
         in invoke("predict", model, shutil.make_archive(tmp_path / "a", "zip", folder / "conllu"), code=2).stderr
     )
 

@@ -55,7 +55,7 @@ class FrozenEncoder(_Transformer):
 
     def views(self, texts: Texts) -> dict[str, np.ndarray]:
         """Compute each of the encoder's views. Those that read a text alike come from one pass."""
-        matrices = {}
+        matrices: dict[str, np.ndarray] = {}
         for (prefix, max_length), views in self._passes.items():
             matrices |= self._read(texts, views, prefix, max_length)
         return matrices

@@ -51,7 +51,7 @@ def _row(line: str, columns: int, place: str) -> list[str]:
     if "\0" in line or line.encode(errors="ignore").decode() != line:
         raise InputError(f"{place} is not text in UTF-8. Save the file in that encoding.")
     if not line.strip():
-        return [""] * columns
+        return [line] + [""] * (columns - 1)
     texts = [line] if columns == 1 else line.split("\t")
     if len(texts) != columns:
         raise InputError(f"{place}: this model reads pairs. Give two texts with one tab between them.")
