@@ -16,6 +16,7 @@ NAMES = [
     "many_trials",
     "study",
     "own_table",
+    "shipping",
     "verdict",
     "gpu",
 ]

@@ -1,0 +1,154 @@
+"""What a first run's exported model does in use: several labels, refitting, calibration, abstaining and ONNX.
+
+It shares its studies with `own_table`. The cold start is compared with the `predict` of release 0.1.0, so
+COMPALIGN_RELEASE has to name a checkout of that release.
+"""
+
+import os
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import torch
+from pyarrow import csv
+from sentence_transformers import SentenceTransformer
+from sklearn.metrics import accuracy_score, f1_score
+from threadpoolctl import threadpool_limits
+
+from benchmarks.data import DATA
+from benchmarks.first_runs import BANKING, BANKING_10, CLINC, EMOTION, NLU, RESULTS, Table, kept, outcome
+from benchmarks.measuring import cli, cpu_seconds, seconds, show
+from benchmarks.peers import MINILM
+from compalign_ray import api
+from compalign_ray.export.onnx.runtime.model import OnnxModel
+from compalign_ray.report.calibration import Answers
+from compalign_ray.tasks.mixing import Mixing
+
+TIMED_TEXTS = 1000
+REPEATS = 3
+
+
+def exported(table: Table, budget: str, name: str, **options) -> Path:
+    table.run(budget)
+    folder = RESULTS / f"{table.name}-{budget}-{name}"
+    if not (folder / "model.json").exists():
+        api.export(table.study(budget), folder, **options)
+    return folder
+
+
+def several_labels() -> dict:
+    return {"NLU++ banking, 10m": outcome(NLU.run("10m"))}
+
+
+def refitting() -> dict:
+    texts, labels = BANKING_10.split("test")
+    found = {"Banking77 with ten examples an intent, 5m": outcome(BANKING_10.run("5m"))}
+    folders = {"Its export": BANKING_10.model("5m"), "With --refit": exported(BANKING_10, "5m", "refit", refit=True)}
+    for name, folder in folders.items():
+        found[name] = f"{accuracy_score(labels, api.load_model(folder).predict(texts).labels):.3f}"
+    return found
+
+
+def calibration() -> dict:
+    found = {}
+    for table in (BANKING, EMOTION):
+        table.run("10m")
+        model = api.load_model(table.model("10m"))
+        texts, labels = table.split("test")
+        scaled = model.predict(texts).probabilities
+        after = Answers(np.array([model.labels.index(label) for label in labels]), scaled.argmax(1), scaled)
+        before = after.scaled(Mixing(), 1 / model.description["temperature"])
+        errors = f"{after.calibration_error():.3f} ({before.calibration_error():.3f})"
+        found[f"Calibration error on {table.name}'s test split (before the export's temperature)"] = errors
+    return found
+
+
+def abstaining() -> dict:
+    """Choose P on dev with its 100 out-of-scope queries, and score the abstentions on test with its 1,000."""
+    CLINC.run("10m")
+    model = api.load_model(CLINC.model("10m"))
+
+    def confidences(split: str) -> tuple[np.ndarray, np.ndarray]:
+        inside = CLINC.split(split)[0]
+        outside = csv.read_csv(DATA / f"clinc150/out-of-scope-{split}.csv")["text"].to_pylist()
+        best = model.predict(inside + outside).probabilities.max(1)
+        return best, np.arange(len(best)) >= len(inside)
+
+    best, is_outside = confidences("dev")
+    limit = max(np.arange(0.05, 1, 0.05), key=lambda p: f1_score(is_outside, best < p))
+    best, is_outside = confidences("test")
+    return {f"CLINC150, F1 on the out-of-scope queries at P = {limit:.2f}": f"{f1_score(is_outside, best < limit):.3f}"}
+
+
+def parity() -> dict:
+    found = {}
+    for table, budget in ((BANKING, "10m"), (EMOTION, "30m")):
+        folder = exported(table, budget, "onnx", format="onnx")
+        texts = table.split("test")[0]
+        expected = api.load_model(folder).predict(texts)
+        labels, probabilities = OnnxModel(folder, threads=1).predict(texts)
+        changed = sum(own != other for own, other in zip(labels, expected.labels, strict=True))
+        difference = np.abs(probabilities - expected.probabilities).max()
+        found[f"ONNX against torch on {table.name}'s test split"] = f"{changed} labels differ; {difference:.1e}"
+    return found
+
+
+def probe(format: str) -> Path:
+    return exported(BANKING, "10m", f"probe-{format}", format=format, cell=_probe_cell())
+
+
+def _probe_cell() -> str:
+    cells = api.read(BANKING.study("10m")).summary["cell"].to_pylist()
+    return next(cell for cell in cells if "linear-probe" in cell)
+
+
+def int8() -> dict:
+    """The peer only encodes, with the best of three batch sizes. The graphs also classify."""
+    texts, labels = BANKING.split("test")
+    sample = texts[:: len(texts) // TIMED_TEXTS]
+    encoder = SentenceTransformer(MINILM, device="cpu")
+    peer = min(cpu_seconds(partial(encoder.encode, sample, batch_size=size)) for size in (16, 32, 64))
+    found = {"Texts a second from sentence-transformers": f"{len(sample) / peer:.0f}"}
+    for format in ("onnx", "onnx-int8"):
+        model = OnnxModel(probe(format), threads=1)
+        score = accuracy_score(labels, model.predict(texts)[0])
+        own = cpu_seconds(partial(model.predict, sample))
+        found[f"linear-probe as {format}"] = f"{len(sample) / own:.0f} ({peer / own:.2f}×); accuracy {score:.4f}"
+    return found
+
+
+def cold_start() -> dict:
+    """Each release predicts one text with its own export of a linear model over MiniLM."""
+    release = {"env": os.environ | {"PYTHONPATH": os.environ["COMPALIGN_RELEASE"]}, "cwd": RESULTS}
+    run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
+    old = RESULTS / "release-model"
+    if not old.exists():
+        space = RESULTS / "release.yaml"
+        space.write_text(
+            f"task: {{format: table, train: {DATA / BANKING_10.train}, label: category}}\n"
+            f"embeddings: {{P: {{encoder: {MINILM}}}}}\n"
+            "grid: {model: [sentence-encoder]}\nasha: {max_epochs: 1}\nconfirm: {seeds: 1}\n"
+        )
+        run(cli("run", space, "--out", RESULTS / "release-study"), **release)
+        run(cli("export", RESULTS / "release-study", old), **release)
+    file = RESULTS / "one-text.txt"
+    file.write_text("My card has not arrived yet.\n")
+    commands = {
+        "release": partial(run, cli("predict", old, file), **release),
+        "onnx": partial(run, [sys.executable, probe("onnx") / "predict.py", file]),
+    }
+    times = {name: median(seconds(command) for _ in range(REPEATS)) for name, command in commands.items()}
+    ratio = times["release"] / times["onnx"]
+    return {"A cold start (the release's)": f"{times['onnx']:.2f} s ({times['release']:.1f} s); {ratio:.1f}×"}
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    rows = []
+    for measure in (several_labels, refitting, calibration, abstaining, parity, int8, cold_start):
+        with threadpool_limits(1):
+            rows += kept(f"shipping-{measure.__name__}", measure).items()
+    show("Exported models in use", ["", ""], rows)
