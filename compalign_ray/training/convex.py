@@ -119,12 +119,16 @@ class Convex(Learner):
         return PROBLEMS[self.task.problem](self.model.loss, features, targets, self.task.shape.classes, class_weights)
 
     def _search(self, problem: "Problem", dev: list[Any]) -> _Fit:
-        """From the model's usual C, go down and then up for as long as the dev score rises."""
+        """From the model's usual C, go down and then up for as long as the fit does better on dev."""
+
+        def merit(fit: _Fit) -> float:
+            return -fit.dev.loss if problem.judged_by_loss else fit.dev.score
+
         first = best = self._fit(problem, dev, self.model.usual_c)
         for factor in (1 / C_FACTOR, C_FACTOR):
             for _ in range(MAX_MOVES):
                 fit = self._fit(problem, dev, best.c * factor)
-                if fit.dev.score <= best.dev.score:
+                if merit(fit) <= merit(best):
                     break
                 best = fit
             if best is not first:

@@ -19,6 +19,8 @@ _NEVER = -30.0
 class Problem:
     """One training set with a class for each example, to be solved at several strengths of regularisation."""
 
+    judged_by_loss = False
+
     def __init__(
         self, loss: str, features: Any, targets: np.ndarray, classes: int, class_weights: np.ndarray | None
     ) -> None:
@@ -60,6 +62,8 @@ class Problem:
 class LabelsProblem:
     """Each column of `targets` says which examples have one label, and is a problem of two classes."""
 
+    judged_by_loss = False
+
     def __init__(self, loss: str, features: Any, targets: np.ndarray, classes: int, _weights: None) -> None:
         self.problems = [Problem(loss, features, column.astype(np.int64), 2, None) for column in targets.T]
         self.present = np.flatnonzero(targets.any(0))
@@ -76,6 +80,8 @@ class ScoresProblem:
 
     present = np.zeros(1, np.int64)
     margins = False
+    judged_by_loss = True
+    """A correlation does not notice a penalty that shrinks every prediction to the mean."""
 
     def __init__(self, loss: str, features: Any, targets: np.ndarray, classes: int, _weights: None) -> None:
         self.features = features

@@ -14,6 +14,8 @@ from sklearn.svm import LinearSVC
 from compalign_ray import api
 from compalign_ray.metrics import METRICS
 from compalign_ray.models.catalogue import CATALOGUE
+from compalign_ray.preparation.prepare import prepare
+from compalign_ray.progress import SILENT
 from compalign_ray.tasks.thresholds import CANDIDATES, choose_thresholds
 from compalign_ray.training.solvers import PROBLEMS
 from tests.encoders.tiny import tiny_encoder
@@ -129,3 +131,16 @@ def test_every_classifier_takes_the_target(tmp_path, target):
     )
     snapshot = run_here(space, tmp_path / "out")
     assert [cell.name for cell in snapshot.plan.cells if not snapshot.winner(cell)] == []
+
+
+def test_a_linear_model_of_a_score_keeps_to_its_scale(tmp_path):
+    """On a dev split of six rows, the correlation may rise for as long as the penalty does."""
+    spreads = []
+    for seed in range(4):
+        space = space_of(tmp_path, "score", "grid={model: [ngram-linear]}", "fixed={}")
+        write_csv(tmp_path / "dev.csv", [("text", "other", "label"), *rows_of("score", 6, 10 + seed)])
+        learner = prepare(space, SILENT).variants["plain"].learner(space.cells[0].trials[0])
+        learner.advance(1)
+        examples = learner.evaluate("test").examples
+        spreads.append(examples["prediction"].std() / examples["label"].std())
+    assert min(spreads) > 0.8
