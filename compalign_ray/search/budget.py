@@ -65,11 +65,14 @@ class BudgetPlan(RoundsPlan):
         """For each trial that should be running: its count of epochs, and since when it has had that."""
         self.given_up = False
         """Whether the run has fallen behind, and so adds nothing more."""
+        self.promised: str | None = None
+        """The control that the budget was accepted for, until it is confirmed. The run does not stop before that."""
         self.waiting = {name: self.cells.pop(name) for name in self.order if name not in earlier}
         self._write_record()
 
     def admit(self, name: str, epoch_seconds: float) -> None:
-        """Start a cell that has been priced already."""
+        """Start a control that has been priced already, and see it through even if time runs out."""
+        self.promised = name
         self.timed[name] = epoch_seconds
         self.cells[name] = self.waiting.pop(name)
         self._write_record()
@@ -108,7 +111,7 @@ class BudgetPlan(RoundsPlan):
 
     def seconds_left(self) -> float:
         self.clock.save()
-        if self._time_until(STOP_AT) < 0:
+        if self._time_until(STOP_AT) < 0 and not self.promised:
             raise OutOfTime
         return max(self.budget - self.clock.now(), 0.0)
 
@@ -124,6 +127,8 @@ class BudgetPlan(RoundsPlan):
         super().close(snapshot)
 
     def _decide(self, snapshot: Snapshot) -> list[Trial]:
+        if self.promised and self._confirmed_part(snapshot, self.cells[self.promised]):
+            self.promised = None
         # Cells are admitted cheapest first, so all the prices have to be known.
         if any(trial.stage == "timing" for trial in self.open.values()):
             return []

@@ -94,6 +94,8 @@ def _close(ledger: Ledger, expansion: Expansion, prepared: Prepared, clock: Cloc
     if expansion.space.confirm.ensemble and mixing:
         if ensemble := add_ensemble(ledger, prepared, mixing):
             record = replace(record, cells=[*record.cells, ensemble], grid=list(dict.fromkeys([*record.grid, "model"])))
+            if len(members := ensemble.trials[0].members) == 1:
+                notes.append(f"The ensemble is {min(members)} alone, since no other cell improved it on dev.")
         else:
             notes.append("There is no ensemble, since fewer than two cells are confirmed.")
     ledger.adopt(replace(record, notes=[*record.notes, *notes]))

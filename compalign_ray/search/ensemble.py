@@ -63,6 +63,8 @@ class _Builder:
         evidence = np.array([[mixing.evidence(self.labels["dev"], own.dev) for own in seed] for seed in self.seeds])
         self.weights = greedy_weights(mixing, evidence.swapaxes(0, 1))
         self.fold_weights = cross_fitted_weights(mixing, evidence.swapaxes(0, 1))
+        if np.count_nonzero(self.weights) == 1:  # it is that cell, and has its dev score
+            self.fold_weights = np.broadcast_to(self.weights[:, None], self.fold_weights.shape)
 
     def build(self) -> Cell:
         trial = self._search_trial()

@@ -110,6 +110,13 @@ def test_a_budget_too_small_for_a_control_says_one_that_works(simulated):
     assert sizes(simulated.run("25s")[0]) == {"ngram-linear": 1}
 
 
+def test_an_accepted_budget_gives_the_control_however_slow_it_turns_out(simulated):
+    simulated.slowdown = 10
+    snapshot, _ = simulated.run(40)
+    assert sizes(snapshot) == {"ngram-linear": 1}
+    assert snapshot.complete and confirmed(snapshot)
+
+
 def test_a_budget_too_small_for_a_network_says_so_too(simulated):
     with pytest.raises(InputError, match=r"even sum-of-words A. Give --budget 1\d\ds or more"):
         simulated.run(30, "grid.model=[bilstm-max, sum-of-words]")
