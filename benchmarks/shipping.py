@@ -85,8 +85,8 @@ def abstaining() -> dict:
 
 def parity() -> dict:
     found = {}
-    for table, budget in ((BANKING, "10m"), (EMOTION, "30m")):
-        folder = exported(table, budget, "onnx", format="onnx")
+    for table in (BANKING, EMOTION):
+        folder = exported(table, "10m", "onnx", format="onnx")
         texts = table.split("test")[0]
         expected = api.load_model(folder).predict(texts)
         labels, probabilities = OnnxModel(folder, threads=1).predict(texts)

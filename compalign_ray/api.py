@@ -20,6 +20,7 @@ from compalign_ray.in_python.spaces import with_stored_tables
 from compalign_ray.in_python.study_tables import StudyTables
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.ensemble import load_classifier
+from compalign_ray.inference.own_code import edited_code
 from compalign_ray.inference.parser import Parser
 from compalign_ray.report.findings import find
 from compalign_ray.report.formats import main_table
@@ -157,7 +158,10 @@ def export(
 
 def load_model(folder: str | Path) -> TextClassifier:
     """Load an exported classifier from a folder or from S3."""
-    return load_classifier(folder)
+    model = load_classifier(folder)
+    for warning in edited_code(model.description):
+        warnings.warn(warning, stacklevel=2)
+    return model
 
 
 def load_parser(folder: str | Path) -> Parser:

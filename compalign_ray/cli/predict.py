@@ -38,6 +38,7 @@ def predict(
     from compalign_ray.cli.paths import local_copy, local_copy_or_stdin
     from compalign_ray.inference.ensemble import load_classifier
     from compalign_ray.inference.folder import format_of, read_description
+    from compalign_ray.inference.own_code import edited_code
     from compalign_ray.inference.parser import Parser
     from compalign_ray.inference.streaming import parse_file, predict_rows
     from compalign_ray.report.escaping import csv_line, spreadsheet_text
@@ -50,6 +51,8 @@ def predict(
             raise InputError(f"{model_dir} holds a parser, to which --top and --abstain do not apply. Leave them out.")
         model = Parser(folder) if is_parser else load_classifier(folder)
     with local_copy_or_stdin(file) as path, terminal(bars=False) as reporter:
+        for warning in edited_code(model.description):
+            reporter.note(warning)
         if isinstance(model, Parser):
             sys.stdout.writelines(parse_file(model, path, options, lines=lines))
             return

@@ -213,7 +213,8 @@ def _warnings(corpus: Corpus, task: TaskSpec) -> list[str]:
                 f"score means nothing: remove task.{name}."
             )
         elif counts and (absent := sorted(set(corpus.labels) - counts.keys())):
-            notes.append(f"{len(absent)} classes are too rare to have a {name} example: {', '.join(absent[:8])}.")
+            split = f"{name} split of fold {task.fold}" if task.fold else f"{name} split"
+            notes.append(f"The {split} has no example of {len(absent)} of the classes: {', '.join(absent[:8])}.")
     if not task.reader.own_tokens:
         notes += language_notes(task.language, corpus.splits["train"]["text"])
     return notes + spellings.notes_on(corpus.labels)

@@ -33,7 +33,10 @@ def notes_on(labels: Iterable[str]) -> list[str]:
     if not groups:
         return []
     listed = "; ".join(" and ".join(map(repr, group)) for group in groups[:4])
-    return [f"These labels differ only in case or spelling, and count as separate classes: {listed}."]
+    return [
+        f"These labels differ only in case or spelling, and count as separate classes: {listed}. "
+        "If they mean the same, give them one spelling in the file."
+    ]
 
 
 def _without_zeros(label: str) -> str:

@@ -32,17 +32,20 @@ def model_card(model: dict[str, Any], notes: list[str], calibration: Calibration
     facts |= {
         "Language": model["language"],
         "Words known": f"{model['words']:,}",
-        f"Dev {metric}, which chose it": score_text(model["dev_score"]),
+        f"Dev {metric}": score_text(model["dev_score"]),
         f"Test {metric}": score_text(model["test_score"]) or "not measured",
+        **{f"Test {name}": score_text(score) for name, score in model["test_beside"].items()},
         "Parameters": " ".join(f"{name}={label(value)}" for name, value in model["params"].items()),
     }
+    what = "text classifier" if model["labels"] else "model that scores texts"
     paragraphs = [
         f"# {markdown_text(model['study'])}",
-        f"A {'parser' if parses else 'text classifier'}, exported by compalign-ray {model['exported_by']}.",
+        f"A {'parser' if parses else what}, exported by compalign-ray {model['exported_by']}.",
         f"    compalign-search predict THIS_FOLDER texts.{'txt' if parses else 'csv'}",
+        *map(markdown_text, notes),
         "\n".join(f"- {name}: {markdown_text(value)}" for name, value in facts.items()),
-        "Its scores hold for text like the study's. It carries the study's words and part of its word vectors, "
-        "with their biases and their licences.",
+        "Its scores hold for text like the study's. It carries the study's words, and any vectors or encoder that it "
+        "reads, with their biases and their licences.",
     ]
     if refit := model.get("refit"):
         paragraphs.append(REFITTED.format(splits=" + ".join(refit["splits"]), examples=refit["examples"]))
@@ -50,7 +53,6 @@ def model_card(model: dict[str, Any], notes: list[str], calibration: Calibration
         paragraphs.append(GIVEN_TREES)
     if parses and model["tags"] == "given":
         paragraphs.append(GIVEN_TAGS)
-    paragraphs += map(markdown_text, notes)
     if calibration:
         paragraphs += _probabilities(calibration)
     return "\n\n".join(paragraphs) + "\n"

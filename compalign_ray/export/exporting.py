@@ -58,6 +58,7 @@ def export_model(
         cell = cheapest_cell(study, snapshot).name
     if isinstance(study, FoldedStudy):
         study, snapshot, cell = exported_fold(study, snapshot, cell)
+        reporter.note(snapshot.plan.notes[0])
     trial = choose(snapshot, cell)
     space = located_space(study, snapshot.members(trial) if trial.members else [trial], changes, reporter)
     _check_parser_is_elsewhere(space, target)

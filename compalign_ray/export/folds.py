@@ -13,7 +13,7 @@ def exported_fold(study: Study, pooled: Snapshot, cell: str | None) -> tuple[Stu
     """Return the first fold, with a note for the model's card, and the name of the cell to take from it."""
     if cell is None and (recommended := recommended_cell(pooled)):
         cell = recommended.name
-    note = "The study had folds, and the dev and test scores above are those of its first fold's model."
+    note = "The study had folds, and this model's dev and test scores are those of the first fold."
     if tested := find(study, pooled).tested.get(str(cell)):
         score = f"{pooled.plan.metric} of {score_text(tested.runs.mean)}"
         note += f" Pooled over {len(pooled.folds)} folds, this cell has a test {score}, which is the better estimate."

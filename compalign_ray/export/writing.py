@@ -32,8 +32,8 @@ from compalign_ray.inference.folder import (
     trained_network,
 )
 from compalign_ray.inference.manifest import CARD
+from compalign_ray.inference.own_code import describe_code
 from compalign_ray.inputs.fetch import fetch
-from compalign_ray.models.finding import is_own, own_code
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import Reporter
@@ -128,6 +128,7 @@ def write_model(
         "epoch": best and best.epoch,
         "dev_score": best and best.dev_score,
         "test_score": history.test and history.test.score,
+        "test_beside": history.test.beside if history.test else {},
         "labels": snapshot.plan.labels,
         "columns": space.task.columns,
         "header": space.task.has_header,
@@ -166,7 +167,7 @@ def _write_network(
         "shape": variant.shape.stored(),
         "words": len(words),
         "own_parser": bool(space.task.parser and Recipe(trial.params).entry.trees),
-        "code_folder": str(own_code(trial.params["model"]).folder) if is_own(trial.params["model"]) else None,
+        **describe_code(trial.params["model"]),
         "text_views": {name: space.embeddings[name].text_kind for name in variant.text_views},
         "tuned_views": save_encoders(folder, variant.tuned_views, weights=False),
     }

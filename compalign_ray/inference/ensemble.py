@@ -26,7 +26,8 @@ class _SharedEncoders(FrozenEncoders):
 
 
 class _Member(TextClassifier):
-    def __init__(self, folder: Path, description: dict[str, Any], encoders: FrozenEncoders) -> None:
+    def __init__(self, root: Path, folder: Path, description: dict[str, Any], encoders: FrozenEncoders) -> None:
+        self.root = root
         self.location = str(folder)
         self.description = description
         self._load(folder)
@@ -41,7 +42,7 @@ class Ensemble(TextClassifier):
         encoders = _SharedEncoders(folder, described["encoder_views"])
         common = {key: value for key, value in described.items() if key not in (MEMBERS, "encoder_views")}
         self.members = [
-            _Member(folder / MEMBERS / str(number), common | own, encoders)
+            _Member(self.root, folder / MEMBERS / str(number), common | own, encoders)
             for number, own in enumerate(described[MEMBERS])
         ]
         first = self.members[0]

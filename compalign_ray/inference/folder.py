@@ -17,10 +17,9 @@ from compalign_ray.errors import InputError, StoreError
 from compalign_ray.inference.description import check_description
 from compalign_ray.inference.encoders import FrozenEncoders, TunedEncoders, untrained
 from compalign_ray.inference.manifest import DESCRIPTION, verified_content
+from compalign_ray.inference.own_code import recipe_of
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.models.base import Model
-from compalign_ray.models.finding import allow_own_models
-from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Params
 from compalign_ray.progress import SILENT
 from compalign_ray.store.location import open_files
@@ -49,7 +48,8 @@ class ExportedModel:
         self.location = str(folder)
         self.description = read_description(folder)
         try:
-            self._load(verified_content(fetch(self.location, SILENT), self.description))
+            self.root = fetch(self.location, SILENT)
+            self._load(verified_content(self.root, self.description))
         except (OSError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
             raise _damaged(folder, str(error)) from None
         except (LookupError, TypeError, AttributeError) as error:
@@ -74,7 +74,7 @@ class ExportedModel:
             stored = safetensors.torch.load_file(folder / VECTORS)
             matrices = {name: _matrix(stored, name, len(words)) for name in self.shape.median_norms}
         self.kind = KINDS[self.shape.kind]
-        self.recipe = _recipe(self.description)
+        self.recipe = recipe_of(self.description, self.root)
         kinds = self.description.get("text_views", {})
         with reading(TEXT_VIEWS):
             self.text_views = {name: load_text_view(kind, folder / TEXT_VIEWS / name) for name, kind in kinds.items()}
@@ -114,17 +114,6 @@ def _matrix(stored: dict[str, torch.Tensor], view: str, words: int) -> torch.Ten
 def format_of(description: dict[str, Any]) -> Format:
     """Return the format of the corpus that a model was trained on."""
     return FORMATS[description["format"]]
-
-
-def _recipe(description: dict[str, Any]) -> Recipe:
-    """A user's own model is imported from where its study found it, or from the current folder."""
-    folders = [Path(description["code_folder"])] if description.get("code_folder") else []
-    name = description["params"]["model"]
-    allow_own_models([name], *folders)
-    try:
-        return Recipe(description["params"])
-    except ValueError as error:
-        raise InputError(f"This model needs the code of {name}, in the current folder or installed. {error}") from None
 
 
 def trained_network(

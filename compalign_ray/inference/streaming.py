@@ -74,7 +74,8 @@ def predict_rows(
 
 
 def _text_positions(model: TextClassifier, table: Table) -> list[int]:
-    return [table.role(role, name, "the header") for role, name in zip(("text", "text2"), model.columns, strict=False)]
+    advice = "the model's name for it in the header, or pass --lines if each line is one text"
+    return [table.role(role, name, advice) for role, name in zip(("text", "text2"), model.columns, strict=False)]
 
 
 def _predict_chunk(predict: _Predict, texts: dict[int, list[str]]) -> tuple[dict[int, list[str]], dict[int, str]]:

@@ -47,7 +47,8 @@ def _recommendation(snapshot: Snapshot, findings: Findings, best: Cell) -> str:
     if len(snapshot.plan.cells) > 1:
         sentence += ", the best on dev"
     if best.name in findings.tested:
-        sentence += f", with a test {snapshot.plan.metric} of {score_text(findings.tested[best.name].runs.mean)}"
+        runs = findings.tested[best.name].runs
+        sentence += f", with a test {snapshot.plan.metric} of {score_text(runs.mean)} on {len(runs.labels):,} examples"
     return f"{sentence}."
 
 
@@ -106,10 +107,12 @@ def _comparison(comparison: Comparison, difference: Difference) -> str:
         way = "better" if comparison.better else "worse"
         p = p_text(comparison.p_adjusted or 0)
         return f"{comparison.cell} is {way} than {comparison.reference}: {facts}; p {p})."
+    if not difference.margin() and not comparison.delta:
+        return f"{comparison.cell} and {comparison.reference} score the same on every test example."
     seeds = difference.seeds_to_resolve(comparison.alpha)
     advice = f"If the difference holds, about {seeds} seeds would resolve it."
     if not any(difference.seed_variances) and not any(difference.interactions):
-        advice = "Neither varies with the seed, so only a larger test split could resolve it."
+        advice = "Neither varies with the seed, so only more test examples could resolve it."
     elif seeds is None:
         advice = f"Even {MAX_SEEDS} seeds would not resolve one this small; a larger test split might."
     return (

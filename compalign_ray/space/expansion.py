@@ -266,7 +266,8 @@ def _notes(space: Space, choices: Choices, cells: list[CellDraft], used: set[str
             f"Budgets are unequal: cells have {sizes[0]} to {sizes[-1]} trials, which favours the larger ones. "
             "A distribution in `search` would even them out."
         )
-    if space.samples > 1 and space.budget is None and not any(cell.ranges for cell in cells) and not choices.sampled:
+    searches = choices.sampled or any(cell.ranges for cell in cells)
+    if space.samples > 1 and space.budget is None and tuned and not searches:
         notes.append(
             "`samples` has no effect, because `search` holds no distribution. "
             "With `sampler: sobol`, each model's default ranges are searched."

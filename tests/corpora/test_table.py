@@ -180,7 +180,7 @@ def test_what_is_left_out_or_doubtful_is_counted(tmp_path):
         "t.csv: 2 rows have no text and are left out (the first on line 42).",
         "t.csv: 1 rows have no label and are left out (the first on line 43).",
         "1 of the 3 test examples also stand in train, which flatters that score.",
-        "1 classes are too rare to have a dev example: rare.",
+        "The dev split has no example of 1 of the classes: rare.",
     ]
 
 

@@ -37,7 +37,7 @@ def test_the_answer_names_the_recommended_the_tied_and_the_cheapest(cells, tmp_p
     score = f"{(cells[2].predictions == LABELS).mean():.3f}"
     assert tables.verdict[0] == (
         f"The recommended cell is slow, the best on dev, with a test accuracy of "
-        f"{score}. Tied with it for best is quick. The cheapest tied cell is "
+        f"{score} on 600 examples. Tied with it for best is quick. The cheapest tied cell is "
         f"quick, which scores {score} and takes 0.42 ms a text and 3.1 MB, against 12 ms a text and 90.0 MB."
     )
     summary = tables.summary.to_pydict()

@@ -1,5 +1,6 @@
 """A user's own module in the grid."""
 
+import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -115,6 +116,28 @@ def test_it_exports_and_predicts_from_another_folder(folder, monkeypatch):
         sys.path.remove(str(folder))
         result = work()
     assert result.probabilities.shape == (1, 2)
+
+
+def test_predict_warns_of_code_that_was_edited_after_the_export(folder):
+    run_here(tiny_space(*ONE), "out")
+    api.export("out", "model")
+    assert not invoke("predict", "model", input="good1").stderr
+    (folder / "beside.py").write_text("SCALE = -1")
+    assert "mine:entry has changed since" in invoke("predict", "model", input="good1").stderr
+    with pytest.warns(UserWarning, match="mine:entry has changed since"):
+        api.load_model("model")
+
+
+def test_a_description_cannot_point_at_code_in_its_own_folder(folder):
+    run_here(tiny_space(*ONE), "out")
+    api.export("out", "model")
+    (folder / "model/inside.py").write_text("open('ran', 'w')")
+    description = json.loads((folder / "model/model.json").read_text())
+    description["code_folder"] = "model"
+    description["params"]["model"] = "inside:entry"
+    (folder / "model/model.json").write_text(json.dumps(description))
+    assert "needs the code of inside:entry" in invoke("predict", "model", input="good1", code=2).stderr
+    assert not (folder / "ran").exists()
 
 
 @pytest.mark.slow

@@ -52,7 +52,7 @@ def text_lines(stream: IO[bytes], place: str, encoding: str) -> Iterator[str]:
     except UnicodeError:
         raise InputError(
             f"{place}, line {number}: this is not text in {encoding}, or it holds a NUL. Save it as UTF-8, or name "
-            "its encoding with the option `encoding`: Windows programs mostly write cp1252 or utf-16."
+            "its encoding with `encoding` (or --encoding): Windows programs mostly write cp1252 or utf-16."
         ) from None
     finally:
         if not text.closed:

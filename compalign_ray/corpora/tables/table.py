@@ -119,7 +119,8 @@ class Table:
         for number, row in [] if self.keys else self.first:
             if any(names_column(cell, name) for cell in row):
                 raise InputError(
-                    f"{self.place}: the header seems to be on line {number}, below a title. Set header_row: {number}."
+                    f"{self.place}: the header seems to be on line {number}, below a title. "
+                    f"Set `header_row: {number}` (or --header-row {number})."
                 )
         names = [cell[:40] for cell in self.header if cell.strip()]
         raise InputError(f"{self.place} has no column {name!r}. {suggest(name, names)} Name it with {option}.")

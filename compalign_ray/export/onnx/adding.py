@@ -24,6 +24,8 @@ _USAGE = """
     pip install -r THIS_FOLDER/requirements.txt
     python THIS_FOLDER/predict.py texts.txt
 
+Each line is one text, or a pair with a tab between.
+
 """
 
 
