@@ -1,6 +1,6 @@
 # The thesis's five models over two encoders and GloVe, under each family of noise, on TweetEval's emotions.
 # Run it in a folder that holds train.csv, dev.csv and test.csv, each with the columns text and label.
-# docs/encoders.md gives its results, and the `--set` values that ask the other questions of the same store.
+# docs/encoders.md gives its results.
 name: thesis-encoders
 task: {format: table, train: train.csv, dev: dev.csv, test: test.csv, metric: macro-f1}
 embeddings:
