@@ -19,8 +19,6 @@ from compalign_ray.progress import SILENT
 from compalign_ray.space.loading import load_space
 
 RESULTS = Path(os.environ.get("COMPALIGN_RESULTS", "studies/first-runs")).absolute()
-EXTENDS = {"30m": "10m"}
-"""These budgets extend the study of a smaller one. Every other starts with a cold cache."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +45,13 @@ class Table:
         return rows["text"].to_pylist(), rows["label"].to_pylist()
 
     def study(self, budget: str) -> Path:
-        return RESULTS / f"{self.name}-{EXTENDS.get(budget, budget)}" / "study"
+        return RESULTS / f"{self.name}-{budget}" / "study"
 
     def model(self, budget: str) -> Path:
         return RESULTS / f"{self.name}-{budget}-model"
 
     def run(self, budget: str) -> dict:
-        """Run the study and export the cell that it recommends, unless that has been done."""
+        """Run the study from a cold cache and export the cell that it recommends, unless that has been done."""
         return kept(f"{self.name}-{budget}-run", partial(self._run, budget))
 
     def _run(self, budget: str) -> dict:
