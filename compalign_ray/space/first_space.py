@@ -148,7 +148,7 @@ def _lines_with_encoder(summary: Summary, own: dict[str, str], encoder: FoundEnc
             "  - {where: {model: lstm-classify}, set: {lr: {loguniform: [5e-3, 2e-2]}}}",
         ]
         if encoder.layers:
-            lines.append("  - {where: {model: fine-tune}, set: {lr: {loguniform: [2e-4, 6e-4]}, decay_epochs: 5}}")
+            lines.append("  - {where: {model: fine-tune}, set: {lr: {loguniform: [2e-4, 5e-4]}, decay_epochs: 5}}")
     return [*lines, "precision: auto  # bfloat16 where the processor has it", *_closing_lines(summary)]
 
 

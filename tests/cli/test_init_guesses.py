@@ -49,6 +49,13 @@ def test_a_small_table_gets_folds_unless_it_has_a_test_file():
         assert load_space("s.yaml").space.task.folds == folds
 
 
+@pytest.mark.parametrize("labels", [LABELS, [f"{label}|urgent" if n % 2 else label for n, label in enumerate(LABELS)]])
+def test_run_warns_of_nothing_in_a_space_that_init_wrote(labels, tmp_path):
+    target = [] if labels is LABELS else ["--target", "multi-label", "--label-separator", "|"]
+    invoke("init", table({"text": TEXTS, "label": labels}), "--encoder", tiny_encoder(tmp_path), *target)
+    assert load_space("t.yaml").notes == []
+
+
 def test_chinese_gets_its_tokeniser_and_the_multilingual_encoder(tmp_path, monkeypatch):
     monkeypatch.setattr(first_encoder, "MULTILINGUAL", str(tiny_encoder(tmp_path / "multilingual")))
     texts = [f"{text}{n}" for n in range(20) for text in ("我的发票又出问题了", "我的包裹还没有到", "我忘记了我的密码")]
