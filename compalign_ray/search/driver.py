@@ -1,7 +1,7 @@
 """Run a study from its space to its tables."""
 
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 from uuid import uuid4
@@ -16,7 +16,7 @@ from compalign_ray.report.results import Results, write_results
 from compalign_ray.report.search_advice import search_advice
 from compalign_ray.search.clock import Clock, OutOfTime, Stopwatch, stopwatch
 from compalign_ray.search.ensemble import add_ensemble
-from compalign_ray.search.executor import Executor
+from compalign_ray.search.executor import Executor, Search
 from compalign_ray.search.folds import folds_to_run, run_folds, settle_folds
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.plans import BudgetTooSmall, choose_plan
@@ -37,45 +37,70 @@ def run_study(
     study = Study(open_files(out, PATIENT))
     expansion = settle_folds(expansion, study)
     if not folds_to_run(expansion):
-        return _run_single(expansion, study, executor, reporter, elapsed)
+        return _run_together([(expansion, study)], executor, reporter, elapsed)[0]
 
-    def run_fold(fold: Expansion, location: str, shown: Reporter) -> Results:
+    def run_some(folds: list[tuple[Expansion, Study]], shown: Reporter) -> list[Results]:
         start = elapsed()
-        return _run_single(fold, Study(open_files(location, PATIENT)), executor, shown, lambda: elapsed() - start)
+        return _run_together(folds, executor, shown, lambda: elapsed() - start)
 
-    return run_folds(expansion, study, run_fold, reporter, elapsed)
+    return run_folds(expansion, study, run_some, executor.searches_at_once, reporter, elapsed)
 
 
-def _run_single(
-    expansion: Expansion, study: Study, executor: Executor, reporter: Reporter, elapsed: Stopwatch
-) -> Results:
-    space = expansion.space
-    clock = Clock(elapsed, study)
-    prepared = prepare(expansion, reporter, KeptVectors(study.files), study.description())
-    with study.files.exclusive(reporter) as check_lease:
+def _run_together(
+    studies: list[tuple[Expansion, Study]], executor: Executor, reporter: Reporter, elapsed: Stopwatch
+) -> list[Results]:
+    """Run one study, or several folds side by side. Each comes with its space."""
+    with ExitStack() as leases:
+        runs = [_Run(expansion, study, executor, reporter, elapsed, leases) for expansion, study in studies]
+        if unfinished := [run.search for run in runs if run.has_work]:
+            for search in unfinished:
+                reporter.started(search.ledger.study.files.location)
+            try:
+                with suppress(OutOfTime):
+                    for search in unfinished:
+                        search.ledger.plan.seconds_left()
+                    executor.run(unfinished, runs[0].expansion, reporter)
+            except KeyboardInterrupt:
+                _save_tables_in_haste([search.ledger for search in unfinished])
+                raise
+        return [run.finish() for run in runs]
+
+
+class _Run:
+    """One study, from its preparation to its report. It holds the study's lease until `leases` is closed."""
+
+    def __init__(
+        self,
+        expansion: Expansion,
+        study: Study,
+        executor: Executor,
+        reporter: Reporter,
+        elapsed: Stopwatch,
+        leases: ExitStack,
+    ) -> None:
+        self.expansion = expansion
+        self.reporter = reporter
+        self.clock = Clock(elapsed, study)
+        prepared = prepare(expansion, reporter, KeptVectors(study.files), study.description())
+        check_lease = leases.enter_context(study.files.exclusive(reporter))
         before = study.description()
         whole = make_plan(expansion, prepared, before)
         ids = TrialIds(expansion, prepared, before)
-        plan = choose_plan(expansion, prepared, whole, ids, clock, executor.start_seconds)
+        plan = choose_plan(expansion, prepared, whole, ids, self.clock, executor.start_seconds)
         _begin(study, describe(expansion, prepared, before), plan.record, prepared, reporter)
         with reporter.stage("Reading the store"):
-            ledger = Ledger(study, plan, pooled=space.asha.scope == "study", check_lease=check_lease)
-        has_work = not ledger.exhausted
-        if has_work:
-            reporter.started(study.files.location)
-            try:
-                with suppress(OutOfTime):
-                    plan.seconds_left()
-                    executor.run(ledger, expansion, prepared, reporter)
-            except KeyboardInterrupt:
-                _save_tables_in_haste(ledger)
-                raise
-        check_lease()
-        _close(ledger, expansion, prepared, clock)
-        with reporter.stage("Writing the report"):
-            results = write_results(study, ledger.snapshot)
-        if space.budget and has_work:
-            clock.save(final=True)
+            ledger = Ledger(study, plan, pooled=expansion.space.asha.scope == "study", check_lease=check_lease)
+        self.search = Search(ledger, prepared)
+        self.has_work = not ledger.exhausted
+
+    def finish(self) -> Results:
+        ledger = self.search.ledger
+        ledger.check_lease()
+        _close(ledger, self.expansion, self.search.prepared, self.clock)
+        with self.reporter.stage("Writing the report"):
+            results = write_results(ledger.study, ledger.snapshot)
+        if self.expansion.space.budget and self.has_work:
+            self.clock.save(final=True)
         return results
 
 
@@ -149,13 +174,14 @@ def _check_out(out: str) -> None:
         raise InputError(f"{files.location} holds {min(foreign)} but no study. Choose another --out.")
 
 
-def _save_tables_in_haste(ledger: Ledger) -> None:
+def _save_tables_in_haste(ledgers: list[Ledger]) -> None:
     """Write the tables after Ctrl-C. An S3 that does not answer must not hold the user up."""
 
     def save() -> None:
         with suppress(CompalignError):
-            ledger.check_lease()
-            write_results(ledger.study, ledger.snapshot, page=False)
+            for ledger in ledgers:
+                ledger.check_lease()
+                write_results(ledger.study, ledger.snapshot, page=False)
 
     saver = threading.Thread(target=save, daemon=True)
     saver.start()

@@ -1,5 +1,7 @@
 """An executor runs the attempts at a ledger's trials."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from compalign_ray.preparation.prepare import Prepared
@@ -8,12 +10,22 @@ from compalign_ray.search.ledger import Ledger
 from compalign_ray.space.expansion import Expansion
 
 
+@dataclass(frozen=True)
+class Search:
+    """The trials of one study, or of one fold, and the data that they read."""
+
+    ledger: Ledger
+    prepared: Prepared
+
+
 class Executor(Protocol):
     start_seconds: float
     """About how long it takes until the first trial runs."""
+    searches_at_once: int
+    """How many folds it is worth handing to one call of `run`."""
 
-    def run(self, ledger: Ledger, expansion: Expansion, prepared: Prepared, reporter: Reporter) -> None:
-        """Complete the `Encodings`, and `start` the ledger. Run its trials until it is exhausted.
+    def run(self, searches: Sequence[Search], expansion: Expansion, reporter: Reporter) -> None:
+        """Complete each search's `Encodings`, and `start` its ledger. Run trials until every ledger is exhausted.
 
-        Hand it each step, and let it `show` the progress about once a second.
+        Hand each step to its ledger, and show the progress about once a second.
         """

@@ -1,4 +1,4 @@
-"""Run a study under `task.folds`: each fold in turn as a whole study, and then the report that pools them."""
+"""Run a study under `task.folds`: each fold as a whole study, and then the report that pools them."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -26,7 +26,8 @@ AUTO_BUDGET = 600
 SHARED_ENCODING = 0.3
 """The most of a budget that the encodings, which all folds share, may take."""
 
-RunFold = Callable[[Expansion, str, Reporter], Results]
+RunSome = Callable[[list[tuple[Expansion, Study]], Reporter], list[Results]]
+"""Runs folds side by side, given the space and the store of each."""
 
 
 def _with_task(expansion: Expansion, **keys: int | None) -> Expansion:
@@ -47,7 +48,7 @@ def settle_folds(expansion: Expansion, study: Study | None = None) -> Expansion:
 
 
 def folds_to_run(expansion: Expansion) -> int:
-    """Return the number of folds that a run takes in turn, or 0 if it is a single study."""
+    """Return the number of folds that a run takes, or 0 if it is a single study."""
     task = expansion.space.task
     return task.folds if isinstance(task.folds, int) and task.fold is None else 0
 
@@ -62,7 +63,7 @@ def one_fold(expansion: Expansion, number: int, shared_seconds: float = 0.0) -> 
 
 
 class _FoldReporter(Reporter):
-    """Names the fold that is running, and says only once what is true of every fold."""
+    """Names the folds that are running, and says only once what is true of every fold."""
 
     def __init__(self, reporter: Reporter) -> None:
         self.reporter = reporter
@@ -89,12 +90,19 @@ class _FoldReporter(Reporter):
         self.reporter.trials(f"{self.fold}, {summary}", share, seconds_left)
 
 
-def run_folds(expansion: Expansion, study: Study, run_fold: RunFold, reporter: Reporter, elapsed: Stopwatch) -> Results:
-    out = study.files.location
+def _fold_study(study: Study, number: int) -> Study:
+    return Study(open_files(fold_location(study.files.location, number), PATIENT))
+
+
+def run_folds(
+    expansion: Expansion, study: Study, run_some: RunSome, at_once: int, reporter: Reporter, elapsed: Stopwatch
+) -> Results:
     count = folds_to_run(expansion)
+    if expansion.space.budget:
+        at_once = 1  # a budget's plan fills every worker by itself
     shown = _FoldReporter(reporter)
     # Preparing the first fold also refuses bad input, before anything in the study changes.
-    first = Study(open_files(fold_location(out, 1), PATIENT))
+    first = _fold_study(study, 1)
     prepared = prepare(one_fold(expansion, 1), shown, KeptVectors(first.files), first.description())
     with study.files.exclusive(reporter) as check_lease:
         shared = 0.0
@@ -106,11 +114,14 @@ def run_folds(expansion: Expansion, study: Study, run_fold: RunFold, reporter: R
             shared = _shared_seconds(study, elapsed)
         del prepared
         FoldedStudy.declare(study.files, expansion.space.resolved(), time.time())
-        for number in range(1, count + 1):
+        for done in range(0, count, at_once):
             check_lease()
-            shown.fold = f"fold {number} of {count}"
+            numbers = range(1, count + 1)[done : done + at_once]
+            running = f"fold {numbers[0]}" if len(numbers) == 1 else f"folds {numbers[0]} to {numbers[-1]}"
+            shown.fold = f"{running} of {count}"
+            folds = [(one_fold(expansion, number, shared), _fold_study(study, number)) for number in numbers]
             try:
-                results = run_fold(one_fold(expansion, number, shared), fold_location(out, number), shown)
+                results = run_some(folds, shown)[-1]
             except BudgetTooSmall as error:
                 raise BudgetTooSmall(f"{error.cell} in {count} folds", shared + count * error.needed) from None
             # A cell that did not fit this fold's time cannot be pooled, so later folds spend none on it.

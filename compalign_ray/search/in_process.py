@@ -1,7 +1,7 @@
 """The executor that runs one trial at a time in the calling process, where a debugger can reach it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -13,6 +13,7 @@ from compalign_ray.preparation.encoding import Encodings, JobRunner
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
 from compalign_ray.search.attempt import Attempt
+from compalign_ray.search.executor import Search
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.steps import free_memory, take_step
 from compalign_ray.space.expansion import Expansion
@@ -21,9 +22,13 @@ from compalign_ray.space.schema import Resources
 
 class InProcess:
     start_seconds = 0.0
+    searches_at_once = 1
 
-    def run(self, ledger: Ledger, expansion: Expansion, prepared: Prepared, reporter: Reporter) -> None:
-        resources = expansion.space.resources
+    def run(self, searches: Sequence[Search], expansion: Expansion, reporter: Reporter) -> None:
+        for search in searches:
+            self._run_one(search.ledger, search.prepared, expansion.space.resources, reporter)
+
+    def _run_one(self, ledger: Ledger, prepared: Prepared, resources: Resources, reporter: Reporter) -> None:
         device = _device(resources)
         started = time.time()
         next_report = 0.0

@@ -4,9 +4,10 @@ It starts from the store alone, so starting, resuming, extending and retrying ar
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from statistics import fmean
 
 from compalign_ray.errors import StoreError
 from compalign_ray.progress import Reporter
@@ -173,3 +174,12 @@ class Ledger:
         self.unindexed += 1
         if self.unindexed >= INDEX_EVERY:
             self.write_index()
+
+
+def show_all(ledgers: Sequence[Ledger], reporter: Reporter, since: float, doing: str = "") -> None:
+    """Report how far a run is, which may have several folds side by side."""
+    if len(ledgers) == 1:
+        ledgers[0].show(reporter, since, doing)
+        return
+    shares = [describe_progress(ledger.snapshot, since).share for ledger in ledgers]
+    reporter.trials(f"{shares.count(1)} of them ended{doing}", fmean(shares), None)

@@ -83,14 +83,15 @@ class FoldedStudy(Study):
         return (first or self.own_description) | {"space": self.own_description["space"]}
 
     def snapshot(self, plan: PlanRecord | None = None) -> Snapshot:
-        """Pool the folds that have ended or, while none has, show the first."""
+        """Pool the first folds, as far as they have ended, or else show the first alone."""
         if not self.folds:
             raise InputError(f"{self.files.location} has started no fold yet. Wait, or repeat its `run` command.")
-        parts = [self.folds[0].snapshot()]
-        for fold in self.folds[1:]:
+        parts = []
+        for fold in self.folds:
             if (part := _ended(fold)) is None:
                 break
             parts.append(part)
+        parts = parts or [self.folds[0].snapshot()]
         histories = {name: history for part in parts for name, history in part.histories.items()}
         return PooledSnapshot(self._pooled_plan(parts), histories, parts)
 

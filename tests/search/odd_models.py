@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 
@@ -26,6 +27,15 @@ def _obey_the_brake():
         time.sleep(0.04)
 
 
+def _wait_for_another_worker():
+    meeting = Path(f"{os.environ['TEST_BRAKE_FILE']}-meeting")
+    if meeting.is_dir():
+        (meeting / str(os.getpid())).touch()
+        while len(list(meeting.iterdir())) < 2:
+            time.sleep(0.1)
+
+
+sociable = _doing(_wait_for_another_worker)
 slow = _doing(_obey_the_brake)
 broken = _doing(lambda: 1 / 0)
 greedy = _doing(lambda: torch.empty(2**50))

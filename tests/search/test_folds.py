@@ -129,6 +129,13 @@ def test_an_interrupted_study_reports_the_folds_that_ended_and_resumes_to_the_sa
     assert api.read(copy).summary.select(columns) == api.read(out).summary.select(columns)
 
 
+def test_a_fold_that_ends_before_the_first_is_not_pooled_yet(out, tmp_path):
+    copy = shutil.copytree(out, tmp_path / "out")
+    shutil.rmtree(copy / "folds/1/trials")
+    (copy / "folds/1/index.json").unlink()
+    assert len(read_study(copy).snapshot().folds) == 1
+
+
 def test_folds_share_a_budget_and_the_same_budget_again_runs_nothing(table, monkeypatch, tmp_path):
     monkeypatch.setattr(results, "write_page", lambda *_: None)
     clock = Simulated(monkeypatch, tmp_path)

@@ -94,6 +94,23 @@ def test_nodes_encode_and_fine_tune_with_an_encoder_that_they_get_from_the_drive
     assert_unbroken(f"{bucket}/study", unbroken_numbers(*changes))
 
 
+def test_folds_run_side_by_side_with_the_numbers_of_folds_in_turn(
+    cluster, bucket, tmp_path, unbroken_numbers, brake_file
+):
+    """Each fold has one trial, which goes on only once another fold's has started."""
+    changes = (
+        "task={format: table, train: 'generated:train.csv', folds: 3}",
+        "grid={model: ['odd_models:sociable']}",
+        "samples=1",
+        "confirm={seeds: 1}",
+    )
+    expected = unbroken_numbers(*changes)
+    Path(f"{brake_file}-meeting").mkdir()
+    finished(run_arguments(f"{bucket}/study", *changes, address=cluster.address), tmp_path)
+    assert len(expected) == 6
+    assert_unbroken(f"{bucket}/study", expected)
+
+
 def test_half_gpus_and_a_removed_node(cluster, bucket, tmp_path, unbroken_numbers, brake):
     out, changes = f"{bucket}/study", (*SLOW, "samples=6", "asha={max_epochs: 12, grace_epochs: 12}")
     with started(run_arguments(out, *changes, "samples=1", address=cluster.address), tmp_path) as command:

@@ -1,9 +1,9 @@
-"""Hand the ledger's trials to Ray Tune, and Tune's results back to the ledger."""
+"""Hand the ledgers' trials to Ray Tune, and Tune's results back to the ledgers."""
 
 import itertools
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,13 +17,13 @@ from ray.tune.schedulers import FIFOScheduler
 from compalign_ray.cores import environment
 from compalign_ray.errors import CompalignError
 from compalign_ray.preparation.encoding import Encodings
-from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
-from compalign_ray.search.ledger import Ledger
+from compalign_ray.search.executor import Search
+from compalign_ray.search.ledger import Ledger, show_all
 from compalign_ray.search.on_ray.encoding import Shipment, run_jobs
 from compalign_ray.search.on_ray.health import RayHealth
 from compalign_ray.search.on_ray.resources import MAX_WAITING, Request, launcher_config, live_places, request_for
-from compalign_ray.search.on_ray.worker import Job, Shared, SharedVariant, Worker
+from compalign_ray.search.on_ray.worker import Job, Put, Shared, SharedVariant, Worker, put_once
 from compalign_ray.search.steps import OUT_OF_MEMORY_ADVICE
 from compalign_ray.space.schema import Resources
 
@@ -54,35 +54,39 @@ class _Detached:
 
 
 class _Queue(_Detached, tune.search.Searcher):
-    def __init__(self, ledger: Ledger, request: Request) -> None:
+    def __init__(self, ledgers: list[Ledger], request: Request) -> None:
         super().__init__()
-        self.ledger = ledger
+        self.ledgers = ledgers
         self.resources = {"CPU": request.cpu, "GPU": request.gpu}
         self.numbers = itertools.count()
 
     def suggest(self, trial_id: str) -> Any:
-        if not self.ledger.queue:
-            return self.FINISHED if self.ledger.exhausted else None
-        trial = self.ledger.queue.popleft()
-        return {"job": Job(trial, next(self.numbers), len(self.ledger.snapshot.history(trial).epochs), self.resources)}
+        """Take from the first ledger that has a trial waiting, so that a worker seldom changes its data."""
+        for search, ledger in enumerate(self.ledgers):
+            if ledger.queue:
+                trial = ledger.queue.popleft()
+                epochs = len(ledger.snapshot.history(trial).epochs)
+                return {"job": Job(search, trial, next(self.numbers), epochs, self.resources)}
+        return self.FINISHED if all(ledger.exhausted for ledger in self.ledgers) else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has told the ledger already."""
 
 
 class _Scheduler(_Detached, FIFOScheduler):
-    def __init__(self, ledger: Ledger, request: Request) -> None:
+    def __init__(self, ledgers: list[Ledger], request: Request) -> None:
         super().__init__()
-        self.ledger = ledger
+        self.ledgers = ledgers
         self.places = request.places
 
     def on_trial_result(self, controller: Any, running: Any, result: dict[str, Any]) -> str:
         trial = running.config["job"].trial
+        ledger = self.ledgers[running.config["job"].search]
         step = result["step"]
-        if step.history and len(step.history.epochs) > len(self.ledger.snapshot.history(trial).epochs):
+        if step.history and len(step.history.epochs) > len(ledger.snapshot.history(trial).epochs):
             running.run_metadata.num_failures = 0
         with _halting():
-            return self.CONTINUE if self.ledger.take(trial, step) else self.STOP
+            return self.CONTINUE if ledger.take(trial, step) else self.STOP
 
     def choose_trial_to_run(self, controller: Any) -> Any:
         """Choose the trial that gets the next idle actor. Tune's default would scan every past trial at every step.
@@ -97,8 +101,10 @@ class _Scheduler(_Detached, FIFOScheduler):
 
 
 class _Watcher(_Detached, tune.Callback):
-    def __init__(self, ledger: Ledger, request: Request, health: RayHealth, reporter: Reporter) -> None:
-        self.ledger, self.request, self.reporter = ledger, request, reporter
+    def __init__(self, ledgers: list[Ledger], request: Request, health: RayHealth, reporter: Reporter) -> None:
+        self.ledgers = ledgers
+        self.request = request
+        self.reporter = reporter
         self.started, self.next_report = time.time(), 0.0
         self.warned = {""}
         self.health = health
@@ -122,12 +128,14 @@ class _Watcher(_Detached, tune.Callback):
             summary += f" {OUT_OF_MEMORY_ADVICE}"
         with _halting():
             self.health.check()  # a trial is not to blame for Ray's death
-            self.ledger.fail(trial.config["job"].trial, f"{summary}\n\n{trial.get_error()}")
+            job = trial.config["job"]
+            self.ledgers[job.search].fail(job.trial, f"{summary}\n\n{trial.get_error()}")
 
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
         with _halting():
             self.health.check()
-            self.ledger.plan.seconds_left()  # which raises once the time is up
+            for ledger in self.ledgers:
+                ledger.plan.seconds_left()  # which raises once the time is up
         start = time.monotonic()
         if start < self.next_report:
             return
@@ -138,52 +146,53 @@ class _Watcher(_Detached, tune.Callback):
             doing = "; waiting for a worker to start"
         else:
             doing = "; waiting for the autoscaler to start a node"
-        self.ledger.plan.slots = max(slots, 1)
         with _halting():
-            self.ledger.check_lease()
-            self.ledger.show(self.reporter, self.started, doing)
+            for ledger in self.ledgers:
+                ledger.plan.slots = max(slots, 1)
+                ledger.check_lease()
+            show_all(self.ledgers, self.reporter, self.started, doing)
         # A large study takes longer to sum up, so it is summed up less often.
         self.next_report = start + max(1.0, 100 * (time.monotonic() - start))
 
 
-def _share(prepared: Prepared, ledger: Ledger, request: Request, shipment: Shipment) -> Shared:
+def _share(search: Search, request: Request, shipment: Shipment, put: Put) -> Shared:
+    variants = search.prepared.variants
     return Shared(
-        out=ledger.study.files.location,
-        token=ledger.study.token,
-        max_epochs=ledger.max_epochs,
+        out=search.ledger.study.files.location,
+        token=search.ledger.study.token,
+        max_epochs=search.ledger.max_epochs,
         threads=request.threads,
         gpu=request.gpu > 0,
-        variants={preprocess: SharedVariant.of(variant) for preprocess, variant in prepared.variants.items()},
+        variants={preprocess: SharedVariant.of(variant, put) for preprocess, variant in variants.items()},
         shipment=shipment,
     )
 
 
 def run_trials(
-    ledger: Ledger,
-    prepared: Prepared,
-    wanted: Resources,
-    scratch: Path,
-    reporter: Reporter,
-    *,
-    local: bool,
+    searches: Sequence[Search], wanted: Resources, scratch: Path, reporter: Reporter, *, local: bool
 ) -> None:
+    """The searches are of one space, and so have the same encoders."""
     health = RayHealth()
     request = request_for(wanted, {} if local else launcher_config(), reporter)
-    shipment = Shipment({}) if local else Shipment.of(prepared)
+    shipment = Shipment({}) if local else Shipment.of(searches[0].prepared)
     encode = partial(run_jobs, shipment=shipment, request=request, health=health)
-    unencoded = Encodings(prepared.variants.values()).complete(encode, reporter, ledger.plan.encoding_seconds())
-    ledger.start(max(live_places(request), 1), unencoded)
-    if ledger.exhausted:
+    for search in searches:
+        encodings = Encodings(search.prepared.variants.values())
+        unencoded = encodings.complete(encode, reporter, search.ledger.plan.encoding_seconds())
+        search.ledger.start(max(live_places(request), 1), unencoded)
+    ledgers = [search.ledger for search in searches]
+    if all(ledger.exhausted for ledger in ledgers):
         return
     # Tune would copy the driver's AWS keys into each trial's runtime environment, which Ray logs.
     class_cache.ENV_VARS_TO_PROPAGATE -= {name for name in class_cache.ENV_VARS_TO_PROPAGATE if "AWS" in name}
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    worker = tune.with_parameters(Worker, shared=_share(prepared, ledger, request, shipment))
+    put: Put = put_once() if len(searches) > 1 else ray.put  # hashing a large view takes time
+    worker = tune.with_parameters(Worker, searches=[_share(search, request, shipment, put) for search in searches])
     tuner = tune.Tuner(
         worker,
         tune_config=tune.TuneConfig(
-            search_alg=_Queue(ledger, request),
-            scheduler=_Scheduler(ledger, request),
+            search_alg=_Queue(ledgers, request),
+            scheduler=_Scheduler(ledgers, request),
             num_samples=-1,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
@@ -191,7 +200,7 @@ def run_trials(
         run_config=tune.RunConfig(
             name="tune",
             storage_path=str(scratch),
-            callbacks=[_Watcher(ledger, request, health, reporter)],
+            callbacks=[_Watcher(ledgers, request, health, reporter)],
             failure_config=tune.FailureConfig(max_failures=MAX_FAILURES),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,

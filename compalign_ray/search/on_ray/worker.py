@@ -2,15 +2,18 @@
 
 import os
 import socket
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import ray
 import torch
 from ray import tune
 
 from compalign_ray.encoders.view import EncoderView
 from compalign_ray.errors import StoreError
+from compalign_ray.identity import digest
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.shards import Shards
 from compalign_ray.models.views import share
@@ -28,6 +31,22 @@ from compalign_ray.tasks.shape import Shape
 from compalign_ray.training.learner import Learner
 from compalign_ray.training.setup import build_learner
 
+Put = Callable[[np.ndarray], Any]
+"""Puts a matrix into the object store, and returns its reference."""
+
+
+def put_once() -> Put:
+    """Return a `Put` that stores equal matrices once, such as the encodings that folds have in common."""
+    references: dict[str, Any] = {}
+
+    def put(matrix: np.ndarray) -> Any:
+        key = digest(matrix)
+        if key not in references:
+            references[key] = ray.put(matrix)
+        return references[key]
+
+    return put
+
 
 @dataclass(frozen=True)
 class SharedVariant:
@@ -44,17 +63,17 @@ class SharedVariant:
     costs: InputCosts
 
     @classmethod
-    def of(cls, variant: Variant) -> Self:
+    def of(cls, variant: Variant, put: Put) -> Self:
         splits = variant.data.splits
         return cls(
             variant.shape,
             {split: ray.put(replace(examples, token_views={})) for split, examples in splits.items()},
             {
-                (split, name): [ray.put(part) for part in view.parts]
+                (split, name): [put(part) for part in view.parts]
                 for split, examples in splits.items()
                 for name, view in examples.token_views.items()
             },
-            {name: ray.put(view.matrix) for name, view in variant.views.items()},
+            {name: put(view.matrix) for name, view in variant.views.items()},
             variant.tuned_views,
             InputCosts.of(variant),
         )
@@ -67,7 +86,7 @@ class SharedVariant:
 
 @dataclass(frozen=True)
 class Shared:
-    """What every trial of a run has in common. A reference costs nothing until it is fetched."""
+    """What every trial of a search has in common. A reference costs nothing until it is fetched."""
 
     out: str
     token: str
@@ -82,6 +101,8 @@ class Shared:
 class Job:
     """A trial as Tune's config holds it."""
 
+    search: int
+    """Which of the run's searches it belongs to."""
     trial: Trial
     number: int
     """Its place in the order of handing out."""
@@ -95,18 +116,24 @@ class Worker(tune.Trainable):
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
         return tune.PlacementGroupFactory([config["job"].resources])
 
-    def setup(self, config: dict[str, Any], shared: Shared) -> None:
+    def setup(self, config: dict[str, Any], searches: list[Shared]) -> None:
         if REAL_HOME in os.environ:  # the user's AWS configuration is there
             os.environ["HOME"] = os.environ[REAL_HOME]
-        torch.set_num_threads(shared.threads)
-        self.shared = shared
-        self.study = Study(open_files(shared.out, PATIENT))
-        self.device = torch.device("cuda" if shared.gpu and torch.cuda.is_available() else "cpu")
-        self.matrices: dict[tuple[str, str], torch.Tensor] = {}
-        """Kept from trial to trial: on CPU the object store's own memory, on a GPU one copy."""
+        self.searches = searches
+        self._enter(searches[config["job"].search])
+        torch.set_num_threads(self.shared.threads)
+        self.device = torch.device("cuda" if self.shared.gpu and torch.cuda.is_available() else "cpu")
         self.reset_config(config)
 
+    def _enter(self, shared: Shared) -> None:
+        self.shared = shared
+        self.study = Study(open_files(shared.out, PATIENT))
+        self.matrices: dict[tuple[str, str], torch.Tensor] = {}
+        """Kept from trial to trial: on CPU the object store's own memory, on a GPU one copy."""
+
     def reset_config(self, config: dict[str, Any]) -> bool:
+        if (shared := self.searches[config["job"].search]) is not self.shared:
+            self._enter(shared)
         self.trial: Trial = config["job"].trial
         self.reported: int = config["job"].epochs
         self.attempt: Attempt | None = None
