@@ -29,6 +29,8 @@ from compalign_ray.tasks.mixing import Mixing
 
 TIMED_TEXTS = 1000
 REPEATS = 3
+OUTSIDE_SHARE = 1000 / 5500
+"""The share of CLINC150's test queries that are out of scope, as its paper gives it. On dev it is 3%."""
 
 
 def exported(table: Table, budget: str, name: str, **options) -> Path:
@@ -47,6 +49,8 @@ def refitting() -> dict:
     texts, labels = BANKING_10.split("test")
     found = {"Banking77 with ten examples an intent, 5m": outcome(BANKING_10.run("5m"))}
     folders = {"Its export": BANKING_10.model("5m"), "With --refit": exported(BANKING_10, "5m", "refit", refit=True)}
+    for cell in ("ensemble", "linear-probe text"):
+        folders[f"With --refit --cell '{cell}'"] = exported(BANKING_10, "5m", f"refit-{cell}", refit=True, cell=cell)
     for name, folder in folders.items():
         found[name] = f"{accuracy_score(labels, api.load_model(folder).predict(texts).labels):.3f}"
     return found
@@ -77,10 +81,19 @@ def abstaining() -> dict:
         best = model.predict(inside + outside).probabilities.max(1)
         return best, np.arange(len(best)) >= len(inside)
 
-    best, is_outside = confidences("dev")
-    limit = max(np.arange(0.05, 1, 0.05), key=lambda p: f1_score(is_outside, best < p))
-    best, is_outside = confidences("test")
-    return {f"CLINC150, F1 on the out-of-scope queries at P = {limit:.2f}": f"{f1_score(is_outside, best < limit):.3f}"}
+    dev, outside_dev = confidences("dev")
+    test, outside_test = confidences("test")
+    odds = OUTSIDE_SHARE / (1 - OUTSIDE_SHARE)
+    factor = odds * np.sum(~outside_dev) / np.sum(outside_dev)
+    weightings = {"as it is": None, "weighted to the share in use": np.where(outside_dev, factor, 1)}
+    found = {}
+    for name, weights in weightings.items():
+        scores = {p: f1_score(outside_dev, dev < p, sample_weight=weights) for p in np.arange(0.05, 1, 0.05)}
+        limit = max(scores, key=scores.__getitem__)
+        found[f"CLINC150, F1 on the out-of-scope queries; dev {name} gives P = {limit:.2f}"] = (
+            f"{f1_score(outside_test, test < limit):.3f}"
+        )
+    return found
 
 
 def parity() -> dict:
@@ -97,12 +110,7 @@ def parity() -> dict:
 
 
 def probe(format: str) -> Path:
-    return exported(BANKING, "10m", f"probe-{format}", format=format, cell=_probe_cell())
-
-
-def _probe_cell() -> str:
-    cells = api.read(BANKING.study("10m")).summary["cell"].to_pylist()
-    return next(cell for cell in cells if "linear-probe" in cell)
+    return exported(BANKING, "10m", f"probe-{format}", format=format, cell="linear-probe text")
 
 
 def int8() -> dict:
