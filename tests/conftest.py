@@ -3,6 +3,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -47,6 +48,13 @@ LONGEST_FILES = ("search/test_faults.py", "search/test_nodes.py", "search/test_l
 def pytest_collection_modifyitems(items):
     """Run the longest files first, so that the two workers of `make test` end together."""
     items.sort(key=lambda item: not item.path.as_posix().endswith(LONGEST_FILES))
+
+
+@pytest.fixture(autouse=True)
+def exact_floats():
+    """A test that drives the trainer itself leaves tiny floats flushed to zero, and Hypothesis refuses to run then."""
+    if torch := sys.modules.get("torch"):
+        torch.set_flush_denormal(False)
 
 
 class Minio:
