@@ -86,12 +86,12 @@ class FoldedStudy(Study):
         """Pool the first folds, as far as they have ended, or else show the first alone."""
         if not self.folds:
             raise InputError(f"{self.files.location} has started no fold yet. Wait, or repeat its `run` command.")
-        parts = []
-        for fold in self.folds:
-            if (part := _ended(fold)) is None:
-                break
-            parts.append(part)
-        parts = parts or [self.folds[0].snapshot()]
+        parts = [self.folds[0].snapshot()]
+        if _has_ended(parts[0]):
+            for fold in self.folds[1:]:
+                if (part := _ended(fold)) is None:
+                    break
+                parts.append(part)
         histories = {name: history for part in parts for name, history in part.histories.items()}
         return PooledSnapshot(self._pooled_plan(parts), histories, parts)
 
@@ -124,4 +124,8 @@ def _ended(fold: Study) -> Snapshot | None:
         snapshot = fold.snapshot()
     except InputError:  # it has no plan yet, or no cell in it
         return None
-    return snapshot if not snapshot.plan.growing and all(map(snapshot.outcome, snapshot.trials())) else None
+    return snapshot if _has_ended(snapshot) else None
+
+
+def _has_ended(snapshot: Snapshot) -> bool:
+    return not snapshot.plan.growing and all(map(snapshot.outcome, snapshot.trials()))
