@@ -4,15 +4,12 @@ import csv
 import io
 import json
 import shutil
-import sys
-import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from compalign_ray import api
-from compalign_ray.cli import main
 from compalign_ray.identity import digest
 from compalign_ray.inference.folder import read_description
 from compalign_ray.preparation.prepare import prepare
@@ -22,9 +19,10 @@ from compalign_ray.space.expansion import expand
 from compalign_ray.space.loading import load_space
 from compalign_ray.space.schema import Space
 from tests.lecture import needs_parser
+from tests.releases.pinned import FIXTURES, assert_curves, assert_keeps_flags, unpacked
 from tests.support import calibrated, committed, invoke, read_study, run_here
 
-V1 = Path(__file__).parent / "fixtures" / "v1"
+V1 = FIXTURES / "v1"
 TEXTS = ["good1 word7", "bad1 word7 unknown"]
 PROBABILITIES = [[0.35709169, 0.64290831], [0.5344339, 0.4655661]]
 EXPECTED = json.loads((V1 / "expected.json").read_text())
@@ -69,15 +67,9 @@ def test_the_model_predicts_as_it_did():
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
-    """The release's inputs, spaces, studies and models, in another folder than the one where it wrote them."""
-    with tarfile.open(V1 / "project.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    shutil.copy(V1 / "cnn.py", tmp_path)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    yield tmp_path
-    sys.modules.pop("cnn", None)
+def project(tmp_path):
+    with unpacked(V1, tmp_path) as folder:
+        yield folder
 
 
 def assert_predicts_as_released(folder, family):
@@ -98,13 +90,7 @@ def assert_predicts_as_released(folder, family):
 
 
 def assert_curves_as_released(snapshot, name):
-    released = {key: curve for key, (model, *curve) in EXPECTED["curves"][name].items() if model not in CORRECTED}
-    trials = {trial.id: trial for trial in snapshot.trials() if trial.params["model"] not in CORRECTED}
-    assert trials.keys() == released.keys()
-    for key, trial in trials.items():
-        for record, (dev_loss, measures) in zip(snapshot.history(trial).epochs, released[key], strict=True):
-            assert record.dev_loss == pytest.approx(dev_loss, rel=1e-3), trial.cell
-            assert record.measures == pytest.approx(measures, rel=1e-3), trial.cell
+    assert_curves(snapshot, EXPECTED["curves"][name], but=CORRECTED)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -167,8 +153,4 @@ def test_each_released_space_gives_the_same_cells_and_trial_ids(name, project):
 
 @pytest.mark.parametrize("name", EXPECTED["flags"])
 def test_each_command_keeps_its_arguments_and_flags(name):
-    command = main
-    for word in name.split()[1:]:
-        command = command.commands[word]
-    offered = [" ".join([*own.opts, *own.secondary_opts]) for own in command.params]
-    assert [flag for flag in offered if flag in EXPECTED["flags"][name]] == EXPECTED["flags"][name]
+    assert_keeps_flags(name, EXPECTED["flags"][name])

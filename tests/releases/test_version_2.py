@@ -1,0 +1,95 @@
+"""What release 0.2.0 stored and offered. Its files are never made again: later code has to work with them."""
+
+import csv
+import io
+import json
+
+import pytest
+
+from compalign_ray import api
+from compalign_ray.space.loading import load_space
+from tests.releases.pinned import FIXTURES, assert_curves, assert_keeps_flags, unpacked
+from tests.support import committed, invoke, read_study, run_here
+
+V2 = FIXTURES / "v2"
+EXPECTED = json.loads((V2 / "expected.json").read_text())
+FAMILIES = list(EXPECTED["predictions"])
+PARSERS = ("dependencies", "brackets")
+EXPORT_OPTIONS = {"ensemble": {"cell": "ensemble"}, "refitted": {"refit": True}}
+
+
+@pytest.fixture
+def project(tmp_path):
+    with unpacked(V2, tmp_path) as folder:
+        yield folder
+
+
+def rows_of(printed):
+    """Return the rows of a CSV, with numbers where the cells are such."""
+
+    def value(cell):
+        try:
+            return float(cell)
+        except ValueError:
+            return cell
+
+    return [{name: value(cell) for name, cell in row.items()} for row in csv.DictReader(io.StringIO(printed))]
+
+
+def assert_predicts_as_released(folder, family):
+    given, expected = EXPECTED["predictions"][family]
+    printed = invoke("predict", folder, input=given).stdout
+    if family in PARSERS:
+        assert printed == expected
+        return
+    for row, released in zip(rows_of(printed), rows_of(expected), strict=True):
+        assert {name: row[name] for name in released} == pytest.approx(released, abs=1e-4)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_familys_export_predicts_as_it_did(family, project):
+    assert_predicts_as_released(f"models/{family}", family)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_familys_study_opens_whole(family, project):
+    tables = api.read(f"studies/{family}")
+    assert tables.complete
+    scores = dict(zip(tables.summary["cell"].to_pylist(), tables.summary["test_mean"].to_pylist(), strict=True))
+    assert scores == pytest.approx(EXPECTED["scores"][family])
+    assert_curves(read_study(f"studies/{family}").snapshot(), EXPECTED["curves"][family])
+    assert "test" in invoke("report", f"studies/{family}", "--format", "markdown").stdout
+
+
+def epochs_in(out):
+    return {key: record for fold in read_study(out).folds for key, record in committed(fold.files.location).items()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_familys_study_has_nothing_left_to_run_and_exports(family, project):
+    out = f"studies/{family}"
+    before = epochs_in(out)
+    assert run_here(load_space(f"{family}.yaml"), out).complete
+    assert epochs_in(out) == before
+    assert (project / out / "report.html").exists()
+    api.export(out, "again", **EXPORT_OPTIONS.get(family, {}))
+    assert_predicts_as_released("again", family)
+
+
+def test_the_stopped_study_goes_on_and_ends_as_the_release_would_have(project):
+    before = committed("studies/stopped")
+    assert (len(before), api.read("studies/stopped").complete) == (3, False)
+    assert_curves(run_here(load_space("stopped.yaml"), "studies/stopped"), EXPECTED["curves"]["stopped"])
+    assert before.items() <= committed("studies/stopped").items()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["words", "fusion", "own", "tokens", "fine-tuned", "multi-label", "score"])
+def test_a_new_study_trains_to_the_released_curves(name, project):
+    assert_curves(run_here(load_space(f"{name}.yaml"), "out"), EXPECTED["curves"][name])
+
+
+@pytest.mark.parametrize("name", EXPECTED["flags"])
+def test_each_command_keeps_its_arguments_and_flags(name):
+    assert_keeps_flags(name, EXPECTED["flags"][name])
