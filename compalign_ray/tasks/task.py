@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
+import torch
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class Evaluation:
 
 
 class Task(Protocol):
+    device: torch.device
+    """Where its batches are."""
+
     def batches(self, split: str, rng: np.random.Generator | None) -> Iterable[Any]:
         """Yield shuffled training batches or, without `rng`, batches for scoring, always in one order."""
 

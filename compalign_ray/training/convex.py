@@ -16,6 +16,7 @@ from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Settings, number, setting
 from compalign_ray.tasks.batching import Batcher
 from compalign_ray.tasks.task import Evaluation
+from compalign_ray.training.lane import Work
 from compalign_ray.training.learner import Epoch, Learner, model_weights
 
 if TYPE_CHECKING:
@@ -69,8 +70,12 @@ class Convex(Learner):
     def last_epoch(cls, recipe: Recipe) -> int:
         return 1
 
+    def run_epoch(self, epoch: int) -> Work[Epoch]:
+        yield  # scikit-learn takes the whole fit in one turn
+        return self._fit_best()
+
     @torch.no_grad()
-    def advance(self, epoch: int) -> Epoch:
+    def _fit_best(self) -> Epoch:
         start = time.perf_counter()
         problem = self._problem(self.model.fit_features(self.task.batches("train", None)))
         dev = [self.model.features(batch) for batch in self.task.batches("dev", None)]

@@ -1,7 +1,7 @@
 """All that an executor knows of how a model is fitted."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -15,6 +15,7 @@ from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Settings
 from compalign_ray.tasks.batching import Batcher
 from compalign_ray.tasks.task import Evaluation, Task
+from compalign_ray.training.lane import Work, finish
 
 WEIGHTS = "model/"
 """Starts the name of each of the model's own tensors in a checkpoint."""
@@ -37,6 +38,8 @@ class Learner(ABC):
     def __init__(self, model: Model, task: Task) -> None:
         self.model = model
         self.task = task
+        self.notes: list[str] = []
+        """What the user should be told of how it runs. The run shows each sentence once."""
 
     @classmethod
     @abstractmethod
@@ -49,8 +52,15 @@ class Learner(ABC):
         return None
 
     @abstractmethod
+    def run_epoch(self, epoch: int) -> Work[Epoch]:
+        """Do epoch 1, 2, … and score dev. The result depends only on the state before it, the seed and `epoch`.
+
+        Other trials of the process take their turn at each yield.
+        """
+
     def advance(self, epoch: int) -> Epoch:
-        """Do epoch 1, 2, … and score dev. The result depends only on the state before it, the seed and `epoch`."""
+        """Do all of `run_epoch` at once."""
+        return finish(self.run_epoch(epoch))
 
     def repeat(self, epoch: int, chosen: Mapping[str, float]) -> bool:
         """Do an epoch of a refit, in which dev is part of train and decides nothing. Return False if it diverged.
@@ -91,9 +101,14 @@ class Learner(ABC):
         """Return the tensors that a checkpoint holds."""
         return self.model.state_dict(prefix=WEIGHTS)
 
-    def dump(self) -> bytes:
+    def snapshot(self) -> Callable[[], bytes]:
+        """Copy the state, and return a function that makes a checkpoint of the copy. Any thread may call that."""
         # cuDNN keeps an LSTM's weights in one buffer, and safetensors refuses tensors that share memory.
-        return safetensors.torch.save({name: value.to("cpu", copy=True) for name, value in self.state().items()})
+        copies = {name: value.to("cpu", copy=True) for name, value in self.state().items()}
+        return lambda: safetensors.torch.save(copies)
+
+    def dump(self) -> bytes:
+        return self.snapshot()()
 
     def restore(self, checkpoint: bytes) -> None:
         stored = safetensors.torch.load(checkpoint)

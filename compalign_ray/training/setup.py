@@ -28,6 +28,7 @@ from compalign_ray.tasks.settings import PairSettings
 from compalign_ray.tasks.shape import Shape
 from compalign_ray.training.convex import Convex
 from compalign_ray.training.fine_tuner import FineTuner
+from compalign_ray.training.lane import seed_generators
 from compalign_ray.training.learner import Learner
 from compalign_ray.training.trainer import Trainer
 
@@ -91,7 +92,7 @@ def build_learner(
     device: torch.device,
     encoders: Encoders = NO_ENCODERS,
 ) -> Learner:
-    torch.manual_seed(seed)
+    seed_generators(seed, device)
     recipe = Recipe(params)
     task = KINDS[shape.kind].task(splits, shape, recipe, device)
     model = build_model(params, shape, matrices, task.train_texts, encoders).to(device)

@@ -19,6 +19,7 @@ from compalign_ray.models.settings import Settings, choice, number, or_none, set
 from compalign_ray.tasks.settings import BatchSettings
 from compalign_ray.tasks.task import Evaluation, Task
 from compalign_ray.training.accumulation import backward, backward_in_parts
+from compalign_ray.training.lane import Work, seed_generators, until_idle
 from compalign_ray.training.learner import Epoch, Learner
 from compalign_ray.training.optimizer import AdamW
 
@@ -55,10 +56,10 @@ class Trainer(Learner):
     def of(cls, model: Model, task: Task, recipe: Recipe, seed: int) -> Self:
         return cls(model, task, recipe.pick(TrainerSettings), seed)
 
-    def advance(self, epoch: int) -> Epoch:
+    def run_epoch(self, epoch: int) -> Work[Epoch]:
         # Each epoch seeds itself, so a checkpoint needs no generator's state.
         rng = np.random.default_rng([self.seed, epoch])
-        torch.manual_seed(int(rng.integers(2**63)))
+        seed_generators(int(rng.integers(2**63)), self.task.device)
         torch.set_flush_denormal(True)
         self.model.train()
         start = time.perf_counter()
@@ -70,6 +71,8 @@ class Trainer(Learner):
                 log[name].append(value)
             if step % CHECK_EVERY == 0 and latest and not torch.stack(list(latest.values())).isfinite().all():
                 break
+            yield
+        yield from until_idle(self.task.device)
         measures = {name: torch.stack(values).mean().item() for name, values in log.items()}
         seconds = time.perf_counter() - start
         dev = self.evaluate("dev") if all(map(math.isfinite, measures.values())) else None
