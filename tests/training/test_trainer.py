@@ -24,6 +24,8 @@ def node_labels(tree):
 
 
 class Trees:
+    device = torch.device("cpu")
+
     def __init__(self):
         rng = np.random.default_rng(0)
         self.splits = {split: [grow(rng, 3) for _ in range(48)] for split in ("train", "dev")}
