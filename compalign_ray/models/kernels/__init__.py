@@ -1,1 +1,1 @@
-"""CPU kernels, compiled by numba at first use. Each has a plain torch twin that other devices run."""
+"""Kernels that are compiled at first use: by numba for a CPU, and by Triton for a GPU. Each has a plain twin."""
