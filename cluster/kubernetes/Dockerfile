@@ -5,8 +5,8 @@
 # torch's wheels bring CUDA 13. A GPU node needs NVIDIA's driver 580 or later, and compute capability 7.5 or higher.
 FROM python:3.12-slim
 
-# KubeRay's health probes may call wget.
-RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/*
+# KubeRay's health probes may call wget. Triton builds its launcher with gcc, and the image has Python's headers.
+RUN apt-get update && apt-get install -y --no-install-recommends wget gcc libc6-dev && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /opt/compalign-ray
 COPY README.md constraints.txt pyproject.toml cluster/node/tagger.sh ./
