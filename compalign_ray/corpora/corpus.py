@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from compalign_ray.corpora import spellings
 from compalign_ray.corpora.folds import UNTESTED, draw_folds
 from compalign_ray.corpora.languages import language_notes
+from compalign_ray.corpora.rows import COPY, contents, read_rows
 from compalign_ray.corpora.splitting import hold_out, related, stratified
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.corpora.unlabelled import read_unlabelled
@@ -26,12 +27,14 @@ HELD_OUT = 0.1
 MAX_CLASSES = 2000
 BLOCK = "block"
 """Under folds, this column numbers runs of rows that stay together in every fold, so that they are encoded once."""
+_LEAST_SPARED = 10
+"""The fewest rows of a dev or test split that has only some of the classes, because all are small."""
 
 
 @dataclass(frozen=True)
 class Corpus:
     splits: dict[str, pa.Table]
-    """Each has the columns `text`, `label` and, for pairs, `text2`; and perhaps `parse`, `parse2` and slices.
+    """Each has the columns `text`, `label`, COPY and, for pairs, `text2`; and perhaps `parse`, `parse2` and slices.
 
     A treebank's `label` is empty, and it has the columns of `treebanks`.
     """
@@ -48,23 +51,15 @@ class Corpus:
         return {name: rows[BLOCK].to_numpy() for name, rows in self.splits.items() if BLOCK in rows.column_names}
 
     def overlap(self) -> dict[str, int]:
-        """Count the examples of dev and of test that also stand in train."""
-        train = set(_contents(self.splits["train"]))
-        return {name: sum(text in train for text in _contents(self.splits[name])) for name in SPLITS[1:]}
-
-
-def text_columns(rows: pa.Table) -> list[str]:
-    return [name for name in ("text", "text2") if name in rows.column_names]
-
-
-def _contents(rows: pa.Table) -> list[tuple[str, ...]]:
-    return list(zip(*(rows[name].to_pylist() for name in text_columns(rows)), strict=True))
+        """Count the examples of dev and of test that have a copy in train."""
+        train = self.splits["train"][COPY].to_numpy()
+        return {name: int(np.isin(self.splits[name][COPY].to_numpy(), train).sum()) for name in SPLITS[1:]}
 
 
 def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
     if task.split_seed is not None:
         seed = task.split_seed
-    rows, notes = task.reader.read(task, seed, reporter)
+    rows, notes = read_rows(task, seed, reporter)
     splits = {name: rows.filter(pc.field("split") == name) for name in SPLITS}
     if not task.reader.annotated:
         check_classes(splits["train"], task)
@@ -99,7 +94,7 @@ def _draw_fold(splits: dict[str, pa.Table], task: TaskSpec, count: int, seed: in
     """Make one fold the test split, the first unless `task.fold` names another, and return the notes for the user."""
     rows = splits["train"]
     classes = [list(task.kind.classes_in([label])) for label in rows["label"].to_pylist()]
-    folds = draw_folds(_strata(rows, task), _groups(rows), classes, count, HELD_OUT, _generator(seed, "folds"))
+    folds = draw_folds(_strata(rows, task), _groups(rows, task), classes, count, HELD_OUT, _generator(seed, "folds"))
     if not np.isin(np.arange(count), folds.of_row).all():
         raise InputError(
             f"{_source(task)} has too few distinct rows or groups of each class to make {count} folds. "
@@ -120,17 +115,38 @@ def _draw_fold(splits: dict[str, pa.Table], task: TaskSpec, count: int, seed: in
 def _draw_missing_splits(splits: dict[str, pa.Table], task: TaskSpec, seed: int) -> list[str]:
     """Move rows into test and dev where the files gave none, and return the notes for the user."""
     notes = []
+    draws_test = not len(splits["test"])
     for name, parent in (("test", "train"), ("dev", task.dev_from)):
         if len(splits[name]):
             continue
         share = 0.5 if parent == "test" else HELD_OUT
         splits[parent], splits[name] = _divide(splits[parent], task, share, _generator(seed, name))
+        if draws_test and not len(splits[name]) and name == "dev" and parent == "train":
+            _share_test(splits, task, _generator(seed, "share"))
         if not len(splits[name]):
-            own = f"give task.{name}" if name in task.reader.keys else f"a {name} file"
-            raise InputError(f"{_source(task)} has too few distinct rows to make a {name} split. Add rows, or {own}.")
+            other_fix = f"give task.{name}" if name in task.reader.keys else f"a {name} file"
+            raise InputError(
+                f"{_source(task)} has too few distinct rows of each class to make a {name} split. Train keeps one row "
+                f"of every class, and the copies of a text or the rows of a group count as one. "
+                f"Add rows, or {other_fix}."
+            )
         if name not in task.reader.usually_lacks:
             notes.append(f"No {name} examples were found among the corpus's files, so a part of {parent} stands in.")
     return notes
+
+
+def _share_test(splits: dict[str, pa.Table], task: TaskSpec, rng: np.random.Generator) -> None:
+    """Test took the one row that each class can spare. Give it and dev some of those rows, and train the rest."""
+    spare = splits["test"]
+    wanted = HELD_OUT * (len(splits["train"]) + len(spare))
+    if wanted < _LEAST_SPARED:
+        return
+    groups = np.unique(_groups(spare, task), return_inverse=True)[1]
+    turns = rng.permutation(groups.max() + 1)[groups]
+    count = min(round(wanted * (groups.max() + 1) / len(spare)), (groups.max() + 1) // 2)
+    splits["test"] = spare.filter(turns < count)
+    splits["dev"] = spare.filter((count <= turns) & (turns < 2 * count))
+    splits["train"] = pa.concat_tables([splits["train"], spare.filter(turns >= 2 * count)])
 
 
 def _class_counts(rows: pa.Table, task: TaskSpec) -> Counter[str]:
@@ -184,9 +200,9 @@ def _strata(rows: pa.Table, task: TaskSpec) -> list[str]:
     return task.kind.strata(rows["label"].to_pylist())
 
 
-def _groups(rows: pa.Table) -> np.ndarray:
+def _groups(rows: pa.Table, task: TaskSpec) -> np.ndarray:
     """Number the rows that have to stay in one split: those of a group, and the copies of a text."""
-    keys = [_contents(rows)]
+    keys = [contents(rows) if task.rules.splitting == "exact-copies" else rows[COPY].to_pylist()]
     if "group" in rows.column_names:
         keys.append(rows["group"].to_pylist())
     return related(*keys)
@@ -194,7 +210,7 @@ def _groups(rows: pa.Table) -> np.ndarray:
 
 def _divide(rows: pa.Table, task: TaskSpec, share: float, rng: np.random.Generator) -> tuple[pa.Table, pa.Table]:
     """Return the rows that stay and those held out."""
-    held = hold_out(_strata(rows, task), _groups(rows), share, rng)
+    held = hold_out(_strata(rows, task), _groups(rows, task), share, rng)
     return rows.filter(~held), rows.filter(held)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from compalign_ray.corpora.languages import check_language
+from compalign_ray.corpora.rules import Rules
 from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.section import Count, Section, no_flag
@@ -57,7 +58,12 @@ class TaskKeys(TableOptions):
     unlabelled: str | None = None
     tags: Literal["given", "predicted"] = "given"
     parser: str | None = None
+    rules: Rules = Rules()
+
+    @property
+    def by_majority(self) -> bool:
+        return self.rules.annotations == "majority"
 
 
-COMMON_KEYS = ("format", "target", "limit", "language", "metric", "dev_from", "split_seed")
+COMMON_KEYS = ("format", "target", "limit", "language", "metric", "dev_from", "split_seed", "rules")
 """Every format takes these."""

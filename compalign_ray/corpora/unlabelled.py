@@ -22,7 +22,7 @@ def read_unlabelled(path: Path, task: TaskSpec) -> pa.Array:
         with explained(path):
             files = (member for member in members(path) if member.name.endswith(".txt") or member.place == str(path))
             texts = [line for member in files for line in text_lines(member.stream, member.place, task.encoding)]
-    cleaned = (task.reader.clean(text).strip() for text in texts)
+    cleaned = (task.rules.normalised(task.reader.clean(text)).strip() for text in texts)
     texts = [text for text in cleaned if text]
     if not texts:
         raise InputError(

@@ -27,7 +27,9 @@ def as_parquet(table: Any, place: str, names: Sequence[str] | None = None) -> by
     metadata = table.schema.metadata if isinstance(table, pa.Table | pa.RecordBatch) else None
     buffer = io.BytesIO()
     # Packed repeats could make an honest table look like a decompression bomb.
-    pq.write_table(pa.table(arrays, names, metadata=metadata), buffer, compression="none", use_dictionary=False)
+    pq.write_table(
+        pa.table(arrays, as_cells(names), metadata=metadata), buffer, compression="none", use_dictionary=False
+    )
     return buffer.getvalue()
 
 

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from compalign_ray.corpora.corpus import Corpus, load_corpus, text_columns
+from compalign_ray.corpora.corpus import Corpus, load_corpus
+from compalign_ray.corpora.rows import text_columns
 from compalign_ray.corpora.splitting import related
 from compalign_ray.corpora.tokens.annotation import with_candidates
 from compalign_ray.corpora.tokens.encoding import Encoded, encode, fold_case

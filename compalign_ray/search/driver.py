@@ -20,6 +20,7 @@ from compalign_ray.search.executor import Executor, Search
 from compalign_ray.search.folds import folds_to_run, run_folds, settle_folds
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.plans import BudgetTooSmall, choose_plan
+from compalign_ray.search.study_rules import with_study_rules
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.store.location import PATIENT, open_files
 from compalign_ray.store.records import PlanRecord
@@ -35,7 +36,7 @@ def run_study(
     _check_out(out)
     check_cache(reporter)
     study = Study(open_files(out, PATIENT))
-    expansion = settle_folds(expansion, study)
+    expansion = settle_folds(with_study_rules(expansion, study), study)
     if not folds_to_run(expansion):
         return _run_together([(expansion, study)], executor, reporter, elapsed)[0]
 

@@ -89,7 +89,7 @@ class Space(Section):
     def resolved(self) -> dict[str, Any]:
         """Return a document that would give this space again, with every default that applies."""
         brief = {
-            "task": self.task.model_dump(exclude_defaults=True),
+            "task": self.task.model_dump(exclude_defaults=True) | {"rules": self.task.rules.model_dump()},
             "embeddings": {
                 name: view.model_dump(mode="json", exclude_defaults=True) for name, view in self.embeddings.items()
             },

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from compalign_ray.identity import digest, seed_for, view_names
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ENSEMBLE = "ensemble"
 """The name of the ensemble's cell, and of its model."""
 PARTS = "memory/steps_in_a_batch"

@@ -6,6 +6,7 @@ from typing import Any
 
 from compalign_ray.errors import InputError, StoreError
 from compalign_ray.store.files import Files
+from compalign_ray.store.migration import current_description
 from compalign_ray.store.records import History, PlanRecord, Trial
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.trial_files import DamagedTrial, TrialFiles, decode, encode
@@ -49,7 +50,8 @@ class Study:
             ) from None
 
     def description(self) -> dict[str, Any] | None:
-        return self._load("study.json")
+        description = self._load("study.json")
+        return description and current_description(description)
 
     def plan(self) -> PlanRecord:
         """Return the plan, and refuse a study that has lost its description or is from a newer release."""

@@ -46,7 +46,7 @@ def test_one_number_in_two_spellings_is_ambiguous_only_as_text(tmp_path):
         load(table(tmp_path / "train.csv", NUMBERS), test=table(tmp_path / "test.csv", map(float, NUMBERS)))
 
 
-@pytest.mark.parametrize("pair", [("Spam", "spam"), ("007", "7"), ("cafe\u0301", "café"), ("log in", "log_in")])
+@pytest.mark.parametrize("pair", [("Spam", "spam"), ("007", "7"), ("file", "\ufb01le"), ("log in", "log_in")])
 def test_labels_that_look_alike_stay_apart_and_are_named(tmp_path, pair):
     corpus = load(table(tmp_path / "t.csv", pair * 30))
     assert corpus.labels == list(pair)

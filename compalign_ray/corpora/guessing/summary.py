@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import pyarrow.compute as pc
 
 from compalign_ray.corpora import spellings
-from compalign_ray.corpora.corpus import SPLITS, check_classes, check_labels, text_columns
+from compalign_ray.corpora.corpus import SPLITS, check_classes, check_labels
 from compalign_ray.corpora.guessing.columns import word_count
 from compalign_ray.corpora.languages import language_notes
+from compalign_ray.corpora.rows import read_rows, text_columns
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.errors import InputError
 from compalign_ray.progress import Reporter
@@ -40,7 +41,7 @@ class Summary:
 
 def summarise(task: TaskSpec, reporter: Reporter) -> Summary:
     """Read the task's files as `run` will, and refuse what it would refuse in them."""
-    rows, notes = task.reader.read(task, 0, reporter)
+    rows, notes = read_rows(task, 0, reporter)
     splits = {name: rows.filter(pc.field("split") == name) for name in SPLITS}
     train = splits["train"]
     check_classes(train, task)

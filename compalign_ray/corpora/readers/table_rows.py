@@ -25,7 +25,7 @@ _TARGETS = {
 def class_names(table: Table, task: TaskKeys) -> dict[str, str]:
     """Return the names that the file has for the numbers in its column of labels."""
     column = table.header[table.role("label", task.label, "task.label")]
-    names = table.keys.classes.get(column, []) if table.keys else []
+    names = list(map(task.rules.normalised, table.keys.classes.get(column, []))) if table.keys else []
     usable = len(set(names)) == len(names) and all(names)
     return {str(number): name for number, name in enumerate(names)} if usable else {}
 
@@ -71,15 +71,19 @@ def _cells(table: Table, task: TaskKeys, textless: list[int]) -> tuple[list[int]
     """Return the lines of the rows that are wanted, their cells by role, and notes. `textless` gets those lines."""
     roles = [role for role in ("text", "text2", "label", "group") if getattr(task, role) is not None]
     positions = {role: table.role(role, getattr(task, role), f"task.{role}") for role in roles}
-    unwanted = {table.column(name, "task.leave_out"): set(values) for name, values in task.leave_out.items()}
+    normalised = task.rules.normalised
+    unwanted = {
+        table.column(name, "task.leave_out"): set(map(normalised, values)) for name, values in task.leave_out.items()
+    }
+    header = list(map(normalised, table.header))
     verdict = table.header.index(VERDICT_COLUMN) if VERDICT_COLUMN in table.header else None
     verdicts: Counter[str] = Counter()
     left_out: dict[int, int] = defaultdict(int)
     numbers = []
     columns: dict[str, list[str]] = {role: [] for role in roles}
     for number, raw in table.rows():
-        row = [cell.strip() for cell in raw]
-        if is_empty(row) or (task.has_header and row == table.header):
+        row = [normalised(cell.strip()) for cell in raw]
+        if is_empty(row) or (task.has_header and row == header):
             continue
         reason = next((n for n, values in unwanted.items() if values & _values(row[n], task)), None)
         if reason is not None:

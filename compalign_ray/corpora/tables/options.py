@@ -35,6 +35,11 @@ class TableOptions(Section):
         """The line on which the table starts."""
         return 1 if self.header_row == "none" else self.header_row
 
+    @property
+    def by_majority(self) -> bool:
+        """Whether a row's several annotations vote on its label. Otherwise the first counts."""
+        return True
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str) -> str:

@@ -1,6 +1,7 @@
 """A table of any file format: its header, its rows as text, and its columns by name."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -150,7 +151,7 @@ def names_column(line: str, name: str) -> bool:
 
 
 def _loose(name: str) -> str:
-    return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
+    return "".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").replace("-", " ").split())
 
 
 def _read_ahead(rows: Rows) -> tuple[list[Row], Rows]:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from compalign_ray.corpora.corpus import Corpus, text_columns
+from compalign_ray.corpora.corpus import Corpus
 from compalign_ray.corpora.readers.brackets import Tree
+from compalign_ray.corpora.rows import text_columns
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.corpora.tokens import annotation
 from compalign_ray.corpora.tokens.reader import Parse, Reader, interleave, spelled

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from compalign_ray.corpora.corpus import text_columns
+from compalign_ray.corpora.rows import text_columns
 from compalign_ray.errors import CompalignError
 from compalign_ray.export.onnx.runtime.model import OnnxModel
 from compalign_ray.inference.classifier import TextClassifier

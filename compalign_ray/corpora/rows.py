@@ -1,0 +1,62 @@
+"""The rows of all a task's files, before any split is drawn."""
+
+from collections import defaultdict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from compalign_ray.corpora.copies import skeleton
+from compalign_ray.corpora.task import TaskSpec
+from compalign_ray.progress import Reporter
+
+COPY = "copy"
+"""This column has one number for the examples that some model would read as the same. It is never stored."""
+
+
+def text_columns(rows: pa.Table) -> list[str]:
+    return [name for name in ("text", "text2") if name in rows.column_names]
+
+
+def contents(rows: pa.Table) -> list[tuple[str, ...]]:
+    return list(zip(*(rows[name].to_pylist() for name in text_columns(rows)), strict=True))
+
+
+def read_rows(task: TaskSpec, seed: int, reporter: Reporter) -> tuple[pa.Table, list[str]]:
+    """Return the rows of all the task's files, each with its `split` and its COPY, and the notes for the user."""
+    rows, notes = task.reader.read(task, seed, reporter)
+    for position, name in enumerate(rows.column_names):
+        if name in ("text", "text2", "parse", "parse2", "words"):
+            rows = rows.set_column(position, name, _normalised(rows[name], task))
+    skeletons = (map(skeleton, rows[name].to_pylist()) for name in text_columns(rows))
+    rows = rows.append_column(COPY, pa.array(map(hash, zip(*skeletons, strict=True)), pa.int64()))
+    return rows, notes + _conflicts(rows, task)
+
+
+def _normalised(column: pa.ChunkedArray, task: TaskSpec) -> pa.ChunkedArray | pa.Array:
+    """Put a column of texts, or of lists of words, in the task's form of Unicode."""
+    normalised = task.rules.normalised
+    if pa.types.is_nested(column.type):
+        return pa.array([list(map(normalised, words)) for words in column.to_pylist()], column.type)
+    if pc.all(pc.string_is_ascii(column)).as_py():
+        return column
+    return pa.array([text and normalised(text) for text in column.to_pylist()], column.type)
+
+
+def _conflicts(rows: pa.Table, task: TaskSpec) -> list[str]:
+    """Warn of the texts that stand with different labels, though they differ at most in case and spacing."""
+    _, numbers, counts = np.unique(rows[COPY].to_numpy(), return_inverse=True, return_counts=True)
+    repeated = rows.filter(counts[numbers] > 1)
+    labels = defaultdict(list)
+    for texts, label in zip(contents(repeated), repeated["label"].to_pylist(), strict=True):
+        labels[" ‖ ".join(" ".join(text.casefold().split()) for text in texts)].append(label)
+    conflicts = {text: given for text, given in labels.items() if any(label != given[0] for label in given)}
+    if not conflicts or not task.kind.predicts_labels:
+        return []
+    text, given = next(iter(conflicts.items()))
+    other = next(label for label in given if label != given[0])
+    count = sum(map(len, conflicts.values()))
+    return [
+        f"{len(conflicts):,} texts stand more than once with different labels, in {count:,} rows: {text[:60]!r} has "
+        f"{given[0]!r} and {other!r}. No model can get them all right, so give each text one answer."
+    ]

@@ -1,0 +1,20 @@
+"""The rules that turn a corpus's files into splits. A study keeps the rules that it began with."""
+
+import unicodedata
+from typing import Literal
+
+from compalign_ray.section import Section
+
+
+class Rules(Section):
+    """The defaults are for new studies. A change that would give a study other rows is a new value here."""
+
+    splitting: Literal["like-copies", "exact-copies"] = "like-copies"
+    """How splits are drawn. Both rules stratify, and differ in the copies of a text that they keep together."""
+    unicode: Literal["composed", "as-given"] = "composed"
+    """Whether texts and labels are put in Unicode's form NFC, in which `é` is always one character."""
+    annotations: Literal["majority", "first"] = "majority"
+    """Which label counts where a task of Label Studio has several annotations."""
+
+    def normalised(self, text: str) -> str:
+        return unicodedata.normalize("NFC", text) if self.unicode == "composed" else text
