@@ -3,11 +3,9 @@
 Every function raises `compalign_ray.errors.CompalignError` where the command would print a message.
 """
 
-import shutil
 import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -87,14 +85,13 @@ def fit(
     splits = {name: own for name, own in {"dev": dev, "test": test}.items() if own is not None}
     given = {key: value for key, value in {"text": text, "label": label, **task}.items() if value is not None}
     space = first_space({"train": table, **splits}, given, encoder, vectors)
-    with tempfile.TemporaryDirectory(prefix="compalign-study-") as scratch, ExitStack() as on_failure:
+    with (
+        tempfile.TemporaryDirectory(prefix="compalign-study-") as scratch,
+        tempfile.TemporaryDirectory(prefix="compalign-model-") as folder,
+    ):
         study = run(space, out or scratch, changes=changes, in_process=in_process, budget=budget, cpus=cpus)
-        folder = Path(tempfile.mkdtemp(prefix="compalign-model-"))
-        on_failure.callback(shutil.rmtree, folder)
         export(out or scratch, folder, refit=refit)
-        model = load_fitted(folder, study)
-        on_failure.pop_all()
-    return model
+        return load_fitted(Path(folder), study)
 
 
 def run(

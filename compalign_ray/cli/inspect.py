@@ -90,12 +90,10 @@ def data(space: str, changes: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def tree(model_dir: str, sentence: str, as_json: bool) -> None:
     """Draw an exported tree network's tree for SENTENCE, with each node's label and a TreeLSTM's forget gates."""
-    from compalign_ray.cli.paths import local_copy
     from compalign_ray.cli.results import print_tree
     from compalign_ray.inference.inspect_trees import Inside
 
-    with local_copy(model_dir) as folder:
-        nodes = Inside(folder).tree(sentence)
+    nodes = Inside(model_dir).tree(sentence)
     if as_json:
         click.echo(json.dumps(nodes))
     else:
@@ -111,13 +109,12 @@ def tree(model_dir: str, sentence: str, as_json: bool) -> None:
 @json_option
 def phrases(model_dir: str, phrase: str, file: str, count: int, as_json: bool, **saving: Any) -> None:
     """List the phrases in FILE's texts that an exported tree network puts nearest to PHRASE."""
-    from compalign_ray.cli.paths import local_copy, local_copy_or_stdin
+    from compalign_ray.cli.paths import local_copy_or_stdin
     from compalign_ray.cli.results import print_table
     from compalign_ray.inference.inspect_trees import Inside
     from compalign_ray.inference.streaming import text_chunks
 
-    with local_copy(model_dir) as folder:
-        inside = Inside(folder)
+    inside = Inside(model_dir)
     with local_copy_or_stdin(file) as path:
         nearest = inside.neighbours(phrase, text_chunks(inside.model, path, saved_as(saving)), count)
     if as_json:

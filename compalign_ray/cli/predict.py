@@ -35,9 +35,8 @@ def predict(
     A parser reads plain lines or CoNLL-U, and prints CoNLL-U or Penn-style trees.
     """
     from compalign_ray.cli.display import terminal
-    from compalign_ray.cli.paths import local_copy, local_copy_or_stdin
-    from compalign_ray.inference.ensemble import load_classifier
-    from compalign_ray.inference.folder import format_of, read_description
+    from compalign_ray.cli.paths import local_copy_or_stdin
+    from compalign_ray.inference.ensemble import load_any_model
     from compalign_ray.inference.own_code import edited_code
     from compalign_ray.inference.parser import Parser
     from compalign_ray.inference.streaming import parse_file, predict_rows
@@ -45,11 +44,10 @@ def predict(
 
     print_as_file()
     options = saved_as(saving)
-    with local_copy(model_dir) as folder:
-        is_parser = format_of(read_description(folder)).annotated
-        if is_parser and (top, abstain) != (None, None):
-            raise InputError(f"{model_dir} holds a parser, to which --top and --abstain do not apply. Leave them out.")
-        model = Parser(folder) if is_parser else load_classifier(folder)
+    with terminal() as reporter:
+        model = load_any_model(model_dir, reporter)
+    if isinstance(model, Parser) and (top, abstain) != (None, None):
+        raise InputError(f"{model_dir} holds a parser, to which --top and --abstain do not apply. Leave them out.")
     with local_copy_or_stdin(file) as path, terminal(bars=False) as reporter:
         for warning in edited_code(model.description):
             reporter.note(warning)

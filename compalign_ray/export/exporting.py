@@ -11,9 +11,11 @@ import safetensors
 from compalign_ray.errors import CompalignError, InputError, suggest
 from compalign_ray.export.folds import exported_fold
 from compalign_ray.export.locations import located_space
-from compalign_ray.export.placing import open_destination, place
 from compalign_ray.export.refitting import Refitter
 from compalign_ray.export.writing import COMMONEST, INCOMPLETE, choose, write_model
+from compalign_ray.inference.ensemble import load_any_model
+from compalign_ray.inference.manifest import write_description
+from compalign_ray.inference.placing import open_destination, place
 from compalign_ray.inputs.cache import files_in
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.findings import cheapest_cell
@@ -71,13 +73,14 @@ def export_model(
                 from compalign_ray.export.onnx.adding import add_onnx
 
                 description["onnx"] = add_onnx(folder, description, space, reporter, int8=format == "onnx-int8")
+            write_description(folder, description)
         except (OSError, safetensors.SafetensorError) as error:
             raise CompalignError(
                 f"Cannot assemble the model in {folder.parent}: {error}. "
                 "If that disk is full, free some space or set TMPDIR to another."
             ) from None
         size = sum(path.stat().st_size for path in files_in(folder))
-        place(folder, description, target, reporter)
+        place(load_any_model(folder).files, target, reporter)  # only a model that loads replaces another
     if not snapshot.complete:
         reporter.note(INCOMPLETE)
     return Exported(description, size)

@@ -1,7 +1,6 @@
 """Write one trial's best checkpoint, with its words and vectors, as a model that stands alone."""
 
 import json
-import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,20 +19,11 @@ from compalign_ray.export.card import model_card
 from compalign_ray.export.inputs import prepare_again
 from compalign_ray.export.refitting import Refitter
 from compalign_ray.inference.encoders import save_encoders, untrained
-from compalign_ray.inference.folder import (
-    GRAMMAR,
-    MEMBERS,
-    PARSER,
-    PRECISIONS,
-    TEXT_VIEWS,
-    VECTORS,
-    WEIGHTS,
-    WORDS,
-    trained_network,
-)
-from compalign_ray.inference.manifest import CARD
+from compalign_ray.inference.folder import PRECISIONS, trained_network
+from compalign_ray.inference.held_files import write_contents
+from compalign_ray.inference.manifest import CARD, GRAMMAR, MEMBERS, PARSER, TEXT_VIEWS, VECTORS, WEIGHTS, WORDS
 from compalign_ray.inference.own_code import describe_code
-from compalign_ray.inputs.fetch import fetch
+from compalign_ray.inference.parser import Parser
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import Reporter
@@ -177,7 +167,7 @@ def _write_network(
     if variant.grammar:
         (folder / GRAMMAR).write_bytes(safetensors.numpy.save(vars(variant.grammar)))
     if description["own_parser"]:
-        shutil.copytree(fetch(str(space.task.parser), reporter), folder / PARSER)
+        write_contents(folder / PARSER, Parser(str(space.task.parser), reporter).files.contents())
     for name, view in variant.text_views.items():
         view.save(folder / TEXT_VIEWS / name)
     return description

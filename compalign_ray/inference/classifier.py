@@ -13,8 +13,9 @@ from compalign_ray.corpora.readers.brackets import Tree
 from compalign_ray.corpora.tokens.reader import Reader, interleave
 from compalign_ray.corpora.tokens.structures import binarised_all, left_branching
 from compalign_ray.errors import InputError
-from compalign_ray.inference.folder import PARSER, ExportedModel, format_of
+from compalign_ray.inference.folder import ExportedModel, format_of
 from compalign_ray.inference.given_texts import Texts, text_columns
+from compalign_ray.inference.manifest import PARSER
 from compalign_ray.inference.parser import Parser
 from compalign_ray.inference.predictions import Predictions, check_choices
 from compalign_ray.progress import SILENT

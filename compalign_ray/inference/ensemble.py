@@ -8,7 +8,10 @@ import numpy as np
 
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.encoders import FrozenEncoders
-from compalign_ray.inference.folder import MEMBERS, read_description
+from compalign_ray.inference.folder import format_of, load_whole, read_description
+from compalign_ray.inference.manifest import MEMBERS
+from compalign_ray.inference.parser import Parser
+from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.tasks.examples import Examples
 
 
@@ -62,6 +65,20 @@ class Ensemble(TextClassifier):
         return probabilities, mixing.decide(probabilities)
 
 
+def _classifier_type(description: dict[str, Any]) -> type[TextClassifier]:
+    return Ensemble if MEMBERS in description else TextClassifier
+
+
 def load_classifier(folder: str | Path) -> TextClassifier:
     """Load a single classifier or an ensemble."""
-    return Ensemble(folder) if MEMBERS in read_description(folder) else TextClassifier(folder)
+    return load_whole(folder, lambda: _classifier_type(read_description(folder))(folder))
+
+
+def load_any_model(folder: str | Path, reporter: Reporter = SILENT) -> TextClassifier | Parser:
+    """Load a single classifier, an ensemble or a parser."""
+
+    def load() -> TextClassifier | Parser:
+        description = read_description(folder)
+        return (Parser if format_of(description).annotated else _classifier_type(description))(folder, reporter)
+
+    return load_whole(folder, load)

@@ -1,11 +1,12 @@
 """The folder of an exported model."""
 
 import json
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import safetensors.torch
 import torch
@@ -16,12 +17,24 @@ from compalign_ray.corpora.tokens.encoding import fold_case
 from compalign_ray.errors import InputError, StoreError
 from compalign_ray.inference.description import check_description
 from compalign_ray.inference.encoders import FrozenEncoders, TunedEncoders, untrained
-from compalign_ray.inference.manifest import DESCRIPTION, verified_content
+from compalign_ray.inference.held_files import HeldFiles, write_contents
+from compalign_ray.inference.manifest import (
+    DESCRIPTION,
+    MEMBERS,
+    STAGED_IN,
+    TEXT_VIEWS,
+    VECTORS,
+    WEIGHTS,
+    WORDS,
+    listed_files,
+)
 from compalign_ray.inference.own_code import recipe_of
+from compalign_ray.inference.placing import open_destination, place
+from compalign_ray.inference.rereading import read_unchanged
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.models.base import Model
 from compalign_ray.models.settings import Params
-from compalign_ray.progress import SILENT
+from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.store.location import open_files
 from compalign_ray.store.trial_files import decode
 from compalign_ray.tasks.examples import Examples, RawTexts
@@ -30,30 +43,48 @@ from compalign_ray.tasks.shape import Shape
 from compalign_ray.training.setup import Encoders, build_model
 from compalign_ray.vectors.text_views import load_text_view
 
-WORDS = "words.json"
-WEIGHTS = "weights.safetensors"
-VECTORS = "vectors.safetensors"
-GRAMMAR = "grammar.safetensors"
-TEXT_VIEWS = "text-views"
-PARSER = "parser"
-MEMBERS = "members"
+T = TypeVar("T")
 PRECISIONS = {"exact": torch.float32, "half": torch.float16}
 """The study's words keep their vectors to the bit, so that its scores repeat. Further words take half the room."""
 
 
 class ExportedModel:
-    """A model that `export` wrote to a folder or to S3. Its files are checked against their checksums."""
+    """A model that `export` wrote to a folder or to S3. Its files are checked against their checksums.
 
-    def __init__(self, folder: str | Path) -> None:
+    Once it is loaded, it needs nothing more from that place. It pickles as its files, and is loaded from them again.
+    """
+
+    _PICKLED: tuple[str, ...] = ("location",)
+    """The attributes that a pickle holds beside the files."""
+
+    def __init__(self, folder: str | Path, reporter: Reporter = SILENT) -> None:
         self.location = str(folder)
-        self.description = read_description(folder)
+        load_whole(folder, lambda: self._open(str(folder), reporter))
+
+    def save(self, folder: str | Path) -> None:
+        """Write the model to a folder or to S3, as `export` does. `api.load_model` and `predict` read it."""
+        place(self.files, open_destination(str(folder)), SILENT)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"contents": self.files.contents(), "attributes": {name: getattr(self, name) for name in self._PICKLED}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state["attributes"])
+        with tempfile.TemporaryDirectory(prefix="compalign-model-") as scratch:
+            write_contents(Path(scratch), state["contents"])
+            self._open(scratch, SILENT)
+
+    def _open(self, location: str, reporter: Reporter) -> None:
+        self.description = read_description(location)
         try:
-            self.root = fetch(self.location, SILENT)
-            self._load(verified_content(self.root, self.description))
+            self.root = Path(location).expanduser()
+            content = _local_content(location, self.description, reporter)
+            self.files = HeldFiles(content, self.description)
+            self._load(content)
         except (OSError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
-            raise _damaged(folder, str(error)) from None
+            raise _damaged(self.location, str(error)) from None
         except (LookupError, TypeError, AttributeError) as error:
-            raise _damaged(folder, f"{DESCRIPTION} lacks a key or has a wrong value: {error}") from None
+            raise _damaged(self.location, f"{DESCRIPTION} lacks a key or has a wrong value: {error}") from None
 
     def _load(self, folder: Path) -> None:
         if MEMBERS in self.description:
@@ -71,7 +102,7 @@ class ExportedModel:
             folded = fold_case(words)
         self.shape = Shape.load(self.description["shape"], folded)
         with reading(VECTORS):
-            stored = safetensors.torch.load_file(folder / VECTORS)
+            stored = safetensors.torch.load((folder / VECTORS).read_bytes())
             matrices = {name: _matrix(stored, name, len(words)) for name in self.shape.median_norms}
         self.kind = KINDS[self.shape.kind]
         self.recipe = recipe_of(self.description, self.root)
@@ -81,7 +112,7 @@ class ExportedModel:
         self.frozen = FrozenEncoders(folder, self.description.get("encoder_views", {}))
         self.tuned = TunedEncoders(folder, self.description.get("tuned_views", {}))
         with reading(WEIGHTS):
-            weights = safetensors.torch.load_file(folder / WEIGHTS)
+            weights = safetensors.torch.load((folder / WEIGHTS).read_bytes())
         self.network = trained_network(self.params, self.shape, matrices, weights, untrained(self.tuned.views))
 
     def with_inputs(self, examples: Examples, texts: list[str], tokens: list[list[str]]) -> Examples:
@@ -136,17 +167,34 @@ def trained_network(
     return network
 
 
-def read_description(folder: str | Path) -> dict[str, Any]:
-    """Read what an export in a folder or on S3 says about itself."""
-    files = open_files(str(folder))
+def load_whole(folder: str | Path, load: Callable[[], T]) -> T:
+    """Return what `load` makes of the model in `folder`, and start again if an export replaces that meanwhile."""
+    return read_unchanged(lambda: _description_bytes(folder), load)
+
+
+def _local_content(location: str, description: dict[str, Any], reporter: Reporter) -> Path:
+    """Return the folder on this machine that holds the model's files."""
+    if staging := description.get(STAGED_IN):
+        location = f"{location.rstrip('/')}/{staging}"
+    # The description's version keeps a copy that was made during a replacement from being used again.
+    return fetch(location, reporter, only={DESCRIPTION, *listed_files(open_files(location), description)})
+
+
+def _description_bytes(folder: str | Path) -> bytes:
     try:
-        data = files.read(DESCRIPTION)
-        if data is None:
-            raise InputError(f"{folder} holds no {DESCRIPTION}. Give a folder that `compalign-search export` wrote.")
-        description = decode(data, files.place(DESCRIPTION))
-        check_description(description)
+        data = open_files(str(folder)).read(DESCRIPTION)
     except StoreError as error:
         raise InputError(str(error)) from None
+    if data is None:
+        raise InputError(f"{folder} holds no {DESCRIPTION}. Give a folder that `compalign-search export` wrote.")
+    return data
+
+
+def read_description(folder: str | Path) -> dict[str, Any]:
+    """Read what an export in a folder or on S3 says about itself."""
+    try:
+        description = decode(_description_bytes(folder), open_files(str(folder)).place(DESCRIPTION))
+        check_description(description)
     except (ValueError, RecursionError) as error:
         raise _damaged(folder, f"{DESCRIPTION}: {error}") from None
     return description

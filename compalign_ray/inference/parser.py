@@ -19,8 +19,9 @@ from compalign_ray.corpora.tokens.annotation import predict_tags, untreed, with_
 from compalign_ray.corpora.tokens.dependencies import Dependencies, word_class
 from compalign_ray.corpora.tokens.tokenising import split_sentences, tokenise
 from compalign_ray.errors import InputError
-from compalign_ray.inference.folder import GRAMMAR, ExportedModel, format_of, reading
+from compalign_ray.inference.folder import ExportedModel, format_of, reading
 from compalign_ray.inference.given_texts import Texts, text_columns
+from compalign_ray.inference.manifest import GRAMMAR
 from compalign_ray.models.entry import ARCS
 from compalign_ray.models.parsers.grammar import Grammar
 from compalign_ray.models.parsers.syntax import UNKNOWN_TAG
@@ -47,7 +48,9 @@ class Parser(ExportedModel):
         self.finds_arcs = self.kind.output == ARCS
         self.candidates = candidates_wanted(self.recipe)
         with reading(GRAMMAR):
-            self.grammar = Grammar(**safetensors.numpy.load_file(folder / GRAMMAR)) if self.candidates else None
+            self.grammar = (
+                Grammar(**safetensors.numpy.load((folder / GRAMMAR).read_bytes())) if self.candidates else None
+            )
 
     def parse(self, texts: Texts) -> list[str]:
         """Return the tree of each sentence of `texts`. spaCy finds their words, their ends and their tags.

@@ -1,6 +1,7 @@
 """From an input's location to a path on this machine."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from compalign_ray.errors import InputError, StoreError
@@ -11,19 +12,22 @@ from compalign_ray.progress import Reporter
 from compalign_ray.store.location import BRIEF, is_s3
 
 
-def fetch(location: str, reporter: Reporter) -> Path:
-    """Return the path of a local input, or of a copy of one that is generated or on S3."""
+def fetch(location: str, reporter: Reporter, only: Collection[str] | None = None) -> Path:
+    """Return the path of a local input, or of a copy of one that is generated or on S3.
+
+    If `only` is given, it names the files of a folder that the copy needs.
+    """
     if location.startswith(demo.PREFIX):
         return demo.generate(location.removeprefix(demo.PREFIX), reporter)
     if not is_s3(location):
         return Path(os.path.expanduser(location))
     try:
-        return _copy_from_s3(location.rstrip("/"), reporter)
+        return _copy_from_s3(location.rstrip("/"), reporter, only)
     except StoreError as error:
         raise InputError(str(error)) from None
 
 
-def _copy_from_s3(location: str, reporter: Reporter) -> Path:
+def _copy_from_s3(location: str, reporter: Reporter, only: Collection[str] | None) -> Path:
     from compalign_ray.store.s3 import S3Files
 
     parent, _, name = location.rpartition("/")
@@ -31,6 +35,8 @@ def _copy_from_s3(location: str, reporter: Reporter) -> Path:
         raise InputError(f"{location} is a whole bucket. Name a file or a folder in it.")
     files = S3Files(parent, BRIEF)
     versions = files.versions(name)
+    if only is not None:
+        versions = {key: tag for key, tag in versions.items() if key.removeprefix(f"{name}/") in only}
     if not versions:
         raise InputError(f"There is no file or folder {location}. Check the address.")
     for key in versions:

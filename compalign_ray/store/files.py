@@ -103,8 +103,12 @@ def taken_over(location: str) -> StoreError:
     return StoreError(f"Another run took over {location}. `compalign-search status` shows how far it is.")
 
 
-def second_driver(location: str) -> InputError:
-    return InputError(
+class InUse(InputError):
+    """Another process has the place to itself."""
+
+
+def second_driver(location: str) -> InUse:
+    return InUse(
         f"Another run is using {location}. Wait for it, stop it, or choose another --out. "
         "`compalign-search status` shows how far it is."
     )

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -12,8 +13,9 @@ import pytest
 
 from compalign_ray import api
 from compalign_ray.errors import InputError, StoreError
-from compalign_ray.export.placing import open_destination, place
 from compalign_ray.inference.folder import read_description
+from compalign_ray.inference.manifest import LOCK
+from compalign_ray.inference.placing import open_destination, place
 from compalign_ray.progress import SILENT
 from compalign_ray.store.location import open_files
 from tests.support import SECRET_KEY, Notes, calibrated, invoke
@@ -25,7 +27,8 @@ NAMES = {"README.md", "model.json", "vectors.safetensors", "weights.safetensors"
 
 def contents(location):
     files = open_files(str(location))
-    return {key: files.read(key) for name in files.names("") for key in files.walk(name)}
+    found = {key: files.read(key) for name in files.names("") if name != LOCK for key in files.walk(name)}
+    return {key: re.sub(rb'"placement": "\w+"', b"", data) for key, data in found.items()}
 
 
 def write_all(location, contents):
@@ -54,10 +57,10 @@ def newer(tmp_path_factory):
 
 
 @pytest.fixture
-def put_newer(newer, tmp_path):
+def put_newer(newer):
     """A function that places that export's files again, without the cost of making them."""
-    source = shutil.copytree(newer, tmp_path / "source", ignore=shutil.ignore_patterns("model.json"))
-    return lambda files, reporter=SILENT: place(source, read_description(newer), files, reporter)
+    model = api.load_model(newer)
+    return lambda files, reporter=SILENT: place(model.files, files, reporter)
 
 
 @pytest.mark.parametrize("description", [None, b"[]", b"\xff", b'{"format_version": 1, "layers": []}'])
@@ -83,7 +86,7 @@ def test_the_parts_that_the_new_model_lacks_go(tmp_path, put_newer):
         archive.extractall(tmp_path, filter="data")
     for family in ("encoder", "brackets"):
         put_newer(open_destination(str(tmp_path / "models" / family)))
-        assert set(os.listdir(tmp_path / "models" / family)) == NAMES
+        assert set(os.listdir(tmp_path / "models" / family)) == {*NAMES, LOCK}
 
 
 def test_an_edited_card_still_loads_and_is_not_overwritten(newer, tmp_path):

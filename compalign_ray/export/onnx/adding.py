@@ -10,13 +10,11 @@ from compalign_ray.export.onnx.checking import Dev
 from compalign_ray.export.onnx.converting import check_convertible, has_encoder, write_graphs
 from compalign_ray.export.onnx.graph import Unsupported
 from compalign_ray.export.onnx.runtime.sessions import GRAPHS
-from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.ensemble import load_classifier
-from compalign_ray.inference.manifest import CARD, DESCRIPTION
+from compalign_ray.inference.manifest import CARD, write_description
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.numbers import score_text
 from compalign_ray.space.schema import Space
-from compalign_ray.store.trial_files import encode
 
 _USAGE = """
 ## Without torch
@@ -35,7 +33,8 @@ def add_onnx(
     """Add the graphs and their code to the export in `folder`, and return what the check on dev found."""
     try:
         check_convertible(description)
-        model = _load(folder, description)
+        write_description(folder, description)
+        model = load_classifier(folder)
         packages = write_graphs(folder / GRAPHS, model, int8=False)
     except Unsupported as part:
         raise InputError(
@@ -57,14 +56,6 @@ def add_onnx(
         card.write(f"{_USAGE}{summary}\n".encode())
     reporter.tell(summary)
     return found
-
-
-def _load(folder: Path, description: dict[str, Any]) -> TextClassifier:
-    """The description is there only while the model loads, since placing the export writes the final one."""
-    (folder / DESCRIPTION).write_bytes(encode(description))
-    model = load_classifier(folder)
-    (folder / DESCRIPTION).unlink()
-    return model
 
 
 def _summary(found: dict[str, Any], description: dict[str, Any]) -> str:

@@ -4,8 +4,9 @@ import re
 from importlib import metadata, resources
 from pathlib import Path
 
+from compalign_ray.inference.manifest import SCRIPT
+
 RUNTIME = "runtime"
-SCRIPT = "predict.py"
 SHARED = (
     "arrays.py",
     "errors.py",
@@ -13,12 +14,13 @@ SHARED = (
     "encoders/alignment.py",
     "encoders/splitting.py",
     "encoders/windows.py",
+    "inference/rereading.py",
     "models/pieces.py",
     "report/escaping.py",
     "tasks/mixing.py",
 )
 """The package's own modules that the runtime imports. They need only numpy and one another."""
-_FROM_MODULE = re.compile(r"^from compalign_ray(?:\.\w+)*\.(\w+) import ", re.MULTILINE)
+_FROM_MODULE = re.compile(r"\bfrom compalign_ray(?:\.\w+)*\.(\w+) import ")
 _FROM_TASKS = "from compalign_ray.tasks import "
 
 

@@ -16,7 +16,7 @@ from compalign_ray.export.onnx.token_rules import token_rules
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.encoders import FrozenEncoders
 from compalign_ray.inference.ensemble import Ensemble
-from compalign_ray.inference.folder import MEMBERS
+from compalign_ray.inference.manifest import MEMBERS
 from compalign_ray.models.finding import is_own
 from compalign_ray.models.recipe import Recipe
 

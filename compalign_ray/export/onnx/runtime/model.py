@@ -1,5 +1,6 @@
 """An exported model, or an ensemble, at work on ONNX Runtime."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from compalign_ray.export.onnx.runtime.networks import NETWORKS
 from compalign_ray.export.onnx.runtime.sessions import GRAPHS, SETTINGS, Graphs
 from compalign_ray.export.onnx.runtime.texts import Texts
 from compalign_ray.export.onnx.runtime.tokens import Tokeniser
+from compalign_ray.inference.rereading import read_unchanged
 from compalign_ray.tasks import mixing
 
 
@@ -17,7 +19,12 @@ class OnnxModel:
     """Loads the graphs of the export in `folder`. With 0 `threads` it uses every core."""
 
     def __init__(self, folder: str | Path, threads: int = 0) -> None:
-        graphs = Graphs(Path(folder) / GRAPHS, threads)
+        description = Path(folder, "model.json")
+        read_unchanged(description.read_bytes, lambda: self._load(description, threads))
+
+    def _load(self, description: Path, threads: int) -> None:
+        content = description.parent / json.loads(description.read_bytes()).get("staged_in", "")
+        graphs = Graphs(content / GRAPHS, threads)
         settings = self._settings = graphs.json(SETTINGS)
         self.labels: list[str] = settings["labels"]
         self.columns: list[str] = settings["columns"]

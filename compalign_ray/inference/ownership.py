@@ -5,8 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from compalign_ray.errors import InputError
-from compalign_ray.inference.folder import GRAMMAR, PARSER, TEXT_VIEWS, VECTORS, WEIGHTS, WORDS
-from compalign_ray.inference.manifest import CARD, DESCRIPTION, FILES, REPLACES, STAGING
+from compalign_ray.inference.manifest import CARD, DESCRIPTION, FILES, LOCK, REPLACES, SCRIPT, STAGING, listed_files
 from compalign_ray.store.disk import DRAFT
 from compalign_ray.store.files import Files
 from compalign_ray.store.trial_files import decode
@@ -18,7 +17,7 @@ _SIGNATURE = {"exported_by", "trial", "params"}
 def earlier_export(target: Files) -> dict[str, Any] | None:
     """Return the description of the export in `target`, or None if it is empty. Anything else is refused."""
     names = [name for name in target.names("") if not name.startswith((STAGING, DRAFT))]
-    if not names:
+    if not names or (names == [SCRIPT] and script_is_staged(target)):
         return None
     with suppress(ValueError):
         description = decode(target.read(DESCRIPTION) or b"", target.place(DESCRIPTION))
@@ -34,7 +33,7 @@ def owned_files(target: Files) -> set[str]:
     description = earlier_export(target)
     if description is None:
         return set()
-    named = set(description[FILES]) if FILES in description else _unlisted_files(target, description)
+    named = listed_files(target, description)
     if not _card_is_as_written(target, description):
         named.discard(CARD)
     named.update(description.get(REPLACES, ()))
@@ -43,12 +42,15 @@ def owned_files(target: Files) -> set[str]:
     return named & {key for top in tops for key in target.walk(top)}
 
 
-def _unlisted_files(target: Files, description: dict[str, Any]) -> set[str]:
-    """Name the files of an export by release 0.1.0, which kept no list of them."""
-    folders = [f"{TEXT_VIEWS}/{name}" for name in description.get("text_views", {})]
-    if description.get("own_parser"):
-        folders.append(PARSER)
-    return {CARD, WORDS, VECTORS, WEIGHTS, GRAMMAR, *(key for folder in folders for key in target.walk(folder))}
+def staging_folders(target: Files) -> list[str]:
+    """List the folders in which exports are staging their files, or were when they stopped."""
+    return [name for name in target.names("") if name.startswith(STAGING) and name != LOCK]
+
+
+def script_is_staged(target: Files) -> bool:
+    """Say whether the script in `target` is one that an export has copied there from its staging folder."""
+    script = target.read(SCRIPT)
+    return script is not None and any(target.read(f"{name}/{SCRIPT}") == script for name in staging_folders(target))
 
 
 def _card_is_as_written(target: Files, description: dict[str, Any]) -> bool:
