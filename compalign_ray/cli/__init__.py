@@ -9,6 +9,7 @@ from compalign_ray.cli.export import export
 from compalign_ray.cli.failures import reported_failures
 from compalign_ray.cli.init import init
 from compalign_ray.cli.inspect import inspect
+from compalign_ray.cli.options import refuse_repeats
 from compalign_ray.cli.plan import plan
 from compalign_ray.cli.predict import predict
 from compalign_ray.cli.report import report
@@ -20,6 +21,10 @@ class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with reported_failures():  # --help and --version print here
             return super().parse_args(ctx, args)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        refuse_repeats(self, ctx, args)
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         with reported_failures():

@@ -20,7 +20,7 @@ from compalign_ray.progress import SILENT
 @click.option("--test", metavar="FILE", help="A table for the final scores.  [default: a tenth of DATA]")
 @click.option("--text", help="The column of the text, if the guess is wrong.")
 @click.option("--text2", help="The column of a pair's second text.")
-@click.option("--label", help="The column of the label, if the guess is wrong.")
+@click.option("--label", multiple=True, help="The column of the label. Repeat it if each label has a 0/1 column.")
 @click.option("--target", help="What the label is: label, multi-label or score, if the guess is wrong.")
 @click.option("--label-separator", help="What stands between several labels in one cell, such as |.")
 @click.option("--numeric-labels/--no-numeric-labels", default=None, help="Whether 1 and 1.0 are one label or two.")
@@ -35,6 +35,7 @@ def init(
     out: str | None,
     dev: str | None,
     test: str | None,
+    label: tuple[str, ...],
     vectors: tuple[str, ...],
     encoder: str | None,
     no_encoder: bool,
@@ -58,6 +59,8 @@ def init(
     if out:
         _check_out(out)
     given = {key: value for key, value in options.items() if value is not None}
+    if label:
+        given["label"] = list(label)
     saving = saved_as({key: value for key, value in given.items() if key in TableOptions.model_fields})
     if "header_row" in given:
         given["header_row"] = saving.header_row

@@ -24,6 +24,26 @@ budget_option = click.option(
 cpus_option = click.option("--cpus", type=click.IntRange(min=1), help="Use at most this many of this machine's cores.")
 
 
+def refuse_repeats(group: click.Group, ctx: click.Context, args: list[str]) -> None:
+    """Refuse an option that holds one value and is given twice, of which click would keep the last in silence.
+
+    `args` start with the name of one of the group's commands.
+    """
+    command = group.get_command(ctx, args[0]) if args else None
+    if command is None:
+        return
+    trial = click.Context(command, ctx, resilient_parsing=True)  # the real parse reports every other fault
+    _, rest, given = command.make_parser(trial).parse_args(args[1:])
+    for option in given:
+        if not isinstance(option, click.Option) or option.multiple or given.count(option) == 1:
+            continue
+        if option.secondary_opts or not option.is_flag:
+            name = "/".join([*option.opts, *option.secondary_opts])
+            raise InputError(f"{name} is given {given.count(option)} times, and it takes one value. Give it once.")
+    if isinstance(command, click.Group):
+        refuse_repeats(command, trial, rest)
+
+
 def with_budget(changes: tuple[str, ...], budget: str | None) -> tuple[str, ...]:
     """Return the changes to a space, with the one that `--budget` stands for."""
     from compalign_ray.space.durations import budget_change

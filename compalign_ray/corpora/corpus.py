@@ -160,7 +160,7 @@ def check_labels(splits: dict[str, pa.Table], labels: list[str], task: TaskSpec)
         if strangers := sorted(counts.keys() - set(labels)):
             label = strangers[0]
             fix = "Correct it, or add training rows for it."
-            if "leave_out" in task.reader.keys:
+            if "leave_out" in task.reader.keys and isinstance(task.label, str):
                 leave_out = json.dumps({task.label: strangers[:20]}, ensure_ascii=False)
                 fix = f"Correct it, add training rows for it, or score without such rows: `leave_out: {leave_out}`."
             raise InputError(

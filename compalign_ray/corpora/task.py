@@ -43,7 +43,9 @@ class TaskSpec(TaskKeys):
         if name not in FORMATS:
             raise _fault("format", f"{name!r} is not valid. {suggest(name, FORMATS)}")
         kinds = FORMATS[name].kinds
-        target = str(data["target"]) if data.get("target") else next(iter(kinds))
+        has_label_columns = isinstance(data.get("label"), list | tuple) and len(data["label"]) > 1
+        usual = "multi-label" if has_label_columns and "multi-label" in kinds else next(iter(kinds))
+        target = str(data["target"]) if data.get("target") else usual
         if target not in kinds:
             advice = suggest(target, filter(None, kinds)) if any(kinds) else "Remove it."
             raise _fault("target", f"The format {name} has no such target. {advice}")

@@ -17,6 +17,15 @@ def _listed(value: Any) -> list[str]:
     return as_cells(value if isinstance(value, list) else [value])
 
 
+def _column_or_columns(value: Any) -> Any:
+    """A list of one column is that column."""
+    if not isinstance(value, list | tuple):
+        return value
+    if not value or len(set(as_cells(value))) < len(value):
+        raise ValueError("Name a column, or list different columns: one for each label.")
+    return value[0] if len(value) == 1 else as_cells(value)
+
+
 def _fold_count(value: Any) -> Any:
     if value != "auto" and not (type(value) is int and 2 <= value <= MAX_FOLDS):
         raise ValueError(f"Give auto, or a whole number from 2 to {MAX_FOLDS}.")
@@ -38,7 +47,8 @@ class TaskKeys(TableOptions):
     test: str | None = None
     text: str = "text"
     text2: str | None = None
-    label: str = "label"
+    label: Annotated[str | list[str], BeforeValidator(_column_or_columns)] = "label"
+    """The column of the label, or a column for each label, which marks the rows that have it."""
     label_separator: Annotated[str, Field(min_length=1)] | None = None
     numeric_labels: bool | None = None
     """Whether labels that are one number are one class. By default, 1 beside 1.0 is refused."""
@@ -59,6 +69,10 @@ class TaskKeys(TableOptions):
     tags: Literal["given", "predicted"] = "given"
     parser: str | None = None
     rules: Rules = Rules()
+
+    @property
+    def label_columns(self) -> list[str]:
+        return [self.label] if isinstance(self.label, str) else self.label
 
     @property
     def by_majority(self) -> bool:

@@ -6,7 +6,8 @@ import pyarrow as pa
 
 from compalign_ray.corpora.readers.text import text_lines
 from compalign_ray.corpora.tables.cells import text_of
-from compalign_ray.corpora.tables.files import TABLE_SUFFIXES, open_table
+from compalign_ray.corpora.tables.files import TABLE_SUFFIXES
+from compalign_ray.corpora.tables.titles import open_with_columns
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import explained, members
@@ -15,7 +16,7 @@ from compalign_ray.inputs.archives import explained, members
 def read_unlabelled(path: Path, task: TaskSpec) -> pa.Array:
     """Read a table's text columns, or each line of a text file or of the `.txt` files in a folder or archive."""
     if TABLE_SUFFIXES.intersection(path.suffixes):
-        table = open_table(path, task)
+        table = open_with_columns(path, task, [task.text])
         columns = [table.column(name, "task.text") for name in (task.text, task.text2) if name]
         texts = [text_of(row[column]) for _, row in table.rows() for column in columns]
     else:

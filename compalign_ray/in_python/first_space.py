@@ -9,12 +9,14 @@ from compalign_ray.corpora.guessing.keys import guess_keys
 from compalign_ray.corpora.guessing.summary import summarise
 from compalign_ray.in_python.spaces import check_is_path
 from compalign_ray.in_python.tables import as_parquet
-from compalign_ray.inference.given_texts import is_table
+from compalign_ray.inference.given_texts import is_column, is_table
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.progress import SILENT, WARNINGS
 from compalign_ray.space.document import parse
 from compalign_ray.space.first_encoder import find_encoder
 from compalign_ray.space.first_space import check_task, write_space
+
+_COLUMN_KEYS = ("text", "text2", "label", "group")
 
 
 def first_space(
@@ -23,6 +25,7 @@ def first_space(
     """Return the space as a dict, and warn of each doubtful guess. `given` has the task's keys that the user set."""
     with tempfile.TemporaryDirectory(prefix="compalign-tables-") as scratch:
         files = {split: _as_file(table, split, Path(scratch)) for split, table in splits.items()}
+        given = {key: _column_names(value) if key in _COLUMN_KEYS else value for key, value in given.items()}
         options = check_task({**files, **given})
         keys, remarks = guess_keys(fetch(files["train"], SILENT), options, given)
         summary = summarise(check_task({**files, **keys}), SILENT)
@@ -34,6 +37,11 @@ def first_space(
     space = parse(write_space("fit", files, summary, keys, list(map(str, vectors)), None, found))[0]
     space["task"] |= splits
     return space
+
+
+def _column_names(value: Any) -> str | list[str]:
+    """Return the name of a column, or of each of several. A DataFrame's may be numbers."""
+    return [str(name) for name in value] if is_column(value) else str(value)
 
 
 def _as_file(table: Any, split: str, scratch: Path) -> str:

@@ -50,7 +50,9 @@ def check_is_path(value: Any, place: str) -> None:
 
 def _read_columns(task: dict[str, Any]) -> list[str]:
     """Name the columns that a task reads. No others are stored, since they may be private."""
-    names = [task.get("text", "text"), task.get("text2"), task.get("label", "label"), task.get("group")]
+    names = [task.get("text", "text"), task.get("text2"), task.get("group")]
+    label = task.get("label", "label")
+    names[2:2] = label if isinstance(label, list) else [label]
     if isinstance(task.get("leave_out"), dict):
         names += task["leave_out"]
     return [str(name) for name in names if name is not None]

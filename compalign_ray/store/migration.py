@@ -2,7 +2,12 @@
 
 from typing import Any
 
-_RULES_UNTIL_FORMAT_2 = {"splitting": "exact-copies", "unicode": "as-given", "annotations": "first"}
+_RULES_UNTIL_FORMAT_2 = {
+    "splitting": "exact-copies",
+    "unicode": "as-given",
+    "annotations": "first",
+    "label_vectors": "as-lists",
+}
 
 
 def current_description(description: dict[str, Any]) -> dict[str, Any]:

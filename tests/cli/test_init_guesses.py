@@ -172,3 +172,54 @@ def test_doubtful_labels_are_named_before_a_run():
         assert "split has no labels" in invoke("init", *files, "--no-encoder", code=2).stderr
     other = table({"text": TEXTS, "label": ["other", *LABELS[1:]]}, name="other.csv")
     assert "leave_out" in invoke("init", train, "--test", other, "--no-encoder").stdout
+
+
+FLAGS = {name: [int(label == name or n % 7 == 0) for n, label in enumerate(LABELS)] for name in sorted(set(LABELS))}
+
+
+def test_vectors_of_zeros_and_ones_are_labels_by_place():
+    one_hot = [[int(label == name) for name in FLAGS] for label in LABELS]
+    keys, said = init(table({"text": TEXTS, "label": one_hot}))
+    assert "target" not in keys
+    assert "60 rows, 3 classes" in said
+    assert "multi-label with 3 labels" in init(table({"text": TEXTS, "label": [[0, 0, 0], *one_hot[1:]]}))[1]
+
+
+def test_a_column_for_each_label_is_multi_label_unless_one_column_is_named_as_the_label():
+    expected = {"text": "text", "label": list(FLAGS), "target": "multi-label"}
+    assert init(table({"id": IDS, "text": TEXTS, **FLAGS}))[0] == expected
+    assert init("t.csv", "--label", "login", "--label", "billing")[0] == expected | {"label": ["login", "billing"]}
+    assert init("t.csv", "--label", "login")[0] == {"text": "text", "label": "login"}
+    assert init(table({"text": TEXTS, "intent": LABELS, **FLAGS}))[0]["label"] == "intent"
+    one_hot = {name: [label == name for label in LABELS] for name in FLAGS}
+    assert init(table({"text": TEXTS, **one_hot}))[0] == expected | {"target": "label"}
+
+
+@pytest.mark.parametrize("names", [("text", "label"), ("Nachricht", "Abteilung")])
+@pytest.mark.parametrize(
+    "title", ["sep=;\n", "Ticket report\n\n", "Report;\nMarch 2025;\n;\n", '"Open" tickets, March\n']
+)
+def test_a_title_above_the_header_is_skipped_in_each_file_that_has_one(names, title):
+    clean = table(dict(zip(names, (TEXTS, LABELS), strict=True)), delimiter=";")
+    Path("titled.csv").write_text(title + Path(clean).read_text())
+    for train, test in (("titled.csv", clean), (clean, "titled.csv")):
+        keys, said = init(train, "--test", test)
+        assert keys == {"test": str(test), "text": names[0], "label": names[1]}
+        assert "60 rows, 3 classes" in said
+
+
+@pytest.mark.parametrize("date", ["2025-03-{:02d}T10:00:00Z", "Mon, {} March 2025 10:00 AM", "T-{}-open"])
+def test_an_empty_column_of_texts_is_named_and_no_date_or_id_takes_its_place(date):
+    columns = {"created": [date.format(n) for n in range(60)], "text": [""] * 60, "label": LABELS}
+    assert "the column 'text' is empty" in invoke("init", table(columns), "--no-encoder", code=2).stderr
+    assert (
+        init(table(columns | {"text": ["a", "b", "c", "d", "e", "f", "g", "h", "i", *[""] * 51]}))[0]["text"] == "text"
+    )
+
+
+def test_a_date_is_never_the_text_and_an_empty_column_of_labels_is_named():
+    dates = [f"2025-03-01 10:{n:02d}" for n in range(60)]
+    refused = invoke("init", table({"when": dates, "note": [""] * 60, "label": LABELS}), "--label", "label", code=2)
+    assert "no column looks like the text" in refused.stderr
+    refused = invoke("init", table({"text": TEXTS, "label": [""] * 60, "channel": LABELS}), code=2)
+    assert "the column 'label' is empty" in refused.stderr

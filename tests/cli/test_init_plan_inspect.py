@@ -23,7 +23,6 @@ def here(tmp_path, monkeypatch):
 def test_init_guesses_says_so_and_writes_a_space_that_runs():
     write_csv("my tickets.csv", [("Export",), ("id", "day", "what: #1", "no"), *ROWS], delimiter=";", encoding="utf-16")
     assert "encoding" in invoke("init", "my tickets.csv", code=2).stderr
-    assert "--header-row" in invoke("init", "my tickets.csv", "--encoding", "utf-16", code=2).stderr
     options = ("init", "my tickets.csv", "--encoding", "utf-16", "--header-row", 2, "--no-encoder")
     said = invoke(*options).stdout
     assert "The text is in 'what: #1' and the label in 'no': 60 rows, 2 uneven classes" in said

@@ -72,7 +72,7 @@ def test_a_study_that_records_no_rules_keeps_its_splits_and_its_decomposed_text(
     table = write_csv(tmp_path / "t.csv", [HEADER, *COPIES])
     task = {"format": "table", "train": str(table), "folds": folds}
     space = {"task": task, "grid": {"model": ["ngram-linear"]}, "confirm": {"seeds": 1}}
-    released = {"splitting": "exact-copies", "unicode": "as-given", "annotations": "first"}
+    released = {"splitting": "exact-copies", "unicode": "as-given", "annotations": "first", "label_vectors": "as-lists"}
     out = tmp_path / "study"
     run_here(load_space(space | {"task": task | {"rules": released}}), out)
     for path in out.rglob("study.json"):

@@ -71,8 +71,7 @@ def test_other_formats_read_the_same(tmp_path):
     [
         ([HEADER, *ROWS], {"encoding": "cp1252"}, "line 2: .*`encoding`", {"encoding": "cp1252"}),
         ([HEADER, *ROWS], {"encoding": "utf-16"}, "line 1: .*`encoding`", {"encoding": "utf-16"}),
-        ([("Export",), (), HEADER, *ROWS], {"delimiter": ";"}, "header_row: 3", {"header_row": 3}),
-        ([("Export, 2020",), HEADER, *ROWS], {}, "header_row: 2", {"header_row": 2}),
+        ([*[("Export",)] * 12, HEADER, *ROWS], {"delimiter": ";"}, "header_row: 13", {"header_row": 13}),
         ([("texts", "label"), *ROWS], {}, "Did you mean 'texts'.*task.text", {"text": "texts"}),
     ],
 )
@@ -131,7 +130,7 @@ def test_one_of_several_sheets_has_to_be_named(tmp_path):
     path = write_xlsx(tmp_path / "t.xlsx", [("notes",)], [("Title",), HEADER, *ROWS])
     with pytest.raises(InputError, match="several sheets: Data0, Data1"):
         read(path)
-    assert read(path, sheet="Data1", header_row=2)[0] == ROWS
+    assert read(path, sheet="Data1")[0] == read(path, sheet="Data1", header_row=2)[0] == ROWS
 
 
 CELL = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=12).map(str.strip)

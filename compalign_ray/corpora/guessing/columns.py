@@ -10,6 +10,7 @@ import regex
 
 from compalign_ray.corpora.corpus import MAX_CLASSES
 from compalign_ray.corpora.languages import SPACELESS
+from compalign_ray.corpora.tables import indicators
 from compalign_ray.corpora.tables.cells import text_of
 from compalign_ray.corpora.tables.labels import (
     HIDDEN,
@@ -23,6 +24,15 @@ from compalign_ray.corpora.tables.labels import (
 
 _SAMPLE = 1000
 _WORD = regex.compile(rf"{SPACELESS}|(?:(?!{SPACELESS})\S)+")
+_CALENDAR_WORDS = re.compile(
+    r"\b(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?"
+    r"|(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?|st|nd|rd|th|t|z|at|am|pm|utc|gmt|[cemp][ds]t|ces?t)\b"
+)
+
+
+def is_date_or_number(cell: str) -> bool:
+    without_digits = re.sub(r"\d", " ", cell.lower())
+    return without_digits != cell.lower() and not any(map(str.isalpha, _CALENDAR_WORDS.sub("", without_digits)))
 
 
 def word_count(text: str) -> int:
@@ -64,7 +74,7 @@ class Column:
     @cached_property
     def size(self) -> float:
         """How much text it holds, when repeated cells count once. Ids, addresses and lists of tags count less."""
-        if all(map(is_structure, self.sample)):
+        if all(map(is_structure, self.sample)) or all(map(is_date_or_number, self.sample[:100])):
             return 0
         is_prose = self.words >= 1.5 and not (self.cells[0].startswith("[") and self.has_lists and self.has_few_classes)
         return fmean(map(len, self.sample)) * len(self.counts) * (1 if is_prose else 0.2)
@@ -92,7 +102,20 @@ class Column:
         return None if decimals or self.numbers or self.has_lists else separator_of(self.counts)
 
     @cached_property
+    def vector_width(self) -> int:
+        return indicators.vector_width(self.counts)
+
+    @cached_property
+    def is_flag(self) -> bool:
+        """Whether it marks some rows and not others, as a column for one label does."""
+        marks = [cell for cell in self.counts if not indicators.is_unknown(cell)]
+        on = sum(self.counts[cell] for cell in marks if indicators.is_on(cell))
+        return 0 < on < self.rows and all(indicators.is_on(cell) or indicators.is_off(cell) for cell in marks)
+
+    @cached_property
     def has_lists(self) -> bool:
+        if self.vector_width:
+            return True
         if all(map(is_interval, self.counts)):
             return False
         return any(cell[0] in "[{" and _listed(cell) is not None for cell in self.counts)
@@ -100,6 +123,11 @@ class Column:
     @cached_property
     def label_sets(self) -> list[list[str]]:
         """The labels that each distinct cell would hold. There are none if a cell holds a structure."""
+        if self.vector_width:
+            vectors = filter(None, map(indicators.vector_items, self.counts))
+            return [
+                [str(place) for place, item in enumerate(items) if not indicators.is_off(item)] for items in vectors
+            ]
         if self.has_lists:
             sets = [_listed(cell) if cell[0] in "[{" else [cell] for cell in self.counts]
             return [] if None in sets else [labels or [] for labels in sets]

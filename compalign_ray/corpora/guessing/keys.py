@@ -7,13 +7,14 @@ from typing import Any
 
 from compalign_ray.corpora import languages
 from compalign_ray.corpora.guessing.columns import Column, columns_of, word_count
-from compalign_ray.corpora.guessing.header import SENTENCE_WORDS, lacks_header
-from compalign_ray.corpora.guessing.label import is_verdict, label_candidates, target_of
-from compalign_ray.corpora.guessing.texts import looks_like_pair, named_pair, text_candidates
-from compalign_ray.corpora.tables.files import open_table
+from compalign_ray.corpora.guessing.header import SENTENCE_WORDS, lacks_header, table_below_title
+from compalign_ray.corpora.guessing.label import flag_columns, has_label_name, is_verdict, label_candidates, target_of
+from compalign_ray.corpora.guessing.texts import is_text_name, looks_like_pair, named_pair, text_candidates
+from compalign_ray.corpora.tables.indicators import is_on
 from compalign_ray.corpora.tables.labels import HIDDEN
 from compalign_ray.corpora.tables.options import TableOptions
-from compalign_ray.corpora.tables.table import is_empty
+from compalign_ray.corpora.tables.table import Table, is_empty
+from compalign_ray.corpora.tables.titles import open_with_columns
 from compalign_ray.errors import InputError
 
 _MOST_LISTED = 8
@@ -23,13 +24,21 @@ def guess_keys(path: Path, options: TableOptions, given: Mapping[str, Any]) -> t
     """Return the task's keys, which include those `given`, and the remarks for the user."""
     keys = dict(given)
     remarks = []
-    named = any(not str(given[key]).isdecimal() for key in ("text", "text2", "label") if key in given)
-    if "header_row" not in given and not named and lacks_header(path, options):
+    labels = _listed(given.get("label", []))
+    names = [name for name in (given.get("text"), given.get("text2"), *labels) if name and not name.isdecimal()]
+    table = None if "header_row" in given else table_below_title(path, options)
+    if table:
+        remarks.append("A title above the header is skipped. If that line is the header, pass --header-row 1.")
+    elif "header_row" not in given and not names and lacks_header(path, options):
         keys["header_row"] = "none"
         options = options.model_copy(update={"header_row": "none"})
         remarks.append("The table has no header, so its columns go by number. If it has one, pass --header-row 1.")
-    _Guesser(path, options, keys, remarks).guess()
+    _Guesser(table or open_with_columns(path, options, names), keys, remarks).guess()
     return {key: keys[key] for key in ("text", "text2", "label") if key in keys} | keys, remarks
+
+
+def _listed(names: str | list[str]) -> list[str]:
+    return [names] if isinstance(names, str) else names
 
 
 def _names(columns: list[Column]) -> str:
@@ -39,31 +48,38 @@ def _names(columns: list[Column]) -> str:
 class _Guesser:
     """It adds to `keys` and to `remarks`."""
 
-    def __init__(self, path: Path, options: TableOptions, keys: dict[str, Any], remarks: list[str]) -> None:
+    def __init__(self, table: Table, keys: dict[str, Any], remarks: list[str]) -> None:
         self.keys = keys
         self.remarks = remarks
-        self.table = open_table(path, options)
+        self.table = table
         stripped = ([cell.strip() for cell in row] for _, row in self.table.rows())
         self.rows = [row for row in stripped if not is_empty(row) and row != self.table.header]
         if not self.rows:
-            raise InputError(f"{path} has a header and no rows. Give a table with a text and a label in each row.")
+            raise InputError(
+                f"{table.place} has a header and no rows. Give a table with a text and a label in each row."
+            )
         self.columns = columns_of(self.table.header, self.rows)
 
     def guess(self) -> None:
-        text, text2, label = (self._given(key) for key in ("text", "text2", "label"))
+        text, text2 = (self._given(key) for key in ("text", "text2"))
+        labels = [self._column(name, "--label") for name in _listed(self.keys.get("label", []))]
         if self.table.keys and self.table.keys.invented:
             text = text or self._column("text", "--text")
-            label = label or self._column("label", "--label")
-        texts = self._texts(text, text2, [column for column in self.columns if column is not label])
-        label = self._label(label, [column for column in self.columns if column not in texts])
+            labels = labels or [self._column("label", "--label")]
+        texts = self._texts(text, text2, [column for column in self.columns if column not in labels])
+        if len(labels) < 2:
+            labels = self._labels(next(iter(labels), None), [column for column in self.columns if column not in texts])
         self.keys |= {key: column.name for key, column in zip(("text", "text2"), texts, strict=False)}
-        self.keys["label"] = label.name
+        self.keys["label"] = labels[0].name if len(labels) == 1 else [column.name for column in labels]
         if word_count(texts[0].name) >= SENTENCE_WORDS:
             self.remarks.append("If the first row is an example and not a header, pass --header-row none.")
         if len(texts) == 1:
-            self._unread_texts(texts[0], label)
-        self._target(label)
-        self._verdicts(label)
+            self._unread_texts(texts[0], labels)
+        if len(labels) == 1:
+            self._target(labels[0])
+        else:
+            self._target_of_flags(labels)
+        self._verdicts(labels)
         self._language(texts)
 
     def _given(self, key: str) -> Column | None:
@@ -75,6 +91,11 @@ class _Guesser:
         if column is None:
             raise InputError(f"{self.table.place}: the column {name!r} is empty. Name another with {option}.")
         return column
+
+    def _check_filled(self, names: list[str], option: str) -> None:
+        """Refuse to guess another column where all that have a fitting name are empty."""
+        if names and not any(column.name in names for column in self.columns):
+            self._column(names[0], option)
 
     def _lacks(self, what: str) -> InputError:
         names = ", ".join(repr(name[:40]) for name in self.table.header if name)
@@ -89,6 +110,16 @@ class _Guesser:
         pair = named_pair(free)
         if text2 and not text and pair and text2 is pair[1]:
             text = pair[0]
+        if not text and not (
+            candidates and (is_text_name(candidates[0].name) or candidates[0].words >= SENTENCE_WORDS)
+        ):
+            # A column that is named as a text is one, however little it holds.
+            named = [name for name in self.table.header if is_text_name(name)]
+            is_prose = bool(candidates) and candidates[0].words >= 1.5
+            if named and not (is_prose and any(column.name in named for column in self.columns)):
+                usable = [column for column in free if column.name in named and column is not text2]
+                candidates = usable or candidates
+                self._check_filled(named, "--text")
         if not (text or candidates):
             raise self._lacks("text")
         if text or text2:
@@ -100,8 +131,8 @@ class _Guesser:
             texts = candidates[:1]
         return texts
 
-    def _unread_texts(self, text: Column, label: Column) -> None:
-        free = [column for column in self.columns if column is not label]
+    def _unread_texts(self, text: Column, labels: list[Column]) -> None:
+        free = [column for column in self.columns if column not in labels]
         candidates = dict.fromkeys([*(named_pair(free) or ()), *text_candidates(free)])
         if others := [column for column in candidates if column is not text and column.words >= 1.5]:
             self.remarks.append(
@@ -109,18 +140,27 @@ class _Guesser:
                 "takes it as the second of a pair."
             )
 
-    def _label(self, given: Column | None, free: list[Column]) -> Column:
+    def _labels(self, given: Column | None, free: list[Column]) -> list[Column]:
+        """Return the column of the label, or a column for each label."""
         for column in [given] if given else free:
             if column.counts.keys() == {HIDDEN} and (given or column.name.lower() in ("label", "labels")):
-                return column  # reading the table explains it
+                return [column]  # reading the table explains it
         if given:
             if len(given.counts) < 2:
                 raise InputError(
                     f"{self.table.place}: the column {given.name!r} has fewer than two values. "
                     "Name another with --label."
                 )
-            return given
+            return [given]
         candidates = label_candidates(free, self.keys.get("target"))
+        likeliest = next(iter(candidates), None)
+        if self.keys.get("target") != "score" and (flags := flag_columns(free, likeliest)):
+            self.remarks.append("Each of these columns is read as one label. To choose, repeat --label for each.")
+            if others := [column for column in candidates if column not in flags]:
+                self.remarks.append(f"The label could also be {_names(others)}.")
+            return flags
+        if not (likeliest and has_label_name(likeliest)):
+            self._check_filled([name for name in self.table.header if name.lower() in ("label", "labels")], "--label")
         if not candidates:
             raise self._lacks("label")
         if others := candidates[1:]:
@@ -128,10 +168,17 @@ class _Guesser:
                 f"The label could also be {_names(others)}. To take one, name it as in --label "
                 f"{shlex.quote(others[0].name)}."
             )
-        return candidates[0]
+        return candidates[:1]
+
+    def _target_of_flags(self, flags: list[Column]) -> None:
+        """Columns of which every row has exactly one are classes."""
+        is_one_hot = all(sum(is_on(row[column.position]) for column in flags) == 1 for row in self.rows)
+        self.keys.setdefault("target", "label" if is_one_hot else "multi-label")
 
     def _target(self, label: Column) -> None:
         named = self.table.keys and label.name in self.table.keys.classes
+        if label.vector_width:
+            self.remarks.append("Each label is a vector of zeros and ones, so the classes are named by place, from 0.")
         if "target" not in self.keys:
             target = "multi-label" if "label_separator" in self.keys else target_of(label)
             if target == "multi-label":
@@ -150,10 +197,10 @@ class _Guesser:
             if separator := label.separator or next(present, None):
                 self.keys["label_separator"] = separator
 
-    def _verdicts(self, label: Column) -> None:
+    def _verdicts(self, labels: list[Column]) -> None:
         """Leave out the rows that an annotator ignored, and those whose label was rejected."""
         for column in filter(is_verdict, self.columns):
-            kept = {"accept", "reject"} if column is label else {"accept"}
+            kept = {"accept", "reject"} if column in labels else {"accept"}
             if unwanted := sorted(column.counts.keys() - kept):
                 self.keys["leave_out"] = {column.name: unwanted}
 

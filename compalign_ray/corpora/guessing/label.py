@@ -32,7 +32,27 @@ def label_candidates(columns: list[Column], target: str | None) -> list[Column]:
     return sorted(found, key=lambda column: _likelihood(column, target), reverse=True)
 
 
+def flag_columns(columns: list[Column], likeliest: Column | None) -> list[Column]:
+    """Return the columns that each stand for one label, unless the `likeliest` single column is a better guess."""
+    flags = [column for column in columns if column.is_flag and not _BOOKKEEPING & set(column.name_words)]
+    named = [column for column in flags if has_label_name(column)]
+    if len(named) > 1:  # as in label_spam and label_ham
+        flags = named
+    if likeliest and has_label_name(likeliest) and (len(named) < 2 or likeliest.name.lower() in _CLASS_NAMES):
+        return []
+    if likeliest is None or likeliest in flags:
+        return flags if len(flags) > 1 else []
+    # Beside a column of classes, two flags, or those such as is_open, are likelier to be facts about a row.
+    return flags if sum(not {"is", "has"} & set(column.name_words) for column in flags) > 2 else []
+
+
+def has_label_name(column: Column) -> bool:
+    return bool(LABEL_NAMES & set(column.name_words))
+
+
 def target_of(column: Column) -> str:
+    if column.vector_width:
+        return "label" if all(len(labels) == 1 for labels in column.label_sets) else "multi-label"
     if any(len(labels) > 1 for labels in column.label_sets):
         return "multi-label"
     if column.has_faulty_numbers:  # reading it as a score names the line that is at fault
@@ -47,11 +67,11 @@ def target_of(column: Column) -> str:
 def _is_measure(column: Column) -> bool:
     """Tell whether a column has numbers that are not the rows' ids."""
     if column.has_faulty_numbers:
-        return bool(LABEL_NAMES & set(column.name_words))
+        return has_label_name(column)
     numbers = column.numbers or []
     if len(numbers) <= 2 or _BOOKKEEPING & set(column.name_words):
         return False
-    return bool(LABEL_NAMES & set(column.name_words)) or not all(number.is_integer() for number in numbers)
+    return has_label_name(column) or not all(number.is_integer() for number in numbers)
 
 
 def _likelihood(column: Column, target: str | None) -> tuple[bool | int, ...]:

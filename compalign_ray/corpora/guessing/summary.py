@@ -36,7 +36,9 @@ class Summary:
             target = f"{len(self.classes)} {'uneven classes' if self.uneven else 'classes'}"
         else:
             target = f"multi-label with {len(self.classes)} labels" if self.classes else "a score for each"
-        return f"The {texts} and the label in {task.label!r}: {self.rows:,} rows, {target}, about {self.words:,} words."
+        labels = "label" if isinstance(task.label, str) else "labels"
+        columns = ", ".join(map(repr, task.label_columns))
+        return f"The {texts} and the {labels} in {columns}: {self.rows:,} rows, {target}, about {self.words:,} words."
 
 
 def summarise(task: TaskSpec, reporter: Reporter) -> Summary:

@@ -26,6 +26,10 @@ def text_candidates(columns: list[Column]) -> list[Column]:
     return sorted((own for own in columns if own.size > least), key=lambda own: (not _is_usual(own), -own.size))
 
 
+def is_text_name(name: str) -> bool:
+    return name.lower() in TEXT_NAMES
+
+
 def named_pair(columns: list[Column]) -> tuple[Column, Column] | None:
     """Return two columns of text whose names make a pair. Their parses or ids, which have longer names, do not win."""
     least = max((column.size for column in columns), default=0) / 50
@@ -51,7 +55,7 @@ def looks_like_pair(first: Column, second: Column, rows: list[list[str]]) -> boo
 
 
 def _is_usual(column: Column) -> bool:
-    return column.name.lower() in TEXT_NAMES
+    return is_text_name(column.name)
 
 
 def _leads(first: list[str], second: list[str]) -> bool:

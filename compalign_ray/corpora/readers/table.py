@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 
 from compalign_ray.corpora import spellings
 from compalign_ray.corpora.readers.format import Format
-from compalign_ray.corpora.readers.table_rows import class_names, usable_rows
-from compalign_ray.corpora.tables.files import open_table
+from compalign_ray.corpora.readers.table_rows import VECTOR_WIDTH, class_names, open_task_table, usable_rows
 from compalign_ray.corpora.tables.labels import separator_of
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.corpora.task_keys import TaskKeys
@@ -32,7 +31,7 @@ _CODES = b"class numbers"
 
 def read_table(path: Path, split: str, task: TaskKeys) -> tuple[pa.Table, list[str]]:
     """Return one file's usable rows, and notes on those left out."""
-    table = open_table(path, task)
+    table = open_task_table(path, task)
     return usable_rows(table, split, task, class_names(table, task))
 
 
@@ -50,8 +49,10 @@ class OwnTable(Format):
     def check(self, task: TaskKeys) -> None:
         if task.train is None:
             raise ValueError("A table is named by `train: FILE`, with `dev` and `test` if you have them.")
-        if task.label in (task.text, task.text2):
+        if {task.text, task.text2} & set(task.label_columns):
             raise ValueError(SpaceFault(("label",), "It is also the text's column. Name another."))
+        if len(task.label_columns) > 1 and task.target == "score":
+            raise ValueError(SpaceFault(("label",), "A score is one column. Name one, and run a study for each."))
         if task.label_separator is not None and task.target != "multi-label":
             raise ValueError(SpaceFault(("label_separator",), "It needs `target: multi-label`. Add that."))
         if isinstance(task.folds, int) and (task.test or task.dev_from == "test"):
@@ -67,7 +68,7 @@ class OwnTable(Format):
         for split, location in (("train", task.train), ("dev", task.dev), ("test", task.test)):
             if not location:
                 continue
-            table = open_table(fetch(location, reporter), task)
+            table = open_task_table(fetch(location, reporter), task)
             names = class_names(table, task) if task.target != "score" else {}
             if split == "train":
                 train_names = names
@@ -75,11 +76,12 @@ class OwnTable(Format):
                 names = names or train_names
             elif not set(names.values()) & set(self.classes(task, tables[0])):
                 names = {}  # train has the bare numbers
-            rows, own_notes = usable_rows(table, split, task, names)
+            width = int(tables[0].schema.metadata[VECTOR_WIDTH]) if tables else None
+            rows, file_notes = usable_rows(table, split, task, names, width)
             tables.append(rows)
-            notes += own_notes
+            notes += file_notes
         rows = self._spelled_once(pa.concat_tables(tables), task)
-        if task.target == "multi-label":
+        if task.target == "multi-label" and len(task.label_columns) == 1:
             _check_separator(rows, task)
         return rows.replace_schema_metadata({_CODES: json.dumps(train_names)}), notes
 

@@ -2,52 +2,58 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from compalign_ray.corpora import spellings
+from compalign_ray.corpora.readers.label_cells import Cells, LabelCells, vector_width
 from compalign_ray.corpora.tables.annotations import VERDICT_COLUMN, VERDICTS
 from compalign_ray.corpora.tables.cells import items_of, text_of
-from compalign_ray.corpora.tables.labels import HIDDEN, LabelReader, is_interval
+from compalign_ray.corpora.tables.labels import HIDDEN
 from compalign_ray.corpora.tables.table import Table, is_empty
+from compalign_ray.corpora.tables.titles import open_with_columns
 from compalign_ray.corpora.task_keys import TaskKeys
 from compalign_ray.errors import InputError
 
-_TARGETS = {
-    "label": (LabelReader.one, pa.string()),
-    "multi-label": (LabelReader.several, pa.list_(pa.string())),
-    "score": (LabelReader.number, pa.string()),
-}
-"""For each target, how a cell is read and how the result is kept."""
+VECTOR_WIDTH = b"vector width"
+"""The key, in the rows' metadata, of the length of the 0/1 vectors that the labels were read from, or 0."""
+
+
+def open_task_table(path: Path, task: TaskKeys) -> Table:
+    return open_with_columns(path, task, [task.text, *task.label_columns])
 
 
 def class_names(table: Table, task: TaskKeys) -> dict[str, str]:
     """Return the names that the file has for the numbers in its column of labels."""
+    if not isinstance(task.label, str):
+        return {}
     column = table.header[table.role("label", task.label, "task.label")]
     names = list(map(task.rules.normalised, table.keys.classes.get(column, []))) if table.keys else []
     usable = len(set(names)) == len(names) and all(names)
     return {str(number): name for number, name in enumerate(names)} if usable else {}
 
 
-def usable_rows(table: Table, split: str, task: TaskKeys, names: Mapping[str, str]) -> tuple[pa.Table, list[str]]:
-    """Return the rows that have a text and a label, and the notes for the user."""
+def usable_rows(
+    table: Table, split: str, task: TaskKeys, names: Mapping[str, str], width: int | None = None
+) -> tuple[pa.Table, list[str]]:
+    """Return the rows that have a text and a label, and the notes for the user. `width` is train's VECTOR_WIDTH."""
     lacking: dict[str, list[int]] = {"text": [], "label": []}
     numbers, columns, notes = _cells(table, task, lacking["text"])
-    cells = columns["label"]
-    if len(cells) > 1 and {spellings.as_number(cell) for cell in set(cells)} == {HIDDEN}:
+    cells: list[Cells] = columns.pop("label")
+    if len(cells) > 1 and {spellings.as_number(cell) for row in set(cells) for cell in row} == {HIDDEN}:
         fix = "Give a file with labels" if split == "train" else f"Remove task.{split} to draw one from train"
         raise InputError(
             f"{table.place}: the {split} split has no labels. Every one is {HIDDEN}, which is how data sets hide "
             f"them. {fix}; `predict` can label this one."
         )
-    read, label_type = _TARGETS[str(task.target)]
-    reader = LabelReader(task.label_separator, names, lists=not all(map(is_interval, set(cells))))
-    labels: dict[str, Any] = {}
+    reader = LabelCells(task, cells, names, vector_width(cells, task) if width is None else width)
+    labels: dict[Cells, Any] = {}
     for number, cell in zip(numbers, cells, strict=True):
         if cell not in labels:
             try:
-                labels[cell] = read(reader, cell)
+                labels[cell] = reader.label(cell)
             except ValueError as error:
                 raise InputError(f"{table.place}, line {number}: {error}.") from None
         if labels[cell] is None:
@@ -62,15 +68,16 @@ def usable_rows(table: Table, split: str, task: TaskKeys, names: Mapping[str, st
         if lines
     ]
     arrays = {role: pa.array(values, pa.string()) for role, values in columns.items()}
-    arrays["label"] = pa.array([labels[cell] for cell in cells], label_type)
-    rows = pa.table({"split": [split] * len(cells), **arrays})
+    arrays["label"] = pa.array([labels[cell] for cell in cells], reader.type)
+    rows = pa.table({"split": [split] * len(cells), **arrays}, metadata={VECTOR_WIDTH: str(reader.width)})
     return rows.filter(rows["label"].is_valid()), [*table.notes, *notes]
 
 
-def _cells(table: Table, task: TaskKeys, textless: list[int]) -> tuple[list[int], dict[str, list[str]], list[str]]:
+def _cells(table: Table, task: TaskKeys, textless: list[int]) -> tuple[list[int], dict[str, list[Any]], list[str]]:
     """Return the lines of the rows that are wanted, their cells by role, and notes. `textless` gets those lines."""
-    roles = [role for role in ("text", "text2", "label", "group") if getattr(task, role) is not None]
+    roles = [role for role in ("text", "text2", "group") if getattr(task, role) is not None]
     positions = {role: table.role(role, getattr(task, role), f"task.{role}") for role in roles}
+    label_positions = [table.role("label", name, "task.label") for name in task.label_columns]
     normalised = task.rules.normalised
     unwanted = {
         table.column(name, "task.leave_out"): set(map(normalised, values)) for name, values in task.leave_out.items()
@@ -80,7 +87,7 @@ def _cells(table: Table, task: TaskKeys, textless: list[int]) -> tuple[list[int]
     verdicts: Counter[str] = Counter()
     left_out: dict[int, int] = defaultdict(int)
     numbers = []
-    columns: dict[str, list[str]] = {role: [] for role in roles}
+    columns: dict[str, list[Any]] = {role: [] for role in (*roles, "label")}
     for number, raw in table.rows():
         row = [normalised(cell.strip()) for cell in raw]
         if is_empty(row) or (task.has_header and row == header):
@@ -94,9 +101,10 @@ def _cells(table: Table, task: TaskKeys, textless: list[int]) -> tuple[list[int]
         if not cells["text"] or cells.get("text2") == "":
             textless.append(number)
             continue
-        if verdict is not None and verdict != positions["label"] and len(verdicts) <= len(VERDICTS):
+        if verdict is not None and verdict not in label_positions and len(verdicts) <= len(VERDICTS):
             verdicts[row[verdict]] += 1
         numbers.append(number)
+        columns["label"].append(tuple(row[position] for position in label_positions))
         for role, cell in cells.items():
             columns[role].append(cell)
     notes = [

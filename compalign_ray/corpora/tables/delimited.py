@@ -1,6 +1,7 @@
 """Tables whose cells are separated by commas, semicolons, tabs or `|`."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import IO
@@ -16,9 +17,13 @@ MAX_CELL = 100_000_000
 _EndedRows = Iterator[tuple[int, list[str], bool]]
 """Each row comes with whether it ends in a bare carriage return."""
 _IF_PLAIN = "If quotes are plain text in this file, set `quotes: false` (or --no-quotes)."
-
-
+_SEPARATOR_LINE = re.compile(r'"?sep=(?P<delimiter>[^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
+"""Excel takes a file's delimiter from such a first line."""
 _SAMPLED_LINES = 50
+
+
+class QuoteError(InputError):
+    """A row cannot be cut into cells. A title above the header may be the cause."""
 
 
 def read_rows(stream: IO[bytes], place: str, options: TableOptions) -> Rows:
@@ -27,21 +32,25 @@ def read_rows(stream: IO[bytes], place: str, options: TableOptions) -> Rows:
     lines = text_lines(stream, place, options.encoding)
     candidates = ((n, line) for n, line in enumerate(lines, start=1) if n >= options.first_line and line.strip())
     number, header = next(candidates, (0, ""))
+    if named := _SEPARATOR_LINE.fullmatch(header):
+        number, header = next(candidates, (0, ""))
     if fasttext.is_labelled(header):
         yield from fasttext.rows(chain([header], lines), number)
     elif header:
-        yield from _whole_rows(_rows(header, lines, number, place, options), place)
+        yield from _whole_rows(_rows(header, lines, number, place, options, named and named[1]), place)
 
 
-def _rows(header: str, lines: Iterator[str], number: int, place: str, options: TableOptions) -> _EndedRows:
+def _rows(
+    header: str, lines: Iterator[str], number: int, place: str, options: TableOptions, delimiter: str | None
+) -> _EndedRows:
     row_lines: list[str] = []
     try:
         if options.has_header:
             start = [header]
-            delimiter = max(DELIMITERS, key=lambda mark: len(next(csv.reader(start, delimiter=mark))))
+            delimiter = delimiter or max(DELIMITERS, key=lambda mark: len(next(csv.reader(start, delimiter=mark))))
         else:
             start = [header, *islice(lines, _SAMPLED_LINES)]
-            delimiter = max(reversed(DELIMITERS), key=lambda mark: _regularity(start, mark))
+            delimiter = delimiter or max(reversed(DELIMITERS), key=lambda mark: _regularity(start, mark))
         reader = csv.reader(
             _recorded(chain(start, lines), row_lines),
             delimiter=delimiter,
@@ -59,7 +68,8 @@ def _rows(header: str, lines: Iterator[str], number: int, place: str, options: T
             number += len(row_lines)
             row_lines.clear()
     except csv.Error as error:
-        raise InputError(f"{place}, line {number}: {_explain(error, len(row_lines))}") from None
+        fault = InputError if "field limit" in str(error) else QuoteError
+        raise fault(f"{place}, line {number}: {_explain(error, len(row_lines))}") from None
 
 
 def _regularity(lines: list[str], delimiter: str) -> float:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from pathlib import PurePath
 from typing import IO
 
 from compalign_ray.corpora.readers.text import json_object, text_lines
 from compalign_ray.corpora.tables import json_documents
-from compalign_ray.corpora.tables.annotations import flattened
+from compalign_ray.corpora.tables.annotations import flattened, is_disputed
 from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.corpora.tables.json_documents import Records
 from compalign_ray.corpora.tables.options import TableOptions
@@ -31,13 +32,13 @@ def read_rows(stream: IO[bytes], place: str, options: TableOptions, *, lone_reco
             return text_lines(file, place, options.encoding)
 
         if not _is_document(lines()):
-            yield from _rows(lambda: _records(lines(), place), place)
+            yield from _rows(lambda: _records(lines(), place), place, options)
             return
         document = json_documents.parse(lines(), place)
         if rows := json_documents.bare_rows(document):
             yield from enumerate(map(as_cells, rows), start=1)
         else:
-            yield from _rows(lambda: json_documents.records(document, place, lone_record=lone_record), place)
+            yield from _rows(lambda: json_documents.records(document, place, lone_record=lone_record), place, options)
 
 
 def _is_document(lines: Iterable[str]) -> bool:
@@ -55,16 +56,22 @@ def _records(lines: Iterable[str], place: str) -> Records:
             yield number, json_object(line, place, number)
 
 
-def _rows(records: Callable[[], Records], place: str) -> Rows:
+def _rows(records: Callable[[], Records], place: str, options: TableOptions) -> Rows:
     """Any record may add a key, so they are read twice."""
     keys: dict[str, None] = {}
+    disputed = 0
     for number, record in records():
-        keys.update(dict.fromkeys(flattened(record)))
+        keys.update(dict.fromkeys(flattened(record, by_majority=options.by_majority)))
+        disputed += is_disputed(record)
         if len(keys) > MAX_KEYS:
             raise InputError(
                 f"{place}, line {number}: the objects have more than {MAX_KEYS:,} different keys, and each would "
                 "be a column. Put the keys that vary from line to line under one key."
             )
-    yield 0, Keys(as_cells(keys))
+    counted = (
+        "the ground truth, or else the majority, and the earliest on a tie" if options.by_majority else "the first"
+    )
+    note = f"{PurePath(place).name}: the annotations of {disputed:,} tasks disagree. What counts is {counted}."
+    yield 0, Keys(as_cells(keys), notes=[note] if disputed else [])
     for number, record in records():
-        yield number, as_cells(map(flattened(record).get, keys))
+        yield number, as_cells(map(flattened(record, by_majority=options.by_majority).get, keys))

@@ -5,14 +5,16 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from compalign_ray.corpora.tables.annotations import taxonomy_labels
 from compalign_ray.corpora.tables.cells import as_cells, items_of
 from compalign_ray.tasks.multi_label import JOINER
 
 HIDDEN = "-1"
 """Published data sets give this label to the rows whose label they withhold."""
-NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", re.ASCII)
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 """In a column of numbers, these stand for a gap."""
+MAX_SCORE = 1e30
 _SEPARATORS = "|;,#+"
 _STRUCTURE = re.compile(r"""(\[\s*[\[{]|\{\s*["']).*[\]}]""", re.DOTALL)
 
@@ -33,11 +35,14 @@ def listed(cell: str) -> list[str] | None:
 
 
 def _chosen(cell: str) -> list[str | float]:
-    """Read {"choices": [...]}, as Label Studio writes it, or {"a": 1, "b": 0}, as spaCy does."""
+    """Read {"choices": [...]} or [{"taxonomy": [...]}], as Label Studio has them, or spaCy's {"a": 1, "b": 0}."""
     try:
         value = json.loads(cell)
     except (ValueError, RecursionError):
         value = None
+    match value:
+        case [{"taxonomy": paths}] | {"taxonomy": paths} if (labels := taxonomy_labels(paths)) is not None:
+            return list(labels)
     if isinstance(value, dict):
         if list(value) == ["choices"] and (choices := items_of(json.dumps(value["choices"]))) is not None:
             return choices
@@ -98,8 +103,10 @@ class LabelReader:
     def number(self, cell: str) -> str | None:
         if cell.lower() in MISSING:
             return None
-        if not NUMBER.fullmatch(cell) or abs(float(cell)) > 1e30:
+        if not NUMBER.fullmatch(cell):
             raise ValueError(f"{cell[:60]!r} is not a number. Write decimals with a point, and no unit or separator")
+        if abs(float(cell)) > MAX_SCORE:
+            raise ValueError(f"{cell[:60]} is past the limit of {MAX_SCORE:g}. Give the scores in a larger unit")
         return cell
 
     def _named(self, label: str) -> str:

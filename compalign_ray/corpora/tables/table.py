@@ -103,11 +103,14 @@ class Table:
             return self.header.index(role)
         return self.column(name, option)
 
-    def column(self, name: str, option: str) -> int:
-        """Return the position of a column, whatever its case and spacing. `option` is where the user named it."""
+    def positions(self, name: str) -> list[int]:
+        """Return where the header has a name as it is spelled, or else in any case and spacing."""
         found = [position for position, cell in enumerate(self.header) if cell == name]
-        if not found:
-            found = [position for position, cell in enumerate(self.header) if _loose(cell) == _loose(name)]
+        return found or [position for position, cell in enumerate(self.header) if _loose(cell) == _loose(name)]
+
+    def column(self, name: str, option: str) -> int:
+        """Return the position of the one column with a name. `option` is where the user named it."""
+        found = self.positions(name)
         if len(found) > 1:
             raise InputError(f"{self.place} has {len(found)} columns called {name!r}. Rename all but one.")
         if found:
