@@ -20,7 +20,7 @@ from compalign_ray.models.packing import Packing
 from compalign_ray.models.pieces import Pieces
 from compalign_ray.models.roles import Marking
 from compalign_ray.models.shards import Shards
-from compalign_ray.models.transfer import Sent
+from compalign_ray.models.transfer import DeviceCache
 from compalign_ray.models.trees.levels import Levels
 
 _FROM_LENGTHS = ("bounds", "owners", "places", "packing")
@@ -44,7 +44,7 @@ class Texts:
     token_views: Mapping[str, Shards] = field(default_factory=dict)
     rows: np.ndarray | None = None
     """(words,) each one's row in the token views, if there are any."""
-    sent: Sent = field(default_factory=Sent, repr=False)
+    cache: DeviceCache = field(default_factory=DeviceCache, repr=False)
 
     @classmethod
     def of(cls, tokens: np.ndarray, lengths: np.ndarray, device: torch.device) -> Self:
@@ -79,11 +79,11 @@ class Texts:
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """Return an array on the device. This costs no copy if it is one of `arrays`. Never write to the result."""
-        return self.sent.tensor(array, self.device)
+        return self.cache.tensor(array, self.device)
 
     def send(self, *arrays: np.ndarray) -> list[Tensor]:
         """Return several arrays on the device, for at most one copy. They must not be changed afterwards."""
-        self.sent.send(arrays, self.device)
+        self.cache.send(arrays, self.device)
         return [self.tensor(array) for array in arrays]
 
     def arrays(self) -> list[np.ndarray]:
@@ -174,9 +174,9 @@ class Batch:
 
     def on_device(self, derived: Sequence[Sequence[np.ndarray]]) -> Self:
         """Send a batch whose tensors are still the host's to the device of its texts, all in one copy."""
-        sent = Sent()
-        texts = replace(self.texts, sent=sent, trees=self.texts.trees and replace(self.texts.trees, sent=sent))
-        together = self.with_unlabelled and replace(self.with_unlabelled, sent=sent)
+        cache = DeviceCache()
+        texts = replace(self.texts, cache=cache, trees=self.texts.trees and replace(self.texts.trees, cache=cache))
+        together = self.with_unlabelled and replace(self.with_unlabelled, cache=cache)
         tensors = {name: value.numpy() for name, value in vars(self).items() if isinstance(value, Tensor)}
         texts.send(*texts.arrays(), *(together.arrays() if together else ()), *tensors.values(), *chain(*derived))
         moved: dict[str, Any] = {name: texts.tensor(array) for name, array in tensors.items()}

@@ -35,7 +35,7 @@ def fetch(tensors: Sequence[Tensor]) -> list[Tensor]:
     return [part.view(tensor.shape) for part, tensor in zip(parts, tensors, strict=True)]
 
 
-class Sent:
+class DeviceCache:
     """The arrays of one batch that are on its device, known by identity. On a CPU nothing is copied or kept."""
 
     def __init__(self) -> None:

@@ -44,7 +44,7 @@ class Reranker(NeuralParser):
         """Each candidate's score, and its sum of `errors`, (nodes,). Both are (sentences, k)."""
         candidates = candidates_of(batch)
         trees, order = candidates.levels(batch.texts.bounds)
-        trees = replace(trees, sent=batch.texts.sent)
+        trees = replace(trees, cache=batch.texts.cache)
         vectors, index = self.read(batch)
         words, own_errors, pairs, log_p, *_ = batch.texts.send(
             index[trees.tokens[: trees.sizes[0]]],

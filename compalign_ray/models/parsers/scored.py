@@ -56,7 +56,7 @@ class ScoredTreeParser(NeuralParser):
         lengths = np.array([len(own) + 1 for own in merges])
         parents = [parent for own in merges for parent in _parents(own)]
         forest = Forest.of(lengths, 2 * lengths - 1, np.array(parents))
-        trees = replace(Levels.of(forest, np.arange(len(parents))), sent=batch.texts.sent)
+        trees = replace(Levels.of(forest, np.arange(len(parents))), cache=batch.texts.cache)
         above = forest.above
         # The parent stands in one of two places, by the node's side. A root has none.
         sides = (above != NONE)[:, None] * np.eye(2, dtype=np.float32)[1 * (forest.firsts > forest.firsts[above])]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from compalign_ray.models.transfer import Sent
+from compalign_ray.models.transfer import DeviceCache
 from compalign_ray.models.trees.forest import NONE, Forest
 
 
@@ -29,7 +29,7 @@ class Levels:
     """Of each of `children`."""
     read: np.ndarray
     """The nodes that the head reads."""
-    sent: Sent = field(default_factory=Sent, repr=False)
+    cache: DeviceCache = field(default_factory=DeviceCache, repr=False)
     """That of the batch's texts, if the trees went to a GPU with them."""
 
     @classmethod
@@ -76,7 +76,7 @@ class Levels:
         """As `binary`, but `combine` takes (children, width), and then each child's parent within that height."""
         broods = self._broods
         children, parents = (
-            self.sent.tensor(array, leaves.device).split(broods.tolist()) if len(broods) else ()
+            self.cache.tensor(array, leaves.device).split(broods.tolist()) if len(broods) else ()
             for array in (self.children, self._parents_by_height)
         )
         parts = [tensor.split(self.sizes[1:]) for tensor in inputs] if len(broods) else []
