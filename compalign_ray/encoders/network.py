@@ -126,15 +126,27 @@ class Network(nn.Module):
         self.pooling = layout.pooling
         self.uses_type_ids = layout.uses_type_ids
         self.width = layout.width * len(layout.pooling)
+        config = transformer.config
+        causal = getattr(config, "is_decoder", False) or getattr(config, "is_causal", False)
+        self.capturable = config.model_type in {*_TAKE_READY_MASK, "mpnet"} and not causal
+        """Whether it can run without a look at any value. Given a plain mask, transformers looks for padding."""
 
     def forward(
-        self, ids: Tensor, type_ids: Tensor | None, mask: Tensor, perturb: Callable[[Tensor], Tensor] = torch.clone
+        self,
+        ids: Tensor,
+        type_ids: Tensor | None,
+        mask: Tensor,
+        perturb: Callable[[Tensor], Tensor] = torch.clone,
+        *,
+        static: bool = False,
     ) -> Tensor:
         """Map pieces [batch, time], padded on the right with any valid id, to float32 vectors [batch, width].
 
-        `perturb` may change the pieces' embeddings, [batch, time, width], before positions are added.
+        `perturb` may change the pieces' embeddings, [batch, time, width], before positions are added. With `static`, a
+        capturable network looks at no value even on a CPU. On a GPU it never does, since it would have to wait.
         """
-        inputs = {"input_ids": ids.long(), "attention_mask": self._attention_mask(mask)}
+        ready = self.capturable and (static or mask.device.type != "cpu")
+        inputs = {"input_ids": ids.long(), "attention_mask": additive_mask(mask) if ready else mask.long()}
         if self.uses_type_ids and type_ids is not None:
             inputs["token_type_ids"] = type_ids.long()
         embeddings = self.transformer.get_input_embeddings()
@@ -142,16 +154,24 @@ class Network(nn.Module):
             embeddings.register_forward_hook(lambda _module, _ids, vectors: perturb(vectors)),
             torch.autocast(ids.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"),
         ):
-            states = self.transformer(**inputs).last_hidden_state
+            if ready and self.transformer.config.model_type == "mpnet":
+                states = _mpnet_states(self.transformer, inputs["input_ids"], inputs["attention_mask"])
+            else:
+                states = self.transformer(**inputs).last_hidden_state
         return pool(states.float(), self.pooling, mask.bool(), mask.bool())
 
-    def _attention_mask(self, mask: Tensor) -> Tensor:
-        """Given a plain mask, transformers looks whether anything is padded, and so waits for a GPU."""
-        config = self.transformer.config
-        causal = getattr(config, "is_decoder", False) or getattr(config, "is_causal", False)
-        if mask.device.type == "cpu" or config.model_type not in _TAKE_READY_MASK or causal:
-            return mask.long()
-        return additive_mask(mask)
+
+def _mpnet_states(transformer: Any, ids: Tensor, ready_mask: Tensor) -> Tensor:
+    """Run MPNet's layers one by one, since only they take a ready mask in every release of transformers 5."""
+    encoder = transformer.encoder
+    steps = torch.arange(ids.shape[1], device=ids.device)
+    buckets = encoder.relative_position_bucket(steps - steps.unsqueeze(1))
+    # [1, heads, time, time]
+    bias = encoder.relative_attention_bias(buckets).permute(2, 0, 1).unsqueeze(0)
+    states = transformer.embeddings(input_ids=ids)
+    for layer in encoder.layer:
+        states = layer(states, attention_mask=ready_mask, position_bias=bias)[0]
+    return states
 
 
 def additive_mask(mask: Tensor) -> Tensor:

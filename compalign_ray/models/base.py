@@ -32,6 +32,9 @@ class Phase:
 class Model(nn.Module, ABC):
     """A batch is whatever the task yields, and outputs are whatever the task can score."""
 
+    capturable: bool = False
+    """Whether `predict` and every phase also take a `PaddedBatch`, so that a GPU can replay its step as a graph."""
+
     @abstractmethod
     def phases(self) -> list[Phase]:
         """The steps to take on each batch, in order."""

@@ -88,8 +88,8 @@ class Texts:
 
     def arrays(self) -> list[np.ndarray]:
         """Return the arrays that go to a GPU with the batch."""
-        arrays = [self.words, self.index, self.lengths, self.bounds, self.owners, self.places, self._shares]
-        arrays += [self.packing.ranks, self.packing.places, *self.token_vectors.values()]
+        arrays = [self.words, self.index, self.lengths, self.bounds, self.owners, self.places, self.word_shares]
+        arrays += [self.packing.ranks, self.packing.places, *self._token_arrays.values()]
         if self.trees is not None:
             arrays += self.trees.arrays()
         if self.roles is not None:
@@ -120,17 +120,34 @@ class Texts:
         return Marking.of(self.index, self.roles, self.bounds[:-1])
 
     @cached_property
-    def token_vectors(self) -> dict[str, np.ndarray]:
-        """The vectors of each token view, (words, width)."""
-        return {} if self.rows is None else {name: view.take(self.rows) for name, view in self.token_views.items()}
+    def _token_arrays(self) -> dict[str, np.ndarray]:
+        if self.rows is None:
+            return {}
+        return {name: view.request(self.rows, self.device) for name, view in self.token_views.items()}
+
+    def token_view(self, name: str) -> Tensor:
+        """Return a token view's vectors, (words, width)."""
+        if self.rows is None:
+            raise ValueError(f"The view {name} has a vector only for a word in a text.")
+        return self.token_views[name].vectors(self.tensor(self._token_arrays[name]))
+
+    @property
+    def word_ids(self) -> Tensor:
+        return self.tensor(self.words)
+
+    @property
+    def text_shares(self) -> Tensor:
+        """(texts,) each text's weight in a mean over them."""
+        return torch.full(self.lengths.shape, 1 / len(self.lengths), device=self.device)
 
     @property
     def shares(self) -> Tensor:
         """(words,) each distinct word's share of the tokens."""
-        return self.tensor(self._shares)
+        return self.tensor(self.word_shares)
 
     @cached_property
-    def _shares(self) -> np.ndarray:
+    def word_shares(self) -> np.ndarray:
+        """The host's array of `shares`."""
         return (np.bincount(self.index, minlength=len(self.words)) / len(self.index)).astype(np.float32)
 
     def parts(self, tokens: int) -> Iterator[Self]:
@@ -158,7 +175,7 @@ class Batch:
     text_vectors: Tensor | None = None
     """The text-level views of each example's text, or of its two texts."""
     criterion: Callable[..., Tensor] = torch.nn.functional.cross_entropy
-    """The task's loss, which takes the logits, `labels` and `weight`."""
+    """The task's loss. It takes the logits, `labels`, `weight` and perhaps `reduction="none"`, as torch's do."""
     raw: Sequence[str] = ()
     """The texts as they were written, for a model that asks for them."""
     pieces: Sequence[Pieces] = ()
@@ -171,6 +188,9 @@ class Batch:
     @property
     def consensus_texts(self) -> Texts:
         return self.with_unlabelled or self.texts
+
+    def loss(self, logits: Tensor) -> Tensor:
+        return self.criterion(logits, self.labels, weight=self.class_weights)
 
     def on_device(self, derived: Sequence[Sequence[np.ndarray]]) -> Self:
         """Send a batch whose tensors are still the host's to the device of its texts, all in one copy."""

@@ -3,11 +3,11 @@
 from torch import Tensor
 
 from compalign_ray.models.base import Loss, Model, Phase
-from compalign_ray.models.batch import Batch
 from compalign_ray.models.composer import Composer
 from compalign_ray.models.fusion import Fusion
 from compalign_ray.models.heads import ClassHead, class_loss
 from compalign_ray.models.input_noise import InputNoise
+from compalign_ray.models.padded_batch import AnyBatch
 from compalign_ray.models.views import Views
 
 
@@ -21,12 +21,13 @@ class Classifier(Model):
         self.composer = composer
         self.head = head
         self.noise = noise or InputNoise()
+        self.capturable = composer.capturable
 
-    def predict(self, batch: Batch) -> Tensor:
+    def predict(self, batch: AnyBatch) -> Tensor:
         # (words, fusion.width)
         words, texts = self.noise(self.fusion(self.views(batch.texts)), batch.texts)
         # (examples, classes)
-        return self.head(self.composer(words, texts).root, batch.text_vectors)
+        return self.head(self.composer.compose(words, texts).root, batch.text_vectors)
 
     def phases(self) -> list[Phase]:
         return [classifier_phase(self, self.noise)]
@@ -38,7 +39,7 @@ def classifier_phase(model: Model, noise: InputNoise | None = None) -> Phase:
         value for name, value in model.named_parameters() if value.requires_grad and not name.startswith("consensus.")
     ]
 
-    def loss(batch: Batch) -> Loss:
+    def loss(batch: AnyBatch) -> Loss:
         return class_loss(model.predict(batch), batch)
 
     return Phase("classifier", parameters, noise.around(loss, parameters) if noise else loss)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
+from compalign_ray.models.padded_batch import AnyTexts, PaddedTexts
 from compalign_ray.models.settings import Settings, number, setting, whole
 
 
@@ -31,3 +32,13 @@ class Composer(nn.Module):
 
     width: int
     summary_width: int
+    capturable: bool = False
+    """Whether it defines `padded`."""
+
+    def padded(self, vectors: Tensor, texts: PaddedTexts) -> Composed:
+        """Give what `forward` gives, by operations that depend only on the shapes of the inputs."""
+        raise NotImplementedError
+
+    def compose(self, vectors: Tensor, texts: AnyTexts) -> Composed:
+        """Compose texts in either form."""
+        return self.padded(vectors, texts) if isinstance(texts, PaddedTexts) else self(vectors, texts)

@@ -1,6 +1,7 @@
 """A pretrained encoder that is trained with the task's head."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +15,7 @@ from compalign_ray.models.batch import Batch
 from compalign_ray.models.classifier import classifier_phase
 from compalign_ray.models.heads import ClassHead
 from compalign_ray.models.input_noise import InputNoise
+from compalign_ray.models.padded_batch import AnyBatch, PaddedBatch, PaddedPieces
 from compalign_ray.models.pieces import Pieces
 
 PADDED_PLACES = {"cpu": 512, "cuda": 32_768}
@@ -43,6 +45,7 @@ class FineTuned(Model):
         self.encoders = nn.ModuleList(encoders)
         self.head = head
         self.noise = noise
+        self.capturable = all(encoder.capturable for encoder in encoders)
 
     def derive(self, batch: Batch) -> list[list[np.ndarray]]:
         """Return, for each encoder, the order that undoes its grouping, and then the arrays of each group."""
@@ -53,13 +56,19 @@ class FineTuned(Model):
             derived.append([np.argsort(np.concatenate(groups)), *chain(*padded)])
         return derived
 
-    def predict(self, batch: Batch) -> Tensor:
-        pairs = zip(self.encoders, batch.derived or self.derive(batch), strict=True)
-        roots = [self._encode(encoder, *batch.texts.send(*arrays)) for encoder, arrays in pairs]
+    def predict(self, batch: AnyBatch) -> Tensor:
+        if isinstance(batch, PaddedBatch):
+            roots = [self._encode_padded(*pair) for pair in zip(self.encoders, batch.pieces, strict=True)]
+        else:
+            pairs = zip(self.encoders, batch.derived or self.derive(batch), strict=True)
+            roots = [self._encode(encoder, *batch.texts.send(*arrays)) for encoder, arrays in pairs]
         return self.head(torch.cat(roots, dim=1))
 
     def phases(self) -> list[Phase]:
         return [classifier_phase(self, self.noise)]
+
+    def _encode_padded(self, encoder: Any, pieces: PaddedPieces) -> Tensor:
+        return encoder(*pieces, partial(self.noise.on_padded, mask=pieces.mask), static=True)
 
     def _encode(self, encoder: Any, order: Tensor, *groups: Tensor) -> Tensor:
         size = len(_Group._fields)

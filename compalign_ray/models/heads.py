@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from compalign_ray.models.base import Loss
-from compalign_ray.models.batch import Batch
+from compalign_ray.models.padded_batch import AnyBatch
 from compalign_ray.models.settings import Settings, number, or_none, setting, whole
 
 
@@ -39,7 +39,7 @@ class ClassHead(nn.Module):
     def forward(self, roots: Tensor, text_vectors: Tensor | None = None) -> Tensor:
         if text_vectors is not None:
             # A joined pair has one root, and the vectors of both its texts.
-            roots = torch.cat([roots, text_vectors.view(len(roots), -1)], dim=1)
+            roots = torch.cat([roots, text_vectors.view(roots.shape[0], -1)], dim=1)
         if self.siamese:
             roots = torch.cat(self.pair(roots[0::2], roots[1::2]), dim=1)
         return self.dense(self.hidden(self.dropout(roots)))
@@ -70,6 +70,6 @@ class Rescaling(nn.Module):
         return outputs.double() * self.scale.to(outputs.device) + self.shift.to(outputs.device)
 
 
-def class_loss(logits: Tensor, batch: Batch) -> Loss:
+def class_loss(logits: Tensor, batch: AnyBatch) -> Loss:
     """Apply the task's own loss to a batch's logits."""
-    return Loss(batch.criterion(logits, batch.labels, weight=batch.class_weights))
+    return Loss(batch.loss(logits))

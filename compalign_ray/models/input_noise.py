@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from compalign_ray.errors import suggest
 from compalign_ray.models.base import Loss
-from compalign_ray.models.batch import Texts
 from compalign_ray.models.fusion.noise import FAMILIES
+from compalign_ray.models.padded_batch import AnyTexts, PaddedTexts
 from compalign_ray.models.settings import Settings, choice, number, setting
 
 ADVERSARIAL = "adversarial"
@@ -38,16 +38,28 @@ class InputNoiseSettings(Settings):
     input_noise: dict[str, Any] | None = setting(None, check_input_noise, added=True)
 
 
+def _places(mask: Tensor) -> Tensor:
+    """Number the places of a mask, row after row."""
+    return torch.arange(mask.numel(), device=mask.device).view_as(mask)
+
+
 class InputNoise(nn.Module):
     """Adds nothing. It has no weights, and nor have its subclasses."""
 
-    def forward(self, vectors: Tensor, texts: Texts) -> tuple[Tensor, Texts]:
+    def forward(self, vectors: Tensor, texts: AnyTexts) -> tuple[Tensor, AnyTexts]:
         """Perturb the vectors of a batch's distinct words. The texts that come back index the result."""
         return vectors, texts
 
     def on_rows(self, vectors: Tensor, owners: Tensor) -> Tensor:
         """Perturb vectors, (rows, width), each of which belongs to just one text, `owners[row]`."""
         return vectors
+
+    def on_padded(self, vectors: Tensor, mask: Tensor) -> Tensor:
+        """Perturb padded texts, (texts, time, width), whose mask is true at tokens."""
+        places = _places(mask)
+        # Each place of padding counts as a text of its own, and so has no part in a real one's step.
+        owners = torch.where(mask, places[:, :1], places)
+        return self.on_rows(vectors.flatten(0, 1), owners.flatten()).view_as(vectors)
 
     def around(self, loss: Callable[[Any], Loss], parameters: Sequence[nn.Parameter]) -> Callable[[Any], Loss]:
         """Return the loss that a phase over `parameters` should take in place of `loss`."""
@@ -62,7 +74,7 @@ class RandomNoise(InputNoise):
         self.kind = kind
         self.scale = scale
 
-    def forward(self, vectors: Tensor, texts: Texts) -> tuple[Tensor, Texts]:
+    def forward(self, vectors: Tensor, texts: AnyTexts) -> tuple[Tensor, AnyTexts]:
         return self._added(vectors), texts
 
     def on_rows(self, vectors: Tensor, owners: Tensor) -> Tensor:
@@ -90,10 +102,13 @@ class AdversarialNoise(InputNoise):
         self.steps: list[Tensor] = []
         """In the second pass: what to add to each input that is still to come."""
 
-    def forward(self, vectors: Tensor, texts: Texts) -> tuple[Tensor, Texts]:
+    def forward(self, vectors: Tensor, texts: AnyTexts) -> tuple[Tensor, AnyTexts]:
         if self.probes is None and not self.steps:
             return vectors, texts
         # Each occurrence of a word takes a step of its own.
+        if isinstance(texts, PaddedTexts):
+            moved = self.on_padded(texts.tokens(vectors), texts.mask)
+            return moved.flatten(0, 1), texts.reindexed(_places(texts.mask))
         tokens = texts.reindexed(texts.words[texts.index], texts.places)
         return self.on_rows(vectors.index_select(0, texts.tensor(texts.index)), texts.tensor(texts.owners)), tokens
 

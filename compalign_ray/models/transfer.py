@@ -1,6 +1,7 @@
 """Sending many arrays to a GPU in one copy, which the host does not wait for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -12,17 +13,41 @@ ALIGNMENT = 256
 
 def transfer(arrays: Sequence[np.ndarray], device: torch.device) -> list[Tensor]:
     """Pack the arrays into one buffer, copy that to the device, and return them as views of the copy."""
-    starts = np.cumsum([0, *(array.nbytes + -array.nbytes % ALIGNMENT for array in arrays)]).tolist()
+    return _views(_staged(arrays, device).to(device, non_blocking=True), arrays)
+
+
+class StaticInputs:
+    """Tensors at fixed addresses on a device, which one copy fills anew. A captured graph reads its batch here."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray], device: torch.device) -> None:
+        self.device = device
+        self.buffer = _staged(list(arrays.values()), device).to(device, non_blocking=True)
+        self.tensors = dict(zip(arrays, _views(self.buffer, list(arrays.values())), strict=True))
+
+    def load(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Replace the values by those of arrays that have the same names, shapes and types."""
+        self.buffer.copy_(_staged([arrays[name] for name in self.tensors], self.device), non_blocking=True)
+
+
+def _starts(arrays: Sequence[np.ndarray]) -> list[int]:
+    """Return where each array starts in the buffer, and where the buffer ends."""
+    return [0, *accumulate(array.nbytes + -array.nbytes % ALIGNMENT for array in arrays)]
+
+
+def _staged(arrays: Sequence[np.ndarray], device: torch.device) -> Tensor:
+    starts = _starts(arrays)
     # A copy is asynchronous only from pinned memory. torch reuses that memory only once the copy is done.
     buffer = torch.empty(starts[-1], dtype=torch.uint8, pin_memory=device.type == "cuda")
-    places = [slice(start, start + array.nbytes) for start, array in zip(starts, arrays, strict=False)]
-    staged = [buffer.numpy()[place].view(array.dtype) for place, array in zip(places, arrays, strict=True)]
-    for flat, array in zip(staged, arrays, strict=True):
-        flat.reshape(array.shape)[...] = array
-    copy = buffer.to(device, non_blocking=True)
+    memory = buffer.numpy()
+    for start, array in zip(starts, arrays, strict=False):
+        memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
+    return buffer
+
+
+def _views(buffer: Tensor, arrays: Sequence[np.ndarray]) -> list[Tensor]:
     return [
-        copy[place].view(torch.from_numpy(flat).dtype).view(array.shape)
-        for place, flat, array in zip(places, staged, arrays, strict=True)
+        buffer[start : start + array.nbytes].view(torch.from_numpy(np.empty(0, array.dtype)).dtype).view(array.shape)
+        for start, array in zip(_starts(arrays), arrays, strict=False)
     ]
 
 

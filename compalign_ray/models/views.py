@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from compalign_ray.models.batch import Texts
+from compalign_ray.models.padded_batch import AnyTexts
 from compalign_ray.models.settings import Settings, flag, setting
 
 COMMON_NORM = 8.0
@@ -35,7 +35,7 @@ class View(nn.Module):
 
     width: int
 
-    def read(self, texts: Texts, words: Tensor) -> Tensor:
+    def read(self, texts: AnyTexts, words: Tensor) -> Tensor:
         """Return the vectors of a batch's words, whose ids are already on the device."""
         return self(words)
 
@@ -88,10 +88,8 @@ class TokenView(View):
         self.width = width
         self.normalize = normalize
 
-    def read(self, texts: Texts, words: Tensor) -> Tensor:
-        if texts.rows is None:
-            raise ValueError(f"The view {self.name} has a vector only for a word in a text.")
-        vectors = texts.tensor(texts.token_vectors[self.name]).float()
+    def read(self, texts: AnyTexts, words: Tensor) -> Tensor:
+        vectors = texts.token_view(self.name).float()
         return COMMON_NORM * nn.functional.normalize(vectors) if self.normalize else vectors
 
 
@@ -101,9 +99,9 @@ class Views(nn.Module):
         self.tables = nn.ModuleList(views)
         self.widths = [view.width for view in views]
 
-    def forward(self, texts: Texts) -> list[Tensor]:
+    def forward(self, texts: AnyTexts) -> list[Tensor]:
         """Return each view's vectors of the batch's distinct words: (words, width)."""
-        words = texts.tensor(texts.words)
+        words = texts.word_ids
         return [cast(View, table).read(texts, words) for table in self.tables]
 
 

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from compalign_ray.models.views import COMMON_NORM
 from compalign_ray.tasks.examples import UNLABELLED, Examples
 from compalign_ray.tasks.items import Items, tokens_at
 from compalign_ray.tasks.needs import reads_phrases, reads_unlabelled, structure_of
+from compalign_ray.tasks.padding import SAMPLED_BATCHES, Padder
 from compalign_ray.tasks.settings import BatchSettings, ClassSettings, PairSettings, WindowSettings
 from compalign_ray.tasks.shape import Shape
 from compalign_ray.tasks.task import Evaluation, Task
@@ -54,6 +56,10 @@ class Batcher(Task):
         self.windows = recipe.pick(WindowSettings)
         self.reads_trees = recipe.entry.trees is not None
         self.items = {name: self._cut(examples) for name, examples in self.splits.items()}
+        if "train" in self.splits:
+            for name in ("train", UNLABELLED, "dev"):  # which every epoch reads
+                for view in self.splits[name].token_views.values() if name in self.splits else ():
+                    view.keep_on(device)
 
     @abstractmethod
     def evaluate(self, split: str, outputs: Sequence[Any]) -> Evaluation: ...
@@ -95,11 +101,25 @@ class Batcher(Task):
 
     def batches(self, split: str, rng: np.random.Generator | None) -> Iterator[Batch]:
         if rng is None:
-            return (self._on_device(self._batch(split, rows, phrases=False)) for rows in self.scoring_runs(split))
-        return (whole for (whole,) in self._shuffled(split, rng, parts=1))
+            return (self.on_device(self._batch(split, rows, phrases=False)) for rows in self.scoring_runs(split))
+        return (self.on_device(whole) for (whole,) in self._shuffled(split, rng, parts=1))
 
     def batches_in_parts(self, split: str, rng: np.random.Generator) -> Iterator[list[Batch]]:
-        return self._shuffled(split, rng, self.parts)
+        return ([self.on_device(part) for part in parts] for parts in self._shuffled(split, rng, self.parts))
+
+    def host_batches(self, rng: np.random.Generator) -> Iterator[Batch]:
+        return (whole for (whole,) in self._shuffled("train", rng, parts=1))
+
+    def padder(self) -> Padder:
+        rng = np.random.default_rng(0)
+        epochs = (self.host_batches(rng) for _ in range(SAMPLED_BATCHES))
+        samples = list(islice(chain.from_iterable(epochs), SAMPLED_BATCHES))
+        lengths = [pieces.lengths for pieces in self.splits["train"].pieces.values()]
+        if not lengths:
+            lengths = [self.items["train"].lengths.ravel()]
+            if UNLABELLED in self.items:
+                lengths.append(np.append(lengths[0], self.items[UNLABELLED].lengths))
+        return Padder(samples, lengths, texts_vary=reads_phrases(self.recipe))
 
     def train_texts(self) -> Texts:
         """Return all the training texts as one batch, for a model that is fitted to them as it is built."""
@@ -118,15 +138,14 @@ class Batcher(Task):
 
     def _training_batch(self, split: str, rows: np.ndarray, drawn: np.ndarray, weights: torch.Tensor | None) -> Batch:
         batch = self._batch(split, rows, phrases=reads_phrases(self.recipe))
-        batch = replace(
+        return replace(
             batch,
             class_weights=weights,
             with_unlabelled=self._with_unlabelled(split, rows, drawn.ravel()) if drawn.size else None,
             weight=len(batch.labels) if weights is None else weights[batch.labels].sum().item(),
         )
-        return self._on_device(batch)
 
-    def _on_device(self, batch: Batch) -> Batch:
+    def on_device(self, batch: Batch) -> Batch:
         if self.device.type == "cpu":
             return batch
         return batch.on_device(() if self.model is None else self.model.derive(batch))

@@ -25,8 +25,10 @@ JOINER = "|"
 _MIXING = SetMixing()
 
 
-def _binary_loss(logits: Tensor, targets: Tensor, weight: Tensor | None = None) -> Tensor:
+def _binary_loss(logits: Tensor, targets: Tensor, weight: Tensor | None = None, reduction: str = "mean") -> Tensor:
     """Sum over the labels and average over the examples, which gives the size of one cross-entropy."""
+    if reduction == "none":
+        return nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
     return nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum") / len(logits)
 
 

@@ -23,8 +23,8 @@ BINS = 5
 _MIXING = NumberMixing()
 
 
-def _squared_error(outputs: Tensor, targets: Tensor, weight: Tensor | None = None) -> Tensor:
-    return nn.functional.mse_loss(outputs, targets)
+def _squared_error(outputs: Tensor, targets: Tensor, weight: Tensor | None = None, reduction: str = "mean") -> Tensor:
+    return nn.functional.mse_loss(outputs, targets, reduction=reduction)
 
 
 class Regression(Batcher):

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
+from compalign_ray.tasks.padding import Padder
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -27,6 +29,15 @@ class Task(Protocol):
 
     def batches(self, split: str, rng: np.random.Generator | None) -> Iterable[Any]:
         """Yield shuffled training batches or, without `rng`, batches for scoring, always in one order."""
+
+    def padder(self) -> Padder:
+        """Choose the static shapes of the training batches. Only a capturable model needs this and the next two."""
+
+    def host_batches(self, rng: np.random.Generator) -> Iterable[Any]:
+        """Yield the training batches that `batches` would, while they are still on the host."""
+
+    def on_device(self, batch: Any) -> Any:
+        """Send one of `host_batches` to the device as it is."""
 
     def divide(self, parts: int) -> bool:
         """Make scoring batches that many times smaller, and set the number of parts. See `Learner.divide`."""

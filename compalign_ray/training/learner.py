@@ -15,7 +15,8 @@ from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Settings
 from compalign_ray.tasks.batching import Batcher
 from compalign_ray.tasks.task import Evaluation, Task
-from compalign_ray.training.lane import Work, finish
+from compalign_ray.training.lane import Work, finish, until_idle
+from compalign_ray.training.pace import Pace
 
 WEIGHTS = "model/"
 """Starts the name of each of the model's own tensors in a checkpoint."""
@@ -81,10 +82,21 @@ class Learner(ABC):
     def time_epoch(self) -> float:
         """Estimate an epoch's seconds from a little of its work. The model is of no use afterwards."""
 
-    @torch.no_grad()
     def evaluate(self, split: str) -> Evaluation:
+        return finish(self.scoring(split))
+
+    def scoring(self, split: str) -> Work[Evaluation]:
+        """Score a split, and give other trials their turn while the device works."""
         self.model.eval()
-        return self.task.evaluate(split, [self.model.predict(batch) for batch in self.task.batches(split, None)])
+        pace = Pace(self.task.device, ahead=1)
+        outputs = []
+        for batch in self.task.batches(split, None):
+            with torch.no_grad():
+                outputs.append(self.model.predict(batch))
+            yield from pace.keep()
+        yield from until_idle(self.task.device)
+        with torch.no_grad():
+            return self.task.evaluate(split, outputs)
 
     def improves(self, dev: Evaluation, best_score: float, best_loss: float) -> bool:
         """Say whether `dev` beats the best epoch so far. Equal scores are decided by the loss."""
@@ -102,10 +114,22 @@ class Learner(ABC):
         return self.model.state_dict(prefix=WEIGHTS)
 
     def snapshot(self) -> Callable[[], bytes]:
-        """Copy the state, and return a function that makes a checkpoint of the copy. Any thread may call that."""
+        """Copy the state, and return a function that makes a checkpoint of the copy. Any thread may call that.
+
+        On a GPU the copy goes to pinned memory in order with the current stream's work, and only that function waits.
+        """
+        state = self.state()
         # cuDNN keeps an LSTM's weights in one buffer, and safetensors refuses tensors that share memory.
-        copies = {name: value.to("cpu", copy=True) for name, value in self.state().items()}
-        return lambda: safetensors.torch.save(copies)
+        copies = {name: value.to("cpu", non_blocking=True, copy=True) for name, value in state.items()}
+        on_card = any(value.is_cuda for value in state.values())
+        copied = torch.cuda.current_stream().record_event(torch.cuda.Event(blocking=True)) if on_card else None
+
+        def checkpoint() -> bytes:
+            if copied is not None:
+                copied.synchronize()
+            return safetensors.torch.save(copies)
+
+        return checkpoint
 
     def dump(self) -> bytes:
         return self.snapshot()()

@@ -22,8 +22,8 @@ class AdamW:
         return {f"{place}/{name}": value for place, state in enumerate(self.moments) for name, value in state.items()}
 
     @torch.no_grad()
-    def step(self, lr: float) -> None:
-        """Apply the gradients, and clear them."""
+    def step(self, lr: float | Tensor) -> None:
+        """Apply the gradients, and clear them. A captured step gives the rate as a tensor, or it would be frozen."""
         used = [
             (p, p.grad, state) for p, state in zip(self.parameters, self.moments, strict=True) if p.grad is not None
         ]

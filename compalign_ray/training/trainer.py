@@ -3,8 +3,9 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from statistics import median
 from typing import ClassVar, Self
@@ -18,13 +19,16 @@ from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Settings, choice, number, or_none, setting
 from compalign_ray.tasks.settings import BatchSettings
 from compalign_ray.tasks.task import Evaluation, Task
-from compalign_ray.training.accumulation import backward, backward_in_parts
-from compalign_ray.training.lane import Work, seed_generators, until_idle
+from compalign_ray.training.captured import DEVICE_TYPES, CapturedSteps, Step
+from compalign_ray.training.lane import Work, finish, seed_generators, until_idle
 from compalign_ray.training.learner import Epoch, Learner
-from compalign_ray.training.optimizer import AdamW
+from compalign_ray.training.pace import Pace
+from compalign_ray.training.update import Measures, Update
 
 CHECK_EVERY = 50
-"""Batches between looks at the loss for divergence. Each look waits for the GPU."""
+"""Batches between looks at the loss for divergence."""
+STEPS_AHEAD = 8
+"""The host enqueues at most so many steps that a GPU has not finished."""
 TIMED_STEPS = (6, 40)
 TIMED_SECONDS = 1.5
 """An epoch is priced from at least and at most so many steps, and between those from as many as take this long."""
@@ -48,7 +52,8 @@ class Trainer(Learner):
         self.settings = settings
         self.seed = seed
         self.phases = model.phases()
-        self.optimizers = [AdamW(phase.parameters, settings.weight_decay) for phase in self.phases]
+        self.update = Update(self.phases, settings.weight_decay, settings.clip)
+        self.captured: CapturedSteps | None = None
         self.lr = settings.lr
         self.divided = False
 
@@ -57,25 +62,31 @@ class Trainer(Learner):
         return cls(model, task, recipe.pick(TrainerSettings), seed)
 
     def run_epoch(self, epoch: int) -> Work[Epoch]:
+        start = time.perf_counter()
+        yield from self._capture()
         # Each epoch seeds itself, so a checkpoint needs no generator's state.
         rng = np.random.default_rng([self.seed, epoch])
         seed_generators(int(rng.integers(2**63)), self.task.device)
         torch.set_flush_denormal(True)
         self.model.train()
-        start = time.perf_counter()
         log: dict[str, list[Tensor]] = defaultdict(list)
-        for step, parts in enumerate(self._training_batches(rng), start=1):
-            self.lr = self.rate(epoch, step)
-            latest = self.step(*parts)
+        pace = Pace(self.task.device, STEPS_AHEAD)
+        finite: Tensor | bool = True
+        for count, step in enumerate(self._steps(rng), start=1):
+            self.lr = self.rate(epoch, count)
+            latest = step(self.lr)
             for name, value in latest.items():
                 log[name].append(value)
-            if step % CHECK_EVERY == 0 and latest and not torch.stack(list(latest.values())).isfinite().all():
+            if count % CHECK_EVERY == 0 and latest:
+                finite = torch.stack(list(latest.values())).isfinite().all().to("cpu", non_blocking=True)
+            yield from pace.keep()
+            # The answer is read once it has surely arrived.
+            if count % CHECK_EVERY == pace.ahead and not finite:
                 break
-            yield
         yield from until_idle(self.task.device)
         measures = {name: torch.stack(values).mean().item() for name, values in log.items()}
         seconds = time.perf_counter() - start
-        dev = self.evaluate("dev") if all(map(math.isfinite, measures.values())) else None
+        dev = (yield from self.scoring("dev")) if all(map(math.isfinite, measures.values())) else None
         if dev and not math.isfinite(dev.score + dev.loss):
             dev = None
         return Epoch({name: value for name, value in measures.items() if math.isfinite(value)}, seconds, dev)
@@ -84,30 +95,40 @@ class Trainer(Learner):
         if not self.task.divide(parts):
             return False
         self.divided = parts > 1
+        self.captured = None
         self.model.zero_grad()  # A step that ran out of memory leaves some of its gradients behind.
         return True
 
-    def _training_batches(self, rng: np.random.Generator) -> Iterable[Sequence[object]]:
-        """Yield each batch as its parts."""
+    def _capture(self) -> Work[None]:
+        """Start to use captured steps, if the model and the device allow it and that is not yet done."""
+        if self.captured or self.divided or not self.model.capturable or self.task.device.type not in DEVICE_TYPES:
+            return
+        captured = CapturedSteps(self.model, self.task, self.update, self.notes)
+        yield from captured.start()
+        self.captured = captured
+
+    def _steps(self, rng: np.random.Generator) -> Iterator[Step]:
+        """Yield the step on each training batch of an epoch."""
         if self.divided:
-            return self.task.batches_in_parts("train", rng)
-        return ([batch] for batch in self.task.batches("train", rng))
+            for parts in self.task.batches_in_parts("train", rng):
+                yield partial(self._eager_step, parts)
+        elif captured := self.captured:
+            for batch in self.task.host_batches(rng):
+                yield captured.step_for(batch) or partial(self._eager_step, [self.task.on_device(batch)])
+        else:
+            for batch in self.task.batches("train", rng):
+                yield partial(self._eager_step, [batch])
+
+    def _eager_step(self, parts: Sequence[object], lr: float) -> Measures:
+        return self.update(parts, self.update.rates(lr))
 
     def rate(self, epoch: int, step: int) -> float:
         """Return the learning rate of an epoch's step. Both count from 1."""
         return self.settings.lr * self.settings.lr_decay ** (epoch - 1)
 
-    def step(self, *parts: object) -> dict[str, Tensor]:
-        """Take each phase's step on one batch, which is given whole or in parts."""
-        measures: dict[str, Tensor] = {}
-        for phase, optimizer in zip(self.phases, self.optimizers, strict=True):
-            measures |= backward(phase, parts[0]) if len(parts) == 1 else backward_in_parts(phase, parts)
-            if self.settings.clip is not None:
-                torch.nn.utils.clip_grad_norm_(phase.parameters, self.settings.clip)
-            optimizer.step(self.lr * phase.lr_scale)
-            # A phase may hand its last part's graph to the next, which frees it soonest by starting with that part.
-            parts = parts[::-1]
-        return measures
+    def step(self, *parts: object) -> Measures:
+        """Take the eager step on one batch, which is given whole or in parts, at the latest learning rate."""
+        return self._eager_step(parts, self.lr)
 
     def improves(self, dev: Evaluation, best_score: float, best_loss: float) -> bool:
         if self.settings.select == "loss":
@@ -115,18 +136,17 @@ class Trainer(Learner):
         return super().improves(dev, best_score, best_loss)
 
     def state(self) -> dict[str, Tensor]:
-        tensors = super().state()
-        for phase, optimizer in zip(self.phases, self.optimizers, strict=True):
-            tensors |= {f"optimizer/{phase.name}/{name}": value for name, value in optimizer.state().items()}
-        return tensors
+        return super().state() | self.update.state()
 
     def time_epoch(self) -> float:
         least, most = TIMED_STEPS
         seconds: list[float] = []
-        for parts in islice(self._training_batches(np.random.default_rng(0)), most):
+        finish(self._capture())
+        for step in islice(self._steps(np.random.default_rng(0)), most):
+            finish(until_idle(self.task.device))  # A new shape's warm-up is no part of an epoch's price.
             start = time.perf_counter()
-            for value in self.step(*parts).values():
-                value.item()  # which waits for a GPU
+            step(self.lr)
+            finish(until_idle(self.task.device))
             seconds.append(time.perf_counter() - start)
             if len(seconds) >= least and sum(seconds[1:]) > TIMED_SECONDS:
                 break

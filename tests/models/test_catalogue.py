@@ -14,6 +14,7 @@ from compalign_ray.models.composers import lstm
 from compalign_ray.models.fusion import FusionSettings
 from compalign_ray.training.accumulation import backward
 from compalign_ray.training.trainer import Trainer, TrainerSettings
+from compalign_ray.training.update import Update
 from tests.models.small import MATRICES, THESIS_MODELS, batch_for, batch_of, random_texts, small_model
 
 CLASSIFIERS = [name for name, entry in CATALOGUE.items() if entry.output == "logits" and entry.learner == "trainer"]
@@ -78,7 +79,7 @@ def test_each_step_changes_only_its_own_part(name):
     assert [phase.name for phase in small_model(name)[0].phases()] == list(expected)
     for position, (phase, parts) in enumerate(expected.items()):
         trainer = trainer_of(small_model(name)[0])
-        trainer.phases, trainer.optimizers = [trainer.phases[position]], [trainer.optimizers[position]]
+        trainer.update = Update([trainer.phases[position]], weight_decay=0.0, clip=None)
         before = {key: value.clone() for key, value in trainer.model.named_parameters()}
         trainer.step(batch_of(TEXTS))
         moved = {key for key, value in trainer.model.named_parameters() if not torch.equal(value, before[key])}

@@ -1,7 +1,7 @@
 """What a training step copies to a GPU and how often it waits for one, counted on the `meta` device."""
 
 from collections import Counter
-from functools import partial
+from functools import partial, partialmethod
 
 import numpy as np
 import pytest
@@ -94,14 +94,14 @@ def test_a_classifiers_step_makes_one_transfer_and_never_waits(name, changes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "electra"])
+@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "electra", "mpnet"])
 def test_so_does_fine_tuning_and_its_ready_mask_changes_nothing(family, tmp_path, monkeypatch):
     load = partial(network.load_network, tiny_encoder(tmp_path, family=family))
     monkeypatch.setitem(fine_tuned.PADDED_PLACES, "meta", 40)
     on_cpu = classifier("fine-tune", encoder=load)
     plain = on_cpu.evaluate("dev").examples["probabilities"]
     with monkeypatch.context() as patch:
-        patch.setattr(network.Network, "_attention_mask", lambda _, mask: network.additive_mask(mask))
+        patch.setattr(network.Network, "forward", partialmethod(network.Network.forward, static=True))
         assert_close(on_cpu.evaluate("dev").examples["probabilities"], plain)
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: torch.enable_grad())  # `meta` has none
     assert traffic(classifier("fine-tune", META, encoder=load, input_noise=ADVERSARIAL, clip=1.0)) == {"transfers": 1}

@@ -1,5 +1,6 @@
 """The AttentionalLSTM block (Zhu, §3.1), which all five of the thesis's models share."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from compalign_ray.models.batch import Texts
 from compalign_ray.models.composer import Composed, Composer, StackSettings
 from compalign_ray.models.composers.lstm import LSTM, States, uses_kernels
+from compalign_ray.models.padded_batch import PaddedTexts
 from compalign_ray.models.settings import choice, setting, whole
 
 
@@ -23,6 +25,8 @@ class AttentionSettings(StackSettings):
 
 
 class AttentionalLSTM(Composer):
+    capturable = True
+
     def __init__(self, width: int, settings: AttentionSettings) -> None:
         super().__init__()
         self.softmax, self.full = settings.attention == "softmax", settings.readout == "full"
@@ -34,6 +38,17 @@ class AttentionalLSTM(Composer):
     def forward(self, vectors: Tensor, texts: Texts) -> Composed:
         parts = [(self._attend(states).flatten(1), states.final) for states in self.lstm(vectors, texts)]
         attended, final = (torch.cat(column) for column in zip(*parts, strict=True))
+        return self._read_out(attended, final)
+
+    def padded(self, vectors: Tensor, texts: PaddedTexts) -> Composed:
+        every, final = self.lstm.padded(vectors, texts)
+        # (texts, d_w, time)
+        w = self.attention(every).transpose(1, 2)
+        if self.softmax:
+            w = w.masked_fill(~texts.mask.unsqueeze(1), -math.inf).softmax(2)
+        return self._read_out((w @ every).flatten(1), final)
+
+    def _read_out(self, attended: Tensor, final: Tensor) -> Composed:
         return Composed(torch.cat([attended, final], dim=1) if self.full else attended, attended)
 
     def _attend(self, states: States) -> Tensor:

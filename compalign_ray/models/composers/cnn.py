@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from compalign_ray.models.batch import Texts
 from compalign_ray.models.composer import Composed, Composer, ComposerSettings
-from compalign_ray.models.composers.pooling import max_by_text
+from compalign_ray.models.composers.pooling import masked_max, max_by_text
+from compalign_ray.models.padded_batch import PaddedTexts
 
 SPANS = (2, 3, 4)
 """Each has `hidden` filters."""
@@ -13,6 +14,8 @@ SPANS = (2, 3, 4)
 
 class CNN(Composer):
     """A window ends at each token. Where it reaches back before the text, it reads zeros."""
+
+    capturable = True
 
     def __init__(self, width: int, settings: ComposerSettings) -> None:
         super().__init__()
@@ -35,5 +38,19 @@ class CNN(Composer):
             shares = filters(vectors).view(-1, self.hidden)
             windows = nn.functional.embedding_bag(words[:, :span] * span + back[:span], shares, mode="sum")
             pooled.append(max_by_text(windows, texts))
+        return self._activated(pooled)
+
+    def padded(self, vectors: Tensor, texts: PaddedTexts) -> Composed:
+        vectors = self.dropout(vectors)
+        time = texts.index.shape[1]
+        pooled = []
+        for filters in self.filters:
+            windows, *earlier = (texts.tokens(shares) for shares in filters(vectors).split(self.hidden, dim=1))
+            for back, shares in enumerate(earlier, start=1):
+                windows = windows + nn.functional.pad(shares, (0, 0, back, 0))[:, :time]
+            pooled.append(masked_max(windows, texts.mask))
+        return self._activated(pooled)
+
+    def _activated(self, pooled: list[Tensor]) -> Composed:
         root = (torch.cat(pooled, dim=1) + self.bias).relu()
         return Composed(root, root)

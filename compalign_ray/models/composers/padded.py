@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from compalign_ray.arrays import like_lengths
 from compalign_ray.models.batch import Texts
 from compalign_ray.models.composer import Composed, Composer
+from compalign_ray.models.padded_batch import PaddedTexts
 
 SCORING_PLACES = 32_768
 """Without gradients, texts of like length are padded to this many places at a time, so a batch can be far larger."""
@@ -34,6 +35,9 @@ class Padded(Composer):
                 "Return one vector for each text, as a tensor of [batch, features]."
             )
         self.width = self.summary_width = probe.shape[1]
+        # The statistics of a batch would count the further padding of a static shape.
+        batch_norm = any(isinstance(part, nn.modules.batchnorm._BatchNorm) for part in module.modules())
+        self.capturable = getattr(module, "capturable", not batch_norm)
 
     def forward(self, vectors: Tensor, texts: Texts) -> Composed:
         # The row after the last word's is zeros, and stands for padding.
@@ -50,6 +54,11 @@ class Padded(Composer):
                 for group, chosen in zip(groups, members, strict=True)
             ]
             roots = torch.cat(parts).index_select(0, order)
+        return Composed(roots, roots)
+
+    def padded(self, vectors: Tensor, texts: PaddedTexts) -> Composed:
+        tokens = texts.tokens(self.dropout(vectors)).masked_fill(~texts.mask.unsqueeze(2), 0)
+        roots = self.module(tokens, texts.mask)
         return Composed(roots, roots)
 
     def _compose(self, table: Tensor, texts: Texts, starts: Tensor, lengths: Tensor, longest: int) -> Tensor:

@@ -13,10 +13,11 @@ from compalign_ray.models.fusion import Project
 from compalign_ray.models.fusion.consensus import Consensus, ConsensusSettings, Latents
 from compalign_ray.models.heads import ClassHead
 from compalign_ray.models.input_noise import InputNoise
+from compalign_ray.models.padded_batch import AnyBatch
 from compalign_ray.models.views import Views
 
 
-def word_latents(views: Views, encoders: Project, batch: Batch) -> Latents:
+def word_latents(views: Views, encoders: Project, batch: AnyBatch) -> Latents:
     """x_i^(e) = E_e(v_i^(e)), once for each distinct word, weighted by its count."""
     texts = batch.consensus_texts
     return Latents(torch.stack(encoders.latents(views(texts))), texts.shares)
