@@ -1,5 +1,6 @@
 """Scores. Each is a function of a few sums over examples, so that a resample of the examples is only a reweighting."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -42,6 +43,15 @@ class Metric:
         return float(self.score(np.bincount(places.ravel(), values.ravel(), count)))
 
 
+def scale_format(values: np.ndarray) -> str:
+    """Return the format that tells apart numbers on the scale of `values`, however small or far from zero they are."""
+    spread = float(np.ptp(values) or np.abs(values).max() or 1)
+    last_digit = math.floor(math.log10(spread)) - 2
+    if -6 <= last_digit <= 9:
+        return f".{max(-last_digit, 0)}f"
+    return f".{math.floor(math.log10(np.abs(values).max())) - last_digit}e"
+
+
 def confusion(labels: np.ndarray, predictions: np.ndarray, classes: int) -> np.ndarray:
     """Count the examples by true class (rows) and predicted class (columns)."""
     return np.bincount(labels * classes + predictions, minlength=classes**2).reshape(classes, classes)
@@ -79,8 +89,19 @@ def _mean_f1(sums: np.ndarray, counted: np.ndarray) -> np.ndarray:
     return f1.sum(0) / np.maximum(counted.sum(0), 1)
 
 
+def _unit(values: np.ndarray) -> float:
+    """Return a unit in which the values' range is 1, so that no score depends on the unit of the labels."""
+    return float(np.ptp(values)) or 1.0
+
+
+def _centred(values: np.ndarray) -> np.ndarray:
+    """Equal values become exact zeros, which subtracting their rounded mean would not give."""
+    shifted = (values.astype(float) - float(values[0])) / _unit(values)
+    return shifted - shifted.mean()
+
+
 def _pearson_terms(labels: np.ndarray, predictions: np.ndarray) -> Terms:
-    x, y = (side.astype(float) - side.mean(dtype=float) for side in (labels, predictions))
+    x, y = map(_centred, (labels, predictions))
     return list(enumerate([1, x, y, x * x, y * y, x * y]))
 
 
@@ -96,8 +117,8 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 
 def _r2_terms(labels: np.ndarray, predictions: np.ndarray) -> Terms:
-    centred = labels - labels.mean()
-    return list(enumerate([1, centred, centred**2, (labels - predictions) ** 2]))
+    centred = _centred(labels)
+    return list(enumerate([1, centred, centred**2, ((labels - predictions) / _unit(labels)) ** 2]))
 
 
 def _r2(sums: np.ndarray) -> np.ndarray:

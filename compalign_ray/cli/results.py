@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from compalign_ray.report.findings import NO_FINDINGS, Findings
-from compalign_ray.report.formats import caption, main_table
+from compalign_ray.report.formats import COLLAPSED, caption, main_table
 from compalign_ray.report.ranking import ranked_cells
 from compalign_ray.report.status import UNUSUAL_OUTCOMES
 from compalign_ray.report.verdict import audit_verdict, tally, verdict
@@ -111,8 +111,9 @@ def _print_cells(snapshot: Snapshot, findings: Findings) -> None:
     order = dict.fromkeys(cell.name for cell in (*ranked_cells(snapshot), *plan.cells))
     click.echo()
     print_table(header, [[rows[cell][name] for name in header] for cell in order], _LEAST_NEEDED)
+    last = ", with collapsed cells last" if COLLAPSED in header else ""
     facts = "".join(f" Every row has {key} {first[key]}." for key in shared)
-    click.echo(f"\n{caption(snapshot)} Rows are in order of dev score.{facts}")
+    click.echo(f"\n{caption(snapshot, findings)} Rows are in order of dev score{last}.{facts}")
 
 
 def _print_verdict(snapshot: Snapshot, findings: Findings) -> None:

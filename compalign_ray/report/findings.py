@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from compalign_ray.errors import InputError
+from compalign_ray.report.majority import Majority, majority_of
 from compalign_ray.report.ranking import cost_of, ranked_cells
 from compalign_ray.report.runs import Tested, is_grouped, read_tested
 from compalign_ray.report.statistics import ALPHA, MIN_SEEDS, Difference, holm
@@ -52,6 +53,7 @@ class Findings:
     """Whether a cell is tied for best, for each cell that has seeds enough to say."""
     notes: list[str] = field(default_factory=list)
     """What a reader has to know about the intervals."""
+    majority: Majority | None = None
 
     @property
     def tied_cells(self) -> list[Cell]:
@@ -66,8 +68,13 @@ def find(study: Study, snapshot: Snapshot) -> Findings:
     ranked = ranked_cells(snapshot)
     tested = read_tested(study, snapshot, ranked)
     comparisons = _compare(snapshot.plan, tested)
+    if not tested:
+        return Findings()
     tied = dict.fromkeys(tested, True) if len(ranked) == 1 else _ties(tested, comparisons)
-    return Findings(tested, comparisons, tied, _group_notes(tested) if tested and is_grouped(study) else [])
+    tied |= {name: False for name in tied if tested[name].collapsed}
+    notes = _group_notes(tested) if is_grouped(study) else []
+    majority = majority_of(next(iter(tested.values())).runs.labels, snapshot.plan.metric, snapshot.plan.labels)
+    return Findings(tested, comparisons, tied, notes, majority)
 
 
 def _compare(plan: PlanRecord, tested: dict[str, Tested]) -> dict[str, Comparison]:
@@ -96,10 +103,11 @@ def _ties(tested: dict[str, Tested], comparisons: dict[str, Comparison]) -> dict
     testable = {name: own.runs for name, own in tested.items() if own.runs.testable}
     if len(testable) < 2:
         return {}
-    tied = dict(zip(testable, tied_for_best(list(testable.values())), strict=True))
+    rivals = {name: runs for name, runs in testable.items() if not tested[name].collapsed}
+    tied = dict.fromkeys(testable, False) | dict(zip(rivals, tied_for_best(list(rivals.values())), strict=True))
     # Holm's later steps resolve a little more, and a cell that the report calls worse than another is not the best.
     for comparison in comparisons.values():
-        if comparison.resolved:
+        if comparison.resolved and {comparison.cell, comparison.reference} <= rivals.keys():
             tied[comparison.reference if comparison.better else comparison.cell] = False
     return tied
 
@@ -136,6 +144,8 @@ def cheapest_cell(study: Study, snapshot: Snapshot) -> Cell:
             f"--cheapest: the study cannot say yet which cells are tied for best. Run it to its end with confirm.seeds "
             f"of {MIN_SEEDS} or more, or choose with --cell."
         )
+    if not findings.tied_cells:
+        raise InputError("--cheapest: every cell collapsed, so none is tied for best. Choose with --cell.")
     cell = fastest_tied(snapshot, findings)
     if cell is None:
         names = ", ".join(repr(cell.name) for cell in findings.tied_cells)

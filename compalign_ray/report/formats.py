@@ -7,13 +7,14 @@ import pyarrow as pa
 
 from compalign_ray.report.escaping import csv_line, latex_text, markdown_text, spreadsheet_text
 from compalign_ray.report.findings import Comparison, Findings
-from compalign_ray.report.numbers import interval_text, p_text, score_text, size_text, time_text
-from compalign_ray.report.ranking import dev_score
+from compalign_ray.report.numbers import beside_text, interval_text, p_text, score_text, size_text, time_text
+from compalign_ray.report.ranking import dev_score, has_collapsed, scored_runs
 from compalign_ray.report.tables import cell_row, scores_beside, summary_table
-from compalign_ray.store.records import label
+from compalign_ray.store.records import Cell, label
 from compalign_ray.store.snapshot import Snapshot
 
 TIED = "tied for best"
+COLLAPSED = "collapsed"
 COMPARISON_COLUMNS = ("difference", "95% interval", "p (Holm)")
 _YES_OR_NO = {True: "yes", False: "no", None: ""}
 
@@ -35,6 +36,13 @@ def _comparison_cells(comparison: Comparison | None, is_reference: bool) -> dict
     return cells
 
 
+def _collapse_text(snapshot: Snapshot, cell: Cell) -> str:
+    if has_collapsed(snapshot, cell):
+        return "yes"
+    outcomes = [snapshot.outcome(trial) for trial in scored_runs(snapshot, cell)]
+    return f"{outcomes.count('collapsed')} of {len(outcomes)} runs" if "collapsed" in outcomes else ""
+
+
 def main_table(snapshot: Snapshot, findings: Findings) -> list[dict[str, str]]:
     """Return a row for each cell, without the columns that are empty throughout."""
     plan = snapshot.plan
@@ -48,9 +56,10 @@ def main_table(snapshot: Snapshot, findings: Findings) -> list[dict[str, str]]:
             {
                 **{key: label(cell.values[key]) if key in cell.values else "" for key in plan.grid},
                 "views": cell.views,
+                COLLAPSED: _collapse_text(snapshot, cell),
                 f"dev {plan.metric}": score_text(dev_score(snapshot, cell)),
                 f"test {plan.metric}": spread_text(row),
-                **{f"test {name}": score_text(beside[cell.name].get(name)) for name in further},
+                **{f"test {name}": beside_text(name, beside[cell.name].get(name)) for name in further},
                 **_comparison_cells(findings.comparisons.get(cell.name), cell.name in references),
                 TIED: _YES_OR_NO[findings.tied.get(cell.name)] if len(findings.tied) > 1 else "",
                 "size": size_text(row["model_bytes"]),
@@ -61,7 +70,7 @@ def main_table(snapshot: Snapshot, findings: Findings) -> list[dict[str, str]]:
     return [{name: row[name] for name in kept} for row in rows]
 
 
-def caption(snapshot: Snapshot) -> str:
+def caption(snapshot: Snapshot, findings: Findings) -> str:
     plan = snapshot.plan
     sentences = [f"Results of {plan.name}."]
     steady = [cell.trials[0].deterministic for cell in plan.cells]
@@ -72,6 +81,11 @@ def caption(snapshot: Snapshot) -> str:
         sentences.append("A score without ± is of a model that no seed changes.")
     if len(snapshot.folds) > 1:
         sentences.append(f"Test scores are of the pooled predictions of {len(snapshot.folds)} folds.")
+    if majority := findings.majority:
+        answer = " and ".join(map(repr, majority.classes))
+        sentences.append(f"Always answering {answer}, the majority, scores {score_text(majority.score)} on test.")
+    if any(_collapse_text(snapshot, cell) for cell in plan.cells):
+        sentences.append("A model that collapsed gives nearly every text the same answer, and has learned nothing.")
     if not snapshot.complete:
         sentences.append("The study is incomplete.")
     return " ".join(sentences)
@@ -89,7 +103,7 @@ def markdown(snapshot: Snapshot, findings: Findings) -> str:
         _markdown_line("---" for _ in header),
         *(_markdown_line(row.values()) for row in rows),
         "",
-        markdown_text(caption(snapshot)),
+        markdown_text(caption(snapshot, findings)),
     ]
     return "\n".join(lines) + "\n"
 
@@ -115,7 +129,7 @@ def latex(snapshot: Snapshot, findings: Findings) -> str:
         *(_latex_line(row.values()) for row in rows),
         r"\hline",
         r"\end{tabular}",
-        rf"\caption{{{latex_text(caption(snapshot))}}}",
+        rf"\caption{{{latex_text(caption(snapshot, findings))}}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

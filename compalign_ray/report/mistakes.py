@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from compalign_ray.metrics import METRICS, confusion
+from compalign_ray.metrics import METRICS, confusion, scale_format
 from compalign_ray.report.numbers import score_text
 from compalign_ray.report.runs import Tested
 from compalign_ray.report.statistics import Runs
@@ -159,11 +159,12 @@ def _score_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Er
     labels = cells[0].runs.labels
     predictions = np.nan_to_num(cells[0].predictions, nan=1)
     distance = np.abs(labels - predictions)
+    digits = scale_format(labels)
     worst = [
         {
-            "label": f"{labels[n]:.2f}",
-            "prediction": f"{predictions[n]:.2f}",
-            "distance": f"{distance[n]:.2f}",
+            "label": format(labels[n], digits),
+            "prediction": format(predictions[n], digits),
+            "distance": format(distance[n], digits),
             "text": texts[n],
         }
         for n in _worst(distance)

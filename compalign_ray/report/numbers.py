@@ -9,6 +9,13 @@ def score_text(value: float | None) -> str:
     return "" if value is None else f"{value:.3f}"
 
 
+def beside_text(name: str, value: float | None) -> str:
+    """Write a further score. An RMSE has the unit of the labels, so it keeps three digits at any size."""
+    if name == "rmse" and value and not 0.1 <= value < 1e6:
+        return f"{value:.3g}"
+    return score_text(value)
+
+
 def points(fraction: float) -> str:
     return f"{100 * fraction:.1f}"
 

@@ -48,7 +48,7 @@ def render(study: Study, snapshot: Snapshot, findings: Findings) -> str:
         notes=[*snapshot.plan.notes, *findings.notes],
         failures=snapshot.failures(),
         leaderboard=_leaderboard(snapshot, findings, ranked),
-        caption=caption(snapshot).removeprefix(f"{snapshot.plan.name}."),
+        caption=caption(snapshot, findings).removeprefix(f"{snapshot.plan.name}."),
         costs=_costs(snapshot, findings, ranked),
         effects=IntervalPlot.of([_effect_bar(effect) for effect in axis_effects(snapshot.plan, findings.tested)]),
         by_views=_by_views(snapshot, findings),
@@ -149,6 +149,8 @@ def _by_views(snapshot: Snapshot, findings: Findings) -> list[dict[str, str]]:
         text = spread_text(row)
         if not text and row["dev_score"] is not None:
             text = f"{score_text(row['dev_score'])} (dev)"
+        if row["collapsed"]:
+            text += " (collapsed)"
         if (comparison := findings.comparisons.get(cell.name)) and comparison.resolved:
             text += " ▲" if comparison.better else " ▼"
         rows.setdefault(name, {"": name, **dict.fromkeys(columns, "")})[column] = text

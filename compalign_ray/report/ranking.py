@@ -40,10 +40,24 @@ def cost_of(snapshot: Snapshot, cell: Cell) -> Cost:
     return Cost(round(median(sizes)) if sizes else None, median(times) if times else None)
 
 
-def _standings(snapshot: Snapshot, cell: Cell) -> list[tuple[float, float] | None]:
-    """Return the standing on dev of each confirm run or, until there is one, of the search's leader."""
+def scored_runs(snapshot: Snapshot, cell: Cell) -> list[Trial]:
+    """Return the runs that a cell's scores are of: its confirm runs or, until there is one, the search's leader."""
     leader = snapshot.leader(cell)
-    return [snapshot.history(trial).standing for trial in tested(snapshot, cell) or ([leader] if leader else [])]
+    return tested(snapshot, cell) or ([leader] if leader else [])
+
+
+def _standings(snapshot: Snapshot, cell: Cell) -> list[tuple[float, float] | None]:
+    return [snapshot.history(trial).standing for trial in scored_runs(snapshot, cell)]
+
+
+def has_collapsed(snapshot: Snapshot, cell: Cell) -> bool:
+    """Tell whether even the cell's best run on dev, which `export` would take, gives every text one answer."""
+    members = {name for trial in cell.trials for name in trial.members} & snapshot.cells.keys()
+    if members and all(has_collapsed(snapshot, snapshot.cells[name]) for name in members):
+        return True
+    histories = map(snapshot.history, scored_runs(snapshot, cell))
+    history = max(histories, key=lambda history: history.standing or (), default=None)
+    return bool(history and history.best and history.best.collapsed)
 
 
 def dev_score(snapshot: Snapshot, cell: Cell) -> float | None:
@@ -59,8 +73,9 @@ def _ranked_as(snapshot: Snapshot, cell: Cell) -> Cell:
 
 
 def ranked_cells(snapshot: Snapshot) -> list[Cell]:
-    """Return the cells that have a score, the best on dev first. One whose seeds diverged at once comes after.
+    """Return the cells that have a score, the best on dev first.
 
+    One whose seeds diverged at once comes after, and one that collapsed comes last, whatever its score.
     An ensemble of one cell comes just after that cell, though calibration has given it a lower loss.
     """
 
@@ -68,10 +83,11 @@ def ranked_cells(snapshot: Snapshot) -> list[Cell]:
         standings = _standings(snapshot, _ranked_as(snapshot, cell))
         scored = [standing for standing in standings if standing]
         # Rounding lets equal means tie, so that the loss decides between them.
-        return len(scored) / len(standings), *(round(fmean(part), 12) for part in zip(*scored, strict=True))
+        means = (round(fmean(part), 12) for part in zip(*scored, strict=True))
+        return not has_collapsed(snapshot, cell), len(scored) / len(standings), *means
 
     return sorted((cell for cell in snapshot.plan.cells if snapshot.leader(cell)), key=rank, reverse=True)
 
 
 def recommended_cell(snapshot: Snapshot) -> Cell | None:
-    return next(iter(ranked_cells(snapshot)), None)
+    return next((cell for cell in ranked_cells(snapshot) if not has_collapsed(snapshot, cell)), None)

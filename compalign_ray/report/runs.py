@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from compalign_ray.errors import StoreError
 from compalign_ray.metrics import METRICS
-from compalign_ray.report.ranking import seed_runs
+from compalign_ray.report.ranking import has_collapsed, seed_runs
 from compalign_ray.report.statistics import Runs
 from compalign_ray.store.records import Cell, Trial
 from compalign_ray.store.snapshot import Snapshot
@@ -30,7 +30,7 @@ class Tested:
     chosen: int
     """The place of the seed that is best on dev, which is the one that `export` takes."""
     collapsed: bool
-    """Whether every seed predicts one class for nearly all texts."""
+    """Whether even that seed gives nearly all texts one answer."""
 
     @property
     def predictions(self) -> np.ndarray:
@@ -100,7 +100,7 @@ def _read_cell(study: Study, snapshot: Snapshot, cell: Cell) -> Tested:
         fold_starts=tuple(np.cumsum([len(run["label"]) for run in stored[0][:-1]], dtype=int)),
     )
     standings = [snapshot.history(trials[0]).standing or () for trials in seeds]
-    collapsed = all(snapshot.outcome(trial) == "collapsed" for trials in seeds for trial in trials)
+    collapsed = has_collapsed(snapshot, cell)
     return Tested(cell, runs, pooled.get("confidence"), standings.index(max(standings)), collapsed)
 
 

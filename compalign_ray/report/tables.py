@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from compalign_ray.report.findings import NO_FINDINGS, Comparison, Findings
-from compalign_ray.report.ranking import cost_of, dev_score, recommended_cell, seed_runs
+from compalign_ray.report.ranking import cost_of, dev_score, has_collapsed, recommended_cell, seed_runs
 from compalign_ray.report.statistics import wilson
 from compalign_ray.store.files import Files
 from compalign_ray.store.records import FORMAT_VERSION, Cell, Trial, label
@@ -48,6 +48,8 @@ _CELL_RESULTS = {
     "tied_for_best": "bool",
     "model_bytes": "int64",
     "predict_ms": "double",
+    "collapsed": "bool",
+    "majority_score": "double",
 }
 
 
@@ -118,6 +120,8 @@ def cell_row(snapshot: Snapshot, cell: Cell, findings: Findings = NO_FINDINGS) -
         "test_std": stdev(scores) if len(scores) > 1 else None,
         "confirm_dev_score": dev_score(snapshot, cell) if scores else None,
         **vars(cost_of(snapshot, cell)),
+        "collapsed": has_collapsed(snapshot, cell),
+        "majority_score": findings.majority and findings.majority.score,
         **{f"test_{name.replace('-', '_')}": score for name, score in scores_beside(snapshot, cell).items()},
     }
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from compalign_ray.report.findings import Comparison, Findings, fastest_tied
 from compalign_ray.report.numbers import p_text, points, rate_text, score_text, size_text, time_text
-from compalign_ray.report.ranking import cost_of, recommended_cell
+from compalign_ray.report.ranking import cost_of, has_collapsed, ranked_cells, recommended_cell
 from compalign_ray.report.statistics import ALPHA, MAX_SEEDS, MIN_SEEDS, Difference
 from compalign_ray.store.records import Cell
 from compalign_ray.store.snapshot import Snapshot
@@ -17,18 +17,24 @@ def verdict(snapshot: Snapshot, findings: Findings) -> list[str]:
     """Return the answer, and then a sentence for each comparison, the resolved ones first."""
     ready = [(own, own.difference) for own in findings.comparisons.values() if own.difference]
     ready.sort(key=lambda pair: (not pair[0].resolved, not pair[0].better, -abs(pair[0].delta)))
-    return [answer(snapshot, findings), *(_comparison(*pair) for pair in ready)]
+    sentences = [_comparison(*pair) + _collapse_remark(findings, pair[0]) for pair in ready]
+    return [answer(snapshot, findings), *sentences]
 
 
 def answer(snapshot: Snapshot, findings: Findings) -> str:
     """Name the recommended cell, those tied for best, and the cheapest of them, in a sentence each."""
     best = recommended_cell(snapshot)
+    collapsed = [cell for cell in ranked_cells(snapshot) if has_collapsed(snapshot, cell)]
+    if best is None and collapsed:
+        return _all_collapsed(snapshot, findings)
     if best is None:
         return "No trial has a score, so there is nothing to compare."
     sentences = (
         _recommendation(snapshot, findings, best),
         _ties(snapshot, findings, best),
         _cheapest(snapshot, findings, best),
+        _majority(findings),
+        f"{_listed(collapsed)} collapsed to one answer, and cannot be recommended." if collapsed else "",
     )
     return " ".join(filter(None, sentences))
 
@@ -52,6 +58,25 @@ def _recommendation(snapshot: Snapshot, findings: Findings, best: Cell) -> str:
     return f"{sentence}."
 
 
+def _all_collapsed(snapshot: Snapshot, findings: Findings) -> str:
+    sentences = (
+        f"No cell is recommended{'' if snapshot.complete else ' so far'}, since every one collapsed to one answer.",
+        _majority(findings),
+        "Check the labels, or try more rows, more epochs or another lr.",
+    )
+    return " ".join(filter(None, sentences))
+
+
+def _majority(findings: Findings) -> str:
+    return f"The majority class scores {score_text(findings.majority.score)}." if findings.majority else ""
+
+
+def _collapse_remark(findings: Findings, comparison: Comparison) -> str:
+    cells = [findings.tested[name] for name in (comparison.cell, comparison.reference)]
+    collapsed = [each.cell for each in cells if each.collapsed]
+    return f" {_listed(collapsed)} collapsed." if collapsed else ""
+
+
 def _listed(cells: list[Cell]) -> str:
     names = [cell.name for cell in cells]
     if len(names) > MAX_NAMED + 1:
@@ -70,6 +95,8 @@ def _ties(snapshot: Snapshot, findings: Findings, best: Cell) -> str:
             return f"To learn which differences are real, set confirm.seeds to {MIN_SEEDS} or more."
         return "It cannot be compared with another cell" + ("." if snapshot.complete else " yet.")
     others = [cell for cell in findings.tied_cells if cell.name != best.name]
+    if all(each.collapsed for name, each in findings.tested.items() if name != best.name):
+        return ""
     if not findings.tied[best.name]:
         return f"The test split disagrees: it rules that cell out as the best, and leaves {_listed(others)}."
     cells = len(plan.cells) + len(plan.left_out)

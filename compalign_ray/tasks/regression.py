@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from compalign_ray.metrics import METRICS
+from compalign_ray.metrics import METRICS, scale_format
 from compalign_ray.models.base import Model
 from compalign_ray.models.heads import Rescaling
 from compalign_ray.tasks.batching import Batcher
@@ -67,8 +67,10 @@ def _quantiles(values: Sequence[str]) -> list[str]:
 
 
 def _ranges(values: Sequence[str]) -> Counter[str]:
-    counts, bounds = np.histogram(np.array(values, float), BINS)
-    return Counter({f"{bounds[n]:g} to {bounds[n + 1]:g}": int(count) for n, count in enumerate(counts)})
+    scores = np.array(values, float)
+    counts, bounds = np.histogram(scores - scores.min(), BINS)
+    names = [format(bound, scale_format(scores)) for bound in bounds + scores.min()]
+    return Counter({f"{names[n]} to {names[n + 1]}": int(count) for n, count in enumerate(counts)})
 
 
 REGRESSION = TaskKind(

@@ -25,6 +25,8 @@ class MadeUp:
     search_dev: float = 0.5
     model_bytes: int | None = None
     predict_ms: float | None = None
+    collapsed: tuple = ()
+    """The numbers of the seeds that are recorded as collapsed."""
 
 
 def guesses(rng, labels, share, seeds=3):
@@ -32,17 +34,17 @@ def guesses(rng, labels, share, seeds=3):
     return np.where(rng.random((seeds, len(labels))) < share, labels, (labels + 1) % (labels.max() + 1))
 
 
-def _epoch(dev):
-    return EpochRecord(1, {}, dev, 1.0, False, 1, None, None, 1.0, 1.0, 0.0, "node")
+def _epoch(dev, *, collapsed=False):
+    return EpochRecord(1, {}, dev, 1.0, collapsed, 1, None, None, 1.0, 1.0, 0.0, "node")
 
 
 def _confirm(study, plan, winner, cell, labels):
-    for trial, predictions in zip(plan.confirmations(winner), cell.predictions, strict=True):
+    for seed, (trial, predictions) in enumerate(zip(plan.confirmations(winner), cell.predictions, strict=True)):
         probabilities = np.eye(len(plan.labels), dtype=np.float32)[predictions] * np.float32(0.9)
         arrays = {"label": labels, "prediction": predictions.copy(), "probabilities": probabilities}
         score = METRICS[plan.metric](labels, predictions)
         test = records.TestRecord(score, 1.0, "predictions.safetensors", {}, cell.model_bytes, cell.predict_ms)
-        study.trial(trial).commit_epoch(_epoch(cell.dev), None)
+        study.trial(trial).commit_epoch(_epoch(cell.dev, collapsed=seed in cell.collapsed), None)
         study.trial(trial).commit_test(test, safetensors.numpy.save(arrays))
 
 

@@ -39,7 +39,8 @@ def test_the_answer_names_the_recommended_the_tied_and_the_cheapest(cells, tmp_p
     assert tables.verdict[0] == (
         f"The recommended cell is slow, the best on dev, with a test accuracy of "
         f"{score} on 600 examples. Tied with it for best is quick. The cheapest tied cell is "
-        f"quick, which scores {score} and takes 0.42 ms a text and 3.1 MB, against 12 ms a text and 90.0 MB."
+        f"quick, which scores {score} and takes 0.42 ms a text and 3.1 MB, against 12 ms a text and 90.0 MB. "
+        "The majority class scores 0.250."
     )
     summary = tables.summary.to_pydict()
     assert summary["tied_for_best"] == [False, False, True, True]
