@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -95,6 +96,7 @@ def card(monkeypatch):
     use_precision("tf32")
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device=None: (8, 9))
     monkeypatch.setattr(triton_lstm, "find_spec", lambda name: True)
+    monkeypatch.setattr(triton_lstm, "notes", [])
     giving(1e-3)
     yield giving
     use_precision("float32")
@@ -115,12 +117,11 @@ def test_the_kernel_is_for_narrow_lstms_where_tf32_is_used(card, monkeypatch):
     ("result", "said"),
     [(0.2, "by 20.0%"), (float("nan"), "by nan%"), (RuntimeError("Failed to find C compiler."), "C compiler.*gcc")],
 )
-def test_a_kernel_that_is_wrong_or_cannot_be_built_gives_way_to_cudnn_with_one_warning(card, result, said):
+def test_a_kernel_that_is_wrong_or_cannot_be_built_gives_way_to_cudnn_with_one_note(card, result, said):
     card(result)
-    with pytest.warns(UserWarning, match=said) as warnings:
-        assert not triton_lstm.kernel_suits(64, CUDA)
-        assert not triton_lstm.kernel_suits(64, CUDA)
-    assert len(warnings) == 1
+    assert [triton_lstm.kernel_suits(64, CUDA) for _ in range(2)] == [False, False]
+    (note,) = triton_lstm.notes
+    assert re.search(said, note)
 
 
 def test_a_card_that_neighbours_have_filled_does_not_decide_against_the_kernel(card):

@@ -3,7 +3,6 @@
 Triton is imported at the first launch, so a machine without a card never needs it.
 """
 
-import warnings
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -20,6 +19,9 @@ TOLERANCE = 1e-2
 _SCRATCH_BYTES = 16_384
 """A program needs at most this much shared memory beside its weights."""
 
+notes: list[str] = []
+"""Why the kernel has failed in this process, for the run to show."""
+
 
 def kernel_suits(hidden: int, device: torch.device) -> bool:
     """Say whether an LSTM of this width should run in the kernel, and not in cuDNN.
@@ -30,7 +32,7 @@ def kernel_suits(hidden: int, device: torch.device) -> bool:
     return (
         device.type == "cuda"
         and hidden <= MAX_HIDDEN
-        and torch.backends.cuda.matmul.allow_tf32
+        and torch.backends.cuda.matmul.fp32_precision == "tf32"
         and torch.version.hip is None
         and torch.cuda.get_device_capability(device)[0] >= 8
         and works(hidden, device)
@@ -39,7 +41,7 @@ def kernel_suits(hidden: int, device: torch.device) -> bool:
 
 @cache
 def works(hidden: int, device: torch.device) -> bool:
-    """Compile the kernel and compare it with the equations. If Triton is there and that fails, a warning says why."""
+    """Compile the kernel and compare it with the equations. If Triton is there and that fails, `notes` says why."""
     if not find_spec("triton"):
         return False
     try:
@@ -53,7 +55,7 @@ def works(hidden: int, device: torch.device) -> bool:
         if error <= TOLERANCE:
             return True
         problem = f"it differs from the LSTM's equations by {error:.1%}"
-    warnings.warn(f"LSTMs of width {hidden} run in cuDNN and not in the fused kernel, since {problem}.", stacklevel=1)
+    notes.append(f"LSTMs of width {hidden} run in cuDNN and not in the fused kernel, since {problem}.")
     return False
 
 
@@ -90,7 +92,8 @@ def launch_options(hidden: int, shared_bytes: int) -> dict[str, Any]:
 
 
 def shared_memory(device: torch.device) -> int:
-    return torch.cuda.get_device_properties(device).shared_memory_per_block_optin
+    properties: Any = torch.cuda.get_device_properties(device)  # torch's stubs lack this attribute
+    return properties.shared_memory_per_block_optin
 
 
 def _launch(program: str, gates: Tensor, *tensors: Tensor, **constants: bool) -> None:
