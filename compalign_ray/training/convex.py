@@ -1,4 +1,4 @@
-"""The learner of the linear baselines, which scikit-learn fits to convergence in what counts as one epoch."""
+"""The learner of the linear baselines, which fits them to convergence in what counts as one epoch."""
 
 import math
 import time
@@ -71,7 +71,7 @@ class Convex(Learner):
         return 1
 
     def run_epoch(self, epoch: int) -> Work[Epoch]:
-        yield  # scikit-learn takes the whole fit in one turn
+        yield  # the whole fit takes one turn
         return self._fit_best()
 
     @torch.no_grad()

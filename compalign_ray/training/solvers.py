@@ -1,4 +1,4 @@
-"""scikit-learn's solvers for the linear baselines."""
+"""The solvers of the linear baselines. They are scikit-learn's, unless the features are a tensor on a card."""
 
 import warnings
 from collections.abc import Callable
@@ -9,7 +9,9 @@ from scipy.optimize import minimize_scalar
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_limits
-from torch import get_num_threads
+from torch import Tensor, get_num_threads
+
+from compalign_ray.training.card_solver import TorchLogisticRegression
 
 MAX_ITERATIONS = 10_000
 _NEVER = -30.0
@@ -40,6 +42,8 @@ class Problem:
         """Whether the fitted model gives an SVM's margins, and not logits."""
         if loss == "hinge":
             self.solver = LinearSVC(random_state=0, max_iter=MAX_ITERATIONS)
+        elif isinstance(features, Tensor):
+            self.solver = TorchLogisticRegression(max_iter=MAX_ITERATIONS)
         else:
             self.solver = LogisticRegression(max_iter=MAX_ITERATIONS, warm_start=True)
 
@@ -76,7 +80,7 @@ class LabelsProblem:
 
 
 class ScoresProblem:
-    """Ridge regression, whatever loss the model has for classes."""
+    """Ridge regression, whatever loss the model has for classes. It needs no iteration, and so no card."""
 
     present = np.zeros(1, np.int64)
     margins = False
@@ -84,7 +88,7 @@ class ScoresProblem:
     """A correlation does not notice a penalty that shrinks every prediction to the mean."""
 
     def __init__(self, loss: str, features: Any, targets: np.ndarray, classes: int, _weights: None) -> None:
-        self.features = features
+        self.features = features.cpu().numpy() if isinstance(features, Tensor) else features
         self.targets = targets[:, 0]
 
     def solve(self, c: float) -> tuple[np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
@@ -12,7 +13,7 @@ from sklearn.svm import LinearSVC
 from compalign_ray import api
 from compalign_ray.preparation.prepare import prepare
 from compalign_ray.progress import SILENT
-from compalign_ray.training.solvers import Problem
+from compalign_ray.training.solvers import PROBLEMS, Problem
 from tests.support import committed, run_here, tiny_space, write_csv
 
 ODD = ["Ünïcode — “quotes”", "A", "tab\tand  spaces\nand lines", "!!!", "日本語のテキスト", "x" * 300]
@@ -76,6 +77,32 @@ def test_a_class_without_examples_is_never_predicted_and_shares_count_as_weights
     assert (features @ weight + bias).argmax(1).tolist() == [0, 0, 2, 2]
     shared = Problem("logistic", features, np.eye(3)[[0, 0, 2, 2]], 3, None).solve(10)
     np.testing.assert_allclose(shared[0], weight)
+
+
+@pytest.mark.parametrize(
+    ("problem", "classes", "targets", "class_weights"),
+    [
+        ("classes", 2, lambda scores: scores[:, :2].argmax(1), None),
+        ("classes", 5, lambda scores: np.array([0, 1, 3, 4])[scores.argmax(1)], np.array([0.5, 3, 1, 1, 2])),
+        ("classes", 4, lambda scores: (scores.argsort(1).argsort(1) > 1) / 2, None),
+        ("labels", 4, lambda scores: scores > np.array([0, 1, 2, 99]), None),
+        ("scores", 1, lambda scores: scores[:, :1], None),
+    ],
+    ids=["two classes", "weights and an absent class", "shares", "several labels", "a number"],
+)
+def test_features_in_a_tensor_are_solved_as_scikit_learn_solves_an_array(problem, classes, targets, class_weights):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(150, 12)).astype(np.float32)
+    wanted = targets(features @ rng.normal(size=(12, 4)) + 2 * rng.normal(size=(150, 4)))
+    theirs, ours = (
+        PROBLEMS[problem]("logistic", given, wanted, classes, class_weights)
+        for given in (features, torch.from_numpy(features))
+    )
+    for c in (0.03, 1, 0.003):
+        with torch.no_grad():
+            found = ours.solve(c)
+        for part, expected in zip(found, theirs.solve(c), strict=True):
+            np.testing.assert_allclose(part, expected, atol=3e-3)
 
 
 def test_they_have_one_trial_one_epoch_and_one_confirm_run_and_are_still_compared(tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from compalign_ray.training.precision import use_precision
+from compalign_ray.training.precision import computing_in, use_precision
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -17,6 +17,16 @@ def test_a_precision_reaches_products_convolutions_and_lstms_on_a_gpu_alone(name
     backends = (torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn)
     assert [backend.fp32_precision == "tf32" for backend in backends] == [allowed] * 3
     assert torch.backends.mkldnn.matmul.fp32_precision == on_cpu
+
+
+def test_a_precision_for_a_while_leaves_the_flags_as_they_were():
+    use_precision("float32")
+    torch.backends.cudnn.allow_tf32 = True  # as torch starts
+    backends = (torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn)
+    for name, allowed in [("tf32", True), ("float32", False)]:
+        with computing_in(name):
+            assert [backend.fp32_precision == "tf32" for backend in backends] == [allowed] * 3
+        assert [backend.fp32_precision == "tf32" for backend in backends] == [False, True, True]
 
 
 def test_auto_has_to_be_resolved_first():

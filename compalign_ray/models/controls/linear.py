@@ -29,7 +29,7 @@ class LinearModel(Model):
 
     @abstractmethod
     def fit_features(self, batches: Iterable[Batch]) -> Any:
-        """Fit the features to the training examples, and return theirs."""
+        """Fit the features to the training examples, and return theirs. A tensor is solved on its own device."""
 
     @abstractmethod
     def features(self, batch: Batch) -> Any:

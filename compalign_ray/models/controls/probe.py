@@ -26,18 +26,19 @@ class LinearProbe(LinearModel):
         self.register_buffer("mean", torch.zeros(0))
         self.register_buffer("spread", torch.zeros(0))
 
-    def fit_features(self, batches: Iterable[Batch]) -> np.ndarray:
+    def fit_features(self, batches: Iterable[Batch]) -> np.ndarray | Tensor:
         pooled = torch.cat([self._pooled(batch) for batch in batches])
         self.mean = pooled.mean(0)
         spread = pooled.std(0, correction=0)
         self.spread = torch.where(spread > 1e-6, spread, 1)
-        return self._standardised(pooled)
+        features = self._standardised(pooled)
+        return features.numpy() if features.is_cpu else features
 
     def features(self, batch: Batch) -> np.ndarray:
-        return self._standardised(self._pooled(batch))
+        return self._standardised(self._pooled(batch)).cpu().numpy()
 
-    def _standardised(self, pooled: Tensor) -> np.ndarray:
-        return ((pooled - self.mean) / self.spread).cpu().numpy()
+    def _standardised(self, pooled: Tensor) -> Tensor:
+        return (pooled - self.mean) / self.spread
 
     def _pooled(self, batch: Batch) -> Tensor:
         texts = batch.texts
