@@ -15,7 +15,7 @@ from benchmarks.data import DATA
 from benchmarks.measuring import cpu_seconds, show
 from compalign_ray.encoders.encoder import Encoder, Request
 from compalign_ray.encoders.files import locate
-from compalign_ray.encoders.precision import has_bfloat16
+from compalign_ray.preparation.precision import processor_has_bfloat16
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 CORPORA = ("banking77", "tweeteval-emotion")
@@ -66,12 +66,12 @@ def main() -> None:
     torch.set_num_threads(1)
     files = locate(MODEL)
     peer = SentenceTransformer(str(files.folder), device="cpu")
-    precisions = ["float32", "bfloat16"] if has_bfloat16() else ["float32"]
+    precisions = ["float32", "bfloat16"] if processor_has_bfloat16() else ["float32"]
     encoders = {precision: Encoder(files, precision) for precision in precisions}
     rows = [row for corpus in CORPORA for row in compare(corpus, peer, encoders)]
     header = ["Corpus", "Precision", "CPU seconds", "SentenceTransformer", "Speed-up", "Lowest cosine"]
     show(f"Pooled vectors of {TEXTS} texts (must 1× in float32, 2× in bfloat16)", header, rows)
-    if not has_bfloat16():
+    if not processor_has_bfloat16():
         print("\nThis processor has no instructions for bfloat16, so that precision was not measured.")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -20,9 +20,9 @@ from compalign_ray.encoders.tokenizer import Tokenizer
 from compalign_ray.encoders.windows import Batch, Windows
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT, Reporter
+from compalign_ray.training.card_copy import CardCopy
 
-_CPU_BATCH_PIECES = 1024  # the states of a larger batch fall out of the processor's cache
-_GPU_BATCH_PIECES = 16384
+_BATCH_PIECES = {"cpu": 1024, "cuda": 16384}  # the states of a larger batch fall out of the processor's cache
 _FLOAT16_MAX = float(np.finfo(np.float16).max)
 
 
@@ -39,19 +39,21 @@ class Request:
 
 
 class Encoder:
-    """An encoder that is loaded on a device, in float32 or bfloat16. Under tf32 its weights are float32."""
+    """An encoder that is loaded on a device, in float32 or bfloat16. Under tf32 its weights are float32.
+
+    The device `auto` is this machine's card for as long as that works, and otherwise the CPU.
+    """
 
     def __init__(self, files: EncoderFiles, precision: str = "float32", device: str = "cpu") -> None:
         if precision not in ("float32", "tf32", "bfloat16"):
             raise InputError(f"An encoder cannot run in {precision!r}. Choose float32, tf32 or bfloat16.")
         self.files = files
-        self.device = torch.device(device)
         self.tokenizer = Tokenizer(files)
-        self.batch_pieces = _CPU_BATCH_PIECES if self.device.type == "cpu" else _GPU_BATCH_PIECES
         dtype = "bfloat16" if precision == "bfloat16" else "float32"
         transformer = load_transformer(files.folder / files.layout.transformer, files.source, dtype, weights=True)
         with within_memory(files.source):
-            self.transformer = transformer.to(device).eval()
+            self.transformer = transformer.to("cpu" if device == "auto" else device).eval()
+        self._card_copy = CardCopy(self.transformer, precision, wanted=device == "auto")
         self.head = load_head(files.folder, files.layout, files.source)
 
     @torch.inference_mode()
@@ -83,18 +85,22 @@ class Encoder:
         split = self.tokenizer.split(list(numbers), prefix, max_length)
         windows = Windows(split, self.tokenizer.opening, self.tokenizer.closing, layout.limit)
         token_texts = np.repeat(np.array([numbers[text] for text in readings], np.int64), [len(row) for row in tokens])
-        token_vectors = _TokenVectors(token_layers, layout, windows, split, token_texts, token_spans(readings, tokens))
-        text_vectors = _TextVectors(pooled_layers, layout, windows, len(numbers))
+        spans = token_spans(readings, tokens)
 
-        with reporter.stage("Encoding", int(windows.lengths.sum())) as report:
-            done = 0
-            for batch in windows.batches(self.batch_pieces):
-                states = self._states(batch, pooled_layers | token_layers)
-                token_vectors.add(batch, states)
-                text_vectors.add(batch, states)
-                done += int(batch.mask.sum())
-                report(done)
+        def gather(transformer: Any, _: torch.device) -> tuple[_TokenVectors, _TextVectors]:
+            token_vectors = _TokenVectors(token_layers, layout, windows, split, token_texts, spans)
+            text_vectors = _TextVectors(pooled_layers, layout, windows, len(numbers))
+            with reporter.stage("Encoding", int(windows.lengths.sum())) as report:
+                done = 0
+                for batch in windows.batches(_BATCH_PIECES[transformer.device.type]):
+                    states = self._states(transformer, batch, pooled_layers | token_layers)
+                    token_vectors.add(batch, states)
+                    text_vectors.add(batch, states)
+                    done += int(batch.mask.sum())
+                    report(done)
+            return token_vectors, text_vectors
 
+        token_vectors, text_vectors = self._card_copy.run(gather)
         rows = [numbers[text] for text in raw]
         pooled = {layer: self._finish(text_vectors.mean(layer), layer)[rows] for layer in pooled_layers}
         matrices = []
@@ -128,11 +134,11 @@ class Encoder:
             wanted[request.kind].update(layers)
         return wanted["pooled"], wanted["tokens"]
 
-    def _states(self, batch: Batch, layers: set[int]) -> dict[int, Tensor]:
-        ids = torch.from_numpy(batch.ids).to(self.device)
-        mask = torch.from_numpy(batch.mask).to(self.device)
+    def _states(self, transformer: Any, batch: Batch, layers: set[int]) -> dict[int, Tensor]:
+        ids = torch.from_numpy(batch.ids).to(transformer.device)
+        mask = torch.from_numpy(batch.mask).to(transformer.device)
         with within_memory(self.files.source):
-            states = layer_states(self.transformer, ids, mask, layers, self.files.layout.layers)
+            states = layer_states(transformer, ids, mask, layers, self.files.layout.layers)
             states = {layer: matrix.float() for layer, matrix in states.items()}
         if not all(matrix.sum().isfinite() for matrix in states.values()):
             raise InputError(

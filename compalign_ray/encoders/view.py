@@ -24,6 +24,8 @@ class EncoderView:
     prefix: str
     max_length: int | None
     precision: str = "float32"
+    may_use_card: bool = True
+    """False under `resources.gpu: 0`."""
 
     @property
     def width(self) -> int:
@@ -46,6 +48,10 @@ class EncoderView:
     def options(self) -> dict[str, Any]:
         """Return what an exported model has to store beside the encoder's files."""
         return {"kind": self.kind, "layers": self.layers, "prefix": self.prefix, "max_length": self.max_length}
+
+    def encoder(self, device: str = "auto") -> Encoder:
+        """Load the frozen encoder."""
+        return Encoder(self.files, self.precision, device if self.may_use_card else "cpu")
 
     def network(self, *, weights: bool = True) -> nn.Module:
         """Load the encoder for fine-tuning."""

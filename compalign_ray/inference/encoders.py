@@ -56,7 +56,7 @@ class FrozenEncoders:
         for name, view in _load_views(folder, described, weights=True).items():
             self.passes[view.reading][name] = view
             if view.files.identity not in self.encoders:
-                self.encoders[view.files.identity] = Encoder(view.files)
+                self.encoders[view.files.identity] = view.encoder()
 
     def add_to(self, examples: Examples, texts: list[str], tokens: list[list[str]]) -> Examples:
         pooled: dict[str, np.ndarray] = {}

@@ -9,11 +9,11 @@ import pyarrow as pa
 from compalign_ray.corpora.tokens.pipelines import content_key
 from compalign_ray.encoders.files import EncoderFiles, locate
 from compalign_ray.encoders.layout import UnsupportedModule
-from compalign_ray.encoders.precision import choose_precision, has_bfloat16, local_device
 from compalign_ray.encoders.tokenizer import Tokenizer
 from compalign_ray.encoders.view import EncoderView
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.cache import cached
+from compalign_ray.preparation.precision import choose_precision, local_card_precision, processor_has_bfloat16
 from compalign_ray.progress import Reporter
 from compalign_ray.space.schema import Space
 from compalign_ray.space.view_spec import ViewSpec
@@ -30,11 +30,10 @@ class EncoderSources:
         self.record = _recorded(before)
         """For each view: its `source` and `revision`, and whether it is read `as_released`."""
         self.locate = cache(lambda source, revision: locate(source, revision, reporter))
-        self.precision: str = space.precision
-        if space.precision == "auto":
-            self.precision = (before or {}).get("precision") or choose_precision("auto", local_device())
-        if self.precision == "bfloat16" and not has_bfloat16(local_device()):
+        self.precision = choose_precision(space, before)
+        if self.precision == "bfloat16" and local_card_precision() != "bfloat16" and not processor_has_bfloat16():
             reporter.note("This machine has no bfloat16 instructions, so here `precision: float32` would be faster.")
+        self.may_use_card = bool(space.resources.gpu)
 
     def as_released(self, name: str) -> bool:
         """Say whether sentence-transformers itself has to run a view, cutting long texts as release 0.1 did.
@@ -63,6 +62,7 @@ class EncoderSources:
             prefix=files.prefix if spec.prefix is None else spec.prefix,
             max_length=spec.max_length,
             precision=self.precision,
+            may_use_card=self.may_use_card,
         )
         if spec.prefix or spec.max_length:  # which may leave no room for the text
             Tokenizer(files).split([], view.prefix, view.max_length)

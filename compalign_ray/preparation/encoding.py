@@ -30,7 +30,7 @@ from compalign_ray.tasks.examples import UNLABELLED
 
 SHARD_BYTES = 60_000
 """A shard has about this much text: some seconds of a small encoder's work on one core, and 10 MB of a token view."""
-TIMED_BYTES = 4000
+TIMED_BYTES = {"cpu": 4000, "cuda": SHARD_BYTES}
 _CACHE = "encodings"
 _TIMES = "encoding-times"
 TRIAL_SHARE = 0.15
@@ -61,7 +61,7 @@ RunJobs = Callable[[Iterator[Job], int], Results]
 class JobRunner:
     """Keeps the last job's encoder, since the next one mostly has the same."""
 
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str = "auto") -> None:
         self.device = device
         self.loaded: dict[tuple[str, str], Encoder] = {}
 
@@ -70,7 +70,7 @@ class JobRunner:
         key = (view.files.identity, view.precision)
         if key not in self.loaded:
             self.loaded.clear()
-            self.loaded[key] = Encoder(view.files, view.precision, self.device)
+            self.loaded[key] = view.encoder(self.device)
         start = time.process_time()
         matrices = encode_views(self.loaded[key], job.views, job.texts, job.tokens)
         return Output(matrices, time.process_time() - start)
@@ -186,9 +186,9 @@ class Encodings:
                 return {reading: now + ahead}
         return {}
 
-    def rehearse(self) -> float:
+    def rehearse(self, device: str) -> float:
         """Give every split made-up rows for what is missing, and return the seconds that computing it would take."""
-        runner = JobRunner("cpu")
+        runner = JobRunner(device)
         rates: dict[tuple[Any, ...], float] = {}
         rng = np.random.default_rng(0)
         rows: dict[tuple[int, np.dtype], np.ndarray] = {}
@@ -252,7 +252,7 @@ def _runs_within(blocks: np.ndarray, sizes: np.ndarray) -> Iterator[slice]:
 
 def _seconds_a_byte(runner: JobRunner, job: Job) -> float:
     sizes = np.array([len(text.encode()) + 1 for text in job.texts])
-    first = next(runs(sizes, TIMED_BYTES))
+    first = next(runs(sizes, TIMED_BYTES[runner.device]))
     runner(Job(job.views, ["a"], job.tokens and [["a"]]))  # loads the encoder
     start = time.perf_counter()
     runner(Job(job.views, job.texts[first], job.tokens and job.tokens[first]))

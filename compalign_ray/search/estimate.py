@@ -192,7 +192,7 @@ def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter, train
     space = expansion.space
     with as_a_worker(threads=1):
         with reporter.stage("Timing the encoders"):
-            encoding = Encodings(prepared.variants.values()).rehearse()
+            encoding = Encodings(prepared.variants.values()).rehearse("cpu")
         probes = _probe_cells(expansion, prepared, reporter)
     test_epochs = scoring_epochs({name: len(rows) for name, rows in prepared.corpus.splits.items()})
     slots = max(1, int(usable_cores() / space.resources.cpu))

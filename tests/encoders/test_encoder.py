@@ -10,9 +10,9 @@ from safetensors.torch import load_file, save_file
 
 from compalign_ray.encoders.encoder import Encoder, Request
 from compalign_ray.encoders.files import locate
-from compalign_ray.encoders.precision import choose_precision, has_bfloat16
 from compalign_ray.encoders.windows import cover
 from compalign_ray.errors import InputError
+from compalign_ray.training import cards
 from tests.encoders.tiny import change_settings, tiny_encoder
 
 TEXTS = ["The film was good", "not bad!", "", "a", "playing, naïve 😀", " the  word ", "not bad!"]
@@ -178,9 +178,14 @@ def test_bfloat16_is_close_to_float32(encoder):
     assert 1e-5 < np.abs(vectors - exact).max() < 0.05
 
 
-def test_only_auto_depends_on_the_device():
-    assert [choose_precision(name) for name in ("float32", "bfloat16")] == ["float32", "bfloat16"]
-    assert choose_precision("auto") == ("bfloat16" if has_bfloat16() else "float32")
+def test_an_encoder_that_outgrows_the_card_goes_on_with_the_cpu(encoder, monkeypatch):
+    monkeypatch.setattr(cards, "local_device", lambda: torch.device("cpu", 0))  # stands in for a card
+    (expected,) = encoder.encode(TEXTS, POOLED)
+    anywhere = Encoder(encoder.files, device="auto")
+    assert np.array_equal(anywhere.encode(TEXTS, POOLED)[0], expected)
+    anywhere._card_copy.on_card.register_forward_pre_hook(lambda *_: torch.empty(2**60))
+    with pytest.warns(UserWarning, match="The CPU is used in place of the GPU.*does not fit in the memory"):
+        assert np.array_equal(anywhere.encode(TEXTS, POOLED)[0], expected)
 
 
 @pytest.mark.parametrize(
