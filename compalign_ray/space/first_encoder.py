@@ -5,9 +5,13 @@ from dataclasses import dataclass
 
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.progress import Reporter
+from compalign_ray.training import cards
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+ENGLISH_ON_CARD = "sentence-transformers/all-mpnet-base-v2"
+MULTILINGUAL_ON_CARD = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
+LARGE_CARD_BYTES = 10 * 10**9
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,18 @@ class FoundEncoder:
     """Its name on the hub, or its folder."""
     layers: int | None
     """None if only sentence-transformers can run it, so that it gives no view of tokens and cannot be fine-tuned."""
+    width: int = 0
+
+
+def has_large_card() -> bool:
+    """Say whether this machine has a GPU with room to fine-tune a base-sized encoder."""
+    return cards.inspect_card().memory >= LARGE_CARD_BYTES
+
+
+def _default_encoder(language: str) -> str:
+    if has_large_card():
+        return ENGLISH_ON_CARD if language == "en" else MULTILINGUAL_ON_CARD
+    return ENGLISH if language == "en" else MULTILINGUAL
 
 
 def find_encoder(named: str | None, language: str, reporter: Reporter) -> FoundEncoder | None:
@@ -25,11 +41,12 @@ def find_encoder(named: str | None, language: str, reporter: Reporter) -> FoundE
 
     if named and "://" in named:
         raise InputError("--encoder takes a name on the Hugging Face hub or a local folder, and not an address.")
-    source = named or (ENGLISH if language == "en" else MULTILINGUAL)
+    source = named or _default_encoder(language)
     if named and os.path.isdir(named):
         source = os.path.abspath(named)
     try:
-        return FoundEncoder(source, locate(source, None, reporter).layout.layers)
+        layout = locate(source, None, reporter).layout
+        return FoundEncoder(source, layout.layers, layout.width)
     except UnsupportedModule:
         return FoundEncoder(source, None)
     except CompalignError as error:

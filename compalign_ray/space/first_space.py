@@ -14,7 +14,7 @@ from compalign_ray.errors import InputError
 from compalign_ray.inputs import demo
 from compalign_ray.inputs.downloads import VECTORS
 from compalign_ray.section import SpaceFault
-from compalign_ray.space.first_encoder import FoundEncoder
+from compalign_ray.space.first_encoder import FoundEncoder, has_large_card
 from compalign_ray.space.loading import validate
 from compalign_ray.store.location import is_s3
 
@@ -23,6 +23,8 @@ SMALL_WORDS = 300_000
 LARGE_WORDS = 3_000_000
 LONG_WORDS = 500_000
 """A small encoder takes some minutes for this many words on two cores."""
+BASE_WIDTH = 768
+"""An encoder as wide as BERT-base is fine-tuned at lower rates than a small one."""
 _PLAIN_KEYS = ("header_row", "target")
 """Their values are checked words or numbers, which need no quotes."""
 
@@ -33,9 +35,13 @@ class _Size:
     hidden: int
     max_epochs: int
     grace_epochs: int
+    on_card: bool = False
 
 
 def _size(words: int) -> _Size:
+    if has_large_card():
+        samples, max_epochs = (12, 8) if words <= LARGE_WORDS else (6, 5)
+        return _Size(samples=samples, hidden=128, max_epochs=max_epochs, grace_epochs=2, on_card=True)
     if words <= SMALL_WORDS:
         return _Size(samples=4, hidden=64, max_epochs=8, grace_epochs=2)
     if words <= LARGE_WORDS:
@@ -67,15 +73,17 @@ def write_space(
     """
     keys: dict[str, object] = {split: _location(file, folder) for split, file in files.items()}
     views = _word_views(vectors, folder)
+    size = _size(summary.words)
     lines = [
+        *(["# This space is sized for the GPU of the machine that wrote it."] if size.on_card else []),
         f"name: {_quoted(name)}",
         *_task_lines(keys | task, summary),
     ]
     balanced = _weighs_classes(summary, task)
     if encoder:
-        lines += _lines_with_encoder(summary, views, encoder, balanced=balanced)
+        lines += _lines_with_encoder(summary, size, views, encoder, balanced=balanced)
     else:
-        lines += _offline_lines(summary, views, balanced=balanced)
+        lines += _offline_lines(summary, size, views, balanced=balanced)
     return "\n".join(lines) + "\n"
 
 
@@ -103,7 +111,9 @@ def _weighs_classes(summary: Summary, task: dict[str, object]) -> bool:
     return summary.task.kind.has_classes and metric.lower().replace("_", "-") == "macro-f1"
 
 
-def _lines_with_encoder(summary: Summary, own: dict[str, str], encoder: FoundEncoder, *, balanced: bool) -> list[str]:
+def _lines_with_encoder(
+    summary: Summary, size: _Size, own: dict[str, str], encoder: FoundEncoder, *, balanced: bool
+) -> list[str]:
     text, tokens, words = (_unused(name, own) for name in ("text", "tokens", "words"))
     source = _quoted(encoder.source)
     views = {text: f"{{encoder: {source}}}  # a vector for each text"}
@@ -113,7 +123,7 @@ def _lines_with_encoder(summary: Summary, own: dict[str, str], encoder: FoundEnc
         middle = -(-encoder.layers // 2)
         views[tokens] = f"{{tokens: {source}, layer: {middle}}}  # one for each token, from a middle layer"
         in_order = [tokens, f"{tokens}+{text}"]
-        if summary.words > LONG_WORDS and not own:
+        if summary.words > LONG_WORDS and not own and not size.on_card:
             views[words] = f"{{words: {source}}}  # one for each word, which is quick to make when the others are not"
             in_order.append(words)
     if own:
@@ -130,29 +140,36 @@ def _lines_with_encoder(summary: Summary, own: dict[str, str], encoder: FoundEnc
         f"  model: [{', '.join(models)}]",
         f"  views: {_quoted([text, *in_order])}  # each model takes those that it can read",
         "sampler: sobol  # a cell's first trial has its model's defaults, and later ones search its usual ranges",
-        f"samples: {_size(summary.words).samples}  # trials for each cell; with `run --budget`, time decides instead",
+        f"samples: {size.samples}  # trials for each cell; with `run --budget`, time decides instead",
         "fixed:",
         f"  batch_size: {_batch_size(summary)}",
     ]
     if balanced:
         lines.append("  class_weights: balanced")
     if in_order:
+        hidden = size.hidden if size.on_card else 64
         lines += [
             "overrides:",
             "  - where: {model: lstm-classify}",
-            "    set: {hidden: 64, lr_decay: 0.8, input_noise: {kind: adversarial, scale: 0.5}}",
+            f"    set: {{hidden: {hidden}, lr_decay: 0.8, input_noise: {{kind: adversarial, scale: 0.5}}}}",
         ]
+    base_sized = encoder.width >= BASE_WIDTH
     if in_order and summary.task.target == "multi-label":
         lines += [
             "  # Each of several labels is rare, and networks learn them in time only at higher rates.",
             "  - {where: {model: lstm-classify}, set: {lr: {loguniform: [5e-3, 2e-2]}}}",
         ]
         if encoder.layers:
-            lines.append("  - {where: {model: fine-tune}, set: {lr: {loguniform: [2e-4, 5e-4]}, decay_epochs: 5}}")
-    return [*lines, "precision: auto  # bfloat16 where the processor has it", *_closing_lines(summary)]
+            rates = "[5e-5, 1.5e-4]" if base_sized else "[2e-4, 5e-4]"
+            lines.append(f"  - {{where: {{model: fine-tune}}, set: {{lr: {{loguniform: {rates}}}, decay_epochs: 5}}}}")
+    elif base_sized:
+        lines.append(
+            "  - {where: {model: fine-tune}, set: {lr: {loguniform: [1e-5, 5e-5]}}}  # a large encoder's rates"
+        )
+    return [*lines, "precision: auto  # bfloat16 where the GPU or the processor has it", *_closing_lines(size)]
 
 
-def _offline_lines(summary: Summary, own: dict[str, str], *, balanced: bool) -> list[str]:
+def _offline_lines(summary: Summary, size: _Size, own: dict[str, str], *, balanced: bool) -> list[str]:
     views = own or {"trained": "{train: fasttext, epochs: 15}"}
     models = ["ngram-linear", "sum-of-words", "bilstm-max"]
     if len(views) > 1:
@@ -171,9 +188,9 @@ def _offline_lines(summary: Summary, own: dict[str, str], *, balanced: bool) -> 
         "search:",
         f"  lr: {{loguniform: {'[5e-3, 2e-2]' if summary.task.target == 'multi-label' else '[1e-3, 1e-2]'}}}",
         "sampler: sobol  # a cell's first trial has its model's default, and later ones spread over the range",
-        f"samples: {_size(summary.words).samples}  # trials for each cell; with `run --budget`, time decides instead",
+        f"samples: {size.samples}  # trials for each cell; with `run --budget`, time decides instead",
         "fixed:",
-        f"  hidden: {_size(summary.words).hidden}",
+        f"  hidden: {size.hidden}",
         f"  batch_size: {_batch_size(summary)}",
         "  lr_decay: 0.8",
         "  input_dropout: 0.3",
@@ -181,15 +198,14 @@ def _offline_lines(summary: Summary, own: dict[str, str], *, balanced: bool) -> 
     ]
     if balanced:
         lines.append("  class_weights: balanced")
-    return [*lines, *_closing_lines(summary)]
+    return [*lines, *_closing_lines(size)]
 
 
 def _batch_size(summary: Summary) -> int:
     return 32 if summary.rows < 20_000 else 64
 
 
-def _closing_lines(summary: Summary) -> list[str]:
-    size = _size(summary.words)
+def _closing_lines(size: _Size) -> list[str]:
     return [
         f"asha: {{max_epochs: {size.max_epochs}, grace_epochs: {size.grace_epochs}}}  # weak trials stop early",
         "confirm:",

@@ -1,6 +1,7 @@
 """`init`'s own space with an encoder, from the table to the ensemble's export."""
 
 import csv
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from compalign_ray.search import ensemble
 from compalign_ray.search.budget import BudgetPlan
 from compalign_ray.space import first_encoder
 from compalign_ray.space.loading import load_space
+from compalign_ray.training import cards
 from tests.encoders.tiny import tiny_encoder
 from tests.support import Notes, invoke, read_study, run_here
 
@@ -60,6 +62,28 @@ def test_cells_are_left_out_when_encoding_does_not_fit(space, monkeypatch):
     assert [cell.name for cell in plan.cells] == ["ngram-linear", "fine-tune", "ensemble"]
     assert [name.split()[0] for name in plan.left_out] == ["linear-probe"] * 3
     assert any("Encoding was stopped" in note for note in notes.notes)
+
+
+@pytest.mark.parametrize(
+    ("gigabytes", "language", "name", "samples", "hidden"),
+    [
+        (24, "en", "all-mpnet-base-v2", 12, 128),
+        (24, "de", "paraphrase-multilingual-mpnet-base-v2", 12, 128),
+        (4, "en", "all-MiniLM-L6-v2", 4, 64),
+    ],
+)
+def test_init_sizes_the_space_for_a_large_card(gigabytes, language, name, samples, hidden, tmp_path, monkeypatch):
+    def locate(source, *_):
+        return SimpleNamespace(layout=SimpleNamespace(layers=12, width=768 if "base" in source else 384))
+
+    monkeypatch.setattr(files, "locate", locate)
+    monkeypatch.setattr(cards, "inspect_card", lambda: cards.Card(memory=gigabytes * 10**9))
+    invoke("init", generate("train.csv"), "--language", language, "--out", tmp_path / "a.yaml")
+    written = load_space(str(tmp_path / "a.yaml"))
+    assert {view.encoder_name for view in written.space.embeddings.values()} == {f"sentence-transformers/{name}"}
+    trials = {cell.values["model"]: cell.trials for cell in written.cells}
+    assert [trial["hidden"] for trial in trials["lstm-classify"]] == [hidden] * samples
+    assert all(trial["lr"] <= 5e-5 for trial in trials["fine-tune"]) == ("base" in name)
 
 
 def test_without_the_hub_init_says_so_and_writes_an_offline_space(tmp_path, monkeypatch):
