@@ -1,173 +1,165 @@
-"""Parity and speed on a GPU. Needs only torch, numpy and safetensors:  python -m benchmarks.gpu
+"""Trials per GPU-hour, of our pack and of plain PyTorch:  python -m benchmarks.gpu
 
-Give `cpu` as an argument to rehearse it without one, on a few short texts. The texts are generated, with
-Zipf-distributed words and the lengths of reviews. `bfloat16` has no rows, since it changes only encoders: for these
-networks it is `tf32`.
+It needs only torch, numpy and safetensors, and uses Triton if that is there. The texts are generated. It starts no
+further row once its minutes are over. `--device cpu` rehearses it without a card, on a few short texts.
 """
 
+import argparse
+import gc
 import multiprocessing
 import sys
 import time
-from collections.abc import Callable
-from concurrent.futures import Executor, ProcessPoolExecutor
-from dataclasses import dataclass, replace
-from multiprocessing.managers import SyncManager
-from threading import Barrier
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from statistics import fmean, stdev
 
-import numpy as np
 import torch
 
-from benchmarks.plain import MODELS, PlainModel, PlainTrainer, sorted_batches
-from compalign_ray.models.shards import Shards
-from compalign_ray.tasks.examples import Examples
-from compalign_ray.tasks.shape import Shape
-from compalign_ray.training.precision import use_precision
-from compalign_ray.training.setup import build_learner
+from benchmarks.gpu_corpus import TOKEN_VIEW, WORD_VIEWS, Corpus
+from benchmarks.gpu_sides import HIDDEN, TRIAL_TEXTS, Case, Run, run_pack, run_peer, side_by_side
+from benchmarks.plain import MODELS
+from compalign_ray.models.kernels import triton_lstm
+from compalign_ray.training.precision import computing_in
 
-WORD_VIEWS = "F+G+W"
-TOKEN_VIEW = "T"
-WORD_WIDTH = 300
-TOKEN_WIDTH = 384
+NETWORKS = [*((model, WORD_VIEWS) for model in MODELS), ("lstm-classify", TOKEN_VIEW)]
 TOLERANCES = {"float32": 1e-3, "tf32": 2e-2}
 """The relative error that each precision may have."""
-PROCESSES = (1, 2, 4)
-TRIAL_EPOCHS = 5
 PARITY_DOCUMENTS = 6
-
-
-@dataclass(frozen=True)
-class Corpus:
-    documents: int
-    words: int
-    longest: int
-
-    def matrices(self) -> dict[str, torch.Tensor]:
-        generator = torch.Generator().manual_seed(0)
-        return {name: torch.randn(self.words, WORD_WIDTH, generator=generator) for name in WORD_VIEWS.split("+")}
-
-    def examples(self, views: str) -> Examples:
-        rng = np.random.default_rng(0)
-        lengths = rng.lognormal(5.35, 0.65, (self.documents, 1)).astype(np.int64).clip(1, self.longest)
-        tokens = (rng.zipf(1.25, lengths.sum()) % self.words).astype(np.int32)
-        examples = Examples(tokens, lengths, np.arange(self.documents) % 2)
-        if views != TOKEN_VIEW:
-            return examples
-        vectors = rng.standard_normal((len(tokens), TOKEN_WIDTH), np.float32).astype(np.float16)
-        return replace(examples, token_views={TOKEN_VIEW: Shards([vectors])})
-
-
-REVIEWS = Corpus(documents=4096, words=30_000, longest=2500)
+PROCESSES = (1, 2, 4, 8)
+PACKS = (1, 4, 8, 16)
+COMPARED_PACK = 8
+SEEDS = 4
+"""Accuracy is that of so many trials, which is one of `PROCESSES` and at most `COMPARED_PACK`."""
+EPOCHS = 5
+TIMED_EPOCHS = 2
 REHEARSAL = Corpus(documents=4, words=100, longest=8)
+Peer = Callable[[Case, int, int], Run]
+"""Runs the peer on a case, in a number of processes and for a number of epochs."""
 
 
-@dataclass(frozen=True)
-class Case:
-    model: str
-    views: str
-    precision: str
-    corpus: Corpus
-    device: torch.device
-
-    def trainer(self, dtype: torch.dtype = torch.float32):
-        matrices = {name: matrix.to(self.device, dtype) for name, matrix in self.corpus.matrices().items()}
-        norms = dict.fromkeys(matrices, WORD_WIDTH**0.5)
-        shape = Shape(2, "accuracy", self.corpus.words, norms, {}, token_widths={TOKEN_VIEW: TOKEN_WIDTH})
-        params = {"model": self.model, "views": self.views, "noise": None}
-        trainer = build_learner(params, 0, shape, {"train": self.corpus.examples(self.views)}, matrices, self.device)
-        trainer.model.to(dtype)
-        if dtype != torch.float32:  # a token view always gives float32
-            trainer.model.views.register_forward_hook(lambda _module, _texts, views: [v.to(dtype) for v in views])
-        return trainer
-
-
-def parity(case: Case) -> float:
-    """Return the largest error of the logits and of any gradient, relative to its size, against float64 on CPU."""
-    use_precision(case.precision)
-    case = replace(case, corpus=replace(case.corpus, documents=PARITY_DOCUMENTS))
+def parity(case: Case, precision: str) -> float:
+    """Return the largest error of the eager logits and of any gradient, relative to its size, against float64."""
+    case = replace(case, corpus=replace(case.corpus, documents=PARITY_DOCUMENTS, longest=min(case.corpus.longest, 200)))
+    exact = replace(case, device=torch.device("cpu")).learner(0, torch.float64)
+    exact.model.double()
+    # A token view always gives float32.
+    exact.model.views.register_forward_hook(lambda _module, _texts, views: [view.double() for view in views])
     results = []
-    for trainer in (case.trainer(), replace(case, device=torch.device("cpu")).trainer(torch.float64)):
-        batch = next(trainer.task.batches("train", None))
-        phase = trainer.phases[-1]
-        values = [trainer.model.predict(batch), *torch.autograd.grad(phase.loss(batch).value, phase.parameters)]
-        results.append([value.detach().cpu().double() for value in values])
+    with computing_in(precision):
+        for trainer in (case.learner(0), exact):
+            batch = next(trainer.task.batches("train", None))
+            phase = trainer.phases[-1]
+            values = [trainer.model.predict(batch), *torch.autograd.grad(phase.loss(batch).value, phase.parameters)]
+            results.append([value.detach().cpu().double() for value in values])
     return torch.stack([(a - b).norm() / b.norm() for a, b in zip(*results, strict=True)]).max().item()
 
 
-def our_epoch(case: Case) -> Callable[[], object]:
-    trainer = case.trainer()
-    rng = np.random.default_rng(0)
-    return lambda: [trainer.step(batch) for batch in trainer.task.batches("train", rng)]
-
-
-def peers_epoch(case: Case) -> Callable[[], object]:
-    """The peer keeps all its batches on the card, and a token view too."""
-    examples = case.corpus.examples(case.views)
-    matrices = list(case.corpus.matrices().values())
-    if case.views == TOKEN_VIEW:
-        matrices = [torch.from_numpy(examples.token_views[TOKEN_VIEW].parts[0])]
-        examples = replace(examples, tokens=np.arange(len(examples.tokens)))
-    peer = PlainTrainer(PlainModel(case.model, [matrix.to(case.device).float() for matrix in matrices]).to(case.device))
-    batches = sorted_batches(examples, 64, case.device)
-    return lambda: [peer.step(batch) for batch in batches]
-
-
-def epoch_seconds(build: Callable[[Case], Callable[[], object]], case: Case, together: Barrier) -> float:
-    """Time the second of two epochs, which all the processes start together."""
-    torch.set_num_threads(1)
-    use_precision(case.precision)
-    try:
-        epoch = build(case)
-        for _ in range(2):
-            together.wait()
-            start = time.perf_counter()
-            epoch()
-            if case.device.type == "cuda":
-                torch.cuda.synchronize()
-            seconds = time.perf_counter() - start
-    except Exception:
-        together.abort()
-        raise
-    del epoch
+def _pack(case: Case, trials: int, epochs: int, **options: bool) -> Run | None:
+    """Return None if the pack does not fit the card."""
+    gc.collect()
     torch.cuda.empty_cache()
-    return seconds
+    try:
+        run = run_pack(case, trials, epochs, **options)
+    except torch.OutOfMemoryError:
+        return None
+    for note in run.notes:
+        print(f"{case.model}: {note}", file=sys.stderr)
+    return run
 
 
-def trials_an_hour(build: Callable, case: Case, pool: Executor, manager: SyncManager) -> list[float]:
-    """Return the card's rate with each number of `PROCESSES`."""
-    rates = []
-    for count in PROCESSES:
-        together = manager.Barrier(count)
-        epochs = [pool.submit(epoch_seconds, build, case, together) for _ in range(count)]
-        rates.append(count * 3600 / (TRIAL_EPOCHS * max(epoch.result() for epoch in epochs)))
-    return rates
+def _rate(run: Run | None, case: Case) -> str:
+    if run is None:
+        return "out of memory"
+    return f"{run.trials_an_hour(case.corpus):.0f}" + (" (fell back: see stderr)" if run.notes else "")
 
 
-def main(device_name: str = "cuda") -> None:
-    device = torch.device(device_name)
+def _accuracy(run: Run) -> str:
+    return f"{fmean(run.accuracies[:SEEDS]):.3f} ± {stdev(run.accuracies[:SEEDS]):.3f}"
+
+
+def comparison(cases: Sequence[Case], peer: Peer) -> Iterator[list[str]]:
+    for case in cases:
+        _pack(case, 1, 1)  # loads libraries and compiles the kernel, which a worker does only once
+        ours = _pack(case, COMPARED_PACK, EPOCHS) or run_pack(case, SEEDS, EPOCHS)
+        torch.cuda.empty_cache()
+        peers = {count: peer(case, count, EPOCHS if count == SEEDS else TIMED_EPOCHS) for count in PROCESSES}
+        ratio = ours.trials_an_hour(case.corpus) / max(run.trials_an_hour(case.corpus) for run in peers.values())
+        rates = [_rate(ours, case), ", ".join(_rate(run, case) for run in peers.values()), f"{ratio:.1f}×"]
+        yield [case.model, case.views, str(len(ours.accuracies)), *rates, _accuracy(ours), _accuracy(peers[SEEDS])]
+
+
+def breakdown(case: Case) -> Iterator[list[str]]:
+    with computing_in("tf32"):
+        has_kernel = triton_lstm.kernel_suits(HIDDEN, case.device)
+    _pack(case, 1, 1, kernel=False)
+    yield ["1", "eager", _rate(_pack(case, 1, TIMED_EPOCHS, graphs=False), case), ""]
+    for trials in PACKS:
+        in_cudnn = _rate(_pack(case, trials, TIMED_EPOCHS, kernel=False), case)
+        yield [str(trials), "graph", in_cudnn, _rate(_pack(case, trials, TIMED_EPOCHS), case) if has_kernel else "none"]
+
+
+def errors(cases: Sequence[Case], wrong: list[str]) -> Iterator[list[str]]:
+    """Add to `wrong` the name of each case whose error is too large."""
+    for case in cases:
+        found = {precision: parity(case, precision) for precision in TOLERANCES}
+        wrong += [f"{case.model} over {case.views} in {name}" for name in found if not found[name] < TOLERANCES[name]]
+        yield [case.model, case.views, *(f"{error:.1e}" for error in found.values())]
+
+
+def _table(title: str, header: Sequence[str], rows: Iterable[list[str]], deadline: float) -> None:
+    """Print each row as soon as it is measured."""
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n{'| --- ' * len(header)}|", flush=True)
+    rows = iter(rows)
+    while time.monotonic() < deadline:
+        if (row := next(rows, None)) is None:
+            return
+        print(f"| {' | '.join(row)} |", flush=True)
+    print("\nThe time is over. Raise --minutes for any further rows.")
+
+
+@contextmanager
+def _peer_processes() -> Iterator[Peer]:
+    context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
+    with context.Manager() as manager, ProcessPoolExecutor(max(PROCESSES), context) as pool:
+
+        def peer(case: Case, processes: int, epochs: int) -> Run:
+            together = manager.Barrier(processes)
+            runs = [pool.submit(run_peer, case, seed, epochs, together) for seed in range(processes)]
+            return side_by_side([run.result() for run in runs])
+
+        yield peer
+
+
+def main(arguments: Sequence[str] = ()) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--documents", type=int, default=1024, help="The training texts of a measured epoch.")
+    parser.add_argument("--minutes", type=float, default=4)
+    options = parser.parse_args(arguments)
+    device = torch.device(options.device)
     if device.type == "cuda" and not torch.cuda.is_available():
         print("\nNo GPU here: trials per GPU-hour are not measured.")
         return
-    corpus = REVIEWS if device.type == "cuda" else REHEARSAL
-    networks = [*((model, WORD_VIEWS) for model in MODELS), ("lstm-classify", TOKEN_VIEW)]
-    cases = [Case(model, views, precision, corpus, device) for model, views in networks for precision in TOLERANCES]
-    counts = ", ".join(map(str, PROCESSES))
-    print(f"\nTrials an hour in {counts} processes. A trial is {TRIAL_EPOCHS} epochs of {corpus.documents} texts.\n")
-    print("| Model | Views | Precision | Relative error | Ours | The peer | Best over best (must 1×, goal 3×) |")
-    print("| --- " * 7 + "|")
-    wrong = []
-    context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
-    with context.Manager() as manager, ProcessPoolExecutor(max(PROCESSES), context) as pool:
-        for case in cases:
-            error = parity(case)
-            if not error < TOLERANCES[case.precision]:
-                wrong.append(f"{case.model} over {case.views} in {case.precision}")
-            ours, peers = (trials_an_hour(build, case, pool, manager) for build in (our_epoch, peers_epoch))
-            rates = [", ".join(f"{rate:.0f}" for rate in side) for side in (ours, peers)]
-            cells = [case.model, case.views, case.precision, f"{error:.1e}", *rates, f"{max(ours) / max(peers):.2f}×"]
-            print(f"| {' | '.join(cells)} |", flush=True)
+    deadline = time.monotonic() + 60 * options.minutes
+    torch.set_num_threads(1)
+    corpus = Corpus(options.documents, words=30_000, longest=1000) if device.type == "cuda" else REHEARSAL
+    cases = [Case(model, views, corpus, device) for model, views in NETWORKS]
+    name = torch.cuda.get_device_name() if device.type == "cuda" else "A rehearsal on a CPU"
+    print(f"\n{name}, with torch {torch.__version__}. A trial is priced as {TRIAL_TEXTS:,} training texts.")
+
+    wrong: list[str] = []
+    _table("Relative error against float64", ["Model", "Views", *TOLERANCES], errors(cases, wrong), deadline)
+    header = ["Trials at once", "Step", "cuDNN", "Triton kernel"]
+    _table(f"Trials an hour of {cases[0].model}", header, breakdown(cases[0]), deadline)
+    header = ["Model", "Views", "Pack", "Ours", f"The peer in {', '.join(map(str, PROCESSES))} processes"]
+    header += ["Ours over its best (must 3×, goal 10×)", "Our dev accuracy", "The peer's"]
+    with _peer_processes() as peer:
+        _table("Trials an hour beside plain PyTorch", header, comparison(cases, peer), deadline)
     if wrong:
         sys.exit(f"These differ from their float64 reference: {'; '.join(wrong)}.")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1:])

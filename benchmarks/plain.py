@@ -2,8 +2,10 @@
 
 It is written as a careful user of PyTorch would write it. Batches are sorted so that little is padding,
 nothing is packed (several times slower on CPU), Adam is fused, and the discriminator's and the encoders'
-steps share one forward pass.
+steps share one forward pass. On a GPU it can run in float16, and never waits for the card within an epoch.
 """
+
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,7 +15,7 @@ from torch.nn.functional import cross_entropy
 from compalign_ray.models.views import COMMON_NORM
 
 MODELS = ["lstm-classify", *(f"align-{a}-{b}" for a in ("embed", "attention") for b in ("shared", "separate"))]
-Padded = tuple[Tensor, Tensor, Tensor]
+Padded = tuple[Tensor, Tensor, Tensor, Tensor]
 
 
 def scaled(matrices: dict[str, Tensor], median_norms: dict[str, float]) -> list[Tensor]:
@@ -21,16 +23,15 @@ def scaled(matrices: dict[str, Tensor], median_norms: dict[str, float]) -> list[
 
 
 def sorted_batches(examples, size: int, device: torch.device) -> list[Padded]:
-    """Token ids (longest, texts), a mask, and labels."""
+    """Token ids (longest, texts), a mask, labels, and the ids that are not padding."""
     lengths, starts = examples.lengths[:, 0], examples.starts[:, 0]
     batches = []
     for rows in np.split(np.argsort(lengths, kind="stable"), range(size, len(lengths), size)):
         mask = np.arange(lengths[rows].max()) < lengths[rows, None]
         ids = np.zeros(mask.shape, np.int64)
         ids[mask] = np.concatenate([examples.tokens[starts[r] : starts[r] + lengths[r]] for r in rows])
-        batches.append(
-            tuple(torch.from_numpy(a).to(device) for a in (ids.T.copy(), mask.T.copy(), examples.labels[rows]))
-        )
+        arrays = (ids.T.copy(), mask.T.copy(), examples.labels[rows], ids.T[mask.T])
+        batches.append(tuple(torch.from_numpy(array).to(device) for array in arrays))
     return batches
 
 
@@ -66,9 +67,9 @@ class PlainModel(nn.Module):
         vectors = [nn.functional.embedding(ids, table) for table in self.tables]
         return [modules[i % len(modules)](view, *more) for i, view in enumerate(vectors)]
 
-    def latents(self, ids: Tensor, mask: Tensor) -> Tensor:
+    def latents(self, ids: Tensor, mask: Tensor, tokens: Tensor) -> Tensor:
         if self.by_word:
-            return torch.stack(self._views(ids[mask], self.encoders))
+            return torch.stack(self._views(tokens, self.encoders))
         return torch.stack([attended for attended, _ in self._views(ids, self.blocks, mask)])
 
     def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
@@ -78,7 +79,9 @@ class PlainModel(nn.Module):
 
 
 class PlainTrainer:
-    def __init__(self, model: PlainModel, lr: float = 1e-3, consensus_rate: float = 0.03) -> None:
+    def __init__(self, model: PlainModel, lr: float = 1e-3, consensus_rate: float = 0.03, half: bool = False) -> None:
+        self.autocast = partial(torch.autocast, model.head.weight.device.type, torch.float16, enabled=half)
+        self.scaler = torch.amp.GradScaler(model.head.weight.device.type, init_scale=1024, enabled=half)
         self.model, self.consensus = model, model.by_word or model.by_text
         trained = [p for name, p in model.named_parameters() if not name.startswith("discriminator")]
         encoders = model.encoders if model.by_word else model.blocks
@@ -86,25 +89,32 @@ class PlainTrainer:
         self.discriminator = torch.optim.Adam(model.discriminator.parameters(), lr, fused=True)
         self.encoders = torch.optim.Adam(encoders.parameters(), lr * consensus_rate, fused=True)
 
-    @staticmethod
-    def _step(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
-        loss.backward(inputs=optimizer.param_groups[0]["params"])
-        optimizer.step()
+    def _step(self, optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+        self.scaler.scale(loss).backward(inputs=optimizer.param_groups[0]["params"])
+        self.scaler.step(optimizer)
         optimizer.zero_grad()
 
     def step(self, batch: Padded) -> None:
-        ids, mask, labels = batch
+        ids, mask, labels, tokens = batch
         self.model.train()
+        # Autocast keeps its copies of the weights until its block ends, so no block spans an optimizer's step.
         if self.consensus:
-            latents = self.model.latents(ids, mask)
-            seen = torch.cat([latents.detach(), 2**0.5 * torch.randn_like(latents[:1])])
-            log_p = self.model.discriminator(seen).transpose(1, 2).log_softmax(1)
-            self._step(self.discriminator, -log_p.diagonal().mean())
-            self._step(self.encoders, -self.model.discriminator(latents).transpose(1, 2).log_softmax(1).mean())
-        self._step(self.classifier, cross_entropy(self.model(ids, mask), labels))
+            with self.autocast():
+                latents = self.model.latents(ids, mask, tokens)
+                seen = torch.cat([latents.detach(), 2**0.5 * torch.randn_like(latents[:1])])
+                loss = -self.model.discriminator(seen).transpose(1, 2).log_softmax(1).diagonal().mean()
+            self._step(self.discriminator, loss)
+            with self.autocast():
+                loss = -self.model.discriminator(latents).transpose(1, 2).log_softmax(1).mean()
+            self._step(self.encoders, loss)
+        with self.autocast():
+            loss = cross_entropy(self.model(ids, mask), labels)
+        self._step(self.classifier, loss)
+        self.scaler.update()
 
     @torch.inference_mode()
     def score(self, batches: list[Padded]) -> float:
         self.model.eval()
-        hits = [self.model(ids, mask).argmax(1) == labels for ids, mask, labels in batches]
+        with self.autocast():
+            hits = [self.model(ids, mask).argmax(1) == labels for ids, mask, labels, _ in batches]
         return torch.cat(hits).float().mean().item()
