@@ -223,3 +223,14 @@ def test_a_date_is_never_the_text_and_an_empty_column_of_labels_is_named():
     assert "no column looks like the text" in refused.stderr
     refused = invoke("init", table({"text": TEXTS, "label": [""] * 60, "channel": LABELS}), code=2)
     assert "the column 'label' is empty" in refused.stderr
+
+
+def test_a_row_of_sums_is_left_out_and_a_stray_mark_or_grouped_digits_are_named():
+    scores = [1000.25 + n for n in range(60)]
+    keys, said = init(table({"text": [*TEXTS, "Total"], "score": [*scores, sum(scores)]}))
+    assert (keys["leave_out"], "60 rows" in said) == ({"text": ["Total"]}, True)
+    assert "leave_out" not in init(table({"text": [*TEXTS, "Total"], "score": [*scores, 1000]}))[0]
+    refused = invoke("init", table({"text": TEXTS, "score": [f"{score:,}" for score in scores]}), code=2)
+    assert "line 2: '1,000.25' is not a number" in refused.stderr
+    refused = invoke("init", table({"text": TEXTS, **FLAGS, "login": ["#REF!", *FLAGS["login"][1:]]}), code=2)
+    assert "line 2: the mark for the label 'login' is '#REF!'" in refused.stderr

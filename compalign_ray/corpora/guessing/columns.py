@@ -24,6 +24,7 @@ from compalign_ray.corpora.tables.labels import (
 
 _SAMPLE = 1000
 _WORD = regex.compile(rf"{SPACELESS}|(?:(?!{SPACELESS})\S)+")
+_GROUPING = re.compile(r"(?<=\d)[,.'\s](?=\d{3}(?!\d))")
 _CALENDAR_WORDS = re.compile(
     r"\b(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?"
     r"|(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?|st|nd|rd|th|t|z|at|am|pm|utc|gmt|[cemp][ds]t|ces?t)\b"
@@ -90,10 +91,10 @@ class Column:
 
     @cached_property
     def has_faulty_numbers(self) -> bool:
-        """Whether it seems meant as numbers, but has decimal commas or a few stray words."""
+        """Whether it seems meant as numbers, but has decimal commas, grouped digits or a few stray words."""
         if self.numbers or len(self.counts) <= 2:
             return False
-        numeric = sum(bool(NUMBER.fullmatch(cell.replace(",", "."))) for cell in self.counts)
+        numeric = sum(bool(NUMBER.fullmatch(_GROUPING.sub("", cell).replace(",", "."))) for cell in self.counts)
         return numeric == len(self.counts) or (numeric > 0.9 * len(self.counts) and not self.has_few_classes)
 
     @cached_property
@@ -107,10 +108,13 @@ class Column:
 
     @cached_property
     def is_flag(self) -> bool:
-        """Whether it marks some rows and not others, as a column for one label does."""
-        marks = [cell for cell in self.counts if not indicators.is_unknown(cell)]
-        on = sum(self.counts[cell] for cell in marks if indicators.is_on(cell))
-        return 0 < on < self.rows and all(indicators.is_on(cell) or indicators.is_off(cell) for cell in marks)
+        """Whether it marks some rows and not others, as a column for one label does. Reading it names a stray value."""
+        on, off, unknown = (
+            sum(count for cell, count in self.counts.items() if is_kind(cell))
+            for is_kind in (indicators.is_on, indicators.is_off, indicators.is_unknown)
+        )
+        strays = len(self.cells) - on - off - unknown
+        return 0 < on < self.rows and strays <= min(max(1, self.rows // 100), (on + off) // 10)
 
     @cached_property
     def has_lists(self) -> bool:

@@ -10,6 +10,7 @@ from compalign_ray.corpora.guessing.columns import Column, columns_of, word_coun
 from compalign_ray.corpora.guessing.header import SENTENCE_WORDS, lacks_header, table_below_title
 from compalign_ray.corpora.guessing.label import flag_columns, has_label_name, is_verdict, label_candidates, target_of
 from compalign_ray.corpora.guessing.texts import is_text_name, looks_like_pair, named_pair, text_candidates
+from compalign_ray.corpora.guessing.totals import total_position
 from compalign_ray.corpora.tables.indicators import is_on
 from compalign_ray.corpora.tables.labels import HIDDEN
 from compalign_ray.corpora.tables.options import TableOptions
@@ -58,6 +59,8 @@ class _Guesser:
             raise InputError(
                 f"{table.place} has a header and no rows. Give a table with a text and a label in each row."
             )
+        if (position := total_position(self.rows)) is not None and table.header[position]:
+            self._leave_out(table.header[position], [self.rows.pop()[position]])
         self.columns = columns_of(self.table.header, self.rows)
 
     def guess(self) -> None:
@@ -202,7 +205,10 @@ class _Guesser:
         for column in filter(is_verdict, self.columns):
             kept = {"accept", "reject"} if column in labels else {"accept"}
             if unwanted := sorted(column.counts.keys() - kept):
-                self.keys["leave_out"] = {column.name: unwanted}
+                self._leave_out(column.name, unwanted)
+
+    def _leave_out(self, name: str, values: list[str]) -> None:
+        self.keys["leave_out"] = {name: values} | self.keys.get("leave_out", {})
 
     def _language(self, texts: list[Column]) -> None:
         if "language" in self.keys:

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 
 from compalign_ray.corpora.tables.labels import HIDDEN, MISSING, NUMBER
 
-_ON = re.compile(r"1([.,]0*)?|true|yes|y|x", re.IGNORECASE)
-_OFF = re.compile(r"0([.,]0*)?|false|no|n", re.IGNORECASE)
+_ON = re.compile(r"1([.,]0*)?(e\+?0+)?|true|yes|y|x", re.IGNORECASE)
+_OFF = re.compile(r"0([.,]0*)?(e\+?0+)?|false|no|n", re.IGNORECASE)
 _BETWEEN_ITEMS = re.compile(r"""[\s,;|"']+""")
 
 
