@@ -6,10 +6,12 @@ Every function raises `compalign_ray.errors.CompalignError` where the command wo
 import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from compalign_ray.cores import limited_cores
+from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.export.exporting import export_model
 from compalign_ray.export.writing import COMMONEST
 from compalign_ray.in_python.first_space import first_space
@@ -30,7 +32,10 @@ from compalign_ray.search.driver import run_study
 from compalign_ray.search.executors import choose_executor
 from compalign_ray.space.durations import budget_change
 from compalign_ray.space.loading import load_space
+from compalign_ray.space.stored import names_a_study, stored_space
+from compalign_ray.store.earlier import Unfinished
 from compalign_ray.store.folds import open_study
+from compalign_ray.store.location import open_files
 
 __all__ = [
     "FittedModel",
@@ -90,13 +95,15 @@ def fit(
         tempfile.TemporaryDirectory(prefix="compalign-model-") as folder,
     ):
         study = run(space, out or scratch, changes=changes, in_process=in_process, budget=budget, cpus=cpus)
+        if Unfinished.read(open_files(str(out or scratch))):
+            raise CompalignError(f"Trials failed, so there is no new model. `compalign-search status {out}` says why.")
         export(out or scratch, folder, refit=refit)
         return load_fitted(Path(folder), study)
 
 
 def run(
     space: str | Path | Mapping[str, Any],
-    out: str | Path,
+    out: str | Path | None = None,
     *,
     changes: Sequence[str] = (),
     address: str | None = None,
@@ -108,8 +115,9 @@ def run(
 
     Args:
         space: A YAML file, the name of a shipped space, or a dict with the file's keys. In a dict, the task's
-            `train`, `dev` and `test` may be DataFrames, Arrow tables or dicts of columns.
-        out: The folder or the s3:// address that keeps the study.
+            `train`, `dev` and `test` may be DataFrames, Arrow tables or dicts of columns. Or else a study, which
+            then resumes with the space and the budget that it remembers.
+        out: The folder or the s3:// address that keeps the study. It can be left out if `space` is a study.
         changes: Each is what `--set` takes.
         address: The Ray cluster to join. Without one, a process that is connected to Ray uses that connection
             and leaves it open, and any other starts a private Ray on this machine.
@@ -119,16 +127,25 @@ def run(
     """
     elapsed = stopwatch()
     executor = choose_executor(address, in_process=in_process)
-    source = with_stored_tables(space, str(out)) if isinstance(space, Mapping) else space
-    with limited_cores(cpus):
-        expansion = load_space(source, [*changes, *budget_change(budget, "budget")])
+    changes = [*changes, *budget_change(budget, "budget")]
+    study = str(space) if not isinstance(space, Mapping) and names_a_study(str(space)) else None
+    if not (out := out or study):
+        raise InputError("A new study needs `out`, the folder or the s3:// address that keeps it.")
+    stored = with_stored_tables(space, str(out)) if isinstance(space, Mapping) else nullcontext(space)
+    with stored as source, limited_cores(cpus):
+        expansion = stored_space(study, changes, WARNINGS) if study else load_space(source, changes)
         run_study(expansion, str(out), executor, WARNINGS, elapsed)
-    return read(out)
+    return read(out, latest=True)
 
 
-def read(out: str | Path) -> StudyTables:
-    """The tables as they stand now, also while a run is going."""
-    study = open_study(str(out))
+def read(out: str | Path, *, latest: bool = False) -> StudyTables:
+    """Return a study's last finished results or, if it has none yet, its tables as they stand now.
+
+    Args:
+        out: The folder or the s3:// address of the study, or of the earlier results in its `earlier/<n>`.
+        latest: Whether to show a run that is going or has stopped, even if an earlier one has finished.
+    """
+    study = open_study(str(out), WARNINGS, latest=latest)
     snapshot = study.snapshot()
     findings = find(study, snapshot)
     tables = trials_table(snapshot), summary_table(snapshot, findings)

@@ -86,7 +86,7 @@ def run_here(space, out, *, steps=None, reporter=SILENT, elapsed=None):
 def read_study(out):
     from compalign_ray.store.folds import open_study
 
-    return open_study(str(out))
+    return open_study(str(out), latest=True)
 
 
 def committed(out):

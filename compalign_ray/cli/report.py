@@ -17,8 +17,10 @@ _BY_SUFFIX = {".md": "markdown", ".tex": "latex", ".csv": "csv"}
     "Left out, it follows the suffix of --to, or is html.",
 )
 @click.option("--to", metavar="FILE|s3://…|-", help="Write to this file instead, or with - to stdout.")
-def report(out: str, form: str | None, to: str | None) -> None:
+@click.option("--latest", is_flag=True, help="Show a run that is going or has stopped, not the last finished results.")
+def report(out: str, form: str | None, to: str | None, latest: bool) -> None:
     """Report on the study in OUT, also while it runs."""
+    from compalign_ray.cli.display import terminal
     from compalign_ray.cli.paths import STDOUT, check_destination, write_file
     from compalign_ray.cli.results import print_results
     from compalign_ray.report.findings import find
@@ -32,7 +34,8 @@ def report(out: str, form: str | None, to: str | None) -> None:
     form = form or _BY_SUFFIX.get(PurePath(to or "").suffix.lower(), "html")
     if to:
         check_destination(to, "--to")
-    study = open_study(out)
+    with terminal() as reporter:
+        study = open_study(out, reporter, latest=latest)
     snapshot = study.snapshot()
     findings = find(study, snapshot)
     if form != "html":

@@ -49,6 +49,7 @@ def run(
     """Search, confirm and report. The same command again resumes or extends.
 
     SPACE is a YAML file or the name of a shipped space. Without one, the offline demo runs.
+    In its place, a study's folder or address resumes that study, with the space and the budget that it remembers.
     """
     import psutil
 
@@ -105,8 +106,13 @@ def _run(
     with terminal(bars=not in_process) as reporter:
         with reporter.stage("Checking the space"):
             from compalign_ray.space.loading import load_space
+            from compalign_ray.space.stored import names_a_study, stored_space
 
-            expansion = load_space(space, changes)
+            if names_a_study(space):
+                expansion = stored_space(space, changes, reporter)
+                out = out or space
+            else:
+                expansion = load_space(space, changes)
             from compalign_ray.search.driver import run_study
             from compalign_ray.search.executors import choose_executor
 

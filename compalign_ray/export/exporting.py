@@ -51,7 +51,7 @@ def export_model(
     """Export the best model of the study in `out`. Each of `changes` says where one of its inputs is now."""
     if format not in EXPORT_FORMATS:
         raise InputError(f"There is no format {format!r}. {suggest(format, EXPORT_FORMATS)}")
-    study = open_study(out)
+    study = open_study(out, reporter)
     target = open_destination(destination)
     snapshot = study.snapshot()
     if cheapest and cell:

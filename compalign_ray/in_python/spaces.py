@@ -3,26 +3,31 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from compalign_ray.corpora.corpus import SPLITS
-from compalign_ray.errors import InputError
+from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.in_python.tables import as_parquet
 from compalign_ray.inference.given_texts import is_table
-from compalign_ray.store.location import open_files
+from compalign_ray.store.files import Files
+from compalign_ray.store.location import no_empty_folder_left, open_files
+from compalign_ray.store.study import TABLES, Study
 
-TABLES = "tables"
-"""The study's folder for them. `export` and a resumed run read them again."""
 
+@contextmanager
+def with_stored_tables(space: Mapping[str, Any], out: str) -> Iterator[dict[str, Any]]:
+    """Write the space's tables into the study, and yield a plain copy of the space that names those files.
 
-def with_stored_tables(space: Mapping[str, Any], out: str) -> dict[str, Any]:
-    """Write the space's tables into the study, and return a plain copy of the space that names those files."""
+    If the block fails, the new tables are deleted again, unless the study has come to read them.
+    """
     task = space.get("task")
     if not isinstance(task, Mapping):
-        return _plain(space)
+        yield _plain(space)
+        return
     tables = {split: task[split] for split in SPLITS if is_table(task.get(split))}
     for split in SPLITS:
         if split not in tables:
@@ -30,14 +35,31 @@ def with_stored_tables(space: Mapping[str, Any], out: str) -> dict[str, Any]:
     document = _plain({**space, "task": {key: value for key, value in task.items() if key not in tables}})
     names = _read_columns(document["task"])
     contents = {split: as_parquet(table, f"The {split} table", names) for split, table in tables.items()}
-    files = open_files(out)
-    for split, content in contents.items():
-        key = f"{TABLES}/{split}-{hashlib.sha256(content).hexdigest()[:12]}.parquet"
-        files.write(key, content)
-        document["task"][split] = files.place(key)
     if tables:
         document["task"].setdefault("format", "table")
-    return document
+    files = open_files(out)
+    new = []
+    with no_empty_folder_left(out):
+        try:
+            for split, content in contents.items():
+                key = f"{TABLES}/{split}-{hashlib.sha256(content).hexdigest()[:12]}.parquet"
+                new += [] if files.walk(key) else [key]
+                files.write(key, content)
+                document["task"][split] = files.place(key)
+            yield document
+        except Exception:
+            with suppress(CompalignError):
+                _delete_unread(files, new)
+            raise
+
+
+def _delete_unread(files: Files, keys: list[str]) -> None:
+    if keys:
+        task = (Study(files).description() or {}).get("space", {}).get("task", {})
+        for key in keys:
+            if files.place(key) not in task.values():
+                files.delete(key)
+        files.prune(TABLES)
 
 
 def check_is_path(value: Any, place: str) -> None:

@@ -52,10 +52,9 @@ class Prepared:
         """Return the start of each test example, and the slices and the group that it belongs to, as Parquet."""
         rows = self.corpus.splits["test"]
         buffer = io.BytesIO()
-        starts = [pc.utf8_slice_codeunits(rows[name], 0, 300) for name in text_columns(rows)]
         slices = {name: rows[name] for name in rows.column_names if name.startswith(SLICE)}
         groups = {GROUP: related(rows["group"].to_pylist())} if "group" in rows.column_names else {}
-        pq.write_table(pa.table({"text": pc.binary_join_element_wise(*starts, " ‖ "), **slices, **groups}), buffer)
+        pq.write_table(pa.table({"text": text_starts(rows), **slices, **groups}), buffer)
         return buffer.getvalue()
 
     def test_hashes(self) -> dict[str, str]:
@@ -64,6 +63,12 @@ class Prepared:
             hashes[preprocess] = variant.data.content_hash("test")
             hashes |= {f"{preprocess}/{name}": value for name, value in variant.test_hashes().items()}
         return hashes
+
+
+def text_starts(rows: pa.Table) -> pa.ChunkedArray:
+    """Return the start of each example's text, or of both its texts."""
+    starts = [pc.utf8_slice_codeunits(rows[name], 0, 300) for name in text_columns(rows)]
+    return pc.binary_join_element_wise(*starts, " ‖ ")
 
 
 def prepare(

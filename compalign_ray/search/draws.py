@@ -30,9 +30,11 @@ class Draws:
         return {name for params in (*self.draft.trials, *self.draft.preview) for name in view_names(params)}
 
     def first(self, earlier: list[Trial]) -> list[Trial]:
-        """Return as many trials as the last run had, and at least one. A sampler that learns keeps its old choices."""
-        trials = [self._draw(trial.params if self.propose else {}) for trial in earlier] or [self._draw({})]
-        return [trial for trial in trials if trial]
+        """Return the trials that earlier runs left the cell, or else its first. No later draw repeats one of them."""
+        self.seen = {trial.id for trial in earlier}
+        if self.propose:  # its choices took the places of the sequence's
+            self.place = len(earlier)
+        return earlier or [trial for trial in [self._draw({})] if trial]
 
     def next(self, trials: list[Trial], snapshot: Snapshot) -> Trial | None:
         """Return the trial that follows `trials`, or None if the cell has no other."""
@@ -46,7 +48,8 @@ class Draws:
 
     def _draw(self, chosen: Params) -> Trial | None:
         """Take the next place of the sequence. If `chosen` gives a trial that the cell has, the sequence decides."""
-        for _ in range(PATIENCE * self.draft.combinations):
+        # After a restart, the sequence first gives again what the cell already has.
+        for _ in range(PATIENCE * self.draft.combinations * max(1, len(self.seen) - self.place)):
             params = self.draft.draw(self.place, chosen)
             self.place += 1
             chosen = {}

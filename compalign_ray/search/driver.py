@@ -1,31 +1,35 @@
 """Run a study from its space to its tables."""
 
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
-from compalign_ray.errors import CompalignError, InputError
+from compalign_ray.errors import CompalignError
 from compalign_ray.inputs.cache import check_cache
-from compalign_ray.preparation.own_models import edited_models
-from compalign_ray.preparation.prepare import Prepared, prepare
-from compalign_ray.preparation.trial_ids import TrialIds, changed_inputs, describe, make_plan
+from compalign_ray.preparation.own_models import stored_models
+from compalign_ray.preparation.prepare import Prepared
+from compalign_ray.preparation.trial_ids import TrialIds, describe, make_plan
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.results import Results, write_results
 from compalign_ray.report.search_advice import search_advice
+from compalign_ray.search.changes import causes_of_change, leaves_the_tables
 from compalign_ray.search.clock import Clock, OutOfTime, Stopwatch, stopwatch
+from compalign_ray.search.earlier_trials import EarlierTrials
 from compalign_ray.search.ensemble import add_ensemble
 from compalign_ray.search.executor import Executor, Search
 from compalign_ray.search.folds import folds_to_run, run_folds, settle_folds
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.plans import BudgetTooSmall, choose_plan
+from compalign_ray.search.session import Session
 from compalign_ray.search.study_rules import with_study_rules
 from compalign_ray.space.expansion import Expansion
-from compalign_ray.store.location import PATIENT, open_files
+from compalign_ray.store.location import PATIENT, no_empty_folder_left, open_files
 from compalign_ray.store.records import PlanRecord
-from compalign_ray.store.study import PAGE, TEST_TEXTS, Study
-from compalign_ray.store.vectors import KeptVectors
+from compalign_ray.store.revision import check_out
+from compalign_ray.store.snapshot import Snapshot
+from compalign_ray.store.study import TEST_TEXTS, Study
 
 
 def run_study(
@@ -33,87 +37,125 @@ def run_study(
 ) -> Results:
     """Run whatever the space names and `out` does not hold yet. A budget counts from where `elapsed` does."""
     elapsed = elapsed or stopwatch()
-    _check_out(out)
-    check_cache(reporter)
-    study = Study(open_files(out, PATIENT))
+    with no_empty_folder_left(out):
+        check_out(out)
+        check_cache(reporter)
+        study = Study(open_files(out, PATIENT))
+        with study.files.exclusive(reporter) as check_lease:
+            session = Session(study, check_lease)
+            try:
+                return _run(expansion, session, executor, reporter, elapsed)
+            except Exception as error:
+                session.give_up(error)
+                raise
+
+
+def _run(expansion: Expansion, session: Session, executor: Executor, reporter: Reporter, elapsed: Stopwatch) -> Results:
+    study = session.study
     expansion = settle_folds(with_study_rules(expansion, study), study)
     if not folds_to_run(expansion):
-        return _run_together([(expansion, study)], executor, reporter, elapsed)[0]
+        run = _Run(expansion, study, session, executor, reporter, elapsed)
+        _search([run], session, executor, reporter)
+        results = session.publish(study, run.close(), reporter)
+        run.stop_clock()
+        return results
 
     def run_some(folds: list[tuple[Expansion, Study]], shown: Reporter) -> list[Results]:
         start = elapsed()
-        return _run_together(folds, executor, shown, lambda: elapsed() - start)
+        runs = [_Run(space, fold, session, executor, shown, lambda: elapsed() - start) for space, fold in folds]
+        _search(runs, session, executor, shown)
+        return [run.finish_fold(shown) for run in runs]
 
-    return run_folds(expansion, study, run_some, executor.searches_at_once, reporter, elapsed)
+    return run_folds(expansion, session, run_some, executor.searches_at_once, reporter, elapsed)
 
 
-def _run_together(
-    studies: list[tuple[Expansion, Study]], executor: Executor, reporter: Reporter, elapsed: Stopwatch
-) -> list[Results]:
-    """Run one study, or several folds side by side. Each comes with its space."""
-    with ExitStack() as leases:
-        runs = [_Run(expansion, study, executor, reporter, elapsed, leases) for expansion, study in studies]
-        if unfinished := [run.search for run in runs if run.has_work]:
+def _search(runs: "list[_Run]", session: Session, executor: Executor, reporter: Reporter) -> None:
+    """Run the trials of one study, or of several folds side by side."""
+    unfinished = [run.search for run in runs if run.has_work]
+    if not unfinished:
+        return
+    for search in unfinished:
+        reporter.started(search.ledger.study.files.location)
+    try:
+        with suppress(OutOfTime):
             for search in unfinished:
-                reporter.started(search.ledger.study.files.location)
-            try:
-                with suppress(OutOfTime):
-                    for search in unfinished:
-                        search.ledger.plan.seconds_left()
-                    executor.run(unfinished, runs[0].expansion, reporter)
-            except KeyboardInterrupt:
-                _save_tables_in_haste([search.ledger for search in unfinished])
-                raise
-        return [run.finish() for run in runs]
+                search.ledger.plan.seconds_left()
+            executor.run(unfinished, runs[0].expansion, reporter)
+    except KeyboardInterrupt:
+        if not session.revision.results:
+            _save_tables_in_haste([search.ledger for search in unfinished])
+        raise
 
 
 class _Run:
-    """One study, from its preparation to its report. It holds the study's lease until `leases` is closed."""
+    """One study, or one fold of it, from its preparation to its last trial."""
 
     def __init__(
         self,
         expansion: Expansion,
         study: Study,
+        session: Session,
         executor: Executor,
         reporter: Reporter,
         elapsed: Stopwatch,
-        leases: ExitStack,
     ) -> None:
-        self.expansion = expansion
-        self.reporter = reporter
+        def check_lease() -> None:
+            session.check_lease()
+            if study is not session.study:
+                study.files.check_guard()
+
         self.clock = Clock(elapsed, study)
-        prepared = prepare(expansion, reporter, KeptVectors(study.files), study.description())
-        check_lease = leases.enter_context(study.files.exclusive(reporter))
-        before = study.description()
+        before = session.last_description(study)
+        past = EarlierTrials(expansion, session.revision.past(study))
+        self.expansion = past.with_their_inputs()
+        prepared = session.prepare(self.expansion, study, reporter)
         whole = make_plan(expansion, prepared, before)
         ids = TrialIds(expansion, prepared, before)
-        plan = choose_plan(expansion, prepared, whole, ids, self.clock, executor.start_seconds)
-        _begin(study, describe(expansion, prepared, before), plan.record, prepared, reporter)
+        plan = choose_plan(whole, prepared, past, ids, self.clock, executor.start_seconds)
+        _begin(session, study, describe(expansion, prepared, before), plan.record, prepared, reporter)
+        shown = session.revision.searched
+        self.shown = {trial.id: cell.name for cell in plan.record.cells for trial in cell.trials if trial.id in shown}
+        """The cells of those of its trials that the study's last results have too."""
         with reporter.stage("Reading the store"):
             ledger = Ledger(study, plan, pooled=expansion.space.asha.scope == "study", check_lease=check_lease)
+        session.ledgers.append(ledger)
         self.search = Search(ledger, prepared)
         self.has_work = not ledger.exhausted
 
-    def finish(self) -> Results:
+    def close(self) -> Snapshot:
         ledger = self.search.ledger
         ledger.check_lease()
-        _close(ledger, self.expansion, self.search.prepared, self.clock)
-        with self.reporter.stage("Writing the report"):
-            results = write_results(ledger.study, ledger.snapshot)
-        if self.expansion.space.budget and self.has_work:
-            self.clock.save(final=True)
+        ledger.plan.close(ledger.snapshot)
+        self._check_budget(ledger.plan.record)
+        _close(ledger, self.expansion, self.search.prepared)
+        return ledger.snapshot
+
+    def finish_fold(self, reporter: Reporter) -> Results:
+        snapshot = self.close()
+        with reporter.stage("Writing the report"):
+            results = write_results(self.search.ledger.study, snapshot)
+        self.stop_clock()
         return results
 
+    def stop_clock(self) -> None:
+        if self.expansion.space.budget and self.has_work:
+            self.clock.save(final=True)
 
-def _close(ledger: Ledger, expansion: Expansion, prepared: Prepared, clock: Clock) -> None:
-    """Settle which trials count, add the ensemble, and note what a reader should know of the search."""
-    plan = ledger.plan
-    plan.close(ledger.snapshot)
-    record = plan.record
-    if not record.cells:
+    def _check_budget(self, record: PlanRecord) -> None:
+        """Refuse a budget that has left the study with no cell, or without trials that its results had."""
+        kept = {trial.id for cell in record.cells for trial in cell.trials}
+        lost = [name for trial_id, name in self.shown.items() if trial_id not in kept]
+        if record.cells and not lost:
+            return
         priced = {name: seconds for name, seconds in record.left_out.items() if seconds}
-        cheapest = min(priced, key=priced.__getitem__, default=next(iter(record.left_out)))
-        raise BudgetTooSmall(cheapest, max(clock.now(), record.budget or 0) + priced.get(cheapest, clock.now()))
+        name = lost[0] if lost else min(priced, key=priced.__getitem__, default=next(iter(record.left_out)))
+        now = self.clock.now()
+        raise BudgetTooSmall(name, max(now, record.budget or 0) + priced.get(name, now), again=bool(lost))
+
+
+def _close(ledger: Ledger, expansion: Expansion, prepared: Prepared) -> None:
+    """Add the ensemble, and note what a reader should know of the search."""
+    record = ledger.plan.record
     ledger.snapshot = replace(ledger.snapshot, plan=record)
     mixing = expansion.space.task.kind.mixing
     notes = search_advice(ledger.snapshot)
@@ -129,50 +171,30 @@ def _close(ledger: Ledger, expansion: Expansion, prepared: Prepared, clock: Cloc
 
 
 def _begin(
-    study: Study, description: dict[str, Any], record: PlanRecord, prepared: Prepared, reporter: Reporter
+    session: Session,
+    study: Study,
+    description: dict[str, Any],
+    record: PlanRecord,
+    prepared: Prepared,
+    reporter: Reporter,
 ) -> None:
     """Write what this run is about into the study, and tell the user what differs from the last run."""
-    before = study.description()
+    before = session.last_description(study)
+    revision = session.revision
+    is_first = not session.ledgers
+    revision.begin()
     for note in record.notes:
         reporter.note(note)
-    if before and (changed := changed_inputs(before, description)):
-        reporter.note(
-            f"The content of {', '.join(changed)} has changed since the last run. Trials that saw the old "
-            "content stay in the store but leave the tables, and are run again."
-        )
-    if before and (edited := edited_models(before, description)):
-        reporter.note(
-            f"The code of {', '.join(edited)} has changed since the last run. Trials of the old code stay in the "
-            "store but leave the tables, and are run again."
-        )
-    if before:
-        _note_other_views(study, record, reporter)
-    if record.seeds:
-        study.files.write(TEST_TEXTS, prepared.test_texts())
+    causes = causes_of_change(before, description, study.last_plan(), record) if before else []
+    if is_first and not causes and revision.results and leaves_the_tables(revision.results.folds[0], record):
+        causes = ["Some finished trials do not belong to this space, and leave the tables."]
+    if causes and (kept := revision.earlier_results):
+        causes[-1] += f" The earlier results stay in {kept}, which `report` and `export` read as a study."
+    for cause in causes:
+        reporter.note(cause)
+    session.has_new_code |= stored_models(description).keys() > stored_models(before).keys()
+    study.files.write(TEST_TEXTS, prepared.test_texts())
     study.begin(description, record, uuid4().hex)
-
-
-def _note_other_views(study: Study, record: PlanRecord, reporter: Reporter) -> None:
-    """A cell that names no views reads all that suit it, so a new embedding changes what it is."""
-    try:
-        earlier = {cell.name: cell.views for cell in study.plan().cells}
-    except CompalignError:  # this run writes the plan again
-        return
-    if changed := [cell for cell in record.cells if earlier.get(cell.name, cell.views) != cell.views]:
-        cell = changed[0]
-        reporter.note(
-            f"{len(changed)} of the cells now read other views, and are run again: {cell.name} has {cell.views} in "
-            f"place of {earlier[cell.name]}. To compare the two, list both in grid.views."
-        )
-
-
-def _check_out(out: str) -> None:
-    files = open_files(out)
-    files.check_writable()
-    names = set(files.names(""))
-    # A run overwrites these, so they must be a study's own.
-    if not names & {"study.json", "trials", TEST_TEXTS} and (foreign := names & {"plan.json", "index.json", PAGE}):
-        raise InputError(f"{files.location} holds {min(foreign)} but no study. Choose another --out.")
 
 
 def _save_tables_in_haste(ledgers: list[Ledger]) -> None:

@@ -7,18 +7,17 @@ from dataclasses import replace
 
 from compalign_ray.cores import usable_cores
 from compalign_ray.preparation.encoding import Encodings, JobRunner
-from compalign_ray.preparation.prepare import prepare
 from compalign_ray.progress import Leader, Reporter
-from compalign_ray.report.results import Results, write_results
+from compalign_ray.report.results import Results
 from compalign_ray.search.budget import CLOSING_SECONDS
 from compalign_ray.search.clock import Stopwatch
 from compalign_ray.search.in_process import as_a_worker
 from compalign_ray.search.plans import BudgetTooSmall
+from compalign_ray.search.session import Session
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.store.folds import FoldedStudy, fold_count, fold_location
 from compalign_ray.store.location import PATIENT, open_files
 from compalign_ray.store.study import Study
-from compalign_ray.store.vectors import KeptVectors
 
 AUTO_FOLDS = 5
 AUTO_BUDGET = 600
@@ -95,41 +94,40 @@ def _fold_study(study: Study, number: int) -> Study:
 
 
 def run_folds(
-    expansion: Expansion, study: Study, run_some: RunSome, at_once: int, reporter: Reporter, elapsed: Stopwatch
+    expansion: Expansion, session: Session, run_some: RunSome, at_once: int, reporter: Reporter, elapsed: Stopwatch
 ) -> Results:
+    study = session.study
     count = folds_to_run(expansion)
     if expansion.space.budget:
         at_once = 1  # a budget's plan fills every worker by itself
     shown = _FoldReporter(reporter)
     # Preparing the first fold also refuses bad input, before anything in the study changes.
-    first = _fold_study(study, 1)
-    prepared = prepare(one_fold(expansion, 1), shown, KeptVectors(first.files), first.description())
-    with study.files.exclusive(reporter) as check_lease:
-        shared = 0.0
-        if budget := expansion.space.budget:
-            # Left to the first fold, the encodings would not fit its share of the time.
-            with as_a_worker(usable_cores()):
-                encodings = Encodings(prepared.variants.values())
-                encodings.complete(JobRunner("cpu").run_all, shown, SHARED_ENCODING * budget)
-            shared = _shared_seconds(study, elapsed)
-        del prepared
-        FoldedStudy.declare(study.files, expansion.space.resolved(), time.time())
-        for done in range(0, count, at_once):
-            check_lease()
-            numbers = range(1, count + 1)[done : done + at_once]
-            running = f"fold {numbers[0]}" if len(numbers) == 1 else f"folds {numbers[0]} to {numbers[-1]}"
-            shown.fold = f"{running} of {count}"
-            folds = [(one_fold(expansion, number, shared), _fold_study(study, number)) for number in numbers]
-            try:
-                results = run_some(folds, shown)[-1]
-            except BudgetTooSmall as error:
-                raise BudgetTooSmall(f"{error.cell} in {count} folds", shared + count * error.needed) from None
-            # A cell that did not fit this fold's time cannot be pooled, so later folds spend none on it.
-            expansion = replace(expansion, cells=[c for c in expansion.cells if c.name in results.snapshot.cells])
-        check_lease()
-        with reporter.stage("Writing the report"):
-            pooled = FoldedStudy(study.files)
-            return write_results(pooled, pooled.snapshot())
+    prepared = session.prepare(one_fold(expansion, 1), _fold_study(study, 1), shown)
+    session.revision.begin()
+    shared = 0.0
+    if budget := expansion.space.budget:
+        # Left to the first fold, the encodings would not fit its share of the time.
+        with as_a_worker(usable_cores()):
+            encodings = Encodings(prepared.variants.values())
+            encodings.complete(JobRunner("cpu").run_all, shown, SHARED_ENCODING * budget)
+        shared = _shared_seconds(study, elapsed)
+    del prepared
+    FoldedStudy.declare(study.files, expansion.space.resolved(), time.time())
+    for done in range(0, count, at_once):
+        session.check_lease()
+        numbers = range(1, count + 1)[done : done + at_once]
+        running = f"fold {numbers[0]}" if len(numbers) == 1 else f"folds {numbers[0]} to {numbers[-1]}"
+        shown.fold = f"{running} of {count}"
+        folds = [(one_fold(expansion, number, shared), _fold_study(study, number)) for number in numbers]
+        try:
+            results = run_some(folds, shown)[-1]
+        except BudgetTooSmall as error:
+            needed = shared + count * error.needed
+            raise BudgetTooSmall(f"{error.cell} in {count} folds", needed, again=error.again) from None
+        # A cell that did not fit this fold's time cannot be pooled, so later folds spend none on it.
+        expansion = replace(expansion, cells=[c for c in expansion.cells if c.name in results.snapshot.cells])
+    pooled = FoldedStudy(study.files)
+    return session.publish(pooled, pooled.snapshot(), reporter)
 
 
 def _shared_seconds(study: Study, elapsed: Stopwatch) -> float:

@@ -2,60 +2,72 @@
 
 from dataclasses import replace
 
-from compalign_ray.errors import CompalignError, InputError
+from compalign_ray.errors import InputError
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.preparation.trial_ids import TrialIds
-from compalign_ray.search.budget import BudgetPlan, closing_seconds
+from compalign_ray.search.budget import MAX_ROUNDS, BudgetPlan, closing_seconds
 from compalign_ray.search.clock import Clock
 from compalign_ray.search.draws import Draws
+from compalign_ray.search.earlier_trials import ByCell, EarlierTrials
 from compalign_ray.search.forecast import Price, scoring_epochs
 from compalign_ray.search.in_process import as_a_worker
 from compalign_ray.search.plan import GridPlan, Plan
 from compalign_ray.search.rounds import RoundsPlan
-from compalign_ray.space.expansion import Expansion
 from compalign_ray.store.records import ENSEMBLE, PlanRecord, Trial
-from compalign_ray.store.study import Study
-
-Earlier = dict[str, list[Trial]]
 
 
 def choose_plan(
-    expansion: Expansion, prepared: Prepared, whole: PlanRecord, ids: TrialIds, clock: Clock, start_seconds: float
+    whole: PlanRecord, prepared: Prepared, past: EarlierTrials, ids: TrialIds, clock: Clock, start_seconds: float
 ) -> Plan:
     """`whole` has every cell of the space. `start_seconds` is how long the executor takes to start."""
-    space = expansion.space
+    space = past.expansion.space
+    ended = past.ended(ids)
     if not space.grows:
-        return GridPlan(whole)
+        return GridPlan(_with_earlier(whole, ended))
     study = clock.study
-    last = _last_record(study)
-    earlier: Earlier = {cell.name: cell.trials for cell in last.cells if cell.name != ENSEMBLE} if last else {}
-    draws = {draft.name: Draws(draft, ids) for draft in expansion.cells}
+    draws = {draft.name: Draws(draft, ids) for draft in past.expansion.cells}
+    latest = past.latest(ids)
+    most = {cell.name: len(cell.trials) if space.budget is None else MAX_ROUNDS for cell in whole.cells}
+    earlier = {name: _joined(latest.get(name, [])[: most[name]], ended.get(name, [])) for name in latest | ended}
     if space.budget is None:
-        return RoundsPlan(whole, draws, earlier, {cell.name: len(cell.trials) for cell in whole.cells})
+        return RoundsPlan(whole, draws, earlier, most)
 
-    # A cell whose trials have changed starts again, and so does the clock if all have.
-    firsts = {cell.name: cell.trials[0].id for cell in whole.cells}
-    earlier = {name: trials for name, trials in earlier.items() if trials[0].id == firsts.get(name)}
-    if set(study.files.names("trials")) & {trials[0].id for trials in earlier.values()}:
+    # The clock starts again if no trial is left of those that used its time.
+    if set(study.files.names("trials")) & {trial.id for trials in earlier.values() for trial in trials}:
         clock.resume()
     else:
         earlier = {}
     examples = {name: len(rows) for name, rows in prepared.corpus.splits.items()}
     plan = BudgetPlan(whole, draws, earlier, clock, scoring_epochs(examples), study.histories)
+    last = study.last_plan()
     if last and earlier and _spent_on_the_same(last, plan):
-        cells = [replace(cell, trials=earlier[cell.name]) for cell in plan.record.cells]
+        seeds = {trial.id: trial.most_seeds for cell in last.cells for trial in cell.trials}
+        cells = [
+            replace(cell, trials=[replace(trial, most_seeds=seeds[trial.id]) for trial in cell.trials])
+            for cell in plan.record.cells
+        ]
         return GridPlan(replace(plan.record, cells=cells, left_out=last.left_out))
     if not earlier:
         _admit_first_control(plan, prepared, start_seconds)
     return plan
 
 
-def _last_record(study: Study) -> PlanRecord | None:
-    try:
-        return study.plan()
-    except CompalignError:  # there is none, or this run writes it again
-        return None
+def _joined(trials: list[Trial], more: list[Trial]) -> list[Trial]:
+    return list({trial.id: trial for trial in (*trials, *more)}.values())
+
+
+def _with_earlier(whole: PlanRecord, ended: ByCell) -> PlanRecord:
+    """Add to each cell the trials that earlier runs ended, beyond those that the space draws."""
+    cells = [replace(cell, trials=_joined(cell.trials, ended.get(cell.name, []))) for cell in whole.cells]
+    sizes = sorted({len(cell.trials) for cell in cells if not cell.trials[0].deterministic})
+    if cells == whole.cells or len(sizes) < 2:
+        return replace(whole, cells=cells)
+    note = (
+        f"With the trials of earlier runs, cells have {sizes[0]} to {sizes[-1]} trials, which favours the larger ones. "
+        "More `samples` evens them out."
+    )
+    return replace(whole, cells=cells, notes=[*whole.notes, note])
 
 
 def _spent_on_the_same(last: PlanRecord, plan: BudgetPlan) -> bool:
@@ -84,10 +96,12 @@ def _admit_first_control(plan: BudgetPlan, prepared: Prepared, start_seconds: fl
 
 
 class BudgetTooSmall(InputError):
-    def __init__(self, cell: str, needed: float) -> None:
-        """`needed` is the time that the cheapest cell would have taken, in seconds."""
+    def __init__(self, cell: str, needed: float, *, again: bool = False) -> None:
+        """`needed` is the time that the cell would have taken, in seconds. With `again`, it already has results."""
         seconds = 5 * round(1.2 * needed / 5 + 0.5)
         advice = f"{seconds}s" if seconds < 180 else f"{-(-seconds // 60)}m"
-        super().__init__(f"The budget is too small to train and confirm even {cell}. Give --budget {advice} or more.")
+        work = f"bring {cell} up to date, so the study keeps its results" if again else f"train and confirm even {cell}"
+        super().__init__(f"The budget is too small to {work}. Give --budget {advice} or more.")
+        self.again = again
         self.cell = cell
         self.needed = needed

@@ -14,13 +14,12 @@ class RoundsPlan(Plan):
     def __init__(
         self, whole: PlanRecord, draws: dict[str, Draws], earlier: dict[str, list[Trial]], most: dict[str, int]
     ) -> None:
-        """`whole` has every cell of the space, and `earlier` has each cell's trials as the last run left them."""
+        """`whole` has every cell of the space, and `earlier` has the trials that each cell starts with."""
         super().__init__(whole)
         self.draws = draws
         self.most = most
         self.cells = {
-            cell.name: replace(cell, trials=draws[cell.name].first(earlier.get(cell.name, [])[: most[cell.name]]))
-            for cell in whole.cells
+            cell.name: replace(cell, trials=draws[cell.name].first(earlier.get(cell.name, []))) for cell in whole.cells
         }
         self.order = list(self.cells)
         self.upcoming: dict[str, Trial] = {}

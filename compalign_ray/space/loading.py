@@ -26,8 +26,11 @@ TASK_LOCATIONS = ("path", "train", "dev", "test", "unlabelled", "parser")
 _PARAMETER_SECTIONS = ("grid", "search", "fixed")
 
 
-def load_space(source: str | Path | dict[str, Any], changes: Sequence[str] = ()) -> Expansion:
-    """`source` is a YAML file, the name of a shipped space or a document. Each change is `key.key=value`."""
+def load_space(source: str | Path | dict[str, Any], changes: Sequence[str] = (), *, place: str = "") -> Expansion:
+    """`source` is a YAML file, the name of a shipped space or a document. Each change is `key.key=value`.
+
+    Messages call a document by its `place`, if it has one.
+    """
     path = Path("space") if isinstance(source, dict) else _find(str(source))
     data, lines = (deepcopy(source), {}) if isinstance(source, dict) else _read(path)
     changed = [_apply(data, change) for change in changes]
@@ -46,7 +49,7 @@ def load_space(source: str | Path | dict[str, Any], changes: Sequence[str] = ())
     except SpaceFault as fault:
         keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in fault.where).lstrip(".")
         known = [fault.where[:n] for n in range(len(fault.where), 0, -1) if fault.where[:n] in lines]
-        place = f"{path}, line {lines[known[0]]}" if known else str(path)
+        place = f"{path}, line {lines[known[0]]}" if known else place or str(path)
         if was_set(fault.where) or (not known and any(keys[: len(fault.where)] == fault.where for keys in changed)):
             place = "--set"
         raise InputError(f"{place}: {keys}: {fault}") from None
@@ -65,8 +68,17 @@ def change_space(data: dict[str, Any], changes: Sequence[str]) -> Space:
         raise InputError(f"{place}: {'.'.join(map(str, fault.where))}: {fault}") from None
 
 
+def names_a_space(source: str) -> bool:
+    """Say whether `source` is a file, or the name of a shipped space."""
+    return os.path.isfile(source) or source in _shipped()
+
+
+def _shipped() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
+
+
 def _find(source: str) -> Path:
-    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
+    shipped = _shipped()
     if is_s3(source):
         raise InputError("A space is a local file. Copy it here first; the data that it names may stay on S3.")
     if os.path.isfile(source):

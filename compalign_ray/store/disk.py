@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -131,5 +131,10 @@ class DiskFiles(Files):
                 raise second_driver(self.location) from None
         try:
             yield self.check_guard
+        except BaseException:
+            with suppress(OSError):
+                if os.listdir(self.root) == [".lock"]:  # so that a refused run leaves nothing
+                    (self.root / ".lock").unlink()
+            raise
         finally:
             lock.release()

@@ -65,6 +65,9 @@ class Files(ABC):
         """
         self._marker = (key, data)
 
+    def unguard(self) -> None:
+        self._marker = None
+
     def check_guard(self) -> None:
         """Raise if the file named to `guard` has gone or changed. Every write and every driver's check calls this."""
         if self._marker is None:

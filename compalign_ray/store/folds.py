@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from compalign_ray.errors import InputError
+from compalign_ray.progress import SILENT, Reporter
+from compalign_ray.store.earlier import Unfinished, earlier_location, study_files
 from compalign_ray.store.files import Files
-from compalign_ray.store.location import open_files
 from compalign_ray.store.records import Cell, PlanRecord, Trial
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
@@ -26,10 +27,20 @@ def fold_count(description: dict[str, Any] | None) -> int | None:
     return None if "fold" in task else task.get("folds")
 
 
-def open_study(location: str) -> Study:
-    """Open a study for reading, whether it has folds or not."""
-    study = Study(open_files(location))
-    return FoldedStudy(study.files) if fold_count(study.description()) else study
+def open_study(location: str, reporter: Reporter = SILENT, *, latest: bool = False) -> Study:
+    """Open a study for reading, whether it has folds or not.
+
+    It shows its last finished results, if it has any. With `latest`, it shows its latest run, however far that is.
+    """
+    files = study_files(location)
+    if not latest and (unfinished := Unfinished.read(files)) and unfinished.results:
+        reporter.note(
+            "These are the study's last finished results. A later run is still going, or has stopped: "
+            f"`compalign-search status {location}` shows how far it is."
+        )
+        files = study_files(earlier_location(files, unfinished.results))
+    study = Study(files)
+    return FoldedStudy(files) if fold_count(study.description()) else study
 
 
 @dataclass(frozen=True)
@@ -72,7 +83,7 @@ class FoldedStudy(Study):
         """The folds that the last run has reached. Later ones may still hold another space or other data."""
         reached = []
         for number in range(1, self.count + 1):
-            fold = Study(open_files(fold_location(self.files.location, number)))
+            fold = Study(study_files(fold_location(self.files.location, number)))
             if (fold.description() or {}).get("started_at", 0) < self.own_description["started_at"]:
                 break
             reached.append(fold)
@@ -87,7 +98,7 @@ class FoldedStudy(Study):
         if not self.folds:
             raise InputError(f"{self.files.location} has started no fold yet. Wait, or repeat its `run` command.")
         parts = [self.folds[0].snapshot()]
-        if _has_ended(parts[0]):
+        if parts[0].ended:
             for fold in self.folds[1:]:
                 if (part := _ended(fold)) is None:
                     break
@@ -124,8 +135,4 @@ def _ended(fold: Study) -> Snapshot | None:
         snapshot = fold.snapshot()
     except InputError:  # it has no plan yet, or no cell in it
         return None
-    return snapshot if _has_ended(snapshot) else None
-
-
-def _has_ended(snapshot: Snapshot) -> bool:
-    return not snapshot.plan.growing and all(map(snapshot.outcome, snapshot.trials()))
+    return snapshot if snapshot.ended else None

@@ -1,6 +1,9 @@
 """From what a user typed to a folder or a bucket."""
 
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from compalign_ray.errors import InputError
 from compalign_ray.store.disk import DiskFiles
@@ -37,3 +40,17 @@ def open_files(location: str, patience: float = BRIEF) -> Files:
     from compalign_ray.store.s3 import S3Files
 
     return S3Files(location, patience)
+
+
+@contextmanager
+def no_empty_folder_left(location: str) -> Iterator[None]:
+    """If the block fails, remove the folders that were made on the way to `location`, as far as they are empty."""
+    root = None if is_s3(location) else DiskFiles(location).root
+    new = [folder for folder in (root, *root.parents) if not os.path.lexists(folder)] if root else []
+    try:
+        yield
+    except BaseException:
+        for folder in new:
+            with suppress(OSError):
+                folder.rmdir()
+        raise

@@ -210,8 +210,9 @@ class History:
         return cls([EpochRecord(**epoch) for epoch in data["epochs"]], data["pruned"], test, data["failure"])
 
     def until(self, epoch: int) -> Self:
-        """As it stood after `epoch`."""
-        return self if len(self.epochs) <= epoch else type(self)(self.epochs[:epoch])
+        """Return the history as it stood after `epoch`, before any rung there could prune the trial."""
+        went_on = len(self.epochs) > epoch or (len(self.epochs) == epoch and self.pruned)
+        return type(self)(self.epochs[:epoch]) if went_on else self
 
     @property
     def diverged(self) -> bool:

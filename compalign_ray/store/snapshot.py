@@ -90,6 +90,11 @@ class Snapshot:
         return {stage: +counter for stage, counter in counts.items()}
 
     @property
+    def ended(self) -> bool:
+        """Whether no trial is still to come or to end. Some may have failed."""
+        return not self.plan.growing and all(map(self.outcome, self.trials()))
+
+    @property
     def complete(self) -> bool:
         """Whether no trial is still to come or to end, and every cell has a winner."""
         settled = all(self.outcome(trial) not in (None, "failed") for trial in self.trials())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from compalign_ray.errors import InputError, StoreError
@@ -14,6 +15,11 @@ from compalign_ray.store.trial_files import DamagedTrial, TrialFiles, decode, en
 READERS = 8
 PAGE = "report.html"
 SPENT = "spent.json"
+TOKEN = "driver-token"
+TABLES = "tables"
+"""This folder holds the tables that Python passed in place of files. `export` and a resumed run read them again."""
+FROZEN = "frozen.json"
+"""Among an earlier run's records, this file has the histories that later runs may have changed."""
 TEST_TEXTS = "test-texts.parquet"
 """This file holds the start of each test text, for the report's list of errors."""
 SLICE = "slice "
@@ -72,10 +78,18 @@ class Study:
             raise InputError(f"{self.files.location} has started no cell. Wait, or run it with a larger --budget.")
         return PlanRecord.load(data)
 
+    def last_plan(self) -> PlanRecord | None:
+        """Return the plan for a run, which writes it again, or None if it is missing or damaged."""
+        with suppress(ValueError, KeyError, TypeError):
+            return PlanRecord.load(decode(self.files.read("plan.json") or b"", self.files.place("plan.json")))
+        return None
+
     def begin(self, description: dict[str, Any], plan: PlanRecord, token: str) -> None:
+        if (before := self.description()) and before["inputs"] != description["inputs"]:
+            self.files.delete("plan.json")  # or a kill could leave old trials with a description of new data
         self.files.write("study.json", encode(description))
         self.write_plan(plan)
-        self.files.write("driver-token", token.encode())
+        self.files.write(TOKEN, token.encode())
         self.join(token)
 
     def write_plan(self, plan: PlanRecord) -> None:
@@ -91,17 +105,18 @@ class Study:
     def join(self, token: str) -> None:
         """From now on, write only while the study is still there and belongs to the run that has this token."""
         self.token = token
-        self.files.guard("driver-token", token.encode())
+        self.files.guard(TOKEN, token.encode())
 
     def driver_token(self) -> str | None:
-        data = self.files.read("driver-token")
+        data = self.files.read(TOKEN)
         return data.decode() if data else None
 
     def snapshot(self, plan: PlanRecord | None = None) -> Snapshot:
         """Read the index, and then only the trials that it does not settle."""
         snapshot = Snapshot(plan or self.plan(), {})
         started = set(self.files.names("trials"))
-        index = self._index()
+        index = self._histories_in("index.json")
+        frozen = self._histories_in(FROZEN)
         self.indexed = set()
         self.index_outdated = not index.keys() <= started
 
@@ -111,7 +126,9 @@ class Study:
                 if trial.id not in started:
                     continue
                 history = index.get(trial.id)
-                if history and history.settled(trial, snapshot.plan.max_epochs):
+                if trial.id in frozen:
+                    snapshot.histories[trial.id] = frozen[trial.id]
+                elif history and history.settled(trial, snapshot.plan.max_epochs):
                     snapshot.histories[trial.id] = history
                     self.indexed.add(trial.id)
                 else:
@@ -141,9 +158,9 @@ class Study:
         except DamagedTrial as error:
             return History(failure=str(error))
 
-    def _index(self) -> dict[str, History]:
+    def _histories_in(self, key: str) -> dict[str, History]:
         try:
-            index = self._load("index.json") or {"trials": {}}
+            index = self._load(key) or {"trials": {}}
             return {trial_id: History.load(data) for trial_id, data in index["trials"].items()}
         except (StoreError, KeyError, TypeError):
             return {}

@@ -120,7 +120,7 @@ def test_an_accepted_budget_gives_the_control_however_slow_it_turns_out(simulate
 def test_a_budget_too_small_for_a_network_says_so_too(simulated):
     with pytest.raises(InputError, match=r"even sum-of-words A. Give --budget 1\d\ds or more"):
         simulated.run(30, "grid.model=[bilstm-max, sum-of-words]")
-    assert "has started no cell" in invoke("status", simulated.out, code=2).stderr
+    assert not list(simulated.out.iterdir())
 
 
 @pytest.mark.parametrize(("slowdown", "seeds"), [(2, 1), (3, 0)])

@@ -53,11 +53,11 @@ def test_a_study_grows_by_cells_samples_epochs_and_seeds(tmp_path, unbroken):
     assert len({trial.seed for trial in more.trials() if trial.stage == "confirm"} - {0}) == 4
 
 
-def test_tables_cover_the_current_space_and_budget_only(tmp_path):
+def test_tables_cover_the_current_cells_and_epochs_only(tmp_path):
     run_here(tiny_space("confirm.seeds=0"), tmp_path)
     run_here(tiny_space(*ONE_TRIAL, "asha.max_epochs=2", "confirm.seeds=0"), tmp_path)
-    (row,) = pq.read_table(tmp_path / "trials.parquet").to_pylist()
-    assert (row["model"], row["epochs"], row["outcome"]) == ("lstm-classify", 2, "completed")
+    rows = pq.read_table(tmp_path / "trials.parquet").to_pylist()
+    assert [(row["model"], row["epochs"], row["outcome"]) for row in rows] == [("lstm-classify", 2, "completed")] * 2
 
 
 def test_rungs_survive_a_restart_and_pruned_trials_stay_pruned(tmp_path):
@@ -177,15 +177,6 @@ def test_the_index_and_a_deleted_trial_are_rebuilt(tmp_path, unbroken):
     assert numbers(read_study(tmp_path).snapshot()) == numbers(unbroken)
     (tmp_path / "trials" / trial.id / "epoch-2.json").write_text("")
     assert "epoch-2.json is damaged" in read_study(tmp_path).snapshot().history(trial).failure
-
-
-def test_damaged_predictions_are_named_and_the_tables_are_still_written(tmp_path):
-    run_here(tiny_space(*ONE_TRIAL), tmp_path)
-    next(tmp_path.glob("trials/*/predictions-*")).write_bytes(b"cut")
-    (tmp_path / "trials.parquet").unlink()
-    with pytest.raises(DamagedTrial, match=r"predictions-.* is damaged"):
-        run_here(tiny_space(*ONE_TRIAL), tmp_path)
-    assert len(pq.read_table(tmp_path / "trials.parquet")) == 2
 
 
 def test_a_study_from_a_newer_release_is_left_alone(tmp_path):

@@ -1,0 +1,72 @@
+"""Tell a study's data, which may have moved or changed, from another task's."""
+
+import io
+import os
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from compalign_ray.corpora.corpus import Corpus, load_corpus
+from compalign_ray.corpora.task_keys import Limit
+from compalign_ray.errors import InputError
+from compalign_ray.preparation.prepare import Prepared, text_starts
+from compalign_ray.progress import SILENT
+from compalign_ray.space.schema import Space
+from compalign_ray.store.study import TEST_TEXTS, Study
+
+_QUESTION = ("format", "target", "label")
+"""These keys of a task say what is predicted."""
+SHARED_TEXTS = 0.5
+"""A file in another place is the same corpus if it has this share of the study's test texts."""
+
+
+def check_same_task(study: Study, out: str, space: Space, prepared: Prepared) -> None:
+    """Refuse to run `space` in a study that is about another task. `out` is how the message names it."""
+    description = study.description()
+    if not description:
+        return
+    for preprocess, variant in prepared.variants.items():
+        if description["inputs"].get(preprocess, {}).get("train") == variant.data.content_hash("train"):
+            return
+    before, now = description["space"]["task"], space.resolved()["task"]
+    differing = [key for key in _QUESTION if before.get(key) != now.get(key)]
+    if not differing and (_source(before) == _source(now) or _is_same_corpus(study, space, prepared, before)):
+        return
+    raise InputError(
+        f"{out} holds a study of another task: {_named(before, differing)}, where this run has "
+        f"{_named(now, differing)}. To go on with that study, run `compalign-search run {out}`. "
+        "For this task, choose another --out."
+    )
+
+
+def _source(task: dict[str, Any]) -> str:
+    return str(task.get("train") or task.get("path") or task["format"])
+
+
+def _named(task: dict[str, Any], keys: list[str]) -> str:
+    values = [f"{key} {task.get(key, 'left at its default')}" for key in keys]
+    return f"{_source(task)} with task.{', task.'.join(values)}" if values else _source(task)
+
+
+def _is_same_corpus(study: Study, space: Space, prepared: Prepared, before: dict[str, Any]) -> bool:
+    tested = {text for fold in study.folds for text in _test_texts(fold)}
+    if not tested:  # then a file that has moved is known by its name
+        source = _source(before)
+        moved = os.path.isabs(source) and not os.path.exists(source)
+        return moved and os.path.basename(source) == os.path.basename(_source(space.resolved()["task"]))
+    corpus = prepared.corpus
+    if space.task.limit != Limit():
+        corpus = load_corpus(space.task.model_copy(update={"limit": Limit()}), space.seed, SILENT)
+    return len(tested & _texts(corpus)) >= SHARED_TEXTS * len(tested)
+
+
+def _test_texts(study: Study) -> set[str]:
+    with suppress(pa.ArrowException, OSError, KeyError):  # the file is missing or damaged
+        return set(pq.read_table(io.BytesIO(study.files.read(TEST_TEXTS) or b""))["text"].to_pylist())
+    return set()
+
+
+def _texts(corpus: Corpus) -> set[str]:
+    return {text for rows in corpus.splits.values() for text in text_starts(rows).to_pylist()}

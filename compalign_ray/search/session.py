@@ -1,0 +1,79 @@
+"""One `run` command's hold on a study, which all its folds share. It settles what the study is left with."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from compalign_ray.errors import InputError, StoreError, StudyDeleted
+from compalign_ray.preparation.prepare import Prepared, prepare
+from compalign_ray.progress import Reporter
+from compalign_ray.report.findings import NO_FINDINGS
+from compalign_ray.report.results import Results, write_results
+from compalign_ray.search.ledger import Ledger
+from compalign_ray.search.same_task import check_same_task
+from compalign_ray.space.expansion import Expansion
+from compalign_ray.store.folds import fold_count, open_study
+from compalign_ray.store.location import open_files
+from compalign_ray.store.revision import Revision
+from compalign_ray.store.snapshot import Snapshot
+from compalign_ray.store.study import Study
+from compalign_ray.store.vectors import KeptVectors
+
+
+class Session:
+    def __init__(self, study: Study, check_lease: Callable[[], None]) -> None:
+        self.study = study
+        self.check_lease = check_lease
+        self.revision = Revision(study.files)
+        self.started_at = time.time()
+        self.ledgers: list[Ledger] = []
+        self.has_new_code = False
+        """Whether the run brings a user's model that the study had not met."""
+
+    def last_description(self, study: Study) -> dict[str, Any] | None:
+        """Return how the study, or one of its folds, was described when it last held trials of its own."""
+        descriptions = (past.description() for past in self.revision.past(study))
+        return next((found for found in descriptions if found and not fold_count(found)), None)
+
+    def prepare(self, expansion: Expansion, study: Study, reporter: Reporter) -> Prepared:
+        """Prepare the data of the study or of one of its folds, and refuse them if they are another task's."""
+        prepared = prepare(expansion, reporter, KeptVectors(study.files), self.last_description(study))
+        if not self.revision.begun:
+            out = self.study.files.location
+            check_same_task(open_study(out), out, expansion.space, prepared)
+        return prepared
+
+    def publish(self, study: Study, snapshot: Snapshot, reporter: Reporter) -> Results:
+        """Put the run's results in place of the last ones, unless failed trials have left it with less."""
+        self.check_lease()
+        if self.revision.would_lose(snapshot):
+            reporter.note(
+                "Failed trials have left this run without a result that the study had, so the report, the tables and "
+                "`export` keep to the last results. `report --latest` shows this run's."
+            )
+            return Results(snapshot, NO_FINDINGS)
+        with reporter.stage("Writing the report"):
+            results = write_results(study, snapshot)
+        self.revision.commit()
+        return results
+
+    def give_up(self, error: Exception) -> None:
+        """Undo a run that was refused, or that failed before it trained. Any other is left to be resumed."""
+        if isinstance(error, StudyDeleted):
+            return
+        with suppress(StoreError):  # the last results can be read in any case
+            open_files(self.study.files.location).names("")  # which soon gives up if S3 does not answer
+            self.check_lease()
+            trained = any(map(self._has_trained, self.ledgers))
+            # The epochs of a new study or of new code could not be told from others without this run's description.
+            can_forget = self.revision.copy is not None and not self.has_new_code
+            if not trained or (isinstance(error, InputError) and can_forget):
+                self.revision.undo(trained=trained)
+            else:
+                self.revision.keep_tables()
+
+    def _has_trained(self, ledger: Ledger) -> bool:
+        epochs = (record for history in ledger.snapshot.histories.values() for record in history.epochs)
+        started = set(ledger.study.files.names("trials")) - self.revision.trials
+        return bool(started) or any(record.finished_at > self.started_at for record in epochs)

@@ -1,0 +1,80 @@
+"""The space that a study remembers, whose inputs may have moved since it ran."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from compalign_ray.errors import InputError, StoreError
+from compalign_ray.models.finding import allow_own_models
+from compalign_ray.progress import Reporter
+from compalign_ray.section import Where
+from compalign_ray.space.expansion import Expansion
+from compalign_ray.space.loading import change_space, load_space, locations, names_a_space
+from compalign_ray.store.earlier import study_files
+from compalign_ray.store.folds import open_study
+from compalign_ray.store.location import is_s3
+from compalign_ray.store.study import TABLES
+
+
+def names_a_study(source: str) -> bool:
+    """Say whether what `run` was given stands for a study, and not for a space."""
+    if is_s3(source):
+        return not source.endswith((".yaml", ".yml"))
+    return not names_a_space(source) and os.path.isdir(os.path.expanduser(source))
+
+
+def stored_space(location: str, changes: Sequence[str], reporter: Reporter) -> Expansion:
+    """Return the space of a study's latest run, with its budget. Each change is what `--set` takes."""
+    study = open_study(location, latest=True)
+    description = study.description()
+    if description is None:
+        if "plan.json" in study.files.names(""):
+            raise StoreError(f"{study.files.place('study.json')} is missing. Run `run SPACE --out {location}`.")
+        raise InputError(f"{location} holds no study to resume. To start one there, give a SPACE and --out.")
+    for name, model in description.get("own_models", {}).items():
+        allow_own_models([name], Path(model["folder"]))
+    data = change_space(description["space"], changes).resolved()
+    find_moved_inputs(data, study.files.location, reporter)
+    return load_space(data, place="--set" if changes else study.files.place("study.json"))
+
+
+def find_moved_inputs(
+    data: dict[str, Any], out: str, reporter: Reporter, is_read: Callable[[Where], bool] = lambda where: True
+) -> None:
+    """Change each path in the space of the study in `out` to where that input is now, or refuse one that is gone."""
+    for where, section in locations(data):
+        recorded = section[where[-1]]
+        if not is_read(where):
+            continue
+        if where[0] == "task" and (table := _stored_table(recorded, out)):
+            section[where[-1]] = table
+            continue
+        if not os.path.isabs(recorded) or os.path.exists(recorded):
+            continue
+        # Unpickling runs code, so only the user may name such a file.
+        found = None if section.get("pickle") else _moved(Path(recorded), out)
+        if found is None:
+            raise InputError(
+                f"The study read {recorded}, which is no longer there. "
+                f"Say where it is with --set {'.'.join(map(str, where))}=PATH."
+            )
+        reporter.note(f"{recorded} is no longer there, so {found} is read in its place.")
+        section[where[-1]] = str(found)
+
+
+def _stored_table(recorded: str, out: str) -> str | None:
+    """Return the place of a table that Python passed, if the study holds it. It goes wherever the study goes."""
+    key = "/".join(recorded.split("/")[-2:])
+    files = study_files(out)
+    return files.place(key) if key.startswith(f"{TABLES}/") and files.walk(key) else None
+
+
+def _moved(recorded: Path, out: str) -> Path | None:
+    """Look for the longest end of the recorded path in the study's folder, in those above it, and in this one."""
+    bases = [Path.cwd()]
+    if not is_s3(out):
+        study = Path(out).resolve()
+        bases = [study, *study.parents, *bases]
+    ends = (Path(*recorded.parts[start:]) for start in range(1, len(recorded.parts)))
+    return next((base / end for end in ends for base in bases if os.path.exists(base / end)), None)

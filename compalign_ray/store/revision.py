@@ -1,0 +1,235 @@
+"""One run's change to a study, which takes the place of the last results only when it has results of its own.
+
+1. `begin` copies the study's records to `earlier/<n>`, and then notes in `unfinished.json` that readers go there.
+2. The run writes its own records, and its trials.
+3. `commit` deletes that note. Or else `undo` puts the records back, and deletes the copy.
+
+A run that is killed at any point of this leaves whole results, in the one place or the other.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+
+from compalign_ray.errors import CompalignError, InputError
+from compalign_ray.store.earlier import (
+    EARLIER,
+    UNFINISHED,
+    WHOLE,
+    EarlierFiles,
+    Unfinished,
+    earlier_location,
+    earlier_numbers,
+    study_files,
+)
+from compalign_ray.store.files import Files
+from compalign_ray.store.folds import FOLDS, open_study
+from compalign_ray.store.location import open_files
+from compalign_ray.store.records import History
+from compalign_ray.store.snapshot import Snapshot
+from compalign_ray.store.study import FROZEN, PAGE, SPENT, TEST_TEXTS, TOKEN, Study
+from compalign_ray.store.trial_files import encode
+from compalign_ray.store.vectors import FOLDER as VECTORS
+
+_RECORDS = ("study.json", "plan.json", TEST_TEXTS, SPENT, TOKEN)
+_RESULTS = (PAGE, "summary.parquet", "trials.parquet", "predictions.parquet")
+
+
+def check_out(out: str) -> None:
+    """Refuse a place where a run may not keep a study."""
+    files = study_files(out)
+    if isinstance(files, EarlierFiles):
+        raise InputError(f"{out} holds the results of an earlier run, which do not change. Choose another --out.")
+    files.check_writable()
+    names = set(files.names(""))
+    # A run overwrites these, so they must be a study's own.
+    if not names & {"study.json", "trials", TEST_TEXTS} and (foreign := names & {"plan.json", "index.json", PAGE}):
+        raise InputError(f"{files.location} holds {min(foreign)} but no study. Choose another --out.")
+
+
+class Revision:
+    """Its maker holds the study's lease for as long as it is used."""
+
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self.numbers = earlier_numbers(files)
+        self.unfinished = Unfinished.read(files)
+        """What the study noted before this run."""
+        self.vectors = set(self._vector_keys(files))
+        self.trials = {name for prefix in _prefixes(files) for name in files.names(f"{prefix}trials")}
+        """The trials that earlier runs started, in any fold."""
+        self.copy: int | None = None
+        """The number of the copy that this run has made."""
+        self.begun = False
+        self.failures: dict[str, str] = {}
+        """The causes of the trials that had failed, by their files' keys. A run deletes those when it tries again."""
+
+    @cached_property
+    def results(self) -> Snapshot | None:
+        """The last finished results, if there are any."""
+        if self.unfinished and self.unfinished.results is None:
+            return None
+        with suppress(CompalignError):
+            snapshot = open_study(self.files.location).snapshot()
+            if snapshot.ended and any(map(snapshot.winner, snapshot.plan.cells)):
+                return snapshot
+        return None
+
+    @cached_property
+    def searched(self) -> set[str]:
+        """The ids of the search trials that the last finished results rest on."""
+        results = self.results
+        trials = (trial for cell in results.plan.cells for trial in cell.trials) if results else ()
+        return {trial.id for trial in trials if results and results.outcome(trial) != "failed"}
+
+    @property
+    def earlier_results(self) -> str | None:
+        """Where the results from before this run stay, once it has begun."""
+        number = (self.unfinished and self.unfinished.results) or self.copy
+        return earlier_location(self.files, number) if number else None
+
+    def past(self, study: Study) -> Iterator[Study]:
+        """Yield the study, or one of its folds, as the last run left it and then as each earlier one did."""
+        yield study
+        fold = study.files.location.removeprefix(self.files.location)
+        for number in self.numbers:
+            yield Study(study_files(earlier_location(self.files, number) + fold))
+
+    def begin(self) -> None:
+        """Keep all that the run is about to overwrite. Calling this again does nothing."""
+        if self.begun:
+            return
+        number = max(self.numbers, default=0) + 1
+        has_results = self.results is not None
+        if keys := self._present(self.files, _RECORDS + _RESULTS):
+            folder = f"{EARLIER}/{number}"
+            _delete_copy(self.files, number)  # a run that was killed may have left a part of one
+            for key in keys:
+                self.files.copy(key, f"{folder}/{key}")
+            self._freeze(folder)
+            self.files.write(f"{folder}/{WHOLE}", encode({}))
+            self.copy = number
+        self.begun = True
+        if not self.unfinished:
+            Unfinished(number if has_results else None, since=number).write(self.files)
+
+    def _freeze(self, folder: str) -> None:
+        """Copy what a later run may delete of a trial: its failure, or the weights of an unconfirmed winner."""
+        for study, snapshot in _snapshots(open_study(self.files.location, latest=True)):
+            prefix = study.files.place("").removeprefix(self.files.place(""))
+            frozen: dict[str, History] = {}
+            for trial in snapshot.trials():
+                key = f"{prefix}trials/{trial.id}/failure.txt"
+                if snapshot.outcome(trial) == "failed" and self.files.read(key):
+                    frozen[trial.id] = snapshot.history(trial)
+                    self.failures[key] = str(frozen[trial.id].failure)
+            for winner in () if snapshot.plan.seeds else filter(None, map(snapshot.winner, snapshot.plan.cells)):
+                history = snapshot.history(winner)
+                key = f"{prefix}trials/{winner.id}/{history.best and history.best.checkpoint}"
+                if self.files.walk(key):
+                    frozen[winner.id] = history
+                    self.files.copy(key, f"{folder}/{key}")
+            if frozen:
+                self.files.write(f"{folder}/{prefix}{FROZEN}", encode({"trials": frozen}, indent=None))
+
+    def would_lose(self, snapshot: Snapshot) -> bool:
+        """Say whether failed trials leave a run with no result at all, or with none for a cell that had one."""
+        if not self.results or not snapshot.failures():
+            return False
+        now = _cells_with_results(snapshot)
+        return not now or bool((_cells_with_results(self.results) & snapshot.cells.keys()) - now)
+
+    def commit(self) -> None:
+        """Make the run's results the study's, and delete the copies that hold nothing more than they do."""
+        unfinished = Unfinished.read(self.files)
+        self.files.delete(UNFINISHED)
+        if numbers := [number for number in earlier_numbers(self.files) if unfinished and number >= unfinished.since]:
+            now = open_study(self.files.location)
+            ended = _ended_trials(now)
+            for number in numbers:
+                with suppress(CompalignError):
+                    then = open_study(earlier_location(self.files, number))
+                    if _space(then) == _space(now) and _ended_trials(then) <= ended:
+                        _delete_copy(self.files, number)
+
+    def keep_tables(self) -> None:
+        """Put back the tables and the report of the last results, for a run that failed after it had trained."""
+        if self.results and self.copy:
+            self._restore(open_files(self.files.location), _RESULTS)
+
+    def undo(self, *, trained: bool) -> None:
+        """Leave the study as the run found it, but for the epochs that it `trained` and the vectors that they read."""
+        files = open_files(self.files.location)  # with no guard, and with little patience
+        if self.begun:
+            self.files.unguard()
+            self._restore(files, _RECORDS + _RESULTS)
+            for key, cause in self.failures.items():
+                files.write(key, cause.encode(errors="replace"))
+            if not self.unfinished:
+                files.delete(UNFINISHED)
+        if not trained:
+            # A record goes before the arrays that it names.
+            for key in sorted(set(self._vector_keys(files)) - self.vectors, key=lambda key: not key.endswith(".json")):
+                files.delete(key)
+        _delete_copy(files, self.copy or max(self.numbers, default=0) + 1)
+        for folder in (VECTORS, FOLDS):
+            files.prune(folder)
+
+    def _restore(self, files: Files, names: tuple[str, ...]) -> None:
+        kept = self._present(open_files(earlier_location(files, self.copy)), names) if self.copy else []
+        for key in set(self._present(files, names)) - set(kept):
+            files.delete(key)
+        for key in kept:
+            files.copy(f"{EARLIER}/{self.copy}/{key}", key)
+
+    @staticmethod
+    def _present(files: Files, names: tuple[str, ...]) -> list[str]:
+        """Return the keys of the files of these names, in the study and in each of its folds."""
+        return [
+            f"{prefix}{name}"
+            for prefix in _prefixes(files)
+            for name in sorted(set(files.names(prefix.rstrip("/"))) & set(names))
+        ]
+
+    @staticmethod
+    def _vector_keys(files: Files) -> list[str]:
+        return [key for prefix in _prefixes(files) for key in files.walk(f"{prefix}{VECTORS}")]
+
+
+def _prefixes(files: Files) -> list[str]:
+    return ["", *(f"{FOLDS}/{name}/" for name in files.names(FOLDS) if name.isdecimal())]
+
+
+def _delete_copy(files: Files, number: int) -> None:
+    folder = f"{EARLIER}/{number}"
+    for key in sorted(files.walk(folder), key=lambda key: key != f"{folder}/{WHOLE}"):
+        files.delete(key)
+    files.prune(EARLIER)
+
+
+def _snapshots(study: Study) -> Iterator[tuple[Study, Snapshot]]:
+    """Yield each fold that has a plan, with its snapshot."""
+    for fold in study.folds:
+        if plan := fold.last_plan():
+            yield fold, fold.snapshot(plan)
+
+
+def _ended_trials(study: Study) -> set[str]:
+    return {
+        trial.id
+        for _, snapshot in _snapshots(study)
+        for trial in snapshot.trials()
+        if snapshot.outcome(trial) not in (None, "failed")
+    }
+
+
+def _space(study: Study) -> object:
+    return (study.description() or {}).get("space")
+
+
+def _cells_with_results(snapshot: Snapshot) -> set[str]:
+    def has_result(fold: Snapshot, name: str) -> bool:
+        cell = fold.cells[name]
+        return fold.winner(cell) is not None and "failed" not in map(fold.outcome, fold.confirmations(cell))
+
+    return {name for name in snapshot.cells if all(has_result(fold, name) for fold in snapshot.folds)}
