@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from compalign_ray.corpora.corpus import Corpus, load_corpus
 from compalign_ray.corpora.task_keys import Limit
 from compalign_ray.errors import InputError
+from compalign_ray.inputs import demo
 from compalign_ray.preparation.prepare import Prepared, text_starts
 from compalign_ray.progress import SILENT
 from compalign_ray.space.schema import Space
@@ -51,6 +52,8 @@ def _named(task: dict[str, Any], keys: list[str]) -> str:
 
 
 def _is_same_corpus(study: Study, space: Space, prepared: Prepared, before: dict[str, Any]) -> bool:
+    if _source(space.resolved()["task"]).startswith(demo.PREFIX):  # the space was left out, and the demo's stands in
+        return False
     tested = {text for fold in study.folds for text in _test_texts(fold)}
     if not tested:  # then a file that has moved is known by its name
         source = _source(before)

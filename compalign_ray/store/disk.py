@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
@@ -131,10 +131,7 @@ class DiskFiles(Files):
                 raise second_driver(self.location) from None
         try:
             yield self.check_guard
-        except BaseException:
-            with suppress(OSError):
-                if os.listdir(self.root) == [".lock"]:  # so that a refused run leaves nothing
-                    (self.root / ".lock").unlink()
-            raise
         finally:
+            if self.vacated:
+                self.delete(".lock")
             lock.release()

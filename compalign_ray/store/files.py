@@ -17,6 +17,8 @@ class Files(ABC):
     """A set of files whose keys are relative and use `/`. A reader sees the whole of a file or none of it."""
 
     location: str
+    vacated = False
+    """Set when a new study has been given up, so that `exclusive` leaves no lock or lease behind."""
     _marker: tuple[str, bytes] | None = None
 
     @abstractmethod

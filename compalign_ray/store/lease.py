@@ -65,7 +65,6 @@ class Lease:
         self.number = 0
         self.renewed = 0.0
         self.lost = False
-        self.failed = False
         self.ending = threading.Event()
         self.renewer = threading.Thread(target=self._keep, daemon=True)
 
@@ -80,8 +79,7 @@ class Lease:
         self.renewer.start()
         return self.check
 
-    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        self.failed = error is not None
+    def __exit__(self, *_: object) -> None:
         self.ending.set()
         self.renewer.join(timeout=3)
 
@@ -132,7 +130,7 @@ class Lease:
             with suppress(StoreError):  # `check` raises it, in the driver's own thread
                 self._renew()
         with suppress(StoreError):  # then the next driver waits out the term
-            if self.failed and self.number == 1 and self.files.names("") == ["lease"]:
-                self.files.delete("lease/1")  # so that a refused run leaves nothing
+            if self.files.vacated and self.number == 1:
+                self.files.delete("lease/1")
             else:
                 self.files.write(f"lease/{self.number}", _State(self.term, released=True).dump())

@@ -174,6 +174,7 @@ class Revision:
         _delete_copy(files, self.copy or max(self.numbers, default=0) + 1)
         for folder in (VECTORS, FOLDS):
             files.prune(folder)
+        self.files.vacated = not self._present(files, _RECORDS)
 
     def _restore(self, files: Files, names: tuple[str, ...]) -> None:
         kept = self._present(open_files(earlier_location(files, self.copy)), names) if self.copy else []

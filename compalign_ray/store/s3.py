@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import boto3
+import botocore.loaders
+import botocore.session
 from botocore.config import Config
 from botocore.exceptions import ClientError, NoCredentialsError
 
@@ -21,6 +23,8 @@ from compalign_ray.store.s3_faults import ERRORS, check_keys, diagnose, error_co
 
 T = TypeVar("T")
 MULTIPART_BYTES = 8 * 2**20
+_SERVICE_MODELS = botocore.loaders.create_loader()
+"""All clients share this, since reading S3's description would take most of the time to make each one."""
 
 
 class S3Files(Files):
@@ -36,7 +40,9 @@ class S3Files(Files):
     @cached_property
     def client(self) -> Any:
         """The client is made only once there are credentials, since one without them never looks again."""
-        session = boto3.session.Session()
+        core = botocore.session.get_session()
+        core.register_component("data_loader", _SERVICE_MODELS)
+        session = boto3.session.Session(botocore_session=core)
         credentials = session.get_credentials()
         if credentials is None:
             raise NoCredentialsError

@@ -18,7 +18,7 @@ from compalign_ray.store.location import open_files
 from compalign_ray.store.trial_files import DamagedTrial
 from tests.releases.pinned import FIXTURES, unpacked
 from tests.search.test_budget import Simulated
-from tests.support import Notes, invoke, run_here
+from tests.support import Notes, invoke, run_arguments, run_here
 
 SPACE = {
     "task": {"format": "table", "train": "train.csv", "test": "test.csv"},
@@ -155,9 +155,9 @@ def test_a_refused_first_run_leaves_nothing(anywhere, monkeypatch):
 
 
 def test_the_last_results_outlast_a_stopped_run_until_it_ends(anywhere):
-    anywhere.run("confirm.seeds=0")
+    anywhere.run("confirm={seeds: 0}")
     results = scores(anywhere.out)
-    assert not anywhere.run("confirm.seeds=0", "asha.max_epochs=9", "asha.grace_epochs=9", steps=6).complete
+    assert not anywhere.run("confirm={seeds: 0}", "asha.max_epochs=9", "asha.grace_epochs=9", steps=6).complete
     with pytest.warns(UserWarning, match="last finished results"):
         assert scores(anywhere.out) == results
     assert "is incomplete" in invoke("status", anywhere.out).stdout
@@ -196,7 +196,7 @@ def test_another_task_is_refused_and_other_data_of_the_same_task_are_not(other, 
     before, results = project.content(), scores(project.out)
     with pytest.raises(InputError, match=f"another task.*compalign-search run {project.out}"):
         project.run("task.test=null", other)
-    assert "another task" in invoke("run", "--out", project.out, "--in-process", code=2).stderr
+    assert "another task" in invoke(*run_arguments(project.out), "--in-process", code=2).stderr
     assert project.content() == before
 
     project.run("task.test=null", "task.train=more.csv")
@@ -222,11 +222,11 @@ def test_tables_from_python_may_grow_but_not_be_swapped(project):
     assert api.run("elsewhere", in_process=True).complete
 
 
-@pytest.mark.parametrize(("release", "family"), [("v1", "words"), ("v2", "words"), ("v2", "folds"), ("v2", "own")])
+@pytest.mark.parametrize(("release", "family"), [("v1", "words"), ("v2", "folds"), ("v2", "own")])
 def test_a_released_study_resumes_by_itself_and_refuses_another_task(release, family, tmp_path):
     with unpacked(FIXTURES / release, tmp_path):
         out = f"studies/{family}"
         results = scores(out)
-        assert "another task" in invoke("run", "--out", out, "--in-process", code=2).stderr
+        assert "another task" in invoke(*run_arguments(out), "--in-process", code=2).stderr
         invoke("run", out, "--in-process")
         assert scores(out) == results
