@@ -22,8 +22,8 @@ GRID = {"model": ["ngram-linear"]}
 
 
 def splits(out, train, **task):
-    space = with_stored_tables({"task": {"train": train, **task}, "grid": GRID}, str(out))
-    return load_corpus(load_space(space).space.task, 0, SILENT).splits
+    with with_stored_tables({"task": {"train": train, **task}, "grid": GRID}, str(out)) as space:
+        return load_corpus(load_space(space).space.task, 0, SILENT).splits
 
 
 def test_the_example_runs_and_its_saved_model_outlives_it(tmp_path, monkeypatch, capsys):
