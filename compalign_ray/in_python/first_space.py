@@ -7,6 +7,7 @@ from typing import Any
 
 from compalign_ray.corpora.guessing.keys import guess_keys
 from compalign_ray.corpora.guessing.summary import summarise
+from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.in_python.spaces import check_is_path
 from compalign_ray.in_python.tables import as_parquet
 from compalign_ray.inference.given_texts import is_column, is_table
@@ -41,7 +42,7 @@ def first_space(
 
 def _column_names(value: Any) -> str | list[str]:
     """Return the name of a column, or of each of several. A DataFrame's may be numbers."""
-    return [str(name) for name in value] if is_column(value) else str(value)
+    return as_cells(map(str, value)) if is_column(value) else as_cells([str(value)])[0]
 
 
 def _as_file(table: Any, split: str, scratch: Path) -> str:

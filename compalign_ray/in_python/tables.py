@@ -36,6 +36,8 @@ def as_parquet(table: Any, place: str, names: Sequence[str] | None = None) -> by
 def _array(column: Any, place: str) -> pa.Array | pa.ChunkedArray:
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return column
+    if isinstance(column, np.ndarray) and column.ndim == 2:  # a vector of labels for each row
+        column = list(column)
     if not is_column(column):
         raise InputError(f"{place} is of type {type(column).__name__}. Give a list with a value for each row.")
     return pa.array(as_cells(map(_plain, column)), pa.large_string())

@@ -25,6 +25,7 @@ LONG_WORDS = 500_000
 """A small encoder takes some minutes for this many words on two cores."""
 BASE_WIDTH = 768
 """An encoder as wide as BERT-base is fine-tuned at lower rates than a small one."""
+_NOT_IN_YAML = re.compile(r"[\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _PLAIN_KEYS = ("header_row", "target")
 """Their values are checked words or numbers, which need no quotes."""
 
@@ -249,4 +250,4 @@ def _location(source: str, folder: Path | None) -> str:
 
 def _quoted(value: object) -> str:
     """Write a value as JSON, which is YAML too and leaves no doubt that a name is text."""
-    return json.dumps(value, ensure_ascii=False)
+    return _NOT_IN_YAML.sub(lambda match: json.dumps(match[0])[1:-1], json.dumps(value, ensure_ascii=False))

@@ -154,7 +154,8 @@ def names_column(line: str, name: str) -> bool:
 
 
 def _loose(name: str) -> str:
-    return "".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").replace("-", " ").split())
+    stored = unicodedata.normalize("NFC", name).encode(errors="replace").decode()  # as a cell holds a lone surrogate
+    return "".join(stored.casefold().replace("_", " ").replace("-", " ").split())
 
 
 def _read_ahead(rows: Rows) -> tuple[list[Row], Rows]:
