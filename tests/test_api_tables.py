@@ -17,8 +17,8 @@ MARKS = np.eye(3, dtype=int)[np.arange(60) % 3]
 
 def corpus_of(table, out, **given):
     """Return what `api.fit` would train on."""
-    space = with_stored_tables(first_space({"train": table}, given, False, []), str(out))
-    return load_corpus(load_space(space, ["task.folds=null"]).space.task, 0, SILENT)
+    with with_stored_tables(first_space({"train": table}, given, False, []), str(out)) as space:
+        return load_corpus(load_space(space, ["task.folds=null"]).space.task, 0, SILENT)
 
 
 def rows_of(corpus):
