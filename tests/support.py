@@ -65,20 +65,25 @@ def tiny_space(*changes):
 
 
 def run_here(space, out, *, steps=None, reporter=SILENT, elapsed=None):
-    """`run --in-process`. With `steps`, it is interrupted after that many."""
-    from compalign_ray.search import in_process
+    """`run --in-process`. With `steps`, it is interrupted after that many epochs and tests."""
+    from compalign_ray.search import in_process, pack
+    from compalign_ray.search.attempt import Attempt
     from compalign_ray.search.driver import run_study
-    from compalign_ray.search.steps import Step
 
     taken = itertools.count(1)
+    advance = Attempt.advance
 
-    def take_step(advance):  # errors reach the test
+    def counted_advance(attempt):
         if steps and next(taken) > steps:
             raise KeyboardInterrupt
-        return Step.of(advance())
+        return advance(attempt)
+
+    def reach_the_test(error):
+        raise error
 
     with pytest.MonkeyPatch.context() as patch, suppress(KeyboardInterrupt):
-        patch.setattr(in_process, "take_step", take_step)
+        patch.setattr(Attempt, "advance", counted_advance)
+        patch.setattr(pack, "explain", reach_the_test)
         run_study(space, str(out), in_process.InProcess(), reporter, elapsed)
     return read_study(out).snapshot()
 

@@ -46,6 +46,7 @@ class Variant:
     """Under folds, a number for each example of a split. The examples with one number are together in every fold."""
     encoding_ms: dict[str, float] = field(default_factory=dict)
     """The CPU time that the encoding stage took for one example of each view."""
+    _matrices: dict[tuple[str, torch.device], torch.Tensor] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def encoded_views(self) -> dict[str, EncoderView]:
@@ -90,6 +91,12 @@ class Variant:
 
     def learner(self, params: Params, seed: int = 0, device: torch.device = CPU) -> Learner:
         """Build a trial's learner in this process."""
-        matrices = {name: share(self.views[name].matrix, device) for name in view_names(params) if name in self.views}
+        matrices = {name: self._matrix(name, device) for name in view_names(params) if name in self.views}
         encoders = {name: view.network for name, view in self.tuned_views.items()}
         return build_learner(params, seed, self.shape, self.data.splits, matrices, device, encoders)
+
+    def _matrix(self, name: str, device: torch.device) -> torch.Tensor:
+        """Return a view's matrix, which is copied to a GPU once for all trials."""
+        if (name, device) not in self._matrices:
+            self._matrices[name, device] = share(self.views[name].matrix, device)
+        return self._matrices[name, device]

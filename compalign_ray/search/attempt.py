@@ -1,175 +1,235 @@
-"""One attempt at a trial: pick up from the store, do the next epoch, commit it."""
+"""One attempt at a trial: pick up from the store, and train and commit epoch after epoch, a turn at a time."""
 
-import hashlib
-import math
 import socket
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Generator
+from concurrent.futures import Executor, Future
+from typing import Any, TypeVar
 from uuid import uuid4
 
-import safetensors.numpy
 import torch
 
-from compalign_ray.preparation.costs import Costs
-from compalign_ray.search.steps import Outgrown, free_memory, is_out_of_memory
-from compalign_ray.store.records import CARD_SHARE, PARTS, EpochRecord, History, TestRecord, Trial
-from compalign_ray.store.trial_files import DEV, DamagedTrial, TrialFiles
-from compalign_ray.training.learner import Learner
+from compalign_ray.search.messages import Assignment, Decision, Report
+from compalign_ray.search.scoring import score_test_split
+from compalign_ray.search.trial_context import TrialContext
+from compalign_ray.search.trial_writer import TrialWriter
+from compalign_ray.store.records import PARTS, EpochRecord, History
+from compalign_ray.store.trial_files import DamagedTrial
+from compalign_ray.training.learner import Epoch, Learner
 
 MOST_PARTS = 32
+Result = TypeVar("Result")
+Turns = Generator[Future[Any] | None, None, Result]
+"""Work that yields at the end of each turn. If it yields a future, its next turn comes once that is done."""
 
 
-@dataclass(frozen=True)
-class Room:
-    """What an attempt knows of its share of a card."""
-
-    can_grow: bool = False
-    enlarged_to: float | None = None
-    """The share, if a smaller one has proved too small."""
+def _result_of(future: Future[Result]) -> Turns[Result]:
+    if not future.done():
+        yield future
+    return future.result()
 
 
 class Attempt:
+    """An epoch is committed in the background while the next one trains, unless a decision has to follow it."""
+
     def __init__(
         self,
-        trial: Trial,
-        files: TrialFiles,
-        max_epochs: int,
-        build: Callable[[], Learner],
-        input_costs: Costs | None = None,
-        room: Room | None = None,
+        assignment: Assignment,
+        context: TrialContext,
+        device: torch.device,
+        background: Executor,
+        send: Callable[[Report], None],
     ) -> None:
-        self.trial = trial
-        self.files = files
-        self.max_epochs = max_epochs
-        self.build = build
-        self.input_costs = input_costs or {}
-        self.room = room or Room()
+        self.assignment = assignment
+        self.trial = assignment.trial
+        self.context = context
+        self.device = device
+        self.background = background
+        self.writer = TrialWriter(assignment, context, send)
         self.name = uuid4().hex[:12]
+        self.history = History()
+        """What the trial has committed, with the epoch that is being committed."""
+        self.learner: Learner | None = None
+        self.has_scored = False
+        """Whether that learner has ended an epoch."""
+        self.has_given_up = False
         self.parts = 1
         """Each batch is taken in so many smaller steps."""
-        self.learner: Learner | None = None
+        self.commit: Future[History | None] | None = None
+        self.judged_epochs = assignment.known_epochs
+        self.decision: Future[Decision] = Future()
+        """What the driver decides at the next rung."""
+        self.seconds = 0.0
+        """The time of its own turns."""
+        self.turn_started = 0.0
+        self.turns: Turns[None] = self._run()
 
-    @cached_property
-    def history(self) -> History:
-        """What the trial has committed, as far as this attempt knows."""
-        return self.files.history()
-
-    def advance(self) -> History | float:
-        """Commit the next epoch or, for a confirm trial that has them all, the test score.
-
-        A trial of the stage `timing` commits nothing, and returns the seconds that an epoch would take.
-        A step that runs out of memory is done again from the last checkpoint, with more of the card or in parts.
-        """
-        while True:
-            try:
-                return self._advance()
-            except (MemoryError, RuntimeError) as error:
-                if isinstance(error, torch.OutOfMemoryError) and self.room.can_grow:
-                    raise Outgrown from None
-                if not (is_out_of_memory(error) and self._can_halve_steps()):
-                    raise
-            self.parts *= 2
-            self.learner = None
-            free_memory()
-
-    def _can_halve_steps(self) -> bool:
-        return self.learner is not None and self.parts < MOST_PARTS and self.learner.divide(2 * self.parts)
-
-    def _advance(self) -> History | float:
-        if self.trial.stage == "timing":
-            return self._load(None).time_epoch()
-        if self.history.settled(self.trial, self.max_epochs):
-            return self.history
+    def take_turn(self) -> Future[Any] | None:
+        """Do a little work, and return what the next turn has to wait for. Raises StopIteration at the end."""
+        if self.commit and self.commit.done():
+            self.commit.result()  # which raises at once what the store has raised
+        self.turn_started = time.perf_counter()
         try:
-            won = self._test() if self.history.trained(self.trial, self.max_epochs) else self._train()
-        except DamagedTrial:
-            # Another attempt may have moved on and deleted the checkpoint that this one wanted.
-            if self.files.history() == self.history:
-                raise
-            won = False
-        if not won:
-            self.history = self.files.history()
-            self.learner = None
-        return self.history
+            return next(self.turns)
+        finally:
+            self.seconds = self._clock()
 
-    def _load(self, record: EpochRecord | None) -> Learner:
+    def restart(self) -> None:
+        """Let go of the learner. The next turn starts again from the last checkpoint."""
+        self._replace_turns(self._run())
+
+    def halve_steps(self) -> bool:
+        """Restart with each batch in twice as many parts, or return False if it cannot be divided further."""
+        if self.learner is None or self.parts >= MOST_PARTS or not self.learner.divide(2 * self.parts):
+            return False
+        self.parts *= 2
+        self.restart()
+        return True
+
+    def give_up(self, message: str) -> None:
+        """Spend the remaining turns on recording a failure."""
+        self.has_given_up = True
+        commit, self.commit = self.commit, None
+
+        def record_failure() -> Turns[None]:
+            if commit:
+                yield commit
+            yield from self._in_background(self.writer.fail, message)
+
+        self._replace_turns(record_failure())
+
+    def close(self) -> None:
+        self.turns.close()
+        self.learner = None
+        self.has_scored = False
+
+    def _replace_turns(self, turns: Turns[None]) -> None:
+        self.close()
+        self.turns = turns
+
+    def _clock(self) -> float:
+        return self.seconds + time.perf_counter() - self.turn_started
+
+    def _in_background(self, call: Callable[..., Result], *arguments: Any) -> Turns[Result]:
+        return _result_of(self.background.submit(call, *arguments))
+
+    def _run(self) -> Turns[None]:
+        if self.trial.stage == "timing":
+            learner = yield from self._load(None)
+            self.writer.send(Report(self.assignment.number, epoch_seconds=learner.time_epoch()))
+            return
+        yield from self._finish_commit()
+        self.history = yield from self._in_background(self.writer.catch_up)
+        while not self.history.settled(self.trial, self.context.max_epochs):
+            if (yield from self._is_pruned()):
+                yield from self._in_background(self.writer.prune, self.history)
+                return
+            try:
+                won = yield from self.advance()
+            except DamagedTrial:
+                # Another attempt may have moved on and deleted the checkpoint that this one wanted.
+                if (yield from self._in_background(self.writer.files.history)) == self.history:
+                    raise
+                won = False
+            if not won:
+                self.learner = None
+                self.history = yield from self._in_background(self.writer.catch_up)
+            yield None
+
+    def _is_pruned(self) -> Turns[bool]:
+        """At a rung, wait for the driver's decision."""
+        if len(self.history.epochs) == self.assignment.known_epochs:
+            return self.assignment.prune
+        if len(self.history.epochs) == self.judged_epochs or not self.writer.is_at_a_rung(self.history):
+            return False
+        decision = yield from _result_of(self.decision)
+        self.decision = Future()
+        self.judged_epochs = len(self.history.epochs)
+        return decision is Decision.PRUNE
+
+    def advance(self) -> Turns[bool]:
+        """Do the next epoch or, for a confirm trial that has them all, the test. Return False if another was first."""
+        trial = self.trial
+        if self.history.trained(trial, self.context.max_epochs):
+            return (yield from self._test())
+        if trial.deterministic and trial.stage == "confirm" and trial.last_epoch == 1:
+            self.commit = self.background.submit(self.writer.adopt_winners_fit, self._checkpoint_name(1))
+            return (yield from self._finish_commit())
+        return (yield from self._train())
+
+    def _finish_commit(self) -> Turns[bool]:
+        """Wait for the commit that is under way, if there is one, and say whether it was the first."""
+        if self.commit is None:
+            return True
+        history = yield from _result_of(self.commit)
+        self.commit = None
+        self.history = history or self.history
+        return history is not None
+
+    def _load(self, record: EpochRecord | None) -> Turns[Learner]:
         """Replace the learner with one that stands after the record's epoch, or with a new one."""
         self.learner = None
-        learner = self.build()
+        checkpoint = None
         if record:
-            learner.restore(self.files.checkpoint(record))
+            checkpoint = yield from self._in_background(self.writer.files.checkpoint, record)
             self.parts = max(self.parts, int(record.measures.get(PARTS, 1)))
+        learner = self.context.build(self.trial, self.device)
+        if checkpoint:
+            learner.restore(checkpoint)
         learner.divide(self.parts)
         self.learner = learner
         return learner
 
-    def _train(self) -> bool:
-        """Do the next epoch, and say whether this attempt was the first to commit it."""
-        start = time.perf_counter()
+    def _train(self) -> Turns[bool]:
+        start = self._clock()
         epochs = self.history.epochs
-        best = self.history.best
-        if not epochs:
-            self.files.describe(self.trial)
-            if self.trial.deterministic and self.trial.stage == "confirm" and self.trial.last_epoch == 1:
-                return self._adopt(TrialFiles(self.files.files, str(self.trial.repeats)))
-        self.learner = self.learner or self._load(epochs[-1] if epochs else None)
-        number = len(epochs) + 1
-        epoch = self.learner.advance(number)
+        learner = self.learner or (yield from self._load(epochs[-1] if epochs else None))
+        turns_start, wall_start = self._clock(), time.perf_counter()
+        epoch = yield from learner.run_epoch(len(epochs) + 1)
+        share = (self._clock() - turns_start) / max(time.perf_counter() - wall_start, 1e-9)
+        self.has_scored = True
+        self.writer.notes = learner.notes
+        dump = learner.snapshot() if epoch.dev else None
+        if not (yield from self._finish_commit()):
+            return False
+        record = self._record(learner, epoch, train_seconds=share * epoch.seconds, seconds=self._clock() - start)
+        self.commit = self.background.submit(self.writer.commit_epoch, self.history, record, dump)
+        self.history = History([*self.history.epochs, record])
+        goes_on = not self.history.trained(self.trial, self.context.max_epochs)
+        if goes_on and not self.writer.is_at_a_rung(self.history) and not self.commit.done():
+            return True
+        return (yield from self._finish_commit())
+
+    def _record(self, learner: Learner, epoch: Epoch, *, train_seconds: float, seconds: float) -> EpochRecord:
+        number = len(self.history.epochs) + 1
         dev = epoch.dev
+        best = self.history.best
         standing = self.history.standing
-        improved = dev and (standing is None or self.learner.improves(dev, standing[0], -standing[1]))
-        state = self.learner.dump() if dev else None
+        improved = dev and (standing is None or learner.improves(dev, standing[0], -standing[1]))
         beside = {f"dev/{name}": score for name, score in (dev.beside if dev else {}).items()}
-        record = EpochRecord(
+        return EpochRecord(
             epoch=number,
-            measures=epoch.measures | beside | self._remedies(),
+            measures=epoch.measures | beside | ({PARTS: self.parts} if self.parts > 1 else {}),
             dev_score=dev.score if dev else None,
             dev_loss=dev.loss if dev else None,
             collapsed=bool(dev and dev.collapsed),
             best_epoch=number if improved else best.epoch if best else None,
-            checkpoint=f"checkpoint-{number}-{self.name}.safetensors" if state else None,
-            checkpoint_sha256=hashlib.sha256(state).hexdigest() if state else None,
-            train_seconds=epoch.seconds,
-            seconds=time.perf_counter() - start,
+            checkpoint=self._checkpoint_name(number) if dev else None,
+            checkpoint_sha256=None,
+            train_seconds=train_seconds,
+            seconds=seconds,
             finished_at=time.time(),
             node=socket.gethostname(),
         )
-        if not self.files.commit_epoch(record, state):
-            return False
-        self.history = History([*epochs, record])
-        if epochs:
-            self.files.tidy(self.history)
-        return True
 
-    def _remedies(self) -> dict[str, float]:
-        """Return what was done about a lack of memory, for the report."""
-        remedies: dict[str, float] = {PARTS: self.parts} if self.parts > 1 else {}
-        if self.room.enlarged_to:
-            remedies[CARD_SHARE] = self.room.enlarged_to
-        return remedies
+    def _checkpoint_name(self, epoch: int) -> str:
+        return f"checkpoint-{epoch}-{self.name}.safetensors"
 
-    def _adopt(self, winner: TrialFiles) -> bool:
-        """Commit the winner's own fit, since fitting it again would give the same."""
-        (fitted,) = winner.history().epochs
-        name = f"checkpoint-1-{self.name}.safetensors"
-        record = replace(fitted, checkpoint=name, train_seconds=0.0, seconds=0.0, finished_at=time.time())
-        self.history = History([record])
-        return self.files.commit_epoch(record, winner.checkpoint(fitted))
-
-    def _test(self) -> bool:
+    def _test(self) -> Turns[bool]:
         """Score the best checkpoint. A seed that diverged before it had one counts as it was initialised."""
-        learner = self._load(self.history.best)
-        dev = learner.evaluate("dev")  # first, so that loading the kernels is not timed
-        start = time.process_time()
-        test = learner.evaluate("test")
-        ms = 1000 * (time.process_time() - start) / len(test.examples["label"])
-        size = sum(tensor.nbytes for tensor in learner.model.state_dict().values())
-        arrays = {**test.examples, **{f"picture/{name}": array for name, array in learner.diagnostics().items()}}
-        arrays |= {DEV + name: array for name, array in dev.examples.items()}
-        loss = test.loss if math.isfinite(test.loss) else None
-        record = TestRecord(test.score, loss, f"predictions-{self.name}.safetensors", dict(test.beside))
-        record = record.costing({f"model {self.trial.repeats}": [size, ms], **self.input_costs})
-        self.history = replace(self.history, test=record)
-        return self.files.commit_test(record, safetensors.numpy.save(arrays))
+        learner = yield from self._load(self.history.best)
+        record, predictions = score_test_split(
+            learner, self.trial, self.context, f"predictions-{self.name}.safetensors"
+        )
+        self.commit = self.background.submit(self.writer.commit_test, self.history, record, predictions)
+        return (yield from self._finish_commit())

@@ -190,7 +190,11 @@ class BudgetPlan(RoundsPlan):
         for name in names:
             trial = cells[name].trials[0]
             epochs = 0 if trial.deterministic else trial.epochs(self.record.max_epochs)
-            later[name] = [prices[name].confirming(epochs)] * self.record.seeds_for(trial) * self.widths.get(name, 1)
+            seeds = self.record.seeds_for(trial)
+            # In a full pack an epoch takes little of its worker's time, but no seed ends sooner than it would alone.
+            unpacked = Price(self.timed.get(name, 0.0) if self.seats > self.slots else 0.0, self.test_epochs)
+            seconds = max(prices[name].confirming(epochs), unpacked.confirming(epochs) / max(seeds, 1))
+            later[name] = [seconds] * seeds * self.widths.get(name, 1)
         return finish_time(queued, later, self.slots)
 
     def _seconds(self, snapshot: Snapshot, cell: Cell, trial: Trial, price: Price) -> float:

@@ -59,10 +59,7 @@ def _old_card(name: str, capability: str, least: int) -> str:
     )
 
 
-def claim_card(precision: str, share: float = 1.0) -> torch.device:
-    """Prepare this process to use its card. Past its `share`, it runs out of memory and its neighbours do not."""
+def claim_card(precision: str) -> torch.device:
+    """Prepare this process to use its card."""
     use_precision(precision)
-    if share < 1:
-        memory = torch.cuda.get_device_properties(0).total_memory
-        torch.cuda.set_per_process_memory_fraction(max(share - CONTEXT_BYTES / memory, share / 2))
     return torch.device("cuda")

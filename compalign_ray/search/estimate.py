@@ -18,10 +18,10 @@ from compalign_ray.preparation.stand_ins import StandIns
 from compalign_ray.progress import Reporter
 from compalign_ray.report.status import epochs_ahead, survival
 from compalign_ray.search.budget import ENCODING_SHARE, MAX_ROUNDS, closing_seconds
+from compalign_ray.search.failures import is_out_of_memory
 from compalign_ray.search.forecast import Price, finish_time, scoring_epochs
 from compalign_ray.search.in_process import as_a_worker
 from compalign_ray.search.memory import card_bytes, size_key
-from compalign_ray.search.steps import is_out_of_memory
 from compalign_ray.space.expansion import CellDraft, Expansion
 from compalign_ray.training.setup import LEARNERS
 

@@ -24,8 +24,11 @@ class Executor(Protocol):
     searches_at_once: int
     """How many folds it is worth handing to one call of `run`."""
 
+    def encode(self, prepared: Prepared, expansion: Expansion, reporter: Reporter, seconds: float) -> None:
+        """Complete as much of the `Encodings` as fits the time, ahead of several searches that will share them."""
+
     def run(self, searches: Sequence[Search], expansion: Expansion, reporter: Reporter) -> None:
         """Complete each search's `Encodings`, and `start` its ledger. Run trials until every ledger is exhausted.
 
-        Hand each step to its ledger, and show the progress about once a second.
+        Hand each report to its ledger, and show the progress about once a second.
         """

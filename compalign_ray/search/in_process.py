@@ -1,65 +1,88 @@
-"""The executor that runs one trial at a time in the calling process, where a debugger can reach it."""
+"""The executor that runs one pack in the calling process, where a debugger can reach it."""
 
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from contextlib import closing, contextmanager
 
 import torch
 
+from compalign_ray.cores import usable_cores
 from compalign_ray.errors import InputError
-from compalign_ray.models.recipe import Recipe
 from compalign_ray.preparation.costs import InputCosts
 from compalign_ray.preparation.encoding import Encodings, JobRunner
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.preparation.variant import CPU
 from compalign_ray.progress import Reporter
-from compalign_ray.search.attempt import Attempt
+from compalign_ray.search.background import Immediate, store_threads
 from compalign_ray.search.cards import claim_card, inspect_card
+from compalign_ray.search.dispatch import Dispatch
 from compalign_ray.search.executor import Search
 from compalign_ray.search.ledger import Ledger
-from compalign_ray.search.steps import free_memory, take_step
+from compalign_ray.search.messages import Report
+from compalign_ray.search.pack import Pack
+from compalign_ray.search.pack_size import FixedSize, pack_size
+from compalign_ray.search.trial_context import TrialContext
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.space.schema import Resources
+from compalign_ray.store.records import Trial
+from compalign_ray.training.learner import Learner
+
+PATIENCE_SECONDS = 0.02
+"""How long a pack whose trials all wait for the store goes without looking for their reports."""
 
 
 class InProcess:
     start_seconds = 0.0
     searches_at_once = 1
 
-    def run(self, searches: Sequence[Search], expansion: Expansion, reporter: Reporter) -> None:
-        for search in searches:
-            self._run_one(search.ledger, search.prepared, expansion.space.resources, reporter)
+    def encode(self, prepared: Prepared, expansion: Expansion, reporter: Reporter, seconds: float) -> None:
+        device = _device(expansion.space.resources, prepared.sources.precision, reporter)
+        with as_a_worker(usable_cores()):
+            Encodings(prepared.variants.values()).complete(JobRunner(device.type).run_all, reporter, seconds)
 
-    def _run_one(self, ledger: Ledger, prepared: Prepared, resources: Resources, reporter: Reporter) -> None:
-        device = _device(resources, prepared.sources.precision, reporter)
-        started = time.time()
-        next_report = 0.0
-        with as_a_worker(resources.threads):
-            encodings = Encodings(prepared.variants.values())
-            unencoded = encodings.complete(JobRunner(device.type).run_all, reporter, ledger.plan.encoding_seconds())
-            costs = {preprocess: InputCosts.of(variant) for preprocess, variant in prepared.variants.items()}
-            ledger.start(1, unencoded)
-            while ledger.queue:
-                trial = ledger.hand_out()
-                if trial is None:
-                    continue
-                variant = prepared.variants[trial.params["preprocess"]]
-                wants_card = resources.gpu != "auto" or Recipe(trial.params).entry.uses_gpu
-                build = partial(variant.learner, trial.params, trial.seed, device if wants_card else CPU)
-                input_costs = costs[trial.params["preprocess"]].for_trial(trial.params)
-                attempt = Attempt(trial, ledger.study.trial(trial), ledger.max_epochs, build, input_costs)
-                going = True
-                while going:
-                    if time.monotonic() >= next_report:
-                        ledger.show(reporter, started)
-                        next_report = time.monotonic() + 1
-                    ledger.plan.seconds_left()  # which raises once the time is up
-                    step = take_step(attempt.advance)
-                    going = ledger.take(trial, step)
-                if step.failure:
-                    del attempt
-                    free_memory()
+    def run(self, searches: Sequence[Search], expansion: Expansion, reporter: Reporter) -> None:
+        resources = expansion.space.resources
+        for search in searches:
+            ledger = search.ledger
+            device = _device(resources, search.prepared.sources.precision, reporter)
+            with as_a_worker(resources.threads):
+                encodings = Encodings(search.prepared.variants.values())
+                runner = JobRunner(device.type)
+                ledger.start(1, encodings.complete(runner.run_all, reporter, ledger.plan.encoding_seconds()))
+                del runner  # and with it the encoders, which the trials need the memory of
+                _run_trials(search, resources, device, reporter)
+
+
+def _run_trials(search: Search, resources: Resources, device: torch.device, reporter: Reporter) -> None:
+    ledger = search.ledger
+    context = _context(ledger, search.prepared)
+    dispatch = Dispatch([ledger], resources, reporter)
+    size = pack_size(resources.pack, device, 1.0, resources.gpu_memory)
+    reports: deque[Report] = deque()
+    started, next_shown = time.time(), 0.0
+    with (
+        Immediate() if size == FixedSize(1) else store_threads() as background,
+        closing(Pack(lambda _: context, device, size, background, reports.append)) as pack,
+    ):
+        while not dispatch.done:
+            if time.monotonic() >= next_shown:
+                ledger.check_lease()
+                ledger.show(reporter, started)
+                next_shown = time.monotonic() + 1
+            if reports or len(pack.members) < pack.capacity:
+                ledger.resize(1, pack.capacity, {})
+                pack.obey(dispatch.answer(0, [reports.popleft() for _ in range(len(reports))], pack.capacity))
+                ledger.plan.seconds_left()  # which raises once the time is up
+            pack.take_turns(PATIENCE_SECONDS)
+
+
+def _context(ledger: Ledger, prepared: Prepared) -> TrialContext:
+    def build(trial: Trial, device: torch.device) -> Learner:
+        return prepared.variants[trial.params["preprocess"]].learner(trial.params, trial.seed, device)
+
+    costs = {preprocess: InputCosts.of(variant) for preprocess, variant in prepared.variants.items()}
+    return TrialContext(lambda: ledger.study, ledger.max_epochs, ledger.rungs.epochs, build, costs)
 
 
 def _device(resources: Resources, precision: str, reporter: Reporter) -> torch.device:

@@ -1,4 +1,4 @@
-"""Keep the queue of a plan's trials, take their results, and prune them.
+"""Keep the queue of a plan's trials, and decide what follows from their results. Workers make the trials' writes.
 
 It starts from the store alone, so starting, resuming, extending and retrying are one thing.
 """
@@ -12,9 +12,9 @@ from statistics import fmean
 from compalign_ray.errors import StoreError
 from compalign_ray.progress import Reporter
 from compalign_ray.report.status import describe_progress, leaderboard
+from compalign_ray.search.messages import Decision, Report
 from compalign_ray.search.plan import Plan
 from compalign_ray.search.rungs import Rungs
-from compalign_ray.search.steps import Step
 from compalign_ray.store import events
 from compalign_ray.store.records import History, PlanRecord, Trial
 from compalign_ray.store.study import READERS, Study
@@ -48,38 +48,46 @@ class Ledger:
         return not self.queue and not self.plan.may_grow()
 
     def start(self, slots: int, unencoded: dict[str, float | None]) -> None:
-        """Tell the plan that `slots` trials can run at once, and which views there was no time to encode."""
-        self.plan.slots = slots
+        """Tell the plan that there are `slots` workers, and which views there was no time to encode."""
+        self.plan.slots = self.plan.seats = slots
         self._follow(self.plan.start(self.snapshot, unencoded))
 
-    def take(self, trial: Trial, step: Step) -> bool:
-        """Take the outcome of a trial's step, and say whether the trial goes on."""
-        if step.fatal:
-            self.check_lease()  # if the study is gone for the driver too, the node is not to blame
-            raise StoreError(step.fatal)
-        if step.epoch_seconds is not None:
-            self._follow(self.plan.priced(self.snapshot, trial, step.epoch_seconds))
-            return False
-        if step.history is None:
-            self.fail(trial, str(step.failure))
-            return False
-        if not (self.report(trial, step.history) and self.plan.wants(trial)):
-            return False
-        if self._has_to_wait(trial):
-            self.queue.append(trial)
-            return False
-        return True
+    def resize(self, slots: int, seats: int, widths: dict[str, int]) -> None:
+        """Tell the plan how many workers there are now, and how many trials their packs can hold."""
+        plan = self.plan
+        grown = seats > plan.seats
+        plan.slots, plan.seats, plan.widths = slots, seats, widths
+        if grown:
+            self._follow(plan.more_seats(self.snapshot))
 
-    def hand_out(self, place: int = 0) -> Trial | None:
-        """Take a trial from the queue. One that waits at a rung is pruned instead, if later arrivals have beaten it."""
-        trial = self.queue[place]
-        del self.queue[place]
+    def take(self, trial: Trial, report: Report) -> Decision:
+        """Take a worker's report of a trial, and say what the worker should do with the trial."""
+        if report.fatal:
+            self.check_lease()  # if the study is gone for the driver too, the node is not to blame
+            raise StoreError(report.fatal)
+        if report.history is not None:
+            return self._judge(trial, report.history)
+        if trial.stage == "timing":  # if that has failed, so will its cell's first trial, which keeps the message
+            self._follow(self.plan.priced(self.snapshot, trial, report.epoch_seconds or 0.0))
+        else:
+            self.snapshot.histories[trial.id] = replace(self.snapshot.history(trial), failure=report.failure)
+            self._follow(self.plan.after(self.snapshot, trial))
+        return Decision.STOP
+
+    def fail_without_worker(self, trial: Trial, message: str) -> None:
+        """Record the failure of a trial whose worker is gone."""
+        if trial.stage != "timing":
+            self.study.trial(trial).fail(message)
+        self.take(trial, Report(assignment=-1, failure=message))
+
+    def has_lost_while_waiting(self, trial: Trial) -> bool:
+        """Say whether a queued trial waits at a rung where later arrivals have beaten it."""
         history = self.snapshot.history(trial)
         standing = self._is_at_a_rung(trial) and history.standing
-        if standing and not self.rungs.passes(self._group(trial), len(history.epochs), standing):
-            self._settle(trial, self._prune(trial, history))
-            return None
-        return trial
+        return bool(standing and not self.rungs.passes(self._group(trial), len(history.epochs), standing))
+
+    def run_name(self, trial: Trial) -> str:
+        return events.run_name(trial, self.plan.tuned.get(trial.cell, []))
 
     def show(self, reporter: Reporter, since: float, doing: str = "") -> None:
         """Report how far the run is, which began at the time `since`. Raises OutOfTime if trials have to stop."""
@@ -101,35 +109,29 @@ class Ledger:
         """Take a finished trial that no plan asked for."""
         self.snapshot.histories[trial.id] = history
         if trial.id not in self.indexable:
-            self._publish(trial, history, since=0)
+            self._publish(trial, history)
             self._index(trial, history)
-
-    def report(self, trial: Trial, history: History) -> bool:
-        """Take a trial's newly committed records, and say whether it goes on."""
-        self.check_lease()
-        known = len(self.snapshot.history(trial).epochs)
-        passed = self._enter_rungs(trial, history, since=known)
-        if not passed and not history.trained(trial, self.max_epochs):
-            history = self._prune(trial, history)
-        self.snapshot.histories[trial.id] = history
-        self._publish(trial, history, since=known)
-        if not history.settled(trial, self.max_epochs):
-            return True
-        self._settle(trial, history)
-        return False
-
-    def fail(self, trial: Trial, message: str) -> None:
-        if trial.stage == "timing":  # its cell's first trial will fail too, and keep the message
-            self._follow(self.plan.priced(self.snapshot, trial, 0.0))
-            return
-        self.study.trial(trial).fail(message)
-        self.snapshot.histories[trial.id] = replace(self.snapshot.history(trial), failure=message)
-        self._follow(self.plan.after(self.snapshot, trial))
 
     def write_index(self) -> None:
         if self.unindexed:
             self.study.write_index(self.indexable)
             self.unindexed = 0
+
+    def _judge(self, trial: Trial, history: History) -> Decision:
+        passed = self._enter_rungs(trial, history, since=len(self.snapshot.history(trial).epochs))
+        self.snapshot.histories[trial.id] = history
+        if history.settled(trial, self.max_epochs):
+            self._index(trial, history)
+            self._follow(self.plan.after(self.snapshot, trial))
+            return Decision.STOP
+        if not passed:
+            return Decision.PRUNE
+        if not self.plan.wants(trial):
+            return Decision.STOP
+        if self._has_to_wait(trial):
+            self.queue.append(trial)
+            return Decision.STOP
+        return Decision.CONTINUE
 
     def _group(self, trial: Trial) -> str:
         """Return the name of the trials that compete with this one at each rung."""
@@ -155,16 +157,6 @@ class Ledger:
         if self._is_at_a_rung(trial):
             return len(epochs), epochs[-1].finished_at
         return -bool(epochs), 0.0
-
-    def _prune(self, trial: Trial, history: History) -> History:
-        self.study.trial(trial).prune(len(history.epochs))
-        return replace(history, pruned=True)
-
-    def _settle(self, trial: Trial, history: History) -> None:
-        self.snapshot.histories[trial.id] = history
-        self.study.trial(trial).tidy(history)
-        self._index(trial, history)
-        self._follow(self.plan.after(self.snapshot, trial))
 
     def _follow(self, wanted: list[Trial]) -> None:
         """Queue what the plan wants, and tell it of those trials that an earlier run has finished."""
@@ -198,7 +190,7 @@ class Ledger:
         history = self.snapshot.histories[trial.id]
         if history.failure:
             self.study.trial(trial).forget_failure()
-        self._publish(trial, history, since=0)
+        self._publish(trial, history)
         if history.settled(trial, self.max_epochs):
             self.study.trial(trial).tidy(history)
         return replace(history, failure=None)
@@ -212,10 +204,9 @@ class Ledger:
                 passed = self.rungs.record(self._group(trial), record.epoch, standing)
         return passed
 
-    def _publish(self, trial: Trial, history: History, *, since: int) -> None:
+    def _publish(self, trial: Trial, history: History) -> None:
         if history.epochs:
-            name = events.run_name(trial, self.plan.tuned.get(trial.cell, []))
-            events.publish(self.study.files, trial, name, history, since=since)
+            events.publish(self.study.files, trial, self.run_name(trial), history)
 
     def _index(self, trial: Trial, history: History) -> None:
         self.indexable[trial.id] = history

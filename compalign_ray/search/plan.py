@@ -14,7 +14,9 @@ class Plan(ABC):
     def __init__(self, record: PlanRecord) -> None:
         self.record = record
         self.slots = 1
-        """How many trials the executor can run at once just now."""
+        """How many workers the executor has just now. The trials of a pack share their worker's time."""
+        self.seats = 1
+        """How many trials those workers can hold at once."""
         self.widths: dict[str, int] = {}
         """For a cell whose trials ask for more than others, how many of the slots each fills."""
         self.tuned = {cell.name: list(dict.fromkeys([*cell.tuned(), *cell.ranges])) for cell in record.cells}
@@ -38,6 +40,10 @@ class Plan(ABC):
 
     def start(self, snapshot: Snapshot, unencoded: dict[str, float | None]) -> list[Trial]:
         """Return what is wanted once trials can run. `unencoded` has the views that there was no time to encode."""
+        return []
+
+    def more_seats(self, snapshot: Snapshot) -> list[Trial]:
+        """Return what is wanted now that `seats` has risen."""
         return []
 
     def priced(self, snapshot: Snapshot, timing: Trial, epoch_seconds: float) -> list[Trial]:

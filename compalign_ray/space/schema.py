@@ -46,6 +46,8 @@ class Resources(Section):
     gpu: float | Literal["auto"] = "auto"
     gpu_memory: Annotated[float, BeforeValidator(no_flag), Field(ge=1, le=10_000)] | None = None
     """The gigabytes of one card. If it is given, torch is not asked about the GPUs before trials start."""
+    pack: Annotated[Count, Field(le=32)] | None = None
+    """How many trials one worker runs at once. Left out, it is measured on a card and 1 on a CPU."""
 
     @property
     def threads(self) -> int:

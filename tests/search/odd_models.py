@@ -1,9 +1,11 @@
 """Users' own models that misbehave on cue. A test names them as `odd_models:NAME`."""
 
+import gc
 import os
 import signal
 import sys
 import time
+import weakref
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,18 +31,15 @@ def _doing(action):
     return _hooked(lambda *_: action() and None)
 
 
-def _telling_its_place(entry, least_share=0):
-    """On a worker, it notes what it was given, and runs out of memory on less than `least_share` of a card."""
+def _telling_its_place(entry):
+    """On a worker, it notes what it was given."""
 
     def build(context):
         ray = sys.modules.get("ray")
         if ray and ray.is_initialized() and ray.get_runtime_context().get_actor_id():
-            (bundle,) = ray.util.get_current_placement_group().bundle_specs
             (node,) = (node for node in ray.nodes() if node["NodeID"] == ray.get_runtime_context().get_node_id())
             with open(f"{os.environ['TEST_BRAKE_FILE']}-places", "a") as log:
-                print(context.params["model"], bundle.get("GPU", 0), node["Resources"].get("GPU", 0), file=log)
-            if bundle.get("GPU", 0) < least_share:
-                raise torch.OutOfMemoryError("CUDA out of memory.")
+                print(context.params["model"], len(ray.get_gpu_ids()), node["Resources"].get("GPU", 0), file=log)
         return entry.build(context)
 
     return replace(entry, build=build)
@@ -49,6 +48,19 @@ def _telling_its_place(entry, least_share=0):
 def _fit_eight_texts(head, inputs):
     if head.training and len(inputs[0]) > 8:
         torch.empty(2**50)
+
+
+_in_memory = weakref.WeakSet()
+shortages = []
+
+
+def _fit_two_models(head, inputs):
+    _in_memory.add(head)
+    if len(_in_memory) > 2:
+        gc.collect()
+    if len(_in_memory) > 2:
+        shortages.append(len(_in_memory))
+        raise torch.OutOfMemoryError("CUDA out of memory.")
 
 
 def _obey_the_brake():
@@ -72,4 +84,5 @@ killed = _doing(lambda: os.kill(os.getpid(), signal.SIGKILL))
 cramped = _hooked(_fit_eight_texts)
 baseline = _telling_its_place(CATALOGUE["tfidf-linear"])
 small = _telling_its_place(slow)
-hungry = _telling_its_place(CATALOGUE["lstm"], least_share=0.5)
+other = _telling_its_place(CATALOGUE["lstm"])
+two_fit = _hooked(_fit_two_models)

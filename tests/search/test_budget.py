@@ -31,19 +31,19 @@ class Simulated:
         self.now = 0.0
         self.prices = {"NgramLinear": 10, "SumOfWords": 10, "BiLSTMMax": 100}
         self.slowdown = 1
-        clock = SimpleNamespace(perf_counter=lambda: self.now, process_time=time.process_time, time=time.time)
+        clock = SimpleNamespace(perf_counter=lambda: self.now, time=time.time)
         patch.setattr(attempt, "time", clock)
         for learner in (Trainer, Convex):
             patch.setattr(learner, "time_epoch", lambda own: self.price(own))
-            patch.setattr(learner, "advance", self.timed(learner.advance))
+            patch.setattr(learner, "run_epoch", self.timed(learner.run_epoch))
 
     def price(self, learner):
         return self.prices[type(getattr(learner.model, "composer", learner.model)).__name__]
 
-    def timed(self, advance):
+    def timed(self, run_epoch):
         def run(learner, epoch):
             self.now += self.slowdown * self.price(learner)
-            return advance(learner, epoch)
+            return run_epoch(learner, epoch)
 
         return run
 

@@ -53,7 +53,7 @@ def assert_unbroken(out, expected, *earlier):
 
 def test_signals_a_second_driver_a_killed_driver_and_a_killed_worker(tmp_path, unbroken_numbers, brake):
     out, seen = tmp_path / "out", []
-    arguments = run_arguments(out, *SLOW, "samples=6")
+    arguments = run_arguments(out, *SLOW, "samples=6", "resources.pack=3")
     for stop in (lambda pid: os.killpg(pid, signal.SIGINT), lambda pid: os.kill(pid, signal.SIGTERM)):
         with started(arguments, tmp_path) as command:
             more_epochs(command, out)
@@ -131,9 +131,10 @@ def test_a_worker_that_outlives_its_driver_harms_nothing(tmp_path, unbroken_numb
     assert_unbroken(out, unbroken_numbers(*SLOW, "fixed.batch_size=16"), before)
 
 
-def test_failing_trials_are_recorded_and_stop_no_other(tmp_path):
+def test_failing_trials_are_recorded_and_stop_no_other_of_their_pack(tmp_path):
     models = "['odd_models:broken', 'odd_models:greedy', 'odd_models:killed', lstm-classify]"
-    command = finished(run_arguments(tmp_path / "out", f"grid.model={models}", "samples=1"), tmp_path, code=1)
+    changes = (f"grid.model={models}", "samples=1", "resources.pack=4")
+    command = finished(run_arguments(tmp_path / "out", *changes), tmp_path, code=1)
     snapshot = read_study(tmp_path / "out").snapshot()
     assert [snapshot.outcome(trial) for trial in snapshot.trials()] == ["failed"] * 3 + ["completed"] * 2
     for advice in ("ZeroDivisionError", "Out of memory. Lower batch_size", "lost 4 times in a row"):

@@ -116,12 +116,12 @@ def test_a_mixed_study_is_placed_as_declared_and_outlives_two_lost_nodes(cluster
     changes = (
         f"task={{format: table, train: {write_csv(tmp_path / 'train.csv', [('text', 'label'), *rows])}}}",
         f"embeddings={{T: {{tokens: {tiny_encoder(tmp_path / 'encoder', seed=6)}}}, L: {{learn: 8}}}}",
-        "grid={model: ['odd_models:baseline', 'odd_models:small', 'odd_models:hungry']}",
+        "grid={model: ['odd_models:baseline', 'odd_models:small', 'odd_models:other']}",
         "search={lr: [0.01, 0.02]}",
         "samples=1",
         "asha={max_epochs: 6, grace_epochs: 6}",
         "budget=30m",
-        "resources.gpu_memory=16",
+        "resources={gpu_memory: 16, pack: 2}",
     )
     env = os.environ | {"COMPALIGN_CACHE": str(tmp_path / "cache")}
 
@@ -135,7 +135,7 @@ def test_a_mixed_study_is_placed_as_declared_and_outlives_two_lost_nodes(cluster
         cluster.resize(1, 1)
         command.process.resume()
         cluster.resize(2, 1)
-        command.until(lambda: len(cluster.trials()) >= 4)
+        command.until(lambda: len(cluster.trials()) >= 2)
         more_epochs(command, out, 3)
         before = committed(out)
         cluster.resize(1, 1)
@@ -146,14 +146,12 @@ def test_a_mixed_study_is_placed_as_declared_and_outlives_two_lost_nodes(cluster
     assert encoded.items() < stored().items()
     assert before.items() < committed(out).items()
     assert [len(cell.trials) for cell in read_study(out).plan().cells] == [2, 2, 2]
-    # The model, its share of a card, and its node's GPUs.
+    # The model, its worker's GPUs, and its node's.
     assert set(Path(f"{brake_file}-places").read_text().splitlines()) == {
         "odd_models:baseline 0 0",
-        "odd_models:small 0.25 1.0",
-        "odd_models:hungry 0.25 1.0",
-        "odd_models:hungry 0.5 1.0",
+        "odd_models:small 1 1.0",
+        "odd_models:other 1 1.0",
     }
-    assert "tried again with more of a GPU: odd_models:hungry (50%)" in command.stdout + command.stderr
 
 
 def test_a_connected_process_keeps_its_connection_and_gets_its_workers_back(cluster, bucket, unbroken_numbers):

@@ -2,18 +2,13 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import pyarrow.parquet as pq
 import pytest
 
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.demo import generate
-from compalign_ray.preparation.prepare import prepare
-from compalign_ray.preparation.trial_ids import make_plan
-from compalign_ray.progress import SILENT
 from compalign_ray.report import results
-from compalign_ray.search.attempt import Attempt
 from compalign_ray.store.trial_files import DamagedTrial
 from tests.support import Notes, committed, numbers, read_study, run_here, tiny_space
 
@@ -127,45 +122,6 @@ def test_collapse_and_divergence_are_outcomes(tmp_path):
     assert [snapshot.outcome(cell.trials[0]) for cell in snapshot.plan.cells][1:] == ["collapsed", "diverged"]
     assert [(row["collapse_rate"], row["seeds"]) for row in rows[1:]] == [(1, 1), (0, 0)]
     assert not snapshot.complete
-
-
-@pytest.fixture
-def attempt(tmp_path):
-    space = tiny_space(*ONE_TRIAL)
-    prepared = prepare(space, SILENT)
-    variant, (first,) = prepared.variants["plain"], make_plan(space, prepared).cells[0].trials
-
-    def attempt(trial=first):
-        return Attempt(trial, read_study(tmp_path).trial(trial), 3, lambda: variant.learner(trial.params, trial.seed))
-
-    return attempt
-
-
-def test_an_attempt_that_loses_an_epoch_takes_the_winners(attempt, tmp_path):
-    old, new = attempt(), attempt()
-    assert old.history == new.history
-    assert old.advance() == new.advance()
-    assert [path.name for path in tmp_path.glob("trials/*/checkpoint-*")] == [old.history.epochs[0].checkpoint]
-    old.advance()
-    old.advance()
-    # The checkpoint that `new` would load is gone by now.
-    assert new.advance() == old.history
-
-
-def test_a_confirm_seed_that_diverges_at_once_still_counts(attempt):
-    trial = attempt().trial
-    doomed = attempt(replace(trial, stage="confirm", params={**trial.params, "lr": 1e30}))
-    assert doomed.advance().diverged
-    assert 0.2 < doomed.advance().test.score < 0.8
-
-
-def test_a_damaged_checkpoint_is_named_and_nothing_is_lost(attempt, tmp_path):
-    history = attempt().advance()
-    (path,) = tmp_path.glob("trials/*/checkpoint-*")
-    path.write_bytes(path.read_bytes()[:-1] + b"?")
-    with pytest.raises(DamagedTrial, match=rf"{path.name} is damaged.*delete the folder trials/"):
-        attempt().advance()
-    assert attempt().history == history
 
 
 def test_the_index_and_a_deleted_trial_are_rebuilt(tmp_path, unbroken):

@@ -14,7 +14,7 @@ from compalign_ray.errors import CompalignError
 from compalign_ray.preparation.encoding import Job, JobRunner, Output, Results
 from compalign_ray.search.cards import claim_card, inspect_card
 from compalign_ray.search.on_ray.health import RayHealth
-from compalign_ray.search.on_ray.resources import Placement, Request
+from compalign_ray.search.on_ray.resources import Placement, ResourceRequest
 from compalign_ray.search.on_ray.shipment import Shipment
 
 MAX_RETRIES = 3
@@ -23,7 +23,7 @@ MAX_RETRIES = 3
 class _Encoder:
     """An actor, so that its encoder is loaded once and its memory is given back when the stage ends."""
 
-    def __init__(self, request: Request, precision: str) -> None:
+    def __init__(self, request: ResourceRequest, precision: str) -> None:
         torch.set_num_threads(request.threads)
         os.environ["TOKENIZERS_PARALLELISM"] = "false"
         self.views: dict[EncoderView, EncoderView] = {}

@@ -1,14 +1,22 @@
 """The executor that runs trials side by side on Ray Tune."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from compalign_ray.cores import environment
+from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
 from compalign_ray.search.estimate import resident_bytes
 from compalign_ray.search.executor import Search
+from compalign_ray.search.in_process import InProcess
 from compalign_ray.search.on_ray.runtime import check_address, is_connected, ray_session
 from compalign_ray.space.expansion import Expansion
+
+if TYPE_CHECKING:
+    from compalign_ray.search.on_ray.tuning import Cluster
 
 FOLDS_AT_ONCE = 10
 """On a cluster. The driver holds the data of each of them in memory."""
@@ -27,15 +35,29 @@ class OnRay:
         self.local = not address and not self.borrowed
         self.searches_at_once = 1 if self.local else FOLDS_AT_ONCE
 
+    def encode(self, prepared: Prepared, expansion: Expansion, reporter: Reporter, seconds: float) -> None:
+        if self.local:  # this process has the same cores and card as a private Ray, and needs no time to start
+            InProcess().encode(prepared, expansion, reporter, seconds)
+        elif prepared.encoded_bytes():
+            with self._connected([prepared], expansion, reporter) as (cluster, _):
+                cluster.encode(prepared, seconds)
+
     def run(self, searches: Sequence[Search], expansion: Expansion, reporter: Reporter) -> None:
         if self.local and JOB_SIGN in os.environ:
             reporter.note("This Ray job uses one machine alone. To use the cluster, add --address auto.")
+        with self._connected([search.prepared for search in searches], expansion, reporter) as (cluster, scratch):
+            cluster.run(searches, scratch)
+
+    @contextmanager
+    def _connected(
+        self, data: Sequence[Prepared], expansion: Expansion, reporter: Reporter
+    ) -> Iterator[tuple["Cluster", Path]]:
+        """Yield the cluster, and a scratch folder."""
         reporter.trials("starting Ray" if self.local else "joining the cluster", 0, None)
         # A local Ray's workers give way to every other program, which a run with a time limit cannot afford.
         priority = {"RAY_worker_niceness": "0"} if expansion.space.budget else {}
-        shared_bytes = sum(resident_bytes(search.prepared) for search in searches)
-        with environment(**priority), ray_session(self.address, shared_bytes) as scratch:
+        with environment(**priority), ray_session(self.address, sum(map(resident_bytes, data))) as scratch:
             # Ray reads its switches when it is imported, so this comes after they are set.
-            from compalign_ray.search.on_ray.tuning import run_trials
+            from compalign_ray.search.on_ray.tuning import Cluster
 
-            run_trials(searches, expansion, scratch, reporter, local=self.local, borrowed=self.borrowed)
+            yield Cluster(expansion, data[0], reporter, local=self.local, borrowed=self.borrowed), scratch

@@ -16,7 +16,7 @@ from compalign_ray.search.cards import Card, inspect_card
 JOIN_SECONDS = 300
 ASKING_SECONDS = 120
 MAX_WAITING = 256
-"""Trials of one size that wait for a place at one time. The autoscaler sees only these."""
+"""Workers that wait for a place at one time. The autoscaler sees only these."""
 NODE_ID = "ray.io/node-id"
 """The label that Ray gives every node."""
 
