@@ -82,7 +82,7 @@ def fit(
         refit: Whether to train the chosen model again, on train and dev together.
         out: A folder or an s3:// address that keeps the study and its report. The same call then resumes it.
         changes: Each is what `--set` takes.
-        in_process: Whether to run one trial at a time in this process, with no Ray.
+        in_process: Whether to run the trials in this process, with no Ray.
         cpus: The most of this machine's cores to use.
         task: Further keys of the space's task, such as `text2`, `target`, `metric`, `language` or `group`.
     """
@@ -121,7 +121,7 @@ def run(
         changes: Each is what `--set` takes.
         address: The Ray cluster to join. Without one, a process that is connected to Ray uses that connection
             and leaves it open, and any other starts a private Ray on this machine.
-        in_process: Whether to run one trial at a time in this process, with no Ray.
+        in_process: Whether to run the trials in this process, with no Ray.
         budget: The time limit, as seconds or as a text such as "10m".
         cpus: The most of this machine's cores to use.
     """

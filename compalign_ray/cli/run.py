@@ -29,9 +29,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 @click.argument("space", default="demo")
 @click.option("--out", metavar="DIR|s3://…", help="Where the study is kept.  [default: studies/NAME]")
 @click.option("--address", metavar="RAY", help="Join a cluster (`auto` on its head) instead of starting a local Ray.")
-@click.option(
-    "--in-process", is_flag=True, help="Run one trial at a time in this process, with no Ray, as for a debugger."
-)
+@click.option("--in-process", is_flag=True, help="Run the trials in this process, with no Ray, as for a debugger.")
 @budget_option
 @cpus_option
 @set_option

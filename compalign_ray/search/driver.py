@@ -66,7 +66,7 @@ def _run(expansion: Expansion, session: Session, executor: Executor, reporter: R
         _search(runs, session, executor, shown)
         return [run.finish_fold(shown) for run in runs]
 
-    return run_folds(expansion, session, run_some, executor.searches_at_once, reporter, elapsed)
+    return run_folds(expansion, session, run_some, executor, reporter, elapsed)
 
 
 def _search(runs: "list[_Run]", session: Session, executor: Executor, reporter: Reporter) -> None:

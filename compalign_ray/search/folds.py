@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from compalign_ray.cores import usable_cores
-from compalign_ray.preparation.encoding import Encodings, JobRunner
 from compalign_ray.progress import Leader, Reporter
 from compalign_ray.report.results import Results
 from compalign_ray.search.budget import CLOSING_SECONDS
 from compalign_ray.search.clock import Stopwatch
-from compalign_ray.search.in_process import as_a_worker
+from compalign_ray.search.executor import Executor
 from compalign_ray.search.plans import BudgetTooSmall
 from compalign_ray.search.session import Session
 from compalign_ray.space.expansion import Expansion
@@ -94,12 +92,16 @@ def _fold_study(study: Study, number: int) -> Study:
 
 
 def run_folds(
-    expansion: Expansion, session: Session, run_some: RunSome, at_once: int, reporter: Reporter, elapsed: Stopwatch
+    expansion: Expansion,
+    session: Session,
+    run_some: RunSome,
+    executor: Executor,
+    reporter: Reporter,
+    elapsed: Stopwatch,
 ) -> Results:
     study = session.study
     count = folds_to_run(expansion)
-    if expansion.space.budget:
-        at_once = 1  # a budget's plan fills every worker by itself
+    at_once = 1 if expansion.space.budget else executor.searches_at_once  # a budget's plan fills every worker by itself
     shown = _FoldReporter(reporter)
     # Preparing the first fold also refuses bad input, before anything in the study changes.
     prepared = session.prepare(one_fold(expansion, 1), _fold_study(study, 1), shown)
@@ -107,9 +109,7 @@ def run_folds(
     shared = 0.0
     if budget := expansion.space.budget:
         # Left to the first fold, the encodings would not fit its share of the time.
-        with as_a_worker(usable_cores()):
-            encodings = Encodings(prepared.variants.values())
-            encodings.complete(JobRunner("cpu").run_all, shown, SHARED_ENCODING * budget)
+        executor.encode(prepared, expansion, shown, SHARED_ENCODING * budget)
         shared = _shared_seconds(study, elapsed)
     del prepared
     FoldedStudy.declare(study.files, expansion.space.resolved(), time.time())

@@ -46,13 +46,16 @@ class RoundsPlan(Plan):
             return self._decide(snapshot)
         return self._followers(snapshot, [ended.cell] if self._is_full(ended.cell) else [])
 
+    def more_seats(self, snapshot: Snapshot) -> list[Trial]:
+        return self._decide(snapshot)
+
     def may_grow(self) -> bool:
         return bool(self.open) or not (self.started or all(map(self._is_full, self.cells)))
 
     def _decide(self, snapshot: Snapshot) -> list[Trial]:
         wanted: list[Trial] = []
-        # A worker that finds no trial waiting is shut down, and a new one takes seconds to start.
-        while len(self.open) <= self.slots:
+        # One more than can run, so that a worker finds its next trial waiting and a pack can grow.
+        while len(self.open) <= self.seats:
             added = self._grow(snapshot)
             if not added:
                 return wanted + self._followers(snapshot, list(self.cells))

@@ -9,7 +9,6 @@ import pytest
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.demo import generate
 from compalign_ray.report import results
-from compalign_ray.store.trial_files import DamagedTrial
 from tests.support import Notes, committed, numbers, read_study, run_here, tiny_space
 
 PRUNING = ("asha={max_epochs: 3, grace_epochs: 1, reduction_factor: 2}", "samples=5")
