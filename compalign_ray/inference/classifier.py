@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,12 @@ import torch
 from compalign_ray.corpora.readers.brackets import Tree
 from compalign_ray.corpora.tokens.reader import Reader, interleave
 from compalign_ray.corpora.tokens.structures import binarised_all, left_branching
+from compalign_ray.corpora.tokens.tokenising import tokenise
 from compalign_ray.errors import InputError
 from compalign_ray.inference.folder import ExportedModel, format_of
 from compalign_ray.inference.given_texts import Texts, text_columns
+from compalign_ray.inference.known_words import known_words
+from compalign_ray.inference.lexicon import Lexicon
 from compalign_ray.inference.manifest import PARSER
 from compalign_ray.inference.parser import Parser
 from compalign_ray.inference.predictions import Predictions, check_choices
@@ -35,10 +39,17 @@ class TextClassifier(ExportedModel):
         if self.description.get("own_parser"):
             self.parser = partial(Parser(folder / PARSER).dependencies, reporter=SILENT, keep=False)
 
+    @property
+    def networks(self) -> Sequence["TextClassifier"]:
+        """The single models that it is made of."""
+        return [self]
+
     def predict(
         self, texts: Texts, second_texts: Texts | None = None, *, top: int | None = None, abstain: float | None = None
     ) -> Predictions:
         """Predict a label for each row. A row whose text is None, NaN or blank gets no prediction.
+
+        Neither does a row without a word that the model knows. The result's `unknown` marks those.
 
         Args:
             texts: A list, an array or a Series; or a DataFrame, an Arrow table or a dict with the model's `columns`.
@@ -51,17 +62,34 @@ class TextClassifier(ExportedModel):
         count = len(columns[0])
         rows = [row for row in range(count) if all(column[row].strip() for column in columns)]
         labels: list[str | None] = [None] * count
+        unknown = np.zeros(count, bool)
         if not rows:
-            return Predictions(labels, np.full((count, len(self.labels)), np.nan, np.float32), self.labels, top)
+            probabilities = np.full((count, len(self.labels)), np.nan, np.float32)
+            return Predictions(labels, probabilities, self.labels, top, unknown=unknown)
         known, answers = self._vote([[column[row] for row in rows] for column in columns])
+        unknown[rows] = ~self._knows([" ".join(self.format.clean(column[row]) for column in columns) for row in rows])
         if self.kind.mixing and "temperature" in self.description:
             known = self.kind.mixing.scaled(known, self.description["temperature"])
         probabilities = np.full((count, len(self.labels)), np.nan, known.dtype)
         probabilities[rows] = known[:, : len(self.labels)]  # a model of a number has no labels
+        probabilities[unknown] = 1 / max(len(self.labels), 1)
         for row, answer in zip(rows, answers, strict=True):
-            if not abstain or probabilities[row].max() >= abstain:
+            if not unknown[row] and (not abstain or probabilities[row].max() >= abstain):
                 labels[row] = self.kind.show(answer, self.labels)
-        return Predictions(labels, probabilities, self.labels, top)
+        return Predictions(labels, probabilities, self.labels, top, unknown=unknown)
+
+    @cached_property
+    def _lexicon(self) -> Lexicon:
+        return Lexicon(**known_words(self.networks))
+
+    def _knows(self, texts: list[str]) -> np.ndarray:
+        """Say for each text whether it has a known word, as it stands or, if the model reads lemmas, as a lemma."""
+        known = np.array([*map(self._lexicon.knows, texts)])
+        if not known.all() and any(network.params["preprocess"] == "lemma" for network in self.networks):
+            others = pa.array(compress(texts, ~known), pa.large_string())
+            lemmas = tokenise(others, "lemma", self.description["language"], SILENT).to_pylist()
+            known[~known] = [self._lexicon.knows(" ".join(words)) for words in lemmas]
+        return known
 
     @torch.no_grad()
     def _vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """An exported ensemble, whose members share their frozen encoders."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,10 @@ class Ensemble(TextClassifier):
         self.format = first.format
         self.kind = first.kind
         self.params = described["params"]
+
+    @property
+    def networks(self) -> Sequence[TextClassifier]:
+        return self.members
 
     def _vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
         mixing = self.kind.mixing

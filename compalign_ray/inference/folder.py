@@ -104,6 +104,8 @@ class ExportedModel:
         with reading(VECTORS):
             stored = safetensors.torch.load((folder / VECTORS).read_bytes())
             matrices = {name: _matrix(stored, name, len(words)) for name in self.shape.median_norms}
+            self.ids_with_vectors = [ids.numpy() for name, ids in stored.items() if name.endswith("/ids")]
+            """For each stored table of vectors, the words that it has."""
         self.kind = KINDS[self.shape.kind]
         self.recipe = recipe_of(self.description, self.root)
         kinds = self.description.get("text_views", {})

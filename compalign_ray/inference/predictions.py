@@ -1,7 +1,7 @@
 """A classifier's answers, and the options that shape them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from numbers import Integral, Real
 
@@ -21,18 +21,23 @@ class Predictions:
     labels: list[str | None]
     """Several labels are joined by `|`, and a score is written as a number.
 
-    A label is None where a text is missing, or where the model abstains.
+    A label is None where a text is missing, where the row is `unknown`, or where the model abstains.
     """
     probabilities: np.ndarray
     """The shape is (rows, classes), in the order of `classes`. A row with a missing text holds NaN."""
     classes: Sequence[str] = field(default=(), repr=False)
     top_count: int | None = field(default=None, repr=False)
     """The `top` that was asked for."""
+    unknown: np.ndarray = field(kw_only=True, repr=False)
+    """Whether each row has no word that the model knows. In such a row, every class is equally probable."""
 
     @property
     def top(self) -> list[list[tuple[str, float]]]:
-        """For each row, the likeliest classes with their probabilities, best first. A missing text has none."""
-        return [self._likeliest(row) for row in self.probabilities]
+        """Each row's likeliest classes with their probabilities, best first. A missing or unknown text has none."""
+        return [
+            [] if unknown else self._likeliest(row)
+            for row, unknown in zip(self.probabilities, self.unknown, strict=True)
+        ]
 
     def _likeliest(self, row: np.ndarray) -> list[tuple[str, float]]:
         order = np.argsort(-row, kind="stable")[: self.top_count]
@@ -41,8 +46,8 @@ class Predictions:
     def rows(self, digits: int = 6) -> Iterator[list[str]]:
         """Yield each row's cells, under the header that `added_columns` gives."""
         width = len(added_columns(self.classes, self.top_count))
-        for label, row in zip(self.labels, self.probabilities, strict=True):
-            if np.isnan(row).any():
+        for label, row, unknown in zip(self.labels, self.probabilities, self.unknown, strict=True):
+            if np.isnan(row).any() or (unknown and self.top_count):
                 yield [""] * width
             elif self.top_count:
                 pairs = self._likeliest(row)
@@ -52,7 +57,7 @@ class Predictions:
 
     def _repr_html_(self) -> str:
         top = self.top_count or (3 if len(self.classes) > _SHOWN_CLASSES else None)
-        rows = Predictions(self.labels, self.probabilities, self.classes, top).rows(digits=3)
+        rows = replace(self, top_count=top).rows(digits=3)
         table = html_table(added_columns(self.classes, top), islice(rows, MAX_ROWS))
         if len(self.labels) <= MAX_ROWS:
             return table

@@ -7,7 +7,6 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -49,7 +48,14 @@ def predict_rows(
     A row whose text is too long for the model gets empty cells, and an error after the last row names it.
     """
     check_choices(top, abstain, has_labels=model.kind.predicts_labels)
-    predict = partial(model.predict, top=top, abstain=abstain)
+    unknown_rows = 0
+
+    def predict(*columns: list[str]) -> Predictions:
+        nonlocal unknown_rows
+        result = model.predict(*columns, top=top, abstain=abstain)
+        unknown_rows += int(result.unknown.sum())
+        return result
+
     with _open_texts(model, path, options, lines) as table:
         positions = _text_positions(model, table)
         added = added_columns(model.labels, top)
@@ -65,6 +71,8 @@ def predict_rows(
                 yield row + answers.get(number, no_answer)
     for note in table.notes:
         reporter.note(note)
+    if unknown_rows:
+        reporter.note(f"{unknown_rows:,} of the rows have no word that the model knows, and so have no prediction.")
     if refusals:
         first = min(refusals)
         raise CompalignError(

@@ -16,8 +16,15 @@ _TEMPERATURES = (0.05, 20.0)
 
 
 def best_temperature(mixing: Mixing, labels: np.ndarray, probabilities: np.ndarray) -> float:
-    """Return the temperature that gives the least loss."""
+    """Return the temperature with the least loss, as if one more example, of median confidence, had been wrong.
+
+    Without that example, a small split with no mistake would push every probability to 0 or 1.
+    """
     from scipy.optimize import minimize_scalar
+
+    median = probabilities[[np.argsort(probabilities.max(1))[len(labels) // 2]]]
+    labels = np.concatenate([labels, mixing.mistake(median)])
+    probabilities = np.concatenate([probabilities, median]).astype(float)
 
     def loss(log: float) -> float:
         return mixing.loss(mixing.evidence(labels, mixing.scaled(probabilities, math.exp(log))))
@@ -43,16 +50,7 @@ class Answers:
         return self.labels.ndim == 2
 
     def temperature(self, mixing: Mixing) -> float:
-        """Fit the temperature as if one more example, of median confidence, had been answered wrongly.
-
-        Without it, a small split with no mistake would push every probability to 0 or 1.
-        """
-        row = np.argsort(self.probabilities.max(1))[len(self.labels) // 2]
-        ranked = np.argsort(-self.probabilities[row])
-        likeliest = np.arange(len(ranked)) == ranked[0]
-        wrong = self.predictions[row] ^ likeliest if self.are_sets else ranked[1]
-        labels = np.concatenate([self.labels, [wrong]])
-        return best_temperature(mixing, labels, np.concatenate([self.probabilities, self.probabilities[[row]]]))
+        return best_temperature(mixing, self.labels, self.probabilities)
 
     def scaled(self, mixing: Mixing, temperature: float) -> Self:
         return replace(self, probabilities=mixing.scaled(self.probabilities, temperature))

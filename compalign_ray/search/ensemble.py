@@ -21,7 +21,7 @@ from compalign_ray.store.records import ENSEMBLE, Cell, EpochRecord, TestRecord,
 from compalign_ray.store.trial_files import DEV
 from compalign_ray.tasks.mixing import Mixing
 
-REVISION = 1
+REVISION = 2
 
 
 @dataclass(frozen=True)

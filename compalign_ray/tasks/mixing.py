@@ -21,11 +21,17 @@ class Mixing:
         return probabilities[np.arange(len(labels)), labels]
 
     def loss(self, evidence: np.ndarray) -> float:
-        return float(-np.log(evidence.clip(min=_LEAST)).mean())
+        # A higher floor would let a model that is certain and wrong become more certain at no cost.
+        return float(-np.log(evidence.astype(float).clip(min=np.finfo(float).tiny)).mean())
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """Return each example's prediction."""
         return probabilities.argmax(1)
+
+    def mistake(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return, for each example, the label that would make its prediction narrowly wrong."""
+        ranks = np.argsort(np.argsort(-probabilities, axis=1), axis=1)
+        return self.decide((ranks == 1).astype(float))
 
     def beside(self, labels: np.ndarray, predictions: np.ndarray, metric: str) -> dict[str, float]:
         """Return the further scores that are shown beside `metric`."""
@@ -60,6 +66,10 @@ class SetMixing(Mixing):
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities >= 0.5
+
+    def mistake(self, probabilities: np.ndarray) -> np.ndarray:
+        likeliest = np.arange(probabilities.shape[1]) == probabilities.argmax(1, keepdims=True)
+        return self.decide(probabilities) ^ likeliest
 
     def beside(self, labels: np.ndarray, predictions: np.ndarray, metric: str) -> dict[str, float]:
         return {name: METRICS[name](labels, predictions) for name in ("micro-f1", "macro-f1") if name != metric}

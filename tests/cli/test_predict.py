@@ -48,7 +48,7 @@ def test_a_json_key_that_first_stands_late_is_kept(source, pipe):
 
 def test_a_row_over_the_token_limit_costs_no_other_row():
     expected = predict("--lines", input="good1\nbad1\n")
-    texts = ["good1", "word " * 1_000_000, "bad1", "a" * 200_000]
+    texts = ["good1", "word " * 1_000_000, "bad1", "good1 " + "a" * 200_000]
     write_csv("new.csv", [("text",), *zip(texts)])
     result = invoke("predict", "model", "new.csv", code=1)
     first, too_long, third, one_word = rows(result)

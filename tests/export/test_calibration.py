@@ -11,9 +11,9 @@ from compalign_ray.corpora.corpus import load_corpus
 from compalign_ray.errors import InputError
 from compalign_ray.inference.predictions import Predictions
 from compalign_ray.progress import SILENT
-from compalign_ray.report.calibration import Answers
-from compalign_ray.tasks.mixing import Mixing
-from tests.support import calibrated, invoke, run_here, tiny_space
+from compalign_ray.report.calibration import Answers, best_temperature
+from compalign_ray.tasks.mixing import Mixing, SetMixing, StepMixing
+from tests.support import calibrated, invoke, run_here, tiny_space, write_csv
 
 SPACE = ("grid={model: [ngram-linear, sum-of-words], views: [A]}", "fixed={}", "samples=1", "confirm.ensemble=true")
 
@@ -106,6 +106,38 @@ def test_a_choice_without_meaning_is_refused(folder, options):
 
 
 def test_predictions_display_as_a_table_in_which_labels_stay_text():
-    html = Predictions(["<b>"] * 31, np.tile([0.75, 0.25], (31, 1)), ["<b>", "a"])._repr_html_()
+    html = Predictions(
+        ["<b>"] * 31, np.tile([0.75, 0.25], (31, 1)), ["<b>", "a"], unknown=np.zeros(31, bool)
+    )._repr_html_()
     assert "<b>" not in html and html.count("<td>&lt;b&gt;</td><td>0.750</td><td>0.250</td>") == 30
     assert "first 30 of 31" in html
+
+
+@pytest.mark.parametrize(
+    ("mixing", "label", "probabilities"),
+    [(Mixing(), 0, [1, 1e-30]), (SetMixing(), [True, False], [1, 1e-9]), (StepMixing(), 1.0, [0.7, 0.2, 0.1])],
+)
+def test_no_kind_of_task_ends_certain_on_a_flawless_dev_split(mixing, label, probabilities):
+    probabilities = np.tile(np.float32(probabilities), (12, 1))
+    temperature = best_temperature(mixing, np.array([label] * 12), probabilities)
+    assert 0.85 < mixing.scaled(probabilities, temperature).max() < 0.98
+
+
+@pytest.mark.slow
+def test_an_ensemble_whose_dev_has_no_mistake_is_no_surer_than_its_members(tmp_path):
+    rows = [
+        (f"{word} please number{n}", word) for word in ("invoice", "password", "parcel", "refund") for n in range(30)
+    ]
+    table = write_csv(tmp_path / "t.csv", [("text", "label"), *rows])
+    grid = "grid={model: [ngram-linear, tfidf-linear]}"
+    snapshot = run_here(
+        tiny_space(f"task={{format: table, train: {table}}}", *SPACE, grid, "fixed={lr: 0.1}"), tmp_path / "out"
+    )
+    surest = {}
+    for cell in snapshot.cells:
+        api.export(tmp_path / "out", tmp_path / "model", cell=cell)
+        model = api.load_model(tmp_path / "model")
+        assert model.description["dev_score"] == 1
+        surest[cell] = model.predict(["please", "my invoice please"]).probabilities.max(1)
+    ensemble = surest.pop("ensemble")
+    assert (ensemble < np.max(list(surest.values()), 0) + 0.02).all() and ensemble[0] < 0.5 < ensemble[1] < 0.99

@@ -88,11 +88,12 @@ def test_an_imdb_model_reads_raw_reviews_and_gives_unknown_words_zeros(tmp_path)
     run_here(tiny_space(*changes, "samples=1", "confirm.seeds=0"), tmp_path / "out")
     api.export(tmp_path / "out", tmp_path / "model")
     model = api.load_model(tmp_path / "model")
-    raw, clean, unknown = model.predict(["good<br />film", "good film", "unheard"]).probabilities
+    raw, clean, first, second = model.predict(
+        ["good<br />film", "good film", "good unheard", "good unsaid"]
+    ).probabilities
     np.testing.assert_allclose(raw, clean)
-    np.testing.assert_allclose(
-        [unknown], calibrated([model.network.head.dense.bias.detach().softmax(0).tolist()], model), rtol=1e-5
-    )
+    np.testing.assert_array_equal(first, second)
+    assert model.predict(["unheard<br />"]).labels == [None]
 
 
 def test_a_lowered_budget_whose_weights_are_gone_is_explained(tmp_path):

@@ -14,6 +14,7 @@ SHARED = (
     "encoders/alignment.py",
     "encoders/splitting.py",
     "encoders/windows.py",
+    "inference/lexicon.py",
     "inference/rereading.py",
     "models/pieces.py",
     "report/escaping.py",

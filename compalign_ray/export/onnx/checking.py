@@ -47,13 +47,15 @@ class Dev:
         """Return the largest difference from torch's probabilities or numbers, or raise if it is too large."""
         model = self._model
         parts = []
+        answered: list[bool] = []
         with self._reporter.stage("Predicting dev with torch", len(self._chunks)) as done:
             for chunk in self._chunks:
                 result = model.predict(*chunk)
                 parts.append(result.probabilities if model.labels else np.array(result.labels, float)[:, None])
+                answered.extend(~result.unknown)
                 done(len(parts))
-        expected = np.concatenate(parts)
-        difference = float(np.abs(graphs.values - expected).max() / max(1, np.abs(expected).max()))
+        expected = np.concatenate(parts)[answered]
+        difference = float(np.abs(graphs.values[answered] - expected).max(initial=0) / np.abs(expected).max(initial=1))
         if not difference <= TOLERANCE:
             raise CompalignError(
                 f"On dev, the ONNX graphs of {model.description['cell']} differ from the model by {difference:.1e}, "

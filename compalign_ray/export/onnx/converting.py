@@ -11,11 +11,11 @@ from compalign_ray.export.onnx.encoders import write_frozen
 from compalign_ray.export.onnx.graph import Unsupported
 from compalign_ray.export.onnx.networks import write_json, write_network
 from compalign_ray.export.onnx.runtime.kinds import KINDS
-from compalign_ray.export.onnx.runtime.sessions import SETTINGS
+from compalign_ray.export.onnx.runtime.sessions import KNOWN_WORDS, SETTINGS
 from compalign_ray.export.onnx.token_rules import token_rules
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.encoders import FrozenEncoders
-from compalign_ray.inference.ensemble import Ensemble
+from compalign_ray.inference.known_words import known_words
 from compalign_ray.inference.manifest import MEMBERS
 from compalign_ray.models.finding import is_own
 from compalign_ray.models.recipe import Recipe
@@ -53,7 +53,7 @@ def write_graphs(folder: Path, model: TextClassifier, *, int8: bool) -> list[str
     """Fill the folder of the graphs, and return the packages that running them takes."""
     folder.mkdir(exist_ok=True)
     description = model.description
-    members = list(model.members) if isinstance(model, Ensemble) else [model]
+    members = model.networks
     networks = [write_network(folder / f"network-{n}", member, int8=int8) for n, member in enumerate(members)]
     packages = ["numpy", "onnxruntime"]
     if has_encoder(description):
@@ -85,6 +85,7 @@ def write_graphs(folder: Path, model: TextClassifier, *, int8: bool) -> list[str
         "temperature": description.get("temperature"),
     }
     write_json(folder / SETTINGS, settings)
+    write_json(folder / KNOWN_WORDS, known_words(members))
     return packages
 
 

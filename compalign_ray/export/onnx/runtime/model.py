@@ -8,9 +8,10 @@ import numpy as np
 from compalign_ray.export.onnx.runtime.encoders import FrozenEncoder
 from compalign_ray.export.onnx.runtime.kinds import KINDS, Decided
 from compalign_ray.export.onnx.runtime.networks import NETWORKS
-from compalign_ray.export.onnx.runtime.sessions import GRAPHS, SETTINGS, Graphs
+from compalign_ray.export.onnx.runtime.sessions import GRAPHS, KNOWN_WORDS, SETTINGS, Graphs
 from compalign_ray.export.onnx.runtime.texts import Texts
 from compalign_ray.export.onnx.runtime.tokens import Tokeniser
+from compalign_ray.inference.lexicon import Lexicon
 from compalign_ray.inference.rereading import read_unchanged
 from compalign_ray.tasks import mixing
 
@@ -29,18 +30,26 @@ class OnnxModel:
         self.labels: list[str] = settings["labels"]
         self.columns: list[str] = settings["columns"]
         self._kind = KINDS[settings["kind"]]
+        self._lexicon = Lexicon(**graphs.json(KNOWN_WORDS))
         self._tokeniser = Tokeniser(graphs.json(settings["tokeniser"])) if settings["tokeniser"] else None
         self._encoders = [FrozenEncoder(graphs, own) for own in settings["encoders"]]
         self._networks = [NETWORKS[own["reads"]](graphs, own) for own in settings["networks"]]
 
-    def predict(self, *columns: list[str]) -> tuple[list[str], np.ndarray]:
-        """Return each row's prediction, and its probability of each of `labels`. A model of pairs takes two lists."""
+    def predict(self, *columns: list[str]) -> tuple[list[str | None], np.ndarray]:
+        """Return each row's prediction, and its probability of each of `labels`. A model of pairs takes two lists.
+
+        A row without a word that the model knows has the prediction None, and every label is equally probable.
+        """
         if len(columns) != len(self.columns) or any(isinstance(column, str) for column in columns):
             raise ValueError(f"This model takes one list of texts for each of {self.columns}.")
         if not any(map(len, columns)):
             return [], np.zeros((0, len(self.labels)))
         probabilities, answers = self.decide(*columns)
-        return [self._kind.show(answer, self.labels) for answer in answers], probabilities[:, : len(self.labels)]
+        known = [self._lexicon.knows(self._clean(" ".join(row))) for row in zip(*columns, strict=True)]
+        probabilities = np.where(np.array(known)[:, None], probabilities, 1 / probabilities.shape[1])
+        pairs = zip(answers, known, strict=True)
+        labels = [self._kind.show(answer, self.labels) if is_known else None for answer, is_known in pairs]
+        return labels, probabilities[:, : len(self.labels)]
 
     def decide(self, *columns: list[str]) -> Decided:
         """Return each row's probabilities, and its answer as a class's number, a mask of labels or a score."""
@@ -59,10 +68,13 @@ class OnnxModel:
             probabilities = mixer.scaled(probabilities, settings["temperature"])
         return probabilities, answers
 
-    def _read(self, columns: tuple[list[str], ...]) -> Texts:
-        raw = [text for row in zip(*columns, strict=True) for text in row]
+    def _clean(self, text: str) -> str:
         for markup, plain in self._settings["replacements"].items():
-            raw = [text.replace(markup, plain) for text in raw]
+            text = text.replace(markup, plain)
+        return text
+
+    def _read(self, columns: tuple[list[str], ...]) -> Texts:
+        raw = [self._clean(text) for row in zip(*columns, strict=True) for text in row]
         texts = Texts(raw, len(columns), list(map(self._tokeniser, raw)) if self._tokeniser else [])
         for encoder in self._encoders:
             texts.views |= encoder.views(texts)

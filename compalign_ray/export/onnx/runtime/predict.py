@@ -1,6 +1,7 @@
 """Print each line of FILE, or of stdin, as CSV with its prediction and probabilities.
 
 Each line is one text, in UTF-8. For a model of pairs it is two texts with a tab between them.
+A line without a word that the model knows has an empty prediction, and equal probabilities.
 """
 
 import argparse
@@ -103,7 +104,7 @@ def answered(model: "OnnxModel", rows: Iterator[list[str]]) -> Iterator[list[str
         whole = [number for number, row in enumerate(chunk) if all(text.strip() for text in row)]
         columns = [[chunk[number][side] for number in whole] for side in range(len(model.columns))]
         answers = {
-            number: [label, *(f"{p:.6f}" for p in probabilities.tolist())]
+            number: [label or "", *(f"{p:.6f}" for p in probabilities.tolist())]
             for number, label, probabilities in zip(whole, *model.predict(*columns), strict=True)
         }
         for number, row in enumerate(chunk):

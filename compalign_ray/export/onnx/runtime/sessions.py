@@ -11,6 +11,7 @@ import numpy as np
 GRAPHS = "graphs"
 """The folder, within an export, of all that was made for ONNX Runtime."""
 SETTINGS = "settings.json"
+KNOWN_WORDS = "known-words.json"
 
 
 class Session:
