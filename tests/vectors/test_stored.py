@@ -66,8 +66,7 @@ def test_a_study_resumes_exports_and_takes_a_new_test_split_on_another_cpu(kind,
     assert run_here(space_of(kind), out).complete
     assert committed(out) == before
     api.export(out, tmp_path / "there")
-    for name in ("vectors.safetensors", "model.json"):
-        assert (tmp_path / "here" / name).read_bytes() == (tmp_path / "there" / name).read_bytes()
+    assert api.load_model(tmp_path / "here").files.contents() == api.load_model(tmp_path / "there").files.contents()
     plan = run_here(other_test, out).plan
     assert plan.cells[0].trials == first.plan.cells[0].trials
     assert plan.test_hashes == expected
