@@ -48,8 +48,13 @@ class Texts:
 
     @classmethod
     def of(cls, tokens: np.ndarray, lengths: np.ndarray, device: torch.device) -> Self:
-        words, index = np.unique(tokens, return_inverse=True)
-        return cls(words.astype(np.int64), index.astype(np.int64), lengths.astype(np.int64), device)
+        # This gives what `np.unique` would, without the sort that took most of the host's time for a GPU's step.
+        present = np.zeros(int(tokens.max(initial=0)) + 1, bool)
+        present[tokens] = True
+        words = np.flatnonzero(present)
+        places = np.empty(len(present), np.int64)
+        places[words] = np.arange(len(words))
+        return cls(words, places[tokens], lengths.astype(np.int64), device)
 
     @classmethod
     def in_context(

@@ -71,3 +71,21 @@ def parser(name, folder, device=CPU, *changes):
     space = treebank_space(folder, PARSERS[name], f"grid.model=[{name}]", *fixed, *changes)
     variant = prepare(space, SILENT).variants["given"]
     return build_learner(space.cells[0].trials[0], 0, variant.shape, variant.data.splits, {}, device)
+
+
+def train(learner, epochs=2):
+    results = [learner.advance(epoch) for epoch in range(1, epochs + 1)]
+    return [(result.measures, result.dev.loss) for result in results]
+
+
+def take_turns(turns):
+    """Do each lane's work a step at a time, as a pack does, and return the results."""
+    results = {}
+    while len(results) < len(turns):
+        for lane in [lane for lane in turns if lane not in results]:
+            with lane.entered():
+                try:
+                    next(turns[lane])
+                except StopIteration as end:
+                    results[lane] = end.value
+    return list(results.values())

@@ -18,18 +18,13 @@ from compalign_ray.training import captured, trainer
 from compalign_ray.training.lane import Lane
 from tests.encoders.tiny import tiny_encoder
 from tests.training import fake_cuda
-from tests.training.learners import CPU, classifier
+from tests.training.learners import CPU, classifier, take_turns, train
 from tests.training.padded_cases import CASES, DROPOUT, RANDOM_CASES, MaskedMean
 
 
 @pytest.fixture
 def graphs(monkeypatch):
     return fake_cuda.install(monkeypatch)
-
-
-def train(learner, epochs=2):
-    results = [learner.advance(epoch) for epoch in range(1, epochs + 1)]
-    return [(result.measures, result.dev.loss) for result in results]
 
 
 def eager(learner):
@@ -88,12 +83,7 @@ def test_a_resumed_trial_beside_another_ends_with_the_same_bytes_though_it_captu
     resumed, neighbour = build(), build()
     resumed.restore(unbroken.dump())
     unbroken.advance(2)
-    turns = {Lane(CPU): resumed.run_epoch(2), Lane(CPU): neighbour.run_epoch(1)}
-    while turns:
-        for lane, work in list(turns.items()):
-            with lane.entered():
-                if next(work, "ended"):
-                    del turns[lane]
+    take_turns({Lane(CPU): resumed.run_epoch(2), Lane(CPU): neighbour.run_epoch(1)})
     assert resumed.dump() == unbroken.dump()
 
 
@@ -137,7 +127,7 @@ class Odd(MaskedMean):
             case "draws" if random.random() < 2:
                 return roots
             case "ignores the mask":
-                return 50 * self.dense(vectors.mean(1)) if mask.shape[1] < 64 else roots
+                return self.dense(50 * vectors.mean(1))
             case "changes" if under_way:
                 return 2 * roots
             case "voids" if under_way:

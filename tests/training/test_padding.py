@@ -8,6 +8,7 @@ import torch
 from torch.testing import assert_close
 
 from compalign_ray.encoders.network import load_network
+from compalign_ray.models.composers import lstm
 from compalign_ray.models.fusion.noise import draw_noise
 from compalign_ray.models.kernels import triton_lstm
 from compalign_ray.models.shards import NO_ROW, Shards
@@ -57,6 +58,19 @@ def test_nor_does_it_in_the_form_that_the_triton_kernel_takes(name, monkeypatch)
     monkeypatch.setattr(triton_lstm, "kernel_suits", lambda *_: True)
     monkeypatch.setattr(triton_lstm, "recur_padded", triton_lstm.recur_plainly)
     assert_padding_changes_nothing(classifier(name, layers=2, clip=0.01), monkeypatch)
+
+
+@pytest.mark.parametrize("name", ["lstm-classify", "bilstm-max"])
+def test_the_triton_kernels_groups_of_like_length_train_and_score_as_the_cpus_kernels_do(name, monkeypatch):
+    expected = classifier(name, layers=2).advance(1)
+    monkeypatch.setattr(lstm, "uses_kernels", lambda _: False)
+    monkeypatch.setitem(lstm.SCORING_TOKENS, "cpu", 30)
+    monkeypatch.setattr(lstm.LSTM, "_packed", None)
+    monkeypatch.setattr(triton_lstm, "kernel_suits", lambda *_: True)
+    monkeypatch.setattr(triton_lstm, "recur_padded", triton_lstm.recur_plainly)
+    epoch = classifier(name, layers=2).advance(1)
+    assert_close(epoch.measures, expected.measures, rtol=1e-5, atol=0)
+    assert_close(epoch.dev.examples["probabilities"], expected.dev.examples["probabilities"])
 
 
 @pytest.mark.slow

@@ -1,6 +1,5 @@
 """The LSTM (Zhu, eq. 3.1), in one direction or both, over a batch of distinct words."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -10,8 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from compalign_ray.arrays import like_lengths, ranges
 from compalign_ray.models.batch import Texts
 from compalign_ray.models.composer import StackSettings
+from compalign_ray.models.composers.padded_lstm import run_over_padding
 from compalign_ray.models.kernels import triton_lstm
 from compalign_ray.models.padded_batch import PaddedTexts
 
@@ -19,10 +20,6 @@ SCORING_TOKENS = {"cpu": 16_384, "cuda": 131_072}
 """Without gradients, states are made for this many tokens at a time, so a batch can be far larger."""
 CUDNN_STEPS = 65_535
 """cuDNN refuses a longer text. A batch that has one runs in torch's own LSTM, which is slower."""
-_HOLD = (-1e4, 1e4, 0.0, 0.0)
-"""Added to the gates i, f, g and o, this shuts the first and opens the second, so that c stays exactly as it is."""
-_FLAG_WIDTH = 8
-"""The inputs that are added to say where padding is. One would do, but tensor cores want multiples of 8."""
 
 
 @dataclass(frozen=True)
@@ -54,59 +51,58 @@ class LSTM(nn.Module):
         if uses_kernels(vectors):
             inputs = self._project(vectors, layer=0)
             return (self._with_kernels(inputs, part) for part in parts)
+        if triton_lstm.kernel_suits(self.lstm.hidden_size, vectors.device):
+            gates = self._gates(vectors, layer=0)
+            return (self._fused_in_groups(gates, part) for part in parts)
         return (self._packed(vectors, part) for part in parts)
 
     def padded(self, vectors: Tensor, texts: PaddedTexts) -> tuple[Tensor, Tensor]:
         """Return every state, (texts, time, directions · H) and zero past each end, and `States.final`."""
         vectors = self.dropout(vectors)
-        fused = triton_lstm.kernel_suits(self.lstm.hidden_size, vectors.device)
-        every, h, c = (self._padded_in_triton if fused else self._padded_in_cudnn)(vectors, texts)
-        return every, torch.cat([h.flatten(1), c.flatten(1)], dim=1)
+        if triton_lstm.kernel_suits(self.lstm.hidden_size, vectors.device):
+            every, h, c = self._fused(self._gates(vectors, layer=0), texts)
+        else:
+            every, h, c = run_over_padding(self.lstm, vectors, texts)
+        return every, torch.cat([h, c], dim=1).flatten(1)
 
-    def _padded_in_triton(self, vectors: Tensor, texts: PaddedTexts) -> tuple[Tensor, Tensor, Tensor]:
-        every = vectors
-        for layer in range(self.lstm.num_layers):
-            weight = self._stacked("weight_ih", layer).flatten(0, 1)
-            gates = nn.functional.linear(every, weight, self._biases(layer).flatten())
-            if layer == 0:  # which is projected once for each distinct word
-                gates = texts.tokens(gates)
-            gates = gates.unflatten(2, (self.directions, -1))
-            every, h, c = triton_lstm.recur_padded(gates, texts.lengths, self._stacked("weight_hh", layer))
-        return every, h, c
+    def _gates(self, inputs: Tensor, layer: int) -> Tensor:
+        """Return W_x x + b for both directions side by side."""
+        weight = self._stacked("weight_ih", layer).flatten(0, 1)
+        return nn.functional.linear(inputs, weight, self._biases(layer).flatten())
 
-    def _padded_in_cudnn(self, vectors: Tensor, texts: PaddedTexts) -> tuple[Tensor, Tensor, Tensor]:
-        """cuDNN takes lengths only from the host, so it runs over the padding too, where a further input holds c.
+    def _fused(self, word_gates: Tensor, texts: PaddedTexts) -> tuple[Tensor, Tensor, Tensor]:
+        """Run the Triton kernel, from the first layer's `_gates` of the distinct words."""
 
-        The forward direction thus ends with each text's own c_N, and the backward one meets its last word with zeros.
-        """
-        size = self.lstm.hidden_size
-        # (time, texts, 1)
-        padding = ~texts.mask.T.unsqueeze(2)
-        flags = nn.functional.pad(padding.to(vectors.dtype), (0, _FLAG_WIDTH - 1))
-        hold = torch.cat([vectors.new_full((size, _FLAG_WIDTH), value) for value in _HOLD])
-        zeros = vectors.new_zeros(self.directions, texts.index.shape[0], size)
-        every = texts.tokens(vectors).transpose(0, 1)
-        for layer in range(self.lstm.num_layers):
-            weights = []
-            for direction in range(self.directions):
-                weight_ih, *others = self.lstm.all_weights[layer * self.directions + direction]
-                weights += [torch.cat([weight_ih, hold], dim=1), *others]
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
-                every, h, c = torch.lstm(
-                    torch.cat([every, flags], dim=2),
-                    (zeros, zeros),
-                    weights,
-                    has_biases=True,
-                    num_layers=1,
-                    dropout=0.0,
-                    train=self.training,
-                    bidirectional=self.directions == 2,
-                    batch_first=False,
-                )
-        every = every.masked_fill(padding, 0).transpose(0, 1)
-        last = every[:, :, :size].gather(1, (texts.lengths - 1).view(-1, 1, 1).expand(-1, 1, size))
-        return every, torch.cat([last, h[1:].transpose(0, 1)], dim=1), c.transpose(0, 1)
+        def recur(gates: Tensor, layer: int) -> tuple[Tensor, Tensor, Tensor]:
+            by_direction = gates.unflatten(2, (self.directions, -1))
+            return triton_lstm.recur_padded(by_direction, texts.lengths, self._stacked("weight_hh", layer))
+
+        states = recur(texts.tokens(word_gates), layer=0)
+        for layer in range(1, self.lstm.num_layers):
+            states = recur(self._gates(states[0], layer), layer)
+        return states
+
+    def _fused_in_groups(self, word_gates: Tensor, texts: Texts) -> States:
+        """Run the Triton kernel on texts without padding. Those of like length share a launch."""
+        groups = like_lengths(texts.lengths, len(texts.index))
+        grids = []
+        places = np.empty_like(texts.index)
+        for group in groups:
+            lengths = texts.lengths[group]
+            tokens = ranges(texts.bounds[group], lengths)
+            filled = ranges(np.arange(len(group)) * lengths[0], lengths)
+            places[tokens] = sum(grid.size for grid in grids) + filled
+            grids.append(np.arange(len(group) * lengths[0]).reshape(len(group), -1) % len(word_gates))
+            grids[-1].put(filled, texts.index[tokens])
+        order = np.concatenate(groups)
+        token_places, ranks, sorted_lengths, *indexes = texts.send(
+            places, np.argsort(order), texts.lengths[order], *grids
+        )
+        pairs = zip(indexes, sorted_lengths.split([len(group) for group in groups]), strict=True)
+        results = [self._fused(word_gates, PaddedTexts(texts.word_ids, *pair)) for pair in pairs]
+        every = torch.cat([every.flatten(0, 1) for every, _, _ in results])
+        final = torch.cat([torch.cat([h, c], dim=1).flatten(1) for _, h, c in results])
+        return States(texts, every.index_select(0, token_places), final.index_select(0, ranks))
 
     def _by_direction(self, name: str, layer: int) -> list[Tensor]:
         suffixes = ("", "_reverse")[: self.directions]
