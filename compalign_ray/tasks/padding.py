@@ -65,8 +65,8 @@ class Padder:
         self.examples = math.ceil(slack * max(len(batch.labels) for batch in samples))
         sampled = zip(*map(_inputs, samples), strict=True)
         self.capacities = [_capacity(*pair, slack) for pair in zip(sampled, lengths, strict=True)]
-        self.samples = [batch for batch in samples if self._fits(batch)]
-        """Those of the samples that fit a shape."""
+        self.samples = sorted(filter(self._fits, samples), key=_longest)
+        """Those of the samples that fit a shape, the shortest first."""
         self.times = [max(capacity.time for capacity in self.capacities)]
         """The time of each shape, the longest first."""
         shortest = min(map(_longest, samples))
