@@ -13,6 +13,7 @@ from compalign_ray.inputs.demo import generate
 from compalign_ray.report import page
 from compalign_ray.search.in_process import InProcess
 from compalign_ray.space.loading import load_space
+from compalign_ray.store.disk import DRAFT
 from compalign_ray.store.folds import open_study
 from compalign_ray.store.location import open_files
 from compalign_ray.store.trial_files import DamagedTrial
@@ -62,7 +63,7 @@ class Project:
         return {
             key: hashlib.sha256(files.read(key)).digest()
             for key in keys
-            if not {"trials", "tensorboard", "index.json", "lease", ".lock"} & set(key.split("/"))
+            if DRAFT not in key and not {"trials", "tensorboard", "index.json", "lease", ".lock"} & set(key.split("/"))
         }
 
 
