@@ -17,8 +17,8 @@ from compalign_ray.progress import SILENT
 from compalign_ray.space.schema import Space
 from compalign_ray.store.study import TEST_TEXTS, Study
 
-_QUESTION = ("format", "target", "label")
-"""These keys of a task say what is predicted."""
+_QUESTION = ("format", "target", "text", "text2", "label")
+"""These keys of a task say what is predicted, and from what."""
 SHARED_TEXTS = 0.5
 """A file in another place is the same corpus if it has this share of the study's test texts."""
 

@@ -33,18 +33,25 @@ class Unfinished:
 
     @classmethod
     def read(cls, files: Files) -> "Unfinished | None":
-        with suppress(ValueError, TypeError):  # without it, a reader is shown the latest run
-            return cls(**decode(files.read(UNFINISHED) or b"", files.place(UNFINISHED)))
+        """Return the note, or None if it is missing or damaged, or if the results that it names have been deleted."""
+        with suppress(ValueError, TypeError):
+            note = cls(**decode(files.read(UNFINISHED) or b"", files.place(UNFINISHED)))
+            if note.results is None or _is_whole(files, note.results):
+                return note
         return None
 
     def write(self, files: Files) -> None:
         files.write(UNFINISHED, encode(vars(self)))
 
 
+def _is_whole(files: Files, number: int) -> bool:
+    return files.read(f"{EARLIER}/{number}/{WHOLE}") is not None
+
+
 def earlier_numbers(files: Files) -> list[int]:
     """Return the numbers of the whole copies in a study, the latest first."""
     numbers = sorted((int(name) for name in files.names(EARLIER) if name.isdecimal()), reverse=True)
-    return [number for number in numbers if files.read(f"{EARLIER}/{number}/{WHOLE}") is not None]
+    return [number for number in numbers if _is_whole(files, number)]
 
 
 def earlier_location(files: Files, number: int) -> str:
@@ -55,7 +62,7 @@ def study_files(location: str) -> Files:
     """Open the files of a study, of one of its folds, or of an earlier run of either."""
     files = open_files(location)
     inside = _INSIDE.fullmatch(files.location)
-    if inside and open_files(inside["study"]).read(f"{EARLIER}/{inside['number']}/{WHOLE}") is not None:
+    if inside and _is_whole(open_files(inside["study"]), int(inside["number"])):
         return EarlierFiles(files, open_files(inside["study"] + (inside["fold"] or "")))
     return files
 

@@ -149,7 +149,7 @@ class Revision:
             for number in numbers:
                 with suppress(CompalignError):
                     then = open_study(earlier_location(self.files, number))
-                    if _space(then) == _space(now) and _ended_trials(then) <= ended:
+                    if _subject(then) == _subject(now) and _ended_trials(then) <= ended:
                         _delete_copy(self.files, number)
 
     def keep_tables(self) -> None:
@@ -178,9 +178,11 @@ class Revision:
 
     def _restore(self, files: Files, names: tuple[str, ...]) -> None:
         kept = self._present(open_files(earlier_location(files, self.copy)), names) if self.copy else []
-        for key in set(self._present(files, names)) - set(kept):
-            files.delete(key)
-        for key in kept:
+        # A plan goes first and comes back last, so that it never stands beside the description of other data.
+        for key in self._present(files, names):
+            if key not in kept or key.endswith("plan.json"):
+                files.delete(key)
+        for key in sorted(kept, key=lambda key: key.endswith("plan.json")):
             files.copy(f"{EARLIER}/{self.copy}/{key}", key)
 
     @staticmethod
@@ -224,8 +226,10 @@ def _ended_trials(study: Study) -> set[str]:
     }
 
 
-def _space(study: Study) -> object:
-    return (study.description() or {}).get("space")
+def _subject(study: Study) -> object:
+    """Return what a run was about: its space, and the hashes of its data."""
+    description = study.description() or {}
+    return description.get("space"), description.get("inputs")
 
 
 def _cells_with_results(snapshot: Snapshot) -> set[str]:
