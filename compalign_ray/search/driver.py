@@ -106,7 +106,7 @@ class _Run:
 
         self.clock = Clock(elapsed, study)
         before = session.last_description(study)
-        past = EarlierTrials(expansion, session.revision.past(study))
+        past = EarlierTrials(expansion, list(session.revision.past(study)))
         self.expansion = past.with_their_inputs()
         prepared = session.prepare(self.expansion, study, reporter)
         whole = make_plan(expansion, prepared, before)

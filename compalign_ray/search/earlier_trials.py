@@ -5,7 +5,7 @@ has ended stays in its cell for as long as the space allows its parameters, and 
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -23,47 +23,55 @@ Allowed = dict[str, Params]
 
 @dataclass(frozen=True)
 class _Drawn:
-    """An earlier run's plan, and those of its trials that the space allows."""
+    """The search trials of an earlier run."""
 
-    study: Study
-    plan: PlanRecord
+    max_epochs: int
     trials: list[tuple[str, Allowed]]
-    """Each has the id that it had then."""
+    """The id that each had then, and the cells that can have it now."""
 
 
 class EarlierTrials:
-    def __init__(self, expansion: Expansion, past: Iterable[Study]) -> None:
+    def __init__(self, expansion: Expansion, past: Sequence[Study]) -> None:
         """`past` is the study as each of its runs left it, the latest first."""
         self.expansion = expansion
+        self.study = past[0]
         self.drafts = cache(self._drafts)
-        self.allowing: dict[tuple[str, str], Allowed] = {}
-        self.drawn = []
-        for study in past:
-            if plan := study.last_plan():
-                sampler = (study.description() or {}).get("space", {}).get("sampler", expansion.space.sampler)
-                trials = (trial for cell in plan.cells for trial in cell.trials if not trial.members)
-                self.drawn.append(_Drawn(study, plan, [(t.id, self._allowed(t.params, sampler)) for t in trials]))
+        self.planned: dict[str, Allowed] = {}
+        """The trials that the space draws in any case, by their parameters."""
+        for cell in expansion.cells:
+            for params in cell.trials:
+                self.planned.setdefault(_key(params), {})[cell.name] = params
+        self.others: dict[tuple[str, str], Allowed] = {}
+        """The other trials of earlier runs, by their sampler and their parameters."""
+        self.runs = [
+            self._drawn(study, plan.max_epochs, (trial for cell in plan.cells for trial in cell.trials))
+            for study in past
+            if (plan := study.last_plan())
+        ]
+        known = {trial_id for run in self.runs for trial_id, _ in run.trials}
+        self.unplanned = self._drawn(self.study, expansion.space.asha.max_epochs, self.study.searched_besides(known))
+        """The trials that no plan names any longer, as when one was damaged."""
 
     def with_their_inputs(self) -> Expansion:
         """Return the expansion, such that preparing it makes what the earlier trials read too."""
         cells = []
         for cell in self.expansion.cells:
-            known = set(map(_key, cell.trials))
-            earlier = {
-                _key(found[cell.name]): found[cell.name] for found in self.allowing.values() if cell.name in found
-            }
-            cells.append(replace(cell, preview=[*cell.preview, *(earlier[key] for key in earlier if key not in known)]))
+            allowed = (found[cell.name] for found in self.others.values() if cell.name in found)
+            cells.append(replace(cell, preview=[*cell.preview, *allowed]))
         return replace(self.expansion, cells=cells)
 
-    def ended(self, ids: TrialIds) -> ByCell:
-        """Return each cell's trials that have ended in any run, the latest run's first."""
+    def ended(self, whole: PlanRecord, ids: TrialIds) -> ByCell:
+        """Return each cell's trials that have ended in any run, the latest run's first. `whole` is this run's plan."""
         found: dict[str, dict[str, Trial]] = {}
-        for drawn in self.drawn:
+        for drawn in (*self.runs, self.unplanned):
             cells = [
-                Cell(name, {}, [trial for trial in trials if trial.id not in found.get(name, ())], None)
+                Cell(name, {}, unseen, None)
                 for name, trials in self._unchanged(drawn, ids).items()
+                if (unseen := [trial for trial in trials if trial.id not in found.get(name, ())])
             ]
-            snapshot = drawn.study.snapshot(replace(drawn.plan, cells=cells, seeds=0, audit=0))
+            if not cells:
+                continue
+            snapshot = self.study.snapshot(replace(whole, cells=cells, max_epochs=drawn.max_epochs, seeds=0, audit=0))
             for trial in snapshot.trials():
                 if snapshot.outcome(trial) not in (None, "failed"):
                     found.setdefault(trial.cell, {})[trial.id] = trial
@@ -71,7 +79,11 @@ class EarlierTrials:
 
     def latest(self, ids: TrialIds) -> ByCell:
         """Return each cell's trials in the last run, whether or not they have ended."""
-        return self._unchanged(self.drawn[0], ids) if self.drawn else {}
+        return self._unchanged(self.runs[0], ids) if self.runs else {}
+
+    def _drawn(self, study: Study, max_epochs: int, trials: Iterable[Trial]) -> _Drawn:
+        sampler = (study.description() or {}).get("space", {}).get("sampler", self.expansion.space.sampler)
+        return _Drawn(max_epochs, [(t.id, self._allowed(t.params, sampler)) for t in trials if not t.members])
 
     def _unchanged(self, drawn: _Drawn, ids: TrialIds) -> ByCell:
         """Keep the trials whose ids are still the same, which says that their data and their code are."""
@@ -84,11 +96,13 @@ class EarlierTrials:
         return found
 
     def _allowed(self, params: Params, sampler: str) -> Allowed:
+        if planned := self.planned.get(_key(params)):
+            return planned
         key = (sampler, _key(params))
-        if key not in self.allowing:
+        if key not in self.others:
             drafts = (*self.drafts(sampler), *self.expansion.cells)
-            self.allowing[key] = {draft.name: found for draft in drafts if (found := _as_drawn_by(draft, params))}
-        return self.allowing[key]
+            self.others[key] = {draft.name: found for draft in drafts if (found := _as_drawn_by(draft, params))}
+        return self.others[key]
 
     def _drafts(self, sampler: str) -> list[CellDraft]:
         """Return the cells as another sampler sees them, since some search a model's default ranges and some do not."""
@@ -112,7 +126,7 @@ def _as_drawn_by(draft: CellDraft, params: Params) -> Params | None:
     with suppress(SpaceFault):  # values that each lie in their range, but do not go together
         if (drawn := draft.draw(0, params)) and agrees(drawn):
             return drawn
-    return next(filter(agrees, draft.trials), None)
+    return None
 
 
 def _key(params: Params) -> str:

@@ -22,7 +22,7 @@ def choose_plan(
 ) -> Plan:
     """`whole` has every cell of the space. `start_seconds` is how long the executor takes to start."""
     space = past.expansion.space
-    ended = past.ended(ids)
+    ended = past.ended(whole, ids)
     if not space.grows:
         return GridPlan(_with_earlier(whole, ended))
     study = clock.study
@@ -38,16 +38,13 @@ def choose_plan(
         clock.resume()
     else:
         earlier = {}
+    last = study.last_plan()
+    if last and earlier and _spent_on_the_same(last, whole, latest):
+        trials = {cell.name: cell.trials for cell in last.cells}
+        cells = [replace(cell, trials=trials[cell.name]) for cell in whole.cells if cell.name in latest]
+        return GridPlan(replace(whole, cells=cells, left_out=last.left_out))
     examples = {name: len(rows) for name, rows in prepared.corpus.splits.items()}
     plan = BudgetPlan(whole, draws, earlier, clock, scoring_epochs(examples), study.histories)
-    last = study.last_plan()
-    if last and earlier and _spent_on_the_same(last, plan):
-        seeds = {trial.id: trial.most_seeds for cell in last.cells for trial in cell.trials}
-        cells = [
-            replace(cell, trials=[replace(trial, most_seeds=seeds[trial.id]) for trial in cell.trials])
-            for cell in plan.record.cells
-        ]
-        return GridPlan(replace(plan.record, cells=cells, left_out=last.left_out))
     if not earlier:
         _admit_first_control(plan, prepared, start_seconds)
     return plan
@@ -70,14 +67,23 @@ def _with_earlier(whole: PlanRecord, ended: ByCell) -> PlanRecord:
     return replace(whole, cells=cells, notes=[*whole.notes, note])
 
 
-def _spent_on_the_same(last: PlanRecord, plan: BudgetPlan) -> bool:
-    """Say whether the last run ended, having had at least this budget for the same trials."""
+def _spent_on_the_same(last: PlanRecord, whole: PlanRecord, latest: ByCell) -> bool:
+    """Say whether the last run ended, having had at least this budget for the same work.
 
-    def work(record: PlanRecord) -> object:
-        trials = {cell.name: [trial.id for trial in cell.trials] for cell in record.cells if cell.name != ENSEMBLE}
-        return trials, set(record.left_out), record.seeds, record.max_epochs, record.audit, record.test_hashes
+    `latest` has those of its trials that this run's space, data and code leave as they were.
+    """
 
-    return not last.growing and (last.budget or 0) >= plan.budget and work(last) == work(plan.record)
+    def settings(record: PlanRecord) -> object:
+        return record.seeds, record.max_epochs, record.audit, record.test_hashes
+
+    before = {cell.name: [trial.id for trial in cell.trials] for cell in last.cells if cell.name != ENSEMBLE}
+    return (
+        not last.growing
+        and (last.budget or 0) >= (whole.budget or 0)
+        and settings(last) == settings(whole)
+        and before == {name: [trial.id for trial in trials] for name, trials in latest.items()}
+        and {cell.name for cell in whole.cells} == before.keys() | last.left_out.keys()
+    )
 
 
 def _admit_first_control(plan: BudgetPlan, prepared: Prepared, start_seconds: float) -> None:

@@ -144,6 +144,19 @@ class Study:
         with ThreadPoolExecutor(READERS) as pool:
             return dict(zip((trial.id for trial in trials), pool.map(self._history, trials), strict=True))
 
+    def searched_besides(self, known: set[str]) -> list[Trial]:
+        """Return the search trials that have been started and are not `known`, as their own folders describe them."""
+
+        def read(trial_id: str) -> Trial | None:
+            with suppress(StoreError, TypeError):  # the description is damaged or missing
+                return Trial(**self._load(f"trials/{trial_id}/trial.json") or {})
+            return None
+
+        # The id of any other trial starts with its stage, as in confirm-….
+        others = sorted(name for name in self.files.names("trials") if "-" not in name and name not in known)
+        with ThreadPoolExecutor(READERS) as pool:
+            return [trial for trial in pool.map(read, others) if trial]
+
     def test_looks(self, snapshot: Snapshot) -> tuple[int, int]:
         """Count the runs that have scored a test split: in the current space, and outside it."""
         current = {trial.id: snapshot.history(trial).test for trial in snapshot.trials()}

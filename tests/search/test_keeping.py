@@ -98,7 +98,8 @@ def test_no_change_of_budget_samples_or_sampler_drops_a_trial(anywhere):
     first = anywhere.run("budget=160")
     results, spent = scores(anywhere.out), anywhere.clock.now
     assert len(searched(first)) > 6
-    for changes in ([], ["sampler=random"], ["budget=160"], ["sampler=optuna", "samples=2"], ["budget=5"]):
+    efforts = (["sampler=random"], ["budget=160"], [], ["sampler=optuna", "samples=2"], ["budget=5"])
+    for changes in efforts[:2] if anywhere.always else efforts:  # each run takes seconds on S3
         assert searched(anywhere.run(*changes)) == searched(first)
         assert scores(anywhere.out) == results
     assert anywhere.clock.now == spent
@@ -114,6 +115,14 @@ def test_another_space_says_where_the_results_are_and_the_first_brings_them_back
     spent = project.clock.now
     project.run()
     assert (scores(project.out), project.clock.now) == (results, spent)
+
+
+def test_trials_come_back_from_their_own_folders_if_the_plan_is_lost(project):
+    project.run("budget=120")
+    results = scores(project.out)
+    Path(project.out, "plan.json").write_text("{")
+    project.run("budget=120")
+    assert scores(project.out) == results
 
 
 def test_a_spent_budget_refuses_changed_data_and_changes_nothing(anywhere):
@@ -231,3 +240,11 @@ def test_a_released_study_resumes_by_itself_and_refuses_another_task(release, fa
         assert "another task" in invoke(*run_arguments(out), "--in-process", code=2).stderr
         invoke("run", out, "--in-process")
         assert scores(out) == results
+
+
+def test_a_released_study_keeps_the_trials_that_its_budget_bought(tmp_path):
+    with unpacked(FIXTURES / "v2", tmp_path):
+        results = scores("studies/budget")
+        assert max(row["trials"] for row in results) > 1
+        api.run("studies/budget", changes=["budget=null", "samples=1"], in_process=True)
+        assert scores("studies/budget") == results
