@@ -67,7 +67,7 @@ class TextClassifier(ExportedModel):
             probabilities = np.full((count, len(self.labels)), np.nan, np.float32)
             return Predictions(labels, probabilities, self.labels, top, unknown=unknown)
         known, answers = self._vote([[column[row] for row in rows] for column in columns])
-        unknown[rows] = ~self._knows([" ".join(self.format.clean(column[row]) for column in columns) for row in rows])
+        unknown[rows] = ~self._knows([" ".join(self._clean(column[row]) for column in columns) for row in rows])
         if self.kind.mixing and "temperature" in self.description:
             known = self.kind.mixing.scaled(known, self.description["temperature"])
         probabilities = np.full((count, len(self.labels)), np.nan, known.dtype)
@@ -77,6 +77,10 @@ class TextClassifier(ExportedModel):
             if not unknown[row] and (not abstain or probabilities[row].max() >= abstain):
                 labels[row] = self.kind.show(answer, self.labels)
         return Predictions(labels, probabilities, self.labels, top, unknown=unknown)
+
+    def _clean(self, text: str) -> str:
+        """Do to a text what reading the corpus did to the study's."""
+        return self.networks[0].normalised(self.format.clean(text))
 
     @cached_property
     def _lexicon(self) -> Lexicon:
@@ -100,7 +104,7 @@ class TextClassifier(ExportedModel):
 
     def read(self, *columns: Sequence[str]) -> tuple[Examples, list[list[str]]]:
         """Return the texts as the study would have prepared them, and their tokens."""
-        texts = interleave([pa.array(map(self.format.clean, column), pa.large_string()) for column in columns])
+        texts = interleave([pa.array(map(self._clean, column), pa.large_string()) for column in columns])
         structure = structure_of(self.recipe) if self.recipe.entry.trees else None
         reader = Reader(
             self.params["preprocess"],

@@ -2,11 +2,12 @@
 
 import json
 import tempfile
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import safetensors.torch
 import torch
@@ -101,6 +102,7 @@ class ExportedModel:
             words.append("\0 unknown")  # no token is like it, and every view gives it zeros
             folded = fold_case(words)
         self.shape = Shape.load(self.description["shape"], folded)
+        self.unicode_form = _shared_form(words[: self.shape.train_words])
         with reading(VECTORS):
             stored = safetensors.torch.load((folder / VECTORS).read_bytes())
             matrices = {name: _matrix(stored, name, len(words)) for name in self.shape.median_norms}
@@ -124,6 +126,10 @@ class ExportedModel:
         examples = self.frozen.add_to(replace(examples, text_views=vectors, raw=raw), texts, tokens)
         return self.tuned.add_to(examples, texts)
 
+    def normalised(self, text: str) -> str:
+        """Put a text in the form of Unicode that the model was trained on."""
+        return unicodedata.normalize(self.unicode_form, text) if self.unicode_form else text
+
     def word_id(self, word: str) -> int:
         return self.ids.get(word, self.ids.get(word.lower(), self.unknown))
 
@@ -135,6 +141,14 @@ def reading(name: str) -> Iterator[None]:
         yield
     except (OSError, ValueError, LookupError, TypeError, AttributeError, safetensors.SafetensorError) as error:
         raise ValueError(f"{name}: {error}") from None
+
+
+def _shared_form(words: list[str]) -> Literal["NFC", "NFD"] | None:
+    """Return the form of Unicode that all the words have, composed or else decomposed, if there is one."""
+    text = " ".join(words)
+    if unicodedata.is_normalized("NFC", text):
+        return "NFC"
+    return "NFD" if unicodedata.is_normalized("NFD", text) else None
 
 
 def _matrix(stored: dict[str, torch.Tensor], view: str, words: int) -> torch.Tensor:

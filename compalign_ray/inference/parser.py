@@ -58,6 +58,7 @@ class Parser(ExportedModel):
         `texts` is a list, an array, a Series, or a table with the column `text`. A missing text has no sentences.
         """
         (texts,) = text_columns([texts], ["text"])
+        texts = list(map(self.normalised, texts))
         tokeniser = tokeniser_of(self.language)
         tokens = tokenise(pa.array(texts, pa.large_string()), "plain", tokeniser, SILENT).to_pylist() if texts else []
         sentences = [sentence for words in tokens for sentence in split_sentences(words, MAX_WORDS)]
@@ -100,11 +101,13 @@ class Parser(ExportedModel):
         return Dependencies(np.array(heads, np.int32), np.array(classes, np.int32))
 
     def _tagged(self, sentences: list[list[str]], reporter: Reporter, *, keep: bool) -> list[conllu.Sentence]:
-        tags = iter(predict_tags(sentences, self.language, reporter, keep=keep) if sentences else ())
+        read = [list(map(self.normalised, words)) for words in sentences]
+        tags = iter(predict_tags(read, self.language, reporter, keep=keep) if sentences else ())
         return [conllu.plain_sentence(words, list(islice(tags, len(words)))) for words in sentences]
 
     def _examples(self, sentences: list[conllu.Sentence], tags: list[str]) -> dict[str, Examples]:
-        tokens = np.array([self.word_id(word) for sentence in sentences for word in sentence.words], np.int32)
+        words = [list(map(self.normalised, sentence.words)) for sentence in sentences]
+        tokens = np.array([self.word_id(word) for word in chain(*words)], np.int32)
         lengths = np.array([[len(sentence.words)] for sentence in sentences])
         examples = Examples(tokens, lengths, np.zeros(len(sentences)), syntax=untreed(tags, self.shape.inventory))
         unknown = [tags[token] for token in np.flatnonzero(examples.tagged.tags == UNKNOWN_TAG)]
@@ -116,7 +119,6 @@ class Parser(ExportedModel):
             )
         if self.grammar:
             examples = with_candidates(examples, self.grammar, self.candidates, SILENT, keep=False)
-        words = [sentence.words for sentence in sentences]
         return {"new": self.with_inputs(examples, [" ".join(own) for own in words], words)}
 
     def _arcs(self, sentences: list[conllu.Sentence]) -> list[np.ndarray]:

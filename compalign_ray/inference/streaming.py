@@ -14,9 +14,10 @@ from typing import Any
 from compalign_ray.corpora.readers.text import text_lines, whole_lines
 from compalign_ray.corpora.tables import fasttext
 from compalign_ray.corpora.tables.cells import text_of
-from compalign_ray.corpora.tables.files import holds_table, open_table, table_from_stream
+from compalign_ray.corpora.tables.files import holds_table, table_from_stream
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.corpora.tables.table import DELIMITERS, Table, is_empty, names_column
+from compalign_ray.corpora.tables.titles import open_with_columns
 from compalign_ray.corpora.tokens.reader import MAX_TOKENS
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.inference.classifier import TextClassifier
@@ -136,7 +137,7 @@ def _is_table(path: Path, lines: bool | None) -> bool:
 @contextmanager
 def _open_texts(model: TextClassifier, path: Path | None, options: TableOptions, lines: bool | None) -> Iterator[Table]:
     if path and _is_table(path, lines):
-        yield open_table(path, _like_study(model, options))
+        yield open_with_columns(path, _like_study(model, options), model.columns)
         return
     with _open_stream(path) as (stream, place):
         yield _table_or_lines(model, stream, place, options, lines)

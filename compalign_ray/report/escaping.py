@@ -20,7 +20,7 @@ _LATEX = {
     "\r": " ",
 }
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-_SIGNED_NUMBER = re.compile(r"[-+]\d+(\.\d+)?")
+_SIGNED_NUMBER = re.compile(r"[-+]\d+(\.\d+)?(e[-+]\d+)?")
 
 
 def markdown_text(value: str) -> str:

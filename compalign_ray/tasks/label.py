@@ -13,10 +13,10 @@ from compalign_ray.tasks.mixing import Mixing
 from compalign_ray.tasks.settings import ClassSettings, PairSettings, PhraseSettings, WindowSettings
 from compalign_ray.tasks.task import Evaluation
 
-COLLAPSED_SHARE = 0.99
-
 
 class Classification(Batcher):
+    mixing = Mixing()
+
     def metric(self, labels: np.ndarray, predictions: np.ndarray) -> float:
         return METRICS[self.shape.metric](labels, predictions)
 
@@ -39,20 +39,17 @@ class Classification(Batcher):
         score = self.metric(labels, predictions)
         log_p = np.log(probabilities.clip(min=np.finfo(float).tiny))
         examples = {"label": labels, "prediction": predictions, "probabilities": probabilities.astype(np.float32)}
-        return Evaluation(score, self.loss(labels, log_p), self.collapsed(labels, predictions, score), examples)
+        collapsed = self.mixing.collapsed(labels, predictions, self.shape.metric)
+        return Evaluation(score, self.loss(labels, log_p), collapsed, examples)
 
     def loss(self, labels: np.ndarray, log_p: np.ndarray) -> float:
         return float(-log_p[np.arange(len(labels)), labels].mean())
-
-    def collapsed(self, labels: np.ndarray, predictions: np.ndarray, score: float) -> bool:
-        constant = self.metric(labels, np.full_like(labels, np.bincount(labels).argmax()))
-        return bool(np.bincount(predictions).max() >= COLLAPSED_SHARE * len(labels) and score <= constant)
 
 
 LABEL = TaskKind(
     name="label",
     metrics=("accuracy", "macro-f1"),
     task=Classification,
-    mixing=Mixing(),
+    mixing=Classification.mixing,
     settings=(PairSettings, WindowSettings, PhraseSettings, ClassSettings),
 )

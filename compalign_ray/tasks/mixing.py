@@ -5,6 +5,8 @@ import numpy as np
 from compalign_ray.metrics import METRICS
 
 _LEAST = 1e-12
+COLLAPSED_SHARE = 0.99
+COLLAPSED_SPREAD = 1e-3
 
 
 class Mixing:
@@ -33,6 +35,13 @@ class Mixing:
         ranks = np.argsort(np.argsort(-probabilities, axis=1), axis=1)
         return self.decide((ranks == 1).astype(float))
 
+    def collapsed(self, labels: np.ndarray, predictions: np.ndarray, metric: str) -> bool:
+        """Tell whether nearly all examples get one answer, to no better effect than a constant one has."""
+        if np.bincount(predictions).max() < COLLAPSED_SHARE * len(labels):
+            return False
+        score = METRICS[metric]
+        return score(labels, predictions) <= score(labels, np.full_like(labels, np.bincount(labels).argmax()))
+
     def beside(self, labels: np.ndarray, predictions: np.ndarray, metric: str) -> dict[str, float]:
         """Return the further scores that are shown beside `metric`."""
         return {}
@@ -50,6 +59,9 @@ class StepMixing(Mixing):
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities @ np.arange(1, probabilities.shape[1] + 1)
 
+    def collapsed(self, labels: np.ndarray, predictions: np.ndarray, metric: str) -> bool:
+        return bool(predictions.std() < COLLAPSED_SPREAD * labels.std())
+
 
 class SetMixing(Mixing):
     """Each example has any number of labels, as a mask. Each label has its own probability, and counts from a half."""
@@ -66,6 +78,10 @@ class SetMixing(Mixing):
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities >= 0.5
+
+    def collapsed(self, labels: np.ndarray, predictions: np.ndarray, metric: str) -> bool:
+        usual = predictions.mean(0) > 0.5
+        return bool((predictions == usual).all(1).mean() >= COLLAPSED_SHARE and (labels != usual).any())
 
     def mistake(self, probabilities: np.ndarray) -> np.ndarray:
         likeliest = np.arange(probabilities.shape[1]) == probabilities.argmax(1, keepdims=True)

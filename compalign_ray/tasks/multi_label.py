@@ -14,7 +14,6 @@ from compalign_ray.models.base import Model
 from compalign_ray.models.heads import ClassHead, Rescaling
 from compalign_ray.tasks.batching import Batcher
 from compalign_ray.tasks.kind import TaskKind
-from compalign_ray.tasks.label import COLLAPSED_SHARE
 from compalign_ray.tasks.mixing import SetMixing
 from compalign_ray.tasks.settings import PairSettings
 from compalign_ray.tasks.task import Evaluation
@@ -68,8 +67,7 @@ class Labelling(Batcher):
         probabilities, predictions = self.predictions(split, outputs)
         score = METRICS[self.shape.metric](labels, predictions)
         loss = _binary_loss(self._logits(outputs), torch.from_numpy(labels.astype(float))).item()
-        usual = predictions.mean(0) > 0.5
-        collapsed = bool((predictions == usual).all(1).mean() >= COLLAPSED_SHARE and (labels != usual).any())
+        collapsed = _MIXING.collapsed(labels, predictions, self.shape.metric)
         examples = {"label": labels, "prediction": predictions, "probabilities": probabilities.astype(np.float32)}
         return Evaluation(score, loss, collapsed, examples, _MIXING.beside(labels, predictions, self.shape.metric))
 

@@ -14,7 +14,6 @@ from compalign_ray.models.heads import Rescaling
 from compalign_ray.tasks.batching import Batcher
 from compalign_ray.tasks.kind import TaskKind, no_classes
 from compalign_ray.tasks.mixing import NumberMixing
-from compalign_ray.tasks.score import COLLAPSED_SPREAD
 from compalign_ray.tasks.settings import PairSettings
 from compalign_ray.tasks.task import Evaluation
 
@@ -55,7 +54,7 @@ class Regression(Batcher):
         column, predictions = self.predictions(split, outputs)
         beside = _MIXING.beside(labels, predictions, self.shape.metric)
         score = METRICS[self.shape.metric](labels, predictions)
-        collapsed = bool(predictions.std() < COLLAPSED_SPREAD * self.spread)
+        collapsed = _MIXING.collapsed(labels, predictions, self.shape.metric)
         examples = {"label": labels, "prediction": predictions, "probabilities": column}
         return Evaluation(score, _MIXING.loss(_MIXING.evidence(labels, column)), collapsed, examples, beside)
 
@@ -85,5 +84,5 @@ REGRESSION = TaskKind(
     strata=_quantiles,
     tally=_ranges,
     rescaled=True,
-    show=lambda score, _: f"{score:.8g}",
+    show=lambda score, _: repr(float(score)),
 )

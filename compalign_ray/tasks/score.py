@@ -11,10 +11,10 @@ from compalign_ray.tasks.kind import TaskKind, no_classes
 from compalign_ray.tasks.label import Classification
 from compalign_ray.tasks.mixing import StepMixing
 
-COLLAPSED_SPREAD = 1e-3
-
 
 class Relatedness(Classification):
+    mixing = StepMixing()
+
     @property
     def scale(self) -> np.ndarray:
         return np.arange(1, self.shape.classes + 1)
@@ -30,15 +30,12 @@ class Relatedness(Classification):
     def loss(self, labels: np.ndarray, log_p: np.ndarray) -> float:
         return float(-(self.targets(labels) * log_p).sum(1).mean())
 
-    def collapsed(self, labels: np.ndarray, predictions: np.ndarray, score: float) -> bool:
-        return bool(predictions.std() < COLLAPSED_SPREAD)
-
 
 SCORE = TaskKind(
     name="score",
     metrics=("pearson",),
     task=Relatedness,
-    mixing=StepMixing(),
+    mixing=Relatedness.mixing,
     head=LikenessHead,
     has_classes=False,
     targets=lambda values, _: np.array(values, float),

@@ -140,3 +140,9 @@ def test_spilled_cells_are_warned_of_and_a_bare_carriage_return_cuts_no_line():
     Path("new.csv").write_text("text,\ngood1,\nbad1, sadly\n")
     assert "1 rows have cells under no column's name (line 3)" in invoke("predict", "model", "new.csv").stderr
     assert [row["text"] for row in predict(input=b"good1\nbad1\rbad2\n")] == ["good1", "bad1\rbad2"]
+
+
+@pytest.mark.parametrize("title", ["sep=;\n", "Export\n\n"])
+def test_a_title_in_a_tables_file_is_skipped(title):
+    Path("titled.csv").write_text(f"{title}id;text\n1;good1\n")
+    assert [(row["id"], row["text"]) for row in predict("titled.csv")] == [("1", "good1")]

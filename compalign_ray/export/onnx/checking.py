@@ -14,7 +14,7 @@ from compalign_ray.metrics import METRICS
 from compalign_ray.progress import Reporter
 
 TOLERANCE = 1e-4
-"""For probabilities. For a regression's numbers it is a share of their size."""
+"""For probabilities. For a regression's numbers it is a share of the range of dev's scores."""
 _CHUNK = 512
 
 
@@ -55,7 +55,8 @@ class Dev:
                 answered.extend(~result.unknown)
                 done(len(parts))
         expected = np.concatenate(parts)[answered]
-        difference = float(np.abs(graphs.values[answered] - expected).max(initial=0) / np.abs(expected).max(initial=1))
+        unit = 1 if model.labels else (np.ptp(self._targets) or np.abs(self._targets).max() or 1)
+        difference = float(np.abs(graphs.values[answered] - expected).max(initial=0) / unit)
         if not difference <= TOLERANCE:
             raise CompalignError(
                 f"On dev, the ONNX graphs of {model.description['cell']} differ from the model by {difference:.1e}, "

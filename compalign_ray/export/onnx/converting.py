@@ -77,6 +77,7 @@ def write_graphs(folder: Path, model: TextClassifier, *, int8: bool) -> list[str
         "columns": model.columns,
         "kind": model.kind.name,
         "replacements": {mark: model.format.clean(mark) for mark in _MARKUP if model.format.clean(mark) != mark},
+        "unicode_form": members[0].unicode_form,
         "tokeniser": _TOKEN_RULES if reading else None,
         "encoders": _write_frozen_encoders(folder, members[0].frozen, int8=int8),
         "networks": networks,

@@ -46,5 +46,5 @@ KINDS = {
     "label": Kind(_label, lambda answer, labels: labels[answer]),
     "score": Kind(_steps, lambda answer, _: f"{answer:.3f}"),
     "multi-label": Kind(_labels, lambda answer, labels: "|".join(compress(labels, answer))),
-    "regression": Kind(_number, lambda answer, _: f"{answer:.8g}"),
+    "regression": Kind(_number, lambda answer, _: repr(float(answer))),
 }

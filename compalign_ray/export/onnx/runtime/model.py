@@ -1,6 +1,7 @@
 """An exported model, or an ensemble, at work on ONNX Runtime."""
 
 import json
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +72,8 @@ class OnnxModel:
     def _clean(self, text: str) -> str:
         for markup, plain in self._settings["replacements"].items():
             text = text.replace(markup, plain)
-        return text
+        form = self._settings["unicode_form"]
+        return unicodedata.normalize(form, text) if form else text
 
     def _read(self, columns: tuple[list[str], ...]) -> Texts:
         raw = [self._clean(text) for row in zip(*columns, strict=True) for text in row]
