@@ -54,8 +54,8 @@ __all__ = [
 def fit(
     table: Any,
     *,
-    text: str | None = None,
-    label: str | None = None,
+    text: str | int | None = None,
+    label: str | int | Sequence[str | int] | None = None,
     budget: str | float | None = None,
     dev: Any = None,
     test: Any = None,
@@ -73,7 +73,7 @@ def fit(
     Args:
         table: A DataFrame, an Arrow table, a dict of columns, or the path of a table.
         text: The column of the text. By default it is guessed.
-        label: The column of the label. By default it is guessed.
+        label: The column of the label, or a list with a 0/1 column for each label. By default it is guessed.
         budget: The search's time limit, as seconds or as a text such as "10m".
         dev: A table to tune on. By default it is a tenth of `table`.
         test: A table for the final scores. By default it is a tenth of `table`.
