@@ -51,6 +51,8 @@ def export(
     scores = ", ".join(
         f"{split} {score:.3f}" for split in ("dev", "test") if (score := model[f"{split}_score"]) is not None
     )
+    if "folds" in model:
+        scores += f", pooled over {model['folds']} folds"
     if refit:
         scores += f", before it was refitted on {model['refit']['examples']:,} examples"
     click.echo(f"Wrote {model['cell']} ({scores}) to {model_dir}: {decimal(exported.size)}. To use it:")

@@ -1,13 +1,9 @@
 """Scale an export's probabilities on dev."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from compalign_ray.report.calibration import Answers
-from compalign_ray.store.trial_files import DEV
 from compalign_ray.tasks.mixing import Mixing
 
 
@@ -24,12 +20,10 @@ class Calibration:
         return {"temperature": self.temperature, "calibration_error": self.errors}
 
 
-def calibrate(mixing: Mixing, arrays: Mapping[str, np.ndarray]) -> Calibration:
-    """Fit the temperature to the dev split of a trial's outputs. The test split is only measured."""
-    splits = {"dev": Answers.of(arrays, DEV)}
-    if "label" in arrays:
-        splits["test"] = Answers.of(arrays)
-    temperature = splits["dev"].temperature(mixing)
+def calibrate(mixing: Mixing, dev: Answers, test: Answers | None) -> Calibration:
+    """Fit the temperature to the dev split. The test split is only measured."""
+    splits = {"dev": dev, "test": test} if test else {"dev": dev}
+    temperature = dev.temperature(mixing)
     scaled = {name: answers.scaled(mixing, temperature) for name, answers in splits.items()}
     errors = {
         name: {"before": answers.calibration_error(), "after": scaled[name].calibration_error()}

@@ -13,6 +13,11 @@ REFITTED = (
     "**These weights were refitted** on {splits} ({examples:,} examples), and have not been scored. Every score on "
     "this card belongs to the study's model, which has the same parameters and was trained on train alone."
 )
+POOLED = (
+    "The study had {folds} folds. The test score is that of their pooled predictions, each fold having chosen on its "
+    "own dev rows, and the dev score is their mean. This model's settings were chosen over all folds. Unless it was "
+    "refitted, each of its networks is the one that a single fold trained."
+)
 GIVEN_TREES = (
     "It was trained and scored on the corpus's own trees, and reads a text that is such a tree, in brackets. Any "
     "other text is parsed by spaCy, whose trees differ, so expect a lower score there."
@@ -47,6 +52,8 @@ def model_card(model: dict[str, Any], notes: list[str], calibration: Calibration
         "Its scores hold for text like the study's. It carries the study's words, and any vectors or encoder that it "
         "reads, with their biases and their licences.",
     ]
+    if "folds" in model:
+        paragraphs.append(POOLED.format(folds=model["folds"]))
     if refit := model.get("refit"):
         paragraphs.append(REFITTED.format(splits=" + ".join(refit["splits"]), examples=refit["examples"]))
     if model["params"].get("trees") == "given":

@@ -9,10 +9,10 @@ from typing import Any
 import safetensors
 
 from compalign_ray.errors import CompalignError, InputError, suggest
-from compalign_ray.export.folds import exported_fold
+from compalign_ray.export.choosing import choose
 from compalign_ray.export.locations import located_space
 from compalign_ray.export.refitting import Refitter
-from compalign_ray.export.writing import COMMONEST, INCOMPLETE, choose, write_model
+from compalign_ray.export.writing import COMMONEST, INCOMPLETE, write_model
 from compalign_ray.inference.ensemble import load_any_model
 from compalign_ray.inference.manifest import write_description
 from compalign_ray.inference.placing import open_destination, place
@@ -21,7 +21,7 @@ from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.findings import cheapest_cell
 from compalign_ray.space.schema import Space
 from compalign_ray.store.files import Files
-from compalign_ray.store.folds import FoldedStudy, open_study
+from compalign_ray.store.folds import open_study
 from compalign_ray.store.location import is_s3
 
 EXPORT_FORMATS = ("torch", "onnx", "onnx-int8")
@@ -58,17 +58,15 @@ def export_model(
         raise InputError("--cheapest and --cell each choose a cell. Leave one of them out.")
     if cheapest:
         cell = cheapest_cell(study, snapshot).name
-    if isinstance(study, FoldedStudy):
-        study, snapshot, cell = exported_fold(study, snapshot, cell)
-        reporter.note(snapshot.plan.notes[0])
-    trial = choose(snapshot, cell)
-    space = located_space(study, snapshot.members(trial) if trial.members else [trial], changes, reporter)
+    choice = choose(study, snapshot, cell)
+    fold = choice.runs[0].study
+    space = located_space(fold, [runs[0].trial for runs in choice.networks], changes, reporter)
     _check_parser_is_elsewhere(space, target)
-    refitter = Refitter(space, study.description() or {}, reporter) if refit else None
+    refitter = Refitter(space, fold.description() or {}, reporter) if refit else None
     with tempfile.TemporaryDirectory(prefix="compalign-export-") as scratch:
         folder = Path(scratch)
         try:
-            description = write_model(folder, study, snapshot, trial, space, commonest, reporter, refitter)
+            description = write_model(folder, choice, space, commonest, reporter, refitter)
             if format != "torch":
                 from compalign_ray.export.onnx.adding import add_onnx
 

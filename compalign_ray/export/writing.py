@@ -13,9 +13,9 @@ import torch
 from compalign_ray import __version__
 from compalign_ray.corpora.languages import tokeniser_of
 from compalign_ray.encoders.view import EncoderView
-from compalign_ray.errors import CompalignError, InputError, suggest
-from compalign_ray.export.calibrating import calibrate
+from compalign_ray.export.calibrating import Calibration, calibrate
 from compalign_ray.export.card import model_card
+from compalign_ray.export.choosing import Choice
 from compalign_ray.export.inputs import prepare_again
 from compalign_ray.export.refitting import Refitter
 from compalign_ray.inference.encoders import save_encoders, untrained
@@ -27,13 +27,14 @@ from compalign_ray.inference.parser import Parser
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import Reporter
-from compalign_ray.report.ranking import ranked_cells, tested
+from compalign_ray.report.calibration import Answers
+from compalign_ray.report.shipping import FoldRun, pooled_dev
 from compalign_ray.search.outputs import outputs
 from compalign_ray.space.schema import Space
 from compalign_ray.store.records import Trial
-from compalign_ray.store.snapshot import Snapshot
-from compalign_ray.store.study import Study
+from compalign_ray.store.trial_files import DEV
 from compalign_ray.store.vectors import StoredVectors, VectorStore
+from compalign_ray.tasks.mixing import Mixing
 from compalign_ray.training.learner import model_weights
 from compalign_ray.vectors.encoder_words import common_words
 from compalign_ray.vectors.sources import spellings
@@ -45,80 +46,47 @@ INCOMPLETE = (
 )
 
 
-def _has_weights(snapshot: Snapshot, trial: Trial) -> bool:
-    """Only the best of all its epochs is kept, which a lowered `max_epochs` may leave out."""
-    best, whole = snapshot.history(trial).best, snapshot.histories[trial.id]
-    return best is not None and best == whole.best and not whole.pruned
-
-
-def choose(snapshot: Snapshot, cell_name: str | None) -> Trial:
-    """Take the recommended cell, and its confirm seed that is best on dev. The test score chooses nothing."""
-    names = [cell.name for cell in snapshot.plan.cells]
-    if cell_name is not None and cell_name not in names:
-        raise InputError(f"--cell: the study has no cell {cell_name!r}. {suggest(cell_name, names)}")
-    for cell in (cell for cell in ranked_cells(snapshot) if cell_name in (None, cell.name)):
-        for trials in (tested(snapshot, cell), [snapshot.leader(cell)]):
-            kept = [t for t in trials if t and _has_weights(snapshot, t)]
-            if kept:
-                return max(kept, key=lambda trial: snapshot.history(trial).standing or ())
-    raise CompalignError(
-        "No trial there has weights to export: it has not got far enough, was pruned, or was best after the "
-        "present asha.max_epochs. Run the study to its end with confirm.seeds of 1 or more."
-    )
-
-
 def write_model(
-    folder: Path,
-    study: Study,
-    snapshot: Snapshot,
-    trial: Trial,
-    space: Space,
-    commonest: int,
-    reporter: Reporter,
-    refitter: Refitter | None = None,
+    folder: Path, choice: Choice, space: Space, commonest: int, reporter: Reporter, refitter: Refitter | None = None
 ) -> dict[str, Any]:
     """Write the model's files into the empty `folder`, and return its description.
 
     The study's corpus and vector files are read once more. Every file written here becomes part of the export.
     With a `refitter`, the weights are trained again, and the scores and the calibration remain the study's.
     """
-    store = StoredVectors(study.files)
-    history = snapshot.history(trial)
-    best = history.best
+    snapshot, trial, kind = choice.snapshot, choice.trial, space.task.kind
     parts = []
     encoded_views: dict[str, EncoderView] = {}
-    for number, own in enumerate(snapshot.members(trial) if trial.members else [trial]):
-        variant = studied = prepare_again(space, own, study.description() or {}, store, reporter)
-        record = snapshot.history(own).best
-        weights = model_weights(study.trial(own).checkpoint(record)) if record else {}
-        if refitter and record:
-            variant, weights = refitter.refit(own, record, weights)
+    for number, runs in enumerate(choice.networks):
+        run = runs[0]
+        store = StoredVectors(run.study.files)
+        studied = run.study.description() or {}
+        fold = space.model_copy(update={"task": space.task.model_copy(update={"fold": _fold_of(studied)})})
+        variant = original = prepare_again(fold, run.trial, studied, store, reporter)
+        weights = model_weights(run.checkpoint())
+        if refitter:
+            chosen = {name: _mean_weight(runs, name) for name in kind.chosen_on_dev}
+            variant, weights = refitter.refit(run.trial, run.best, chosen)
         place = folder / MEMBERS / str(number) if trial.members else folder
-        parts.append(_write_network(place, own, weights, variant, space, commonest, store, reporter))
+        parts.append(_write_network(place, run.trial, weights, variant, fold, commonest, store, reporter))
         encoded_views |= variant.encoded_views
     description = parts[0]
-    kind = space.task.kind
-    calibration = None
-    if kind.mixing and kind.predicts_labels:
-        calibration = calibrate(kind.mixing, outputs(trial, study.trial(trial), history, studied))
-    if trial.members and best:
-        mixture = safetensors.numpy.load(study.trial(trial).checkpoint(best))
+    calibration = _calibration(choice, kind.mixing, original) if kind.mixing and kind.predicts_labels else None
+    if trial.members and kind.mixing:
         description = {
             "params": trial.params,
             "shape": parts[0]["shape"],
             "words": max(part["words"] for part in parts),
             "members": parts,
-            **{name: values.tolist() for name, values in mixture.items()},
+            **choice.mixture(kind.mixing),
         }
     description = {
         "study": snapshot.plan.name,
         "study_complete": snapshot.complete,
         "cell": trial.cell,
         "trial": trial.id,
-        "epoch": best and best.epoch,
-        "dev_score": best and best.dev_score,
-        "test_score": history.test and history.test.score,
-        "test_beside": history.test.beside if history.test else {},
+        "epoch": choice.runs[0].best.epoch,
+        **choice.scores(),
         "labels": snapshot.plan.labels,
         "columns": space.task.columns,
         "header": space.task.has_header,
@@ -135,6 +103,23 @@ def write_model(
     notes = snapshot.plan.notes if snapshot.complete else [INCOMPLETE, *snapshot.plan.notes]
     (folder / CARD).write_bytes(model_card(description, notes, calibration).encode())
     return description
+
+
+def _fold_of(description: dict[str, Any]) -> int | None:
+    return description["space"]["task"].get("fold")
+
+
+def _mean_weight(runs: list[FoldRun], name: str) -> torch.Tensor:
+    return torch.stack([model_weights(run.checkpoint())[name] for run in runs]).mean(0)
+
+
+def _calibration(choice: Choice, mixing: Mixing, variant: Variant) -> Calibration:
+    """Under folds no test split can judge the temperature, since each has rows that are dev in another fold."""
+    run = choice.runs[0]
+    if choice.is_pooled and (dev := pooled_dev(choice.runs)):
+        return calibrate(mixing, dev, None)
+    arrays = outputs(run.trial, run.study.trial(run.trial), run.history, variant)
+    return calibrate(mixing, Answers.of(arrays, DEV), Answers.of(arrays) if "label" in arrays else None)
 
 
 def _write_network(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from compalign_ray.store.records import Cell, Trial
+from compalign_ray.store.records import Cell, TestRecord, Trial
 from compalign_ray.store.snapshot import Snapshot
 
 
@@ -33,8 +33,17 @@ def tested(snapshot: Snapshot, cell: Cell) -> list[Trial]:
     return [trial for trials in seed_runs(snapshot, cell) for trial in trials]
 
 
+def _test_records(snapshot: Snapshot, cell: Cell) -> list[TestRecord]:
+    return [test for trial in snapshot.confirmations(cell) if (test := snapshot.history(trial).test)]
+
+
 def cost_of(snapshot: Snapshot, cell: Cell) -> Cost:
-    records = [test for trial in snapshot.confirmations(cell) if (test := snapshot.history(trial).test)]
+    records = _test_records(snapshot, cell)
+    leader = snapshot.leader(cell)
+    if leader and leader.members and len(snapshot.folds) > 1:  # its export has the members of all folds
+        members = [record for name in leader.members for record in _test_records(snapshot, snapshot.cells[name])[:1]]
+        if records and all(member.costs for member in members):
+            records = [records[0].costing({part: cost for member in members for part, cost in member.costs.items()})]
     sizes = [record.model_bytes for record in records if record.model_bytes is not None]
     times = [record.predict_ms for record in records if record.predict_ms is not None]
     return Cost(round(median(sizes)) if sizes else None, median(times) if times else None)

@@ -28,7 +28,7 @@ class Tested:
     confidences: np.ndarray | None
     """For each seed and document, the probability of the class that was predicted, if the task has classes."""
     chosen: int
-    """The place of the seed that is best on dev, which is the one that `export` takes."""
+    """The place of the seed that is best on dev. Without folds, it is the one that `export` takes."""
     collapsed: bool
     """Whether even that seed gives nearly all texts one answer."""
 
@@ -88,6 +88,12 @@ def _read_run(study: Study, snapshot: Snapshot, trial: Trial) -> dict[str, np.nd
     return kept
 
 
+def _mean_standing(snapshot: Snapshot, trials: list[Trial]) -> tuple[float, ...]:
+    """Average one seed's standing on dev over the folds."""
+    standings = [standing for trial in trials if (standing := snapshot.history(trial).standing)]
+    return tuple(np.mean(standings, 0).tolist()) if standings else ()
+
+
 def _read_cell(study: Study, snapshot: Snapshot, cell: Cell) -> Tested:
     seeds = seed_runs(snapshot, cell)
     stored = [[_read_run(fold, snapshot, t) for fold, t in zip(study.folds, trials, strict=False)] for trials in seeds]
@@ -99,7 +105,7 @@ def _read_cell(study: Study, snapshot: Snapshot, cell: Cell) -> Tested:
         deterministic=all(trial.deterministic for trial in seeds[0]),
         fold_starts=tuple(np.cumsum([len(run["label"]) for run in stored[0][:-1]], dtype=int)),
     )
-    standings = [snapshot.history(trials[0]).standing or () for trials in seeds]
+    standings = [_mean_standing(snapshot, trials) for trials in seeds]
     collapsed = has_collapsed(snapshot, cell)
     return Tested(cell, runs, pooled.get("confidence"), standings.index(max(standings)), collapsed)
 

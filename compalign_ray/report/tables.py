@@ -98,8 +98,8 @@ def _test_scores(snapshot: Snapshot, cell: Cell, findings: Findings) -> list[flo
 
 def cell_row(snapshot: Snapshot, cell: Cell, findings: Findings = NO_FINDINGS) -> dict[str, Any]:
     winner = snapshot.winner(cell)
-    leader = snapshot.leader(cell)
-    standing = leader and snapshot.history(leader).standing
+    leaders = [leader for fold in snapshot.folds if (leader := fold.leader(fold.cells[cell.name]))]
+    dev_scores = [standing[0] for leader in leaders if (standing := snapshot.history(leader).standing)]
     outcomes = [snapshot.outcome(trial) for trial in cell.trials]
     ended = [outcome for outcome in outcomes if outcome not in (None, "failed")]
     scores = _test_scores(snapshot, cell, findings)
@@ -110,7 +110,7 @@ def cell_row(snapshot: Snapshot, cell: Cell, findings: Findings = NO_FINDINGS) -
         "views": cell.views or None,
         "winner_id": winner and winner.id,
         "trials": len(cell.trials),
-        "dev_score": standing[0] if standing else None,
+        "dev_score": fmean(dev_scores) if dev_scores else None,
         "collapse_rate": ended.count("collapsed") / len(ended) if ended else None,
         "collapse_low": low,
         "collapse_high": high,

@@ -17,7 +17,7 @@ from compalign_ray.report.calibration import best_temperature
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.outputs import outputs
 from compalign_ray.search.selection import cross_fitted_weights, greedy_weights
-from compalign_ray.store.records import ENSEMBLE, Cell, EpochRecord, TestRecord, Trial
+from compalign_ray.store.records import ENSEMBLE, Cell, EpochRecord, TestRecord, Trial, mixture_text
 from compalign_ray.store.trial_files import DEV
 from compalign_ray.tasks.mixing import Mixing
 
@@ -86,11 +86,10 @@ class _Builder:
         content = [
             (seeds[0].repeats, len(seeds), seeds[0].epochs(self.plan.max_epochs)) for seeds in self.candidates.values()
         ]
-        ranked = sorted(members, key=lambda name: -members[name])
         return Trial(
             f"ensemble-{digest(REVISION, content, members)[:16]}",
             ENSEMBLE,
-            {"model": ENSEMBLE, "members": " + ".join(f"{members[name]:.2f} {name}" for name in ranked)},
+            {"model": ENSEMBLE, "members": mixture_text(members)},
             seed=0,
             last_epoch=1,
             deterministic=all(self.candidates[name][0].deterministic for name in members),

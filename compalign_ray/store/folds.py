@@ -9,7 +9,8 @@ from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.store.earlier import Unfinished, earlier_location, study_files
 from compalign_ray.store.files import Files
-from compalign_ray.store.records import Cell, PlanRecord, Trial
+from compalign_ray.store.pooling import pooled_leader, pooled_notes
+from compalign_ray.store.records import ENSEMBLE, Cell, PlanRecord, Trial
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
 from compalign_ray.store.trial_files import encode
@@ -45,7 +46,7 @@ def open_study(location: str, reporter: Reporter = SILENT, *, latest: bool = Fal
 
 @dataclass(frozen=True)
 class PooledSnapshot(Snapshot):
-    """A cell has the trials of all folds. Where it can have only one, as its leader, that is the first fold's."""
+    """A cell has the trials of all folds. Its leader is chosen over all of them."""
 
     parts: Sequence[Snapshot]
 
@@ -54,7 +55,7 @@ class PooledSnapshot(Snapshot):
         return self.parts
 
     def leader(self, cell: Cell) -> Trial | None:
-        return self.parts[0].leader(self.parts[0].cells[cell.name])
+        return pooled_leader(self.parts, cell.name)
 
     def confirmations(self, cell: Cell) -> list[Trial]:
         return [trial for part in self.parts for trial in part.confirmations(part.cells[cell.name])]
@@ -115,7 +116,13 @@ class FoldedStudy(Study):
         ]
         if not cells:
             raise InputError(f"No cell of {self.files.location} ran in every fold. Run it with a larger --budget.")
-        notes = list(first.notes)
+        notes = pooled_notes(parts)
+        has_ensemble = len(parts) > 1 and any(cell.name == ENSEMBLE for cell in cells)
+        if has_ensemble and (ensemble := pooled_leader(parts, ENSEMBLE)):
+            notes.append(
+                f"Over all folds, the ensemble is {ensemble.params['members']}. That is the mean of the weights that "
+                "each fold chose on its own dev rows, and was tested with."
+            )
         if lacking := [name for name in parts[0].cells if not all(name in part.cells for part in parts)]:
             notes.append(f"These cells did not run in every fold, and are left out: {'; '.join(lacking)}.")
         if len(parts) < self.count:

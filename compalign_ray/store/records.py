@@ -24,6 +24,11 @@ def label(value: Any) -> str:
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
+def mixture_text(weights: dict[str, float]) -> str:
+    """Write out an ensemble's members with their weights, the heaviest first."""
+    return " + ".join(f"{weights[name]:.2f} {name}" for name in sorted(weights, key=lambda name: -weights[name]))
+
+
 def views_of(trials: Iterable[dict[str, Any]]) -> str:
     """Name the views in some trials' parameters."""
     return " or ".join(dict.fromkeys(params["views"] for params in trials if "views" in params))

@@ -126,18 +126,19 @@ def test_no_kind_of_task_ends_certain_on_a_flawless_dev_split(mixing, label, pro
 @pytest.mark.slow
 def test_an_ensemble_whose_dev_has_no_mistake_is_no_surer_than_its_members(tmp_path):
     rows = [
-        (f"{word} please number{n}", word) for word in ("invoice", "password", "parcel", "refund") for n in range(30)
+        (f"{word} please {word} number{n}", word) for word in ("invoice", "password", "parcel", "refund") for n in range(30)
     ]
     table = write_csv(tmp_path / "t.csv", [("text", "label"), *rows])
-    grid = "grid={model: [ngram-linear, tfidf-linear]}"
+    grid = "grid={model: [ngram-linear], C: [0.1, 1]}"
     snapshot = run_here(
-        tiny_space(f"task={{format: table, train: {table}}}", *SPACE, grid, "fixed={lr: 0.1}"), tmp_path / "out"
+        tiny_space(f"task={{format: table, train: {table}}}", *SPACE, grid, "search={}"),
+        tmp_path / "out",
     )
     surest = {}
     for cell in snapshot.cells:
         api.export(tmp_path / "out", tmp_path / "model", cell=cell)
         model = api.load_model(tmp_path / "model")
-        assert model.description["dev_score"] == 1
+        assert model.description["dev_score"] == 1, cell
         surest[cell] = model.predict(["please", "my invoice please"]).probabilities.max(1)
     ensemble = surest.pop("ensemble")
     assert (ensemble < np.max(list(surest.values()), 0) + 0.02).all() and ensemble[0] < 0.5 < ensemble[1] < 0.99

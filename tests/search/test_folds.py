@@ -3,7 +3,9 @@
 import json
 import shutil
 from collections import Counter
+from statistics import median_low
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import f1_score
@@ -16,7 +18,9 @@ from compalign_ray.preparation.encoding import Encodings, JobRunner
 from compalign_ray.preparation.prepare import prepare
 from compalign_ray.progress import SILENT
 from compalign_ray.report import results
+from compalign_ray.report.calibration import best_temperature
 from compalign_ray.search.folds import folds_to_run, one_fold, settle_folds
+from compalign_ray.tasks.mixing import Mixing
 from tests.encoders.tiny import tiny_encoder
 from tests.search.test_budget import Simulated
 from tests.support import committed, invoke, read_study, run_here, tiny_space, write_csv
@@ -107,14 +111,56 @@ def test_the_report_scores_the_pooled_predictions_of_all_folds(out):
     assert " is complete" in invoke("status", out).stdout
 
 
-def test_an_export_is_the_first_folds_model_and_a_refit_has_every_row(out, tmp_path):
+def test_an_export_has_the_pooled_score_and_a_refit_has_every_row(out, tmp_path):
     invoke("export", out, tmp_path / "model", "--cheapest")
-    assert "Pooled over 3 folds" in (tmp_path / "model/README.md").read_text()
+    assert "The study had 3 folds" in (tmp_path / "model/README.md").read_text()
     invoke("export", out, tmp_path / "refitted", "--refit")
     model = json.loads((tmp_path / "refitted/model.json").read_text())
     assert model["refit"]["examples"] == ROWS
     assert f"cell is {model['cell']}," in api.read(out).verdict[0]
     assert len(api.load_model(tmp_path / "refitted").predict(["good1 word7"]).labels) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [[], ["--refit"]])
+def test_an_exported_ensemble_has_the_members_of_all_folds_and_the_pooled_score(options, table, monkeypatch, tmp_path):
+    chosen = iter([[1.0, 0.0], [0.4, 0.6], [0.1, 0.9]])
+    monkeypatch.setattr("compalign_ray.search.ensemble.greedy_weights", lambda *_: np.array(next(chosen)))
+    snapshot = run_here(tiny_space(task(table), *SPACE, "confirm.seeds=1"), tmp_path / "out")
+    assert [fold.cells["ensemble"].trials[0].members["ngram-linear"] for fold in snapshot.folds] == [1, 0.4, 0.1]
+    notes = " ".join(snapshot.plan.notes)
+    assert "In fold 1 only: The ensemble is ngram-linear alone" in notes
+    assert "Over all folds, the ensemble is 0.50 ngram-linear + 0.50 sum-of-words A." in notes
+    printed = invoke("export", tmp_path / "out", tmp_path / "model", "--cell", "ensemble", *options).stdout
+    model = api.load_model(tmp_path / "model")
+    assert [member.params["model"] for member in model.members] == ["ngram-linear", "sum-of-words"]
+    assert model.description["weights"] == pytest.approx([0.5, 0.5])
+    rows = pq.read_table(tmp_path / "out/predictions.parquet").to_pydict()
+    pooled = np.mean(np.array(rows["label"]) == rows["prediction of ensemble"])
+    assert model.description["test_score"] == pytest.approx(pooled)
+    assert f"test {pooled:.3f}, pooled over 3 folds" in printed
+
+
+@pytest.mark.slow
+def test_an_exports_settings_epochs_and_temperature_come_from_all_folds(table, tmp_path):
+    changes = ("grid={model: [sum-of-words], views: [A]}", "samples=4", "asha={max_epochs: 4, grace_epochs: 4}")
+    snapshot = run_here(tiny_space(task(table), *changes), tmp_path / "out")
+    api.export(tmp_path / "out", tmp_path / "model")
+    model = api.load_model(tmp_path / "model").description
+    (cell,) = snapshot.plan.cells
+
+    def total_dev_score(params):
+        return sum(snapshot.history(trial).standing[0] for trial in cell.trials if trial.params == params)
+
+    confirmed = snapshot.confirmations(cell)
+    assert len({str(trial.params) for trial in confirmed}) > 1
+    assert total_dev_score(model["params"]) == pytest.approx(max(total_dev_score(trial.params) for trial in confirmed))
+    runs = [(fold, trial) for fold, trial in zip(read_study(tmp_path / "out").folds, confirmed, strict=True)]
+    runs = [(fold, trial) for fold, trial in runs if trial.params == model["params"]]
+    assert model["epoch"] == median_low(snapshot.history(trial).best.epoch for _, trial in runs)
+    stored = [fold.trial(trial).predictions(snapshot.history(trial).test) for fold, trial in runs]
+    dev = (np.concatenate([arrays[name] for arrays in stored]) for name in ("dev/label", "dev/probabilities"))
+    assert model["temperature"] == pytest.approx(best_temperature(Mixing(), *dev), rel=1e-3)
 
 
 @pytest.mark.slow
