@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 
+from compalign_ray.encoders.tokenizer import Tokenizer
 from compalign_ray.inference.folder import ExportedModel
 from compalign_ray.models.controls.tfidf import TfidfLinear
 from compalign_ray.models.views import LearnedView
@@ -13,7 +14,7 @@ def known_words(networks: Sequence[ExportedModel]) -> dict[str, list[str]]:
     """Return the arguments of the `Lexicon` of a model, given its networks. An ensemble has several."""
     whole: set[str] = set()
     divisible: set[str] = set()
-    tokenizers = {}
+    tokenizers: dict[str, Tokenizer] = {}
     for model in networks:
         words = list(model.ids)
         trained = words[: model.shape.train_words]
