@@ -58,9 +58,8 @@ class Stopper(_Detached, tune.Stopper):
         except (CompalignError, KeyboardInterrupt) as error:
             if not self.borrowed:
                 raise Halt(error) from None
-            self.error = (
-                self.error or error
-            )  # the caller's connection stays open, so Tune has to give every worker back
+            # The caller's connection stays open, so Tune has to give every worker back.
+            self.error = self.error or error
 
 
 class Searcher(_Detached, tune.search.Searcher):
