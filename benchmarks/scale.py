@@ -1,7 +1,8 @@
 """How busy 8, 64 and 512 workers would be: a simulation from the costs of real runs on a local Ray.
 
-One driver takes every worker's result in turn, and the worker waits for its answer. That queue is what is simulated,
-with the product's own rungs. What Ray itself spends on hundreds of actors is not measured, and is left out.
+One driver takes every worker's reports in turn. A worker commits an epoch while it trains the next, and waits for the
+store and the driver only at a rung and between trials. That is what is simulated, with the product's own rungs and one
+trial in each worker. What Ray itself spends on hundreds of actors is not measured, and is left out.
 """
 
 import heapq
@@ -18,7 +19,9 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.measuring import show
+from compalign_ray.search.attempt import Attempt
 from compalign_ray.search.driver import run_study
+from compalign_ray.search.in_process import InProcess
 from compalign_ray.search.on_ray import executor
 from compalign_ray.search.on_ray.runtime import ray_session
 from compalign_ray.search.rungs import Rungs
@@ -40,12 +43,16 @@ TINY = (
 )
 
 
+REQUESTS = ("read", "write", "create", "delete", "names")
+
+
 @dataclass(frozen=True)
 class Costs:
-    """The driver's CPU seconds and store requests, each as (for every result, for every trial)."""
+    """Each is a pair: the cost of every epoch, and of every trial."""
 
-    seconds: tuple[float, float]
-    requests: tuple[float, float]
+    driver_seconds: tuple[float, float]
+    driver_requests: tuple[float, float]
+    worker_requests: tuple[float, float]
     start_seconds: float
     """From Tune's first step to the first result."""
 
@@ -86,7 +93,7 @@ def _run_metered(space, out: str, meter: _Meter) -> None:
             from ray.tune.execution.tune_controller import TuneController  # once Ray's switches are set
 
             patches.enter_context(patch.object(TuneController, "step", meter.timed(TuneController.step)))
-            for name in ("read", "write", "create", "delete", "names"):
+            for name in REQUESTS:
                 patches.enter_context(patch.object(DiskFiles, name, meter.counted(getattr(DiskFiles, name))))
             yield scratch
 
@@ -94,20 +101,39 @@ def _run_metered(space, out: str, meter: _Meter) -> None:
         run_study(space, out, executor.OnRay())
 
 
+def _count_worker_requests(space, out: str, meter: _Meter) -> None:
+    """Run the study in this process, where the requests of a pack's turns can be counted."""
+    take_turn = Attempt.take_turn
+
+    def counted_turn(attempt):
+        meter.stepping = True
+        try:
+            return take_turn(attempt)
+        finally:
+            meter.stepping = False
+
+    with ExitStack() as patches:
+        patches.enter_context(patch.object(Attempt, "take_turn", counted_turn))
+        for name in REQUESTS:
+            patches.enter_context(patch.object(DiskFiles, name, meter.counted(getattr(DiskFiles, name))))
+        run_study(space, out, InProcess())
+
+
 def measure() -> Costs:
-    """Run the same trials for one epoch and for six. The difference is the cost of five results."""
-    meters = []
-    for epochs in (1, 6):
-        meters.append(_Meter())
+    """Run the same trials for one epoch and for six. The difference is the cost of five epochs."""
+    drivers, workers = [_Meter(), _Meter()], [_Meter(), _Meter()]
+    for epochs, driver, worker in zip((1, 6), drivers, workers, strict=True):
         space = load_space("demo", [*TINY, f"asha={{max_epochs: {epochs}, grace_epochs: {epochs}}}"])
         with tempfile.TemporaryDirectory() as out:
-            _run_metered(space, out, meters[-1])
+            _run_metered(space, f"{out}/ray", driver)
+            _count_worker_requests(space, f"{out}/here", worker)
 
-    def split(name: str) -> tuple[float, float]:
+    def split(meters: list[_Meter], name: str) -> tuple[float, float]:
         one, six = (meter.spent[name] / MEASURED_TRIALS for meter in meters)
         return (six - one) / 5, one - (six - one) / 5
 
-    return Costs(split("seconds"), split("requests"), median(m.first_result - m.first_step for m in meters))
+    start = median(meter.first_result - meter.first_step for meter in drivers)
+    return Costs(split(drivers, "seconds"), split(drivers, "requests"), split(workers, "requests"), start)
 
 
 @dataclass
@@ -116,71 +142,73 @@ class _Trial:
     quality: float | None
     """None for a confirmation, which no rung stops."""
     epochs: int = 0
+    pruned: bool = False
 
 
-def simulate(workers: int, epoch_seconds: float, result_cost: float, trial_cost: float, start: float) -> list[float]:
+def simulate(workers: int, epoch_seconds: float, costs: Costs, latency: float) -> list[float]:
     """Return the study's seconds, and the shares of them in which the workers and the driver are busy."""
+    report_cost, trial_cost = np.add(costs.driver_seconds, np.multiply(latency, costs.driver_requests))
+    commit_wait, start_wait = np.multiply(latency, costs.worker_requests)
     rng = np.random.default_rng(0)
     queue = deque(_Trial(int(cell), rng.normal()) for cell in rng.permutation(np.repeat(range(CELLS), TRIALS)))
     queued = Counter((trial.cell, 0) for trial in queue)
     unfinished = Counter(trial.cell for trial in queue)
     rungs = Rungs(RUNGS, FACTOR)
-    results: list[tuple[float, int, _Trial]] = []
+    reports: list[tuple[float, int, _Trial]] = []
     order = itertools.count()
-    now, driving, working = start, 0.0, 0.0
+    now, driving, working = costs.start_seconds, 0.0, 0.0
 
-    def train(trial: _Trial) -> None:
+    def train(trial: _Trial, start: float) -> None:
         nonlocal working
         seconds = epoch_seconds * rng.lognormal(0, 0.2)
         working += seconds
-        heapq.heappush(results, (now + seconds, next(order), trial))
+        heapq.heappush(reports, (start + seconds + commit_wait, next(order), trial))
 
-    def end(trial: _Trial) -> None:
-        unfinished[trial.cell] -= 1
-        if not unfinished[trial.cell]:
-            queue.extend(_Trial(trial.cell, None) for _ in range(SEEDS))
+    def prune(trial: _Trial, start: float) -> None:
+        """Recording that takes its worker about as long as a commit."""
+        trial.pruned = True
+        heapq.heappush(reports, (start + commit_wait, next(order), trial))
 
-    while queue or results:
-        while queue and len(results) < workers:
+    while queue or reports:
+        while queue and len(reports) < workers:
             trial = queue.popleft()
             queued[trial.cell, trial.epochs] -= trial.quality is not None
-            if trial.epochs and not rungs.passes(str(trial.cell), trial.epochs, (trial.quality, 0)):
-                end(trial)
-                continue
             now += trial_cost
             driving += trial_cost
-            train(trial)
-        if not results:
-            break
-        ready, _, trial = heapq.heappop(results)
-        now = max(now, ready) + result_cost
-        driving += result_cost
-        trial.epochs += 1
-        searching = trial.quality is not None
-        if trial.epochs == EPOCHS or (
-            searching and not rungs.record(str(trial.cell), trial.epochs, (trial.quality, 0))
-        ):
-            end(trial)
-        elif searching and trial.epochs in RUNGS and any(queued[trial.cell, done] for done in range(trial.epochs + 1)):
+            has_lost = trial.epochs and not rungs.passes(str(trial.cell), trial.epochs, (trial.quality, 0))
+            # A trial that goes on first reads its records and its checkpoint.
+            (prune if has_lost else train)(trial, now + start_wait + latency * trial.epochs)
+        sent, _, trial = heapq.heappop(reports)
+        now = max(now, sent) + report_cost
+        driving += report_cost
+        trial.epochs += not trial.pruned
+        if trial.pruned or trial.epochs == EPOCHS:
+            unfinished[trial.cell] -= 1
+            if not unfinished[trial.cell]:
+                queue.extend(_Trial(trial.cell, None) for _ in range(SEEDS))
+        elif trial.quality is None or trial.epochs not in RUNGS:
+            train(trial, sent - commit_wait)
+        elif not rungs.record(str(trial.cell), trial.epochs, (trial.quality, 0)):
+            prune(trial, now)
+        elif any(queued[trial.cell, done] for done in range(trial.epochs + 1)):
             queue.append(trial)
             queued[trial.cell, trial.epochs] += 1
         else:
-            train(trial)
+            train(trial, now)
     return [now, working / (now * workers), driving / now]
 
 
 def main() -> None:
     costs = measure()
     rows = [
-        ["CPU time", *(f"{1000 * seconds:.1f} ms" for seconds in costs.seconds)],
-        ["Store requests", *(f"{count:.1f}" for count in costs.requests)],
+        ["The driver's CPU time", *(f"{1000 * seconds:.1f} ms" for seconds in costs.driver_seconds)],
+        ["The driver's requests", *(f"{count:.1f}" for count in costs.driver_requests)],
+        ["The worker's requests", *(f"{count:.1f}" for count in costs.worker_requests)],
     ]
-    show(f"The driver's costs. A worker starts in {costs.start_seconds:.1f} s", ["", "A result", "A trial"], rows)
+    show(f"Costs. A worker starts in {costs.start_seconds:.1f} s", ["", "An epoch", "A trial"], rows)
     rows = []
     for (store, latency), epoch in itertools.product(REQUEST_SECONDS.items(), EPOCH_SECONDS):
-        each = [seconds + latency * count for seconds, count in zip(costs.seconds, costs.requests, strict=True)]
-        runs = [simulate(workers, epoch, *each, costs.start_seconds) for workers in WORKERS]
-        most = runs[0][1] * WORKERS[0] / runs[0][2]
-        rows.append([store, f"{epoch} s", *(f"{busy:.0%} ({driver:.0%})" for _, busy, driver in runs), f"{most:.0f}"])
-    header = ["Store", "Epoch", *(f"{workers} workers" for workers in WORKERS), "The driver can feed"]
+        runs = [simulate(workers, epoch, costs, latency) for workers in WORKERS]
+        rows.append([store, f"{epoch} s", *(f"{busy:.0%} ({driver:.0%})" for _, busy, driver in runs)])
+    header = ["Store", "Epoch", *(f"{workers} workers" for workers in WORKERS)]
     show(f"Busy workers (and driver) in {CELLS} cells of {TRIALS} trials", header, rows)
