@@ -97,7 +97,10 @@ def _print(answer: dict[str, Any]) -> None:
         if "core_seconds" in cell:
             price = [duration(cell["core_seconds"]), decimal(cell["gpu_bytes"]) if cell["gpu_bytes"] else "none"]
         rows.append([cell["cell"], cell["views"], cell["trials"] or "does not fit", cell["reference"] or "", *price])
-    header = ["cell", "views", "trials", "compared with", "on one core", "of a GPU"][: len(rows[0])]
+    gpus = answer.get("estimate", {}).get("gpus")
+    header = ["cell", "views", "trials", "compared with", "alone" if gpus else "on one core", "of a GPU"][
+        : len(rows[0])
+    ]
     print_table(header, rows, optional=["compared with", "views"])
     epochs = "epoch" if len(answer["rungs"]) == 1 else "epochs"
     rungs = f"Pruning after {epochs} {', '.join(map(str, answer['rungs']))}" if answer["rungs"] else "No pruning"
@@ -105,11 +108,18 @@ def _print(answer: dict[str, Any]) -> None:
     click.echo(f"\n{cells}, {trials} and {answer['confirm_trials']:,} to confirm.")
     click.echo(f"{rungs}; at most {answer['max_epochs']} epochs each, and about {answer['expected_epochs']:,} in all.")
     if cost := answer.get("estimate"):
+        workers = f"CPUs, {cost['at_once']} at a time"
+        if gpus:
+            workers = f"CPUs and {_counted(gpus, 'GPU')}"
         click.echo(
-            f"On this machine's CPUs, {cost['at_once']} at a time: about {duration(cost['seconds'])}, "
+            f"On this machine's {workers}: about {duration(cost['seconds'])}, "
             f"{decimal(int(cost['memory_bytes']))} of memory and {decimal(int(cost['disk_bytes']))} of disk."
         )
         click.echo(f"Of that: {', '.join(f'{name} {duration(own)}' for name, own in answer['stages'].items())}.")
+        if gpus:
+            click.echo(
+                "That is for one trial at a time on a GPU. A run packs several, so it may be sooner or try more."
+            )
         if cost["encoded_bytes"]:
             click.echo(f"The encoders' vectors take {decimal(cost['encoded_bytes'])} in the cache.")
     elif answer["budget"]:

@@ -1,4 +1,4 @@
-"""What a run will cost, from a few real training steps on one core of this machine."""
+"""What a run will cost, from a few real training steps on one core of this machine, or on its card."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import psutil
+import torch
 
 from compalign_ray.cores import usable_cores
 from compalign_ray.errors import CompalignError
@@ -23,6 +24,8 @@ from compalign_ray.search.forecast import Price, finish_time, scoring_epochs
 from compalign_ray.search.in_process import as_a_worker
 from compalign_ray.search.memory import card_bytes, size_key
 from compalign_ray.space.expansion import CellDraft, Expansion
+from compalign_ray.training import cards
+from compalign_ray.training.precision import computing_in
 from compalign_ray.training.setup import LEARNERS
 
 MAX_PROBES = 12
@@ -44,6 +47,7 @@ class Probe:
     memory: int
     checkpoint: int
     card_bytes: int
+    on_card: bool
 
 
 @dataclass(frozen=True)
@@ -88,17 +92,19 @@ def expected_epochs(expansion: Expansion, counts: dict[str, int] | None = None) 
     return {cell.name: sum(map(sum, _epochs(expansion, cell, counts[cell.name]))) for cell in running}
 
 
-def _probe(params: dict[str, Any], prepared: Prepared) -> Probe:
+def _probe(params: dict[str, Any], prepared: Prepared, device: torch.device) -> Probe:
+    uses_gpu = Recipe(params).entry.uses_gpu
+    on_card = uses_gpu and device is not cards.CPU
     process = psutil.Process()
     buffers.release()
     before = process.memory_info().rss
     variant = prepared.variants[params["preprocess"]]
-    learner = variant.learner(params)
+    learner = variant.learner(params, device=device if on_card else cards.CPU)
     seconds = learner.time_epoch()
     memory = max(process.memory_info().rss - before, 0)
     checkpoint = len(learner.dump())
     del learner
-    return Probe(seconds, memory, checkpoint, card_bytes(variant, params) if Recipe(params).entry.uses_gpu else 0)
+    return Probe(seconds, memory, checkpoint, card_bytes(variant, params) if uses_gpu else 0, on_card)
 
 
 @contextmanager
@@ -114,7 +120,9 @@ def _enough_memory(cell: str) -> Iterator[None]:
         ) from None
 
 
-def _probe_cells(expansion: Expansion, prepared: Prepared, reporter: Reporter) -> dict[str, Probe]:
+def _probe_cells(
+    expansion: Expansion, prepared: Prepared, device: torch.device, reporter: Reporter
+) -> dict[str, Probe]:
     """Time each model once, and further sizes of it while probes are left."""
     keys = {cell.name: size_key(cell.trials[0]) for cell in expansion.cells}
     by_model = {cell.trials[0]["model"]: cell for cell in expansion.cells}
@@ -124,7 +132,7 @@ def _probe_cells(expansion: Expansion, prepared: Prepared, reporter: Reporter) -
     with reporter.stage("Timing a few steps", len(chosen)) as done:
         for key, cell in chosen:
             with _enough_memory(cell.name):
-                probes[key] = _probe(cell.trials[0], prepared)
+                probes[key] = _probe(cell.trials[0], prepared, device)
             done(len(probes))
     return {
         cell.name: probes.get(keys[cell.name]) or probes[keys[by_model[cell.trials[0]["model"]].name]]
@@ -133,13 +141,17 @@ def _probe_cells(expansion: Expansion, prepared: Prepared, reporter: Reporter) -
 
 
 class _Schedule:
-    """Prices a choice of trials, which is a count for each cell that runs."""
+    """Prices a choice of trials, which is a count for each cell that runs.
 
-    def __init__(self, expansion: Expansion, prices: dict[str, Price], slots: int) -> None:
+    Each core and each card takes one trial at a time. What a pack gains on a card is not known beforehand.
+    """
+
+    def __init__(self, expansion: Expansion, prices: dict[str, Price], slots: int, card_count: int) -> None:
         self.expansion = expansion
         self.cells = {cell.name: cell for cell in expansion.cells}
         self.prices = prices
         self.slots = slots
+        self.card_count = card_count
 
     def jobs(self, name: str, trials: int) -> tuple[list[float], list[float]]:
         """Return the seconds of a cell's search trials, and of those that follow them."""
@@ -148,10 +160,16 @@ class _Schedule:
         return list(map(price.training, searching)), list(map(price.confirming, later))
 
     def seconds(self, counts: dict[str, int], *, confirmed: bool = True) -> float:
+        on_cards = {name: count for name, count in counts.items() if self.prices[name].on_card}
+        on_cores = {name: count for name, count in counts.items() if name not in on_cards}
+        seconds = self._seconds_on(self.slots, on_cores, confirmed)
+        return max(seconds, self._seconds_on(self.card_count, on_cards, confirmed)) if on_cards else seconds
+
+    def _seconds_on(self, workers: int, counts: dict[str, int], confirmed: bool) -> float:
         jobs = {name: self.jobs(name, count) for name, count in counts.items()}
         turns = range(max(counts.values(), default=0))
         queued = [(name, own[turn]) for turn in turns for name, (own, _) in jobs.items() if turn < len(own)]
-        return finish_time(queued, {name: later for name, (_, later) in jobs.items() if confirmed}, self.slots)
+        return finish_time(queued, {name: later for name, (_, later) in jobs.items() if confirmed}, workers)
 
     def within(self, seconds: float, names: list[str]) -> dict[str, int]:
         """Choose among the named cells as a budget does: controls, then the cheapest, then equal rounds."""
@@ -190,19 +208,20 @@ def prepare_to_estimate(expansion: Expansion, reporter: Reporter) -> tuple[Prepa
 def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter, training: float = 0) -> Estimate:
     """`training` is the seconds that the study's own vectors take to train."""
     space = expansion.space
-    with as_a_worker(threads=1):
+    device = cards.local_device() if space.resources.gpu else cards.CPU
+    card_count = 0 if device is cards.CPU else torch.cuda.device_count()
+    with as_a_worker(threads=1), computing_in(prepared.sources.precision):
         with reporter.stage("Timing the encoders"):
-            encoding = Encodings(prepared.variants.values()).rehearse("cpu")
-        probes = _probe_cells(expansion, prepared, reporter)
+            encoding = Encodings(prepared.variants.values()).rehearse(device.type)
+        probes = _probe_cells(expansion, prepared, device, reporter)
     test_epochs = scoring_epochs({name: len(rows) for name, rows in prepared.corpus.splits.items()})
     slots = max(1, int(usable_cores() / space.resources.cpu))
-    schedule = _Schedule(
-        expansion, {name: Price(own.epoch_seconds, test_epochs) for name, own in probes.items()}, slots
-    )
+    prices = {name: Price(probe.epoch_seconds, test_epochs, probe.on_card) for name, probe in probes.items()}
+    schedule = _Schedule(expansion, prices, slots, card_count)
     stages = {
         "starting": IMPORT_SECONDS + RAY_SECONDS,
         "training vectors": training,
-        "encoding": encoding and ENCODER_START_SECONDS + encoding / slots,
+        "encoding": encoding and ENCODER_START_SECONDS + encoding / (card_count or slots),
     }
     counts = {cell.name: len(cell.trials) for cell in expansion.cells}
     if space.budget:
@@ -228,6 +247,7 @@ def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter, train
     totals = {
         "core_seconds": training + encoding + sum(sum(searching) + sum(later) for searching, later in jobs),
         "at_once": at_once,
+        "gpus": card_count,
         "seconds": sum(stages.values()),
         "memory_bytes": RAY_BYTES + resident_bytes(prepared) + at_once * worker,
         "disk_bytes": disk,

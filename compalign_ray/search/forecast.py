@@ -18,6 +18,7 @@ class Price:
     epoch_seconds: float
     test_epochs: float
     """The cost of scoring test and dev once, in epochs."""
+    on_card: bool = False
 
     def training(self, epochs: float) -> float:
         return TRIAL_SECONDS + epochs * (MARGIN * self.epoch_seconds + EPOCH_SECONDS)

@@ -2,10 +2,14 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 from compalign_ray.inputs.demo import generate
 from compalign_ray.search.on_ray import executor
 from compalign_ray.space.loading import load_space
+from compalign_ray.training import cards
+from compalign_ray.training.convex import Convex
+from compalign_ray.training.trainer import Trainer
 from tests.support import invoke, run_here, write_csv
 
 ROWS = [
@@ -57,8 +61,26 @@ def test_plan_counts_and_estimates():
     assert (len(answer["cells"]), answer["trials"], answer["rungs"]) == (15, 45, [1, 2])
     assert 45 + 45 * 4 < answer["expected_epochs"] < 90 * 4
     for name, value in answer["estimate"].items():
-        assert value == 0 if name.startswith("encod") else value > 0, name  # the demo has no encoder
+        assert value == 0 if name.startswith(("encod", "gpus")) else value > 0, name  # the demo has no encoder
     assert "20 cells, 20 search trials and 100 to confirm" in invoke("plan", "thesis-imdb", "--quick").stdout
+
+
+def test_plan_times_networks_on_the_card_and_prices_baselines_beside_them(monkeypatch):
+    def time_epoch(learner):
+        devices[type(learner)] = learner.task.device
+        return 1000
+
+    devices, card = {}, torch.device("cpu", 0)  # stands in for a card
+    monkeypatch.setattr(cards, "local_device", lambda: card)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    for learner in (Trainer, Convex):
+        monkeypatch.setattr(learner, "time_epoch", time_epoch)
+    changes = ["grid={model: [ngram-linear, cnn], views: [A]}", "samples=6", "asha.max_epochs=1", "confirm.seeds=0"]
+    command = ["plan", "demo", "--cpus", "1", *(word for change in changes for word in ("--set", change))]
+    answer = json.loads(invoke(*command, "--json").stdout)
+    assert devices == {Trainer: card, Convex: cards.CPU}
+    assert answer["stages"]["searching"] == pytest.approx(2 * 1000, rel=0.1)  # six trials on three cards
+    assert "CPUs and 3 GPUs" in invoke(*command).stdout
 
 
 def test_inspect_data():
