@@ -56,6 +56,11 @@ class Encoder:
         self._card_copy = CardCopy(self.transformer, precision, wanted=device == "auto")
         self.head = load_head(files.folder, files.layout, files.source)
 
+    @property
+    def uses_card(self) -> bool:
+        """Whether its last pass ran on a card."""
+        return self.transformer.device.type != "cpu" or self._card_copy.on_card is not None
+
     @torch.inference_mode()
     def encode(
         self,

@@ -45,12 +45,17 @@ class Job:
     texts: list[str]
     tokens: list[list[str]] | None
 
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.array([len(text.encode()) + 1 for text in self.texts])
+
 
 @dataclass(frozen=True)
 class Output:
     matrices: list[np.ndarray]
     """One for each of the job's views."""
     cpu_seconds: float
+    """What the job takes on a CPU, also if a card did it. It counts towards a model's `predict_ms`."""
 
 
 Results = Iterable[tuple[int, Output] | None]
@@ -64,16 +69,29 @@ class JobRunner:
     def __init__(self, device: str = "auto") -> None:
         self.device = device
         self.loaded: dict[tuple[str, str], Encoder] = {}
+        self.cpu_rates: dict[tuple[Any, ...], float] = {}
 
     def __call__(self, job: Job) -> Output:
-        view = job.views[0]
+        encoder = self.encoder(job.views[0])
+        start = time.process_time()
+        matrices = encode_views(encoder, job.views, job.texts, job.tokens)
+        seconds = time.process_time() - start
+        return Output(matrices, self._seconds_on_cpu(job) if encoder.uses_card else seconds)
+
+    def encoder(self, view: EncoderView) -> Encoder:
         key = (view.files.identity, view.precision)
         if key not in self.loaded:
             self.loaded.clear()
             self.loaded[key] = view.encoder(self.device)
-        start = time.process_time()
-        matrices = encode_views(self.loaded[key], job.views, job.texts, job.tokens)
-        return Output(matrices, time.process_time() - start)
+        return self.loaded[key]
+
+    def _seconds_on_cpu(self, job: Job) -> float:
+        """Price a job from a few texts, which are timed once for each encoder, in float32 as an export would run."""
+        reading = job.views[0].reading
+        if reading not in self.cpu_rates:
+            as_exported = replace(job, views=[replace(view, precision="float32") for view in job.views])
+            self.cpu_rates[reading] = _seconds_a_byte(JobRunner("cpu"), as_exported, time.process_time)
+        return self.cpu_rates[reading] * job.sizes.sum()
 
     def run_all(self, jobs: Iterator[Job], count: int) -> Results:
         return enumerate(map(self, jobs))
@@ -250,10 +268,11 @@ def _runs_within(blocks: np.ndarray, sizes: np.ndarray) -> Iterator[slice]:
             yield slice(start + run.start, start + run.stop)
 
 
-def _seconds_a_byte(runner: JobRunner, job: Job) -> float:
-    sizes = np.array([len(text.encode()) + 1 for text in job.texts])
+def _seconds_a_byte(runner: JobRunner, job: Job, clock: Callable[[], float] = time.perf_counter) -> float:
+    sizes = job.sizes
     first = next(runs(sizes, TIMED_BYTES[runner.device]))
-    runner(Job(job.views, ["a"], job.tokens and [["a"]]))  # loads the encoder
-    start = time.perf_counter()
-    runner(Job(job.views, job.texts[first], job.tokens and job.tokens[first]))
-    return (time.perf_counter() - start) / sizes[first].sum()
+    encoder = runner.encoder(job.views[0])
+    encode_views(encoder, job.views, ["a"], job.tokens and [["a"]])  # loads its kernels
+    start = clock()
+    encode_views(encoder, job.views, job.texts[first], job.tokens and job.tokens[first])
+    return (clock() - start) / sizes[first].sum()

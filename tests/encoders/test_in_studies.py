@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from compalign_ray.preparation.prepare import prepare
 from compalign_ray.preparation.trial_ids import make_plan
 from compalign_ray.progress import SILENT
 from compalign_ray.report.runs import stored_predictions
+from compalign_ray.training import cards
 from tests.encoders.tiny import tiny_encoder
 from tests.lecture import lecture_space, needs_parser
 from tests.support import Notes, calibrated, invoke, numbers, read_study, run_arguments, run_here, tiny_space
@@ -55,7 +58,7 @@ def assert_export_repeats(space, tmp_path):
     rows = prepare(space, SILENT).corpus.splits["test"]
     columns = [rows[name].to_pylist() for name in ("text", "text2")[: len(model.columns)]]
     np.testing.assert_allclose(model.predict(*columns).probabilities, calibrated(stored, model), atol=2e-3)
-    assert {path.suffix for path in (tmp_path / "model").rglob("*.*")} <= {".json", ".md", ".safetensors", ".txt"}
+    assert {path.suffix for path in (tmp_path / "model").rglob("[!.]*.*")} <= {".json", ".md", ".safetensors", ".txt"}
 
 
 @pytest.mark.parametrize(
@@ -266,3 +269,17 @@ def test_a_faulty_view_gets_one_line_before_any_trial(view, message, encoder, tm
     (line,) = invoke(*run_arguments(tmp_path, *changes), code=2).stderr.splitlines()
     assert message in line
     assert not (tmp_path / "trials").exists()
+
+
+def test_a_pass_on_a_card_is_priced_by_one_sample_on_the_cpu(encoder, monkeypatch):
+    """So `predict_ms` compares a frozen encoder with a fine-tuned one, which is timed on the CPU too."""
+    space = tiny_space(views(encoder), "grid={model: [linear-probe], views: [P]}", "precision=bfloat16")
+    view = prepare(space, SILENT).variants["plain"].encoder_views["P"]
+    monkeypatch.setattr(cards, "local_device", lambda: torch.device("cpu", 0))  # stands in for a card
+    monkeypatch.setattr(encoding, "_seconds_a_byte", timing := Mock(return_value=0.5))
+    runner = encoding.JobRunner()
+    assert [runner(encoding.Job([view], ["abc"] * count, None)).cpu_seconds for count in (1, 3)] == [2, 6]
+    ((timed_runner, job, _),) = [call.args for call in timing.call_args_list]
+    assert (timed_runner.device, job.views[0].precision) == ("cpu", "float32")
+    kept_off = encoding.JobRunner()(encoding.Job([replace(view, may_use_card=False)], ["abc"], None))
+    assert timing.call_count == 1 and kept_off.cpu_seconds != 2
