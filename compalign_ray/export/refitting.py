@@ -16,7 +16,9 @@ from compalign_ray.progress import Reporter
 from compalign_ray.search.in_process import as_a_worker
 from compalign_ray.space.schema import Space
 from compalign_ray.store.records import EpochRecord, Trial
+from compalign_ray.training.cards import CPU, local_device
 from compalign_ray.training.learner import model_weights
+from compalign_ray.training.precision import computing_in
 
 Weights = dict[str, torch.Tensor]
 
@@ -33,7 +35,7 @@ class Refitter:
         self.reporter = reporter
         self.splits = ["train", "dev", "test"] if space.task.fold else ["train", "dev"]
         self.corpus = _joined(load_corpus(space.task, space.seed, reporter), self.splits)
-        self.device = torch.device("cuda" if space.resources.gpu and torch.cuda.is_available() else "cpu")
+        self.device = local_device() if space.resources.gpu else CPU
 
     def described(self) -> dict[str, Any]:
         """Return what `model.json` says of the refit."""
@@ -42,8 +44,9 @@ class Refitter:
     def refit(self, trial: Trial, best: EpochRecord, weights: Weights) -> tuple[Variant, Weights]:
         """Given a trial's best epoch and its weights, return the new model's data and weights."""
         alone = trial_alone(self.space, trial)
-        (variant,) = prepare(alone, self.reporter, before=self.description, corpus=self.corpus).variants.values()
-        with as_a_worker(self.space.resources.threads):
+        prepared = prepare(alone, self.reporter, before=self.description, corpus=self.corpus)
+        (variant,) = prepared.variants.values()
+        with as_a_worker(self.space.resources.threads), computing_in(prepared.sources.precision):
             Encodings([variant]).complete(JobRunner(self.device.type).run_all, self.reporter)
             learner = variant.learner(trial.params, trial.seed, self.device)
             with self.reporter.stage(f"Refitting {trial.cell}", best.epoch) as done:

@@ -110,7 +110,7 @@ _THESIS = {"lr": 2e-3, "input_dropout": 0.3}
 _LECTURE = {**_THESIS, "lr_decay": 0.8, "batch_size": 32}
 _PARSING = {"lr": 2e-3, "lr_decay": 0.8, "batch_size": 32, "input_dropout": 0.2}
 """Defaults, chosen on the dev splits of IMDB, of SST and of UD English EWT."""
-_CONVEX: dict[str, Any] = {"learner": "convex", "deterministic": True, "uses_gpu": False}
+_CONVEX: dict[str, Any] = {"learner": "convex", "deterministic": True}
 _UNTRAINED: dict[str, Any] = {"inputs": WORD_IDS, "output": SPANS, "ranges": {}, "uses_gpu": False}
 _FINE_TUNING = {"lr": 1e-4, "batch_size": 32, "weight_decay": 0.01, "clip": 1.0, "dropout": 0.1}
 
@@ -147,7 +147,7 @@ CATALOGUE = {
     "sum-of-words": _composed(lambda width, _: SumOfWords(width), Settings, defaults={"lr": 5e-3, "phrases": False}),
     "paragraph-vector": _head_alone(DOC2VEC),
     "sentence-encoder": _head_alone(ENCODER),
-    "ngram-linear": Entry(_ngram_linear, (), inputs=RAW_TEXT, **_CONVEX),
+    "ngram-linear": Entry(_ngram_linear, (), inputs=RAW_TEXT, uses_gpu=False, **_CONVEX),
     "linear-probe": Entry(_linear_probe, (), inputs=FROZEN_VECTORS, **_CONVEX),
     "fine-tune": Entry(
         _fine_tune,

@@ -23,6 +23,7 @@ from compalign_ray.search.folds import folds_to_run, run_folds, settle_folds
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.plans import BudgetTooSmall, choose_plan
 from compalign_ray.search.session import Session
+from compalign_ray.search.study_precision import with_study_precision
 from compalign_ray.search.study_rules import with_study_rules
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.store.location import PATIENT, no_empty_folder_left, open_files
@@ -52,7 +53,7 @@ def run_study(
 
 def _run(expansion: Expansion, session: Session, executor: Executor, reporter: Reporter, elapsed: Stopwatch) -> Results:
     study = session.study
-    expansion = settle_folds(with_study_rules(expansion, study), study)
+    expansion = with_study_precision(settle_folds(with_study_rules(expansion, study), study), study, executor)
     if not folds_to_run(expansion):
         run = _Run(expansion, study, session, executor, reporter, elapsed)
         _search([run], session, executor, reporter)

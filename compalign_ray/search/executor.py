@@ -24,6 +24,9 @@ class Executor(Protocol):
     searches_at_once: int
     """How many folds it is worth handing to one call of `run`."""
 
+    def card_precision(self) -> str | None:
+        """Return the precision that suits the cards which trials can get, or None if there are none."""
+
     def encode(self, prepared: Prepared, expansion: Expansion, reporter: Reporter, seconds: float) -> None:
         """Complete as much of the `Encodings` as fits the time, ahead of several searches that will share them."""
 

@@ -11,11 +11,11 @@ from compalign_ray.cores import usable_cores
 from compalign_ray.errors import InputError
 from compalign_ray.preparation.costs import InputCosts
 from compalign_ray.preparation.encoding import Encodings, JobRunner
+from compalign_ray.preparation.precision import local_card_precision
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.preparation.variant import CPU
 from compalign_ray.progress import Reporter
 from compalign_ray.search.background import Immediate, store_threads
-from compalign_ray.search.cards import claim_card, inspect_card
 from compalign_ray.search.dispatch import Dispatch
 from compalign_ray.search.executor import Search
 from compalign_ray.search.ledger import Ledger
@@ -26,6 +26,7 @@ from compalign_ray.search.trial_context import TrialContext
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.space.schema import Resources
 from compalign_ray.store.records import Trial
+from compalign_ray.training.cards import claim_card, inspect_card
 from compalign_ray.training.learner import Learner
 
 PATIENCE_SECONDS = 0.02
@@ -35,6 +36,9 @@ PATIENCE_SECONDS = 0.02
 class InProcess:
     start_seconds = 0.0
     searches_at_once = 1
+
+    def card_precision(self) -> str | None:
+        return local_card_precision()
 
     def encode(self, prepared: Prepared, expansion: Expansion, reporter: Reporter, seconds: float) -> None:
         device = _device(expansion.space.resources, prepared.sources.precision, reporter)

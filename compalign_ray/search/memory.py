@@ -7,9 +7,10 @@ from torch import Tensor
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Params
 from compalign_ray.preparation.variant import Variant
-from compalign_ray.search.cards import CONTEXT_BYTES
 from compalign_ray.tasks.settings import BatchSettings
 
+CONTEXT_BYTES = 500_000_000
+"""What CUDA itself takes of a card in each process."""
 MEASURED_EXAMPLES = 8
 LONGEST_BATCH = 3
 """The margin for a batch of long texts, for padding, and for cuDNN's own work space."""

@@ -17,7 +17,7 @@ def outputs(trial: Trial, files: TrialFiles, history: History, variant: Variant)
     arrays = files.predictions(history.test) if history.test else {}
     if f"{DEV}label" in arrays:
         return arrays
-    Encodings([variant]).complete(JobRunner("cpu").run_all, SILENT)
+    Encodings([variant]).complete(JobRunner().run_all, SILENT)
     learner = variant.learner(trial.params, trial.seed)
     if history.best:
         learner.restore(files.checkpoint(history.best))

@@ -80,7 +80,8 @@ class Space(Section):
     asha: Asha = Asha()
     confirm: Confirm = Confirm()
     resources: Resources = Resources()
-    precision: Literal["float32", "tf32", "bfloat16", "auto"] = "float32"
+    precision: Literal["float32", "tf32", "bfloat16", "auto"] | None = None
+    """Left out, it is the one that the study began with, or else the one that suits the cards, or else float32."""
     seed: Annotated[int, BeforeValidator(no_flag), Field(ge=0, lt=2**31)] = 0
 
     @property

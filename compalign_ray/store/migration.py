@@ -14,4 +14,5 @@ def current_description(description: dict[str, Any]) -> dict[str, Any]:
     """Return the contents of `study.json` as this release would have written them."""
     if task := description.get("space", {}).get("task"):
         task.setdefault("rules", dict(_RULES_UNTIL_FORMAT_2))
+    description.setdefault("precision", "float32")  # format 1 had no other
     return description

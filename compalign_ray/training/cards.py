@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import torch
 
+from compalign_ray.training.precision import use_precision
+
 CPU = torch.device("cpu")
 _DRIVERS = {"12": 525, "13": 580}
 """The oldest NVIDIA driver for each major version of CUDA."""
@@ -45,6 +47,12 @@ def inspect_card() -> Card:
 def local_device() -> torch.device:
     """Return this machine's card if torch can use it, and otherwise the CPU."""
     return CPU if inspect_card().problem else torch.device("cuda")
+
+
+def claim_card(precision: str) -> torch.device:
+    """Prepare this process to use its card."""
+    use_precision(precision)
+    return torch.device("cuda")
 
 
 def _old_driver() -> str:

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from compalign_ray.errors import InputError
-from compalign_ray.search.cards import Card, inspect_card
+from compalign_ray.training.cards import Card, inspect_card
 from tests.support import Notes, run_here, tiny_space
 
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12040). Please update your GPU driver."

@@ -5,11 +5,11 @@ import yaml
 
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
-from compalign_ray.search.cards import Card
 from compalign_ray.search.on_ray import nodes
 from compalign_ray.search.on_ray.nodes import NodeKind, card_problems, startable_nodes, wait_for_nodes
 from compalign_ray.search.on_ray.resources import Placement, ResourceRequest
 from compalign_ray.space.schema import Resources
+from compalign_ray.training.cards import Card
 
 GB = 10**9
 HEAD = NodeKind(2, 0, id="head", host="head")

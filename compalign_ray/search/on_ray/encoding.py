@@ -12,10 +12,10 @@ import torch
 from compalign_ray.encoders.view import EncoderView
 from compalign_ray.errors import CompalignError
 from compalign_ray.preparation.encoding import Job, JobRunner, Output, Results
-from compalign_ray.search.cards import claim_card, inspect_card
 from compalign_ray.search.on_ray.health import RayHealth
 from compalign_ray.search.on_ray.resources import Placement, ResourceRequest
 from compalign_ray.search.on_ray.shipment import Shipment
+from compalign_ray.training.cards import claim_card, inspect_card
 
 MAX_RETRIES = 3
 

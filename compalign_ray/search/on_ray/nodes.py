@@ -11,7 +11,7 @@ import ray
 import yaml
 
 from compalign_ray.progress import Reporter
-from compalign_ray.search.cards import Card, inspect_card
+from compalign_ray.training.cards import Card, inspect_card
 
 JOIN_SECONDS = 300
 ASKING_SECONDS = 120
@@ -71,6 +71,17 @@ def startable_nodes(config: dict[str, Any]) -> list[NodeKind] | None:
                 return None
             kinds.append(NodeKind(kind["resources"]["CPU"], kind["resources"].get("GPU", 0), count))
     return kinds
+
+
+def may_have_cards(live: list[NodeKind], config: dict[str, Any]) -> bool:
+    """Say without waiting whether trials may get a GPU. A worker of which nothing is known yet may have one."""
+    listed = config.get("provider", {}).get("worker_ips")
+    if listed is not None:
+        return len(live) <= len(listed) or any(node.gpus for node in live)
+    startable = startable_nodes(config)
+    if startable is None or not any(node.cpus for node in live + startable):
+        return True
+    return any(node.gpus for node in live + startable)
 
 
 def wait_for_nodes(config: dict[str, Any], reporter: Reporter) -> tuple[list[NodeKind], list[NodeKind] | None]:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from compalign_ray.errors import InputError
-from compalign_ray.search.cards import Card
 from compalign_ray.search.on_ray.nodes import MAX_WAITING, NODE_ID, NodeKind
 from compalign_ray.space.schema import Resources
+from compalign_ray.training.cards import Card
 
 
 @dataclass(frozen=True)

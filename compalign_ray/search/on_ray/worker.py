@@ -14,7 +14,6 @@ from ray import tune
 
 from compalign_ray.preparation.variant import CPU
 from compalign_ray.search.background import store_threads
-from compalign_ray.search.cards import claim_card, inspect_card
 from compalign_ray.search.messages import Orders, Report
 from compalign_ray.search.on_ray.resources import ResourceRequest
 from compalign_ray.search.on_ray.runtime import REAL_HOME
@@ -24,6 +23,7 @@ from compalign_ray.search.pack import Pack
 from compalign_ray.search.pack_size import pack_size
 from compalign_ray.search.trial_context import TrialContext
 from compalign_ray.space.schema import Resources
+from compalign_ray.training.cards import claim_card, inspect_card
 
 
 @dataclass(frozen=True, repr=False)
