@@ -6,7 +6,7 @@ from compalign_ray.export.calibrating import Calibration
 from compalign_ray.inference.folder import format_of
 from compalign_ray.report.calibration import BINS
 from compalign_ray.report.escaping import markdown_text
-from compalign_ray.report.numbers import score_text
+from compalign_ray.report.numbers import beside_text, score_text
 from compalign_ray.store.records import label
 
 REFITTED = (
@@ -39,7 +39,7 @@ def model_card(model: dict[str, Any], notes: list[str], calibration: Calibration
         "Words known": f"{model['words']:,}",
         f"Dev {metric}": score_text(model["dev_score"]),
         f"Test {metric}": score_text(model["test_score"]) or "not measured",
-        **{f"Test {name}": score_text(score) for name, score in model["test_beside"].items()},
+        **{f"Test {name}": beside_text(name, score) for name, score in model["test_beside"].items()},
         "Parameters": " ".join(f"{name}={label(value)}" for name, value in model["params"].items()),
     }
     what = "text classifier" if model["labels"] else "model that scores texts"

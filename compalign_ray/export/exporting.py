@@ -19,6 +19,7 @@ from compalign_ray.inference.placing import open_destination, place
 from compalign_ray.inputs.cache import files_in
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.findings import cheapest_cell
+from compalign_ray.report.ranking import has_collapsed
 from compalign_ray.space.schema import Space
 from compalign_ray.store.files import Files
 from compalign_ray.store.folds import open_study
@@ -81,6 +82,8 @@ def export_model(
         place(load_any_model(folder).files, target, reporter)  # only a model that loads replaces another
     if not snapshot.complete:
         reporter.note(INCOMPLETE)
+    if has_collapsed(snapshot, choice.cell):
+        reporter.note(f"{choice.cell.name} collapsed: this model gives nearly every text the same answer.")
     return Exported(description, size)
 
 

@@ -122,6 +122,10 @@ class _Builder:
         members = [own for own, weight in zip(seed, self.weights, strict=True) if weight]
         name = uuid4().hex[:12]
         stored = files.history()
+        mixed = {
+            "dev": np.tensordot(weights, [member.dev for member in members], 1),
+            "test": np.tensordot(weights, [member.test for member in members], 1),
+        }
         if not stored.epochs:
             files.describe(trial)
             state = safetensors.numpy.save(
@@ -132,7 +136,7 @@ class _Builder:
                 measures={},
                 dev_score=dev[0],
                 dev_loss=dev[1],
-                collapsed=False,
+                collapsed=self.mixing.collapsed(self.labels["dev"], self.mixing.decide(mixed["dev"]), self.plan.metric),
                 best_epoch=1,
                 checkpoint=f"checkpoint-1-{name}.safetensors",
                 checkpoint_sha256=hashlib.sha256(state).hexdigest(),
@@ -143,10 +147,6 @@ class _Builder:
             )
             files.commit_epoch(epoch, state)
         if trial.stage == "confirm" and not stored.test:
-            mixed = {
-                "dev": np.tensordot(weights, [own.dev for own in members], 1),
-                "test": np.tensordot(weights, [own.test for own in members], 1),
-            }
             arrays = {}
             for split, prefix in (("test", ""), ("dev", DEV)):
                 arrays[f"{prefix}label"] = self.labels[split]

@@ -126,7 +126,9 @@ def test_no_kind_of_task_ends_certain_on_a_flawless_dev_split(mixing, label, pro
 @pytest.mark.slow
 def test_an_ensemble_whose_dev_has_no_mistake_is_no_surer_than_its_members(tmp_path):
     rows = [
-        (f"{word} please {word} number{n}", word) for word in ("invoice", "password", "parcel", "refund") for n in range(30)
+        (f"{word} please {word} number{n}", word)
+        for word in ("invoice", "password", "parcel", "refund")
+        for n in range(30)
     ]
     table = write_csv(tmp_path / "t.csv", [("text", "label"), *rows])
     grid = "grid={model: [ngram-linear], C: [0.1, 1]}"

@@ -6,8 +6,9 @@ from sklearn import metrics
 
 from compalign_ray import api
 from compalign_ray.report.majority import majority_of
+from compalign_ray.space.loading import load_space
 from tests.report.made_up import MadeUp, guesses, write_study
-from tests.support import invoke
+from tests.support import invoke, run_here, write_csv
 
 LABELS = np.array([0] * 160 + [1] * 40)
 CONSTANT = MadeUp({"model": "constant"}, np.zeros((3, 200), int), dev=0.9, predict_ms=0.1, collapsed=(0, 1, 2))
@@ -51,3 +52,21 @@ def test_the_majority_is_scored_by_the_studys_metric():
     assert majority.classes == ["c", "b"]
     assert majority.score == pytest.approx(metrics.f1_score(masks, [[0, 1, 1]] * 5, average="micro"))
     assert majority_of(np.array([0.5, 2.0]), "pearson", []) is None
+
+
+@pytest.mark.slow
+def test_models_of_texts_that_say_nothing_collapse_and_their_export_says_so(tmp_path):
+    rows = [(f"same words {n}", "rare" if n % 10 == 0 else "usual") for n in range(200)]
+    space = {
+        "task": {"format": "table", "train": str(write_csv(tmp_path / "t.csv", [("text", "label"), *rows]))},
+        "embeddings": {"L": {"learn": 4}},
+        "grid": {"model": ["sum-of-words", "bilstm-max"]},
+        "fixed": {"lr": 0.05, "hidden": 4},
+        "asha": {"max_epochs": 1},
+        "confirm": {"seeds": 1, "ensemble": True},
+    }
+    snapshot = run_here(load_space(space), tmp_path / "study")
+    assert {snapshot.outcome(trial) for trial in snapshot.trials()} == {"collapsed"}
+    assert api.read(tmp_path / "study").summary["majority_score"].to_pylist() == [0.9] * 3
+    with pytest.warns(UserWarning, match="gives nearly every text the same answer"):
+        api.export(tmp_path / "study", tmp_path / "model")
