@@ -85,7 +85,7 @@ class LSTM(nn.Module):
     def _fused_in_groups(self, word_gates: Tensor, texts: Texts) -> States:
         """Run the Triton kernel on texts without padding. Those of like length share a launch."""
         groups = like_lengths(texts.lengths, len(texts.index))
-        grids = []
+        grids: list[np.ndarray] = []
         places = np.empty_like(texts.index)
         for group in groups:
             lengths = texts.lengths[group]
