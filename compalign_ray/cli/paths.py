@@ -58,9 +58,9 @@ def write_file(location: str, text: str) -> None:
         sys.stdout.write(text)
     elif is_s3(location):
         folder, _, name = location.rpartition("/")
-        open_files(folder).write(name, text.encode())
+        open_files(folder).write(name, text.encode(errors="replace"))
     else:
-        _write_local(Path(os.path.expanduser(location)), text.encode())
+        _write_local(Path(os.path.expanduser(location)), text.encode(errors="replace"))
 
 
 def _write_local(path: Path, data: bytes) -> None:

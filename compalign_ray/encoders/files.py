@@ -20,7 +20,7 @@ from compalign_ray.encoders.layout import (
     read_layout,
     read_settings,
 )
-from compalign_ray.encoders.loading import load_tokenizer, read_weights
+from compalign_ray.encoders.loading import load_tokenizer, read_weights, utf8_path
 from compalign_ray.errors import InputError
 from compalign_ray.identity import digest
 from compalign_ray.inputs.cache import cached, fingerprint
@@ -141,7 +141,8 @@ def _check_weights(folder: Path, names: list[str], layout: Layout, source: str) 
     for path in paths:
         if path.suffix == ".safetensors":
             try:
-                safe_open(path, "numpy")
+                with utf8_path(path) as link:
+                    safe_open(link, "numpy")
             except (OSError, SafetensorError):
                 raise InputError(
                     f"Cannot read the weights in {path}. Download the encoder again; if it is a git clone, run "

@@ -3,6 +3,7 @@
 No code that comes with an encoder is run, and a pickle may hold nothing but tensors.
 """
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,10 +52,19 @@ def explained(part: str, source: str) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def utf8_path(path: Path) -> Iterator[str]:
+    """Yield a link to a file or a folder. Hugging Face's libraries take only paths that are UTF-8, as not all are."""
+    with tempfile.TemporaryDirectory(prefix="compalign-link-") as scratch:
+        link = Path(scratch, "link")
+        link.symlink_to(path.absolute())
+        yield str(link)
+
+
 def load_tokenizer(folder: Path, source: str) -> Any:
     """Return the `tokenizers.Tokenizer` that transformers uses for the model, set neither to pad nor to cut."""
-    with explained("tokenizer", source):
-        tokenizer = _transformers().AutoTokenizer.from_pretrained(folder, **_LOCAL_AND_SAFE)
+    with explained("tokenizer", source), utf8_path(folder) as link:
+        tokenizer = _transformers().AutoTokenizer.from_pretrained(link, **_LOCAL_AND_SAFE)
     # Where the vocabulary is missing, transformers makes one of the special tokens alone.
     if not getattr(tokenizer, "is_fast", False) or len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError(
@@ -70,15 +80,15 @@ def load_tokenizer(folder: Path, source: str) -> Any:
 def load_transformer(folder: Path, source: str, precision: str, weights: bool) -> Any:
     """Return the part of the model that turns pieces into states, with no unused or repeated parameter."""
     transformers = _transformers()
-    with explained("network", source):
-        config = transformers.AutoConfig.from_pretrained(folder, **_LOCAL_AND_SAFE)
+    with explained("network", source), utf8_path(folder) as link:
+        config = transformers.AutoConfig.from_pretrained(link, **_LOCAL_AND_SAFE)
         config.use_cache = False
         builder = transformers.AutoModel
         if type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:  # which leaves out T5's decoder
             builder = transformers.AutoModelForTextEncoding
         if weights:
             model, report = builder.from_pretrained(
-                folder, config=config, dtype=precision, weights_only=True, output_loading_info=True, **_LOCAL_AND_SAFE
+                link, config=config, dtype=precision, weights_only=True, output_loading_info=True, **_LOCAL_AND_SAFE
             )
             missing = sorted(key for key in report["missing_keys"] if not key.startswith(("pooler.", "decoder.")))
             if missing:
@@ -98,13 +108,13 @@ def load_transformer(folder: Path, source: str, precision: str, weights: bool) -
 def read_weights(folder: Path) -> dict[str, Any]:
     """Return the tensors of the module that is kept in `folder`."""
     import torch
-    from safetensors.torch import load_file
+    from safetensors.torch import load
 
     tensors: dict[str, Any] = {}
     with explained("weights", str(folder)):
         for name in needed_files(path.name for path in folder.iterdir()):
             if name.endswith(".safetensors"):
-                tensors |= load_file(folder / name)
+                tensors |= load((folder / name).read_bytes())
             elif name.endswith(".bin"):
                 tensors |= torch.load(folder / name, map_location="cpu", weights_only=True)
     return tensors

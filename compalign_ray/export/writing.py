@@ -101,7 +101,7 @@ def write_model(
         "exported_by": __version__,
     }
     notes = snapshot.plan.notes if snapshot.complete else [INCOMPLETE, *snapshot.plan.notes]
-    (folder / CARD).write_bytes(model_card(description, notes, calibration).encode())
+    (folder / CARD).write_bytes(model_card(description, notes, calibration).encode(errors="replace"))
     return description
 
 

@@ -129,7 +129,7 @@ def _checksum(path: Path, content: pa.Buffer) -> bytes:
 
 
 def _mapped(path: Path) -> pa.Buffer:
-    with pa.memory_map(str(path)) as file:
+    with pa.memory_map(os.fsencode(path)) as file:
         return file.read_buffer()
 
 
@@ -144,7 +144,7 @@ def _load(path: Path) -> pa.Table:
 
 def _store(path: Path, table: pa.Table) -> None:
     with drafting(path) as draft:
-        with pa.ipc.new_file(draft, table.schema) as writer:
+        with draft.open("wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
             writer.write_table(table)
         checksum = _checksum(path, _mapped(draft))
         with draft.open("ab") as file:

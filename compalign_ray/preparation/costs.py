@@ -2,20 +2,31 @@
 
 import tempfile
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
+from compalign_ray.corpora.tokens.reader import Reader
+from compalign_ray.encoders.tokenizer import Tokenizer
+from compalign_ray.encoders.view import EncoderView
 from compalign_ray.identity import digest
+from compalign_ray.inference.parser import Parser
 from compalign_ray.inputs.cache import files_in
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Params
 from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import SILENT
+from compalign_ray.tasks.needs import structure_of
 
 TIMED_TEXTS = 32
+TOKENISED_TEXTS = 256
+"""Tokenising by rules is so quick that fewer texts would time little but the call."""
+_TAGGED = ("thesis", "lemma")
 _WEIGHTS = (".safetensors", ".bin")
 Costs = dict[str, list[float]]
 """The bytes, and the CPU milliseconds for one example, of each named part."""
@@ -25,6 +36,9 @@ Costs = dict[str, list[float]]
 class InputCosts:
     frozen: dict[str, Costs]
     tuned: dict[str, Costs]
+    tokenising_ms: float
+    parsing_ms: float
+    """The time to find a text's dependencies, if any trial reads them."""
 
     @classmethod
     def of(cls, variant: Variant) -> Self:
@@ -42,13 +56,48 @@ class InputCosts:
         tuned: dict[str, Costs] = {}
         for name, view in variant.tuned_views.items():
             paths = [view.files.folder / file for file in view.files.names if not file.endswith(_WEIGHTS)]
-            tuned[name] = {f"tokenizer {name}": [sum(path.stat().st_size for path in paths), 0]}
-        return cls(frozen, tuned)
+            tuned[name] = {f"tokenizer {name}": [sum(path.stat().st_size for path in paths), _pieces_ms(variant, view)]}
+        return cls(frozen, tuned, *_reading_ms(variant))
 
     def for_trial(self, params: Params) -> Costs:
         recipe = Recipe(params)
         views = self.tuned if recipe.tuned_encoders else self.frozen
-        return {part: cost for name in recipe.views for part, cost in views.get(name, {}).items()}
+        structure = structure_of(recipe)
+        parsing_ms = self.parsing_ms if structure and structure.source == "dependency" else 0
+        # Each member of an ensemble reads the texts for itself, so no other model shares this part's name.
+        costs = {f"reading {digest(params)[:16]}": [0, self.tokenising_ms + parsing_ms]}
+        return costs | {part: cost for name in recipe.views for part, cost in views.get(name, {}).items()}
+
+
+def _reading_ms(variant: Variant) -> tuple[float, float]:
+    """Time the tokeniser and the parser as an exported model runs them, with no cache."""
+    task = variant.task
+    reader = Reader(variant.preprocess, task.language, task.kind.entities, (), lambda _: 0, SILENT, keep=False)
+
+    def tokens(texts: pa.Array) -> list[list[str]]:
+        return reader.read("", texts, np.zeros(len(texts), np.int64))[1]()
+
+    tokenising = _ms_for_one(variant, tokens, TIMED_TEXTS if variant.preprocess in _TAGGED else TOKENISED_TEXTS)
+    if all(structure.source != "dependency" for structure in variant.data.splits["train"].forests):
+        return tokenising, 0
+    if task.parser:
+        reader = replace(reader, parser=partial(Parser(task.parser).dependencies, reporter=SILENT, keep=False))
+    return tokenising, max(_ms_for_one(variant, lambda texts: reader.parse(tokens(texts)), TIMED_TEXTS) - tokenising, 0)
+
+
+def _pieces_ms(variant: Variant, view: EncoderView) -> float:
+    cut = partial(view.pieces, Tokenizer(view.files), paired=variant.shape.paired)
+    return _ms_for_one(variant, lambda texts: cut(texts.to_pylist()), TOKENISED_TEXTS)
+
+
+def _ms_for_one(variant: Variant, work: Callable[[pa.Array], object], examples: int) -> float:
+    """Return the CPU milliseconds that `work` takes for one of so many training examples."""
+    sides = 1 + variant.shape.paired
+    texts = variant.texts["train"][: examples * sides]
+    work(texts[:sides])  # so that loading is not timed
+    start = time.process_time()
+    work(texts)
+    return 1000 * (time.process_time() - start) * sides / len(texts)
 
 
 def _text_view_cost(variant: Variant, name: str) -> list[float]:

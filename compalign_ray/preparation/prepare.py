@@ -160,6 +160,8 @@ def _variant(
         encoders,
         tuned_views,
         inputs.keys,
+        task,
+        recipes[0].params["preprocess"],
         corpus.blocks(),
     )
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.corpora.tokens.encoding import Encoded
 from compalign_ray.encoders.view import EncoderView
 from compalign_ray.identity import digest, view_names
@@ -42,6 +43,8 @@ class Variant:
     """The views whose encoders some trial trains."""
     keys: dict[str, dict[str, list[Any]]]
     """What an input depends on, by its name and split, if it is not hashed by its own bytes."""
+    task: TaskSpec
+    preprocess: str
     blocks: dict[str, np.ndarray] = field(default_factory=dict)
     """Under folds, a number for each example of a split. The examples with one number are together in every fold."""
     encoding_ms: dict[str, float] = field(default_factory=dict)

@@ -30,7 +30,7 @@ def write_page(study: Study, snapshot: Snapshot, findings: Findings) -> None:
     """Write the page, and the file of predictions that it points to."""
     from compalign_ray.report.page import render
 
-    study.files.write(PAGE, render(study, snapshot, findings).encode())
+    study.files.write(PAGE, render(study, snapshot, findings).encode(errors="replace"))  # a path need not be UTF-8
     if findings.tested:
         write_parquet(study.files, PREDICTIONS, predictions_table(study, snapshot, findings))
     else:

@@ -67,8 +67,9 @@ class ParagraphVectors:
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / _WORDS).write_text(json.dumps(self.counts))
-        safetensors.numpy.save_file({"output": self.model.syn1neg}, folder / _WEIGHTS)
+        (folder / _WEIGHTS).write_bytes(safetensors.numpy.save({"output": self.model.syn1neg}))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(json.loads((folder / _WORDS).read_bytes()), safetensors.numpy.load_file(folder / _WEIGHTS)["output"])
+        weights = safetensors.numpy.load((folder / _WEIGHTS).read_bytes())
+        return cls(json.loads((folder / _WORDS).read_bytes()), weights["output"])

@@ -1,11 +1,13 @@
 """A frozen sentence encoder as a text-level view."""
 
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from compalign_ray.encoders.loading import utf8_path
 from compalign_ray.errors import InputError
 from compalign_ray.identity import digest
 from compalign_ray.progress import Reporter
@@ -22,7 +24,8 @@ class SentenceEncoder:
         logging.disable_progress_bar()
         logging.set_verbosity_error()
         try:
-            self.network: Any = SentenceTransformer(source)
+            with utf8_path(Path(source)) if Path(source).is_dir() else nullcontext(source) as name:
+                self.network: Any = SentenceTransformer(name)
         except Exception as error:  # the hub's client and each kind of model have errors of their own
             raise InputError(
                 f"Cannot load the sentence encoder {source} ({type(error).__name__}). Give a model's folder, or "

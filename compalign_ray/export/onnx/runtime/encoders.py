@@ -21,7 +21,7 @@ class _Transformer:
         from tokenizers import Tokenizer
 
         self.settings = settings
-        self.tokenizer = Tokenizer.from_file(str(graphs.folder / f"{settings['graph']}.tokenizer.json"))
+        self.tokenizer = Tokenizer.from_buffer((graphs.folder / f"{settings['graph']}.tokenizer.json").read_bytes())
         self._session = graphs.session(settings["graph"])
 
     def states(self, ids: np.ndarray, type_ids: np.ndarray, mask: np.ndarray) -> dict[int, np.ndarray]:

@@ -27,7 +27,9 @@ class Session:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # Without this, sums of int8 products overflow on an x86 processor that lacks VNNI.
         options.add_session_config_entry("session.x64quantprecision", "1")
-        self._session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        # Both are bytes, since a path that is given as a string has to be UTF-8.
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", bytes(path.parent))
+        self._session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
         self.inputs: list[str] = [value.name for value in self._session.get_inputs()]
 
     def run(self, outputs: list[str], inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
