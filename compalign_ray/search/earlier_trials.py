@@ -61,21 +61,23 @@ class EarlierTrials:
         return replace(self.expansion, cells=cells)
 
     def ended(self, whole: PlanRecord, ids: TrialIds) -> ByCell:
-        """Return each cell's trials that have ended in any run, the latest run's first. `whole` is this run's plan."""
-        found: dict[str, dict[str, Trial]] = {}
+        """Return each cell's trials that have ended in any run, the latest run's first.
+
+        `whole` is this run's plan. If it is not going to grow, the trials that it has anyway are left out.
+        """
+        seen = set() if self.expansion.space.grows else {trial.id for cell in whole.cells for trial in cell.trials}
+        found: ByCell = {}
         for drawn in (*self.runs, self.unplanned):
-            cells = [
-                Cell(name, {}, unseen, None)
-                for name, trials in self._unchanged(drawn, ids).items()
-                if (unseen := [trial for trial in trials if trial.id not in found.get(name, ())])
-            ]
+            unseen = replace(drawn, trials=[entry for entry in drawn.trials if entry[0] not in seen])
+            cells = [Cell(name, {}, trials, None) for name, trials in self._unchanged(unseen, ids).items()]
             if not cells:
                 continue
             snapshot = self.study.snapshot(replace(whole, cells=cells, max_epochs=drawn.max_epochs, seeds=0, audit=0))
             for trial in snapshot.trials():
                 if snapshot.outcome(trial) not in (None, "failed"):
-                    found.setdefault(trial.cell, {})[trial.id] = trial
-        return {name: list(trials.values()) for name, trials in found.items()}
+                    found.setdefault(trial.cell, []).append(trial)
+                    seen.add(trial.id)
+        return found
 
     def latest(self, ids: TrialIds) -> ByCell:
         """Return each cell's trials in the last run, whether or not they have ended."""
