@@ -59,7 +59,7 @@ class Revision:
         self.trials = {name for prefix in _prefixes(files) for name in files.names(f"{prefix}trials")}
         """The trials that earlier runs started, in any fold."""
         self.copy: int | None = None
-        """The number of the copy that this run has made."""
+        """The number of the copy that this run makes."""
         self.begun = False
         self.failures: dict[str, str] = {}
         """The causes of the trials that had failed, by their files' keys. A run deletes those when it tries again."""
@@ -99,16 +99,16 @@ class Revision:
         """Keep all that the run is about to overwrite. Calling this again does nothing."""
         if self.begun:
             return
-        number = max(self.numbers, default=0) + 1
+        # A folder there that is not a whole copy is left alone, since it may be the user's own.
+        number = max((int(name) for name in self.files.names(EARLIER) if name.isdecimal()), default=0) + 1
         has_results = self.results is not None
         if keys := self._present(self.files, _RECORDS + _RESULTS):
+            self.copy = number
             folder = f"{EARLIER}/{number}"
-            _delete_copy(self.files, number)  # a run that was killed may have left a part of one
             for key in keys:
                 self.files.copy(key, f"{folder}/{key}")
             self._freeze(folder)
             self.files.write(f"{folder}/{WHOLE}", encode({}))
-            self.copy = number
         self.begun = True
         if not self.unfinished:
             Unfinished(number if has_results else None, since=number).write(self.files)
@@ -171,7 +171,8 @@ class Revision:
             # A record goes before the arrays that it names.
             for key in sorted(set(self._vector_keys(files)) - self.vectors, key=lambda key: not key.endswith(".json")):
                 files.delete(key)
-        _delete_copy(files, self.copy or max(self.numbers, default=0) + 1)
+        if self.copy:
+            _delete_copy(files, self.copy)
         for folder in (VECTORS, FOLDS):
             files.prune(folder)
         self.files.vacated = not self._present(files, _RECORDS)

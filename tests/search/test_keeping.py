@@ -144,6 +144,7 @@ def test_a_run_that_stops_on_a_damaged_file_changes_nothing(project):
     project.run()
     for path in Path(project.out).glob("trials/*/predictions-*"):
         path.write_bytes(b"cut")
+    open_files(project.out).write("earlier/1/report.html", b"a copy that the user made")
     before = project.content()
     with pytest.raises(DamagedTrial, match=r"predictions-.* is damaged"):
         project.run()
