@@ -22,9 +22,11 @@ from compalign_ray.inference.lexicon import Lexicon
 from compalign_ray.inference.manifest import PARSER
 from compalign_ray.inference.parser import Parser
 from compalign_ray.inference.predictions import Predictions, check_choices
+from compalign_ray.models.base import Model
 from compalign_ray.progress import SILENT
 from compalign_ray.tasks.examples import Examples
 from compalign_ray.tasks.needs import structure_of
+from compalign_ray.training.card_copy import CardCopy
 
 
 class TextClassifier(ExportedModel):
@@ -33,6 +35,7 @@ class TextClassifier(ExportedModel):
         if self.format.annotated:
             raise InputError(f"{self.location} holds a parser. Use it with `predict`, or with `api.load_parser`.")
         super()._load(folder)
+        self._card_copy = CardCopy(self.network, wanted=self.recipe.entry.uses_gpu)
         self.columns: list[str] = self.description["columns"]
         """The study's own names for its text, or its two texts."""
         self.parser = None
@@ -98,9 +101,14 @@ class TextClassifier(ExportedModel):
     @torch.no_grad()
     def _vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
         """Return the unscaled probabilities and the answer for each row, none of whose texts is missing."""
-        task = self.kind.task({"new": self.read(*columns)[0]}, self.shape, self.recipe, torch.device("cpu"))
-        task.attach(self.network)
-        return task.predictions("new", [self.network.predict(batch) for batch in task.batches("new", None)])
+        splits = {"new": self.read(*columns)[0]}
+
+        def vote(network: Model, device: torch.device) -> tuple[np.ndarray, np.ndarray]:
+            task = self.kind.task(splits, self.shape, self.recipe, device)
+            task.attach(network)
+            return task.predictions("new", [network.predict(batch) for batch in task.batches("new", None)])
+
+        return self._card_copy.run(vote)
 
     def read(self, *columns: Sequence[str]) -> tuple[Examples, list[list[str]]]:
         """Return the texts as the study would have prepared them, and their tokens."""
