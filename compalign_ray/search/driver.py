@@ -53,7 +53,8 @@ def run_study(
 
 def _run(expansion: Expansion, session: Session, executor: Executor, reporter: Reporter, elapsed: Stopwatch) -> Results:
     study = session.study
-    expansion = with_study_precision(settle_folds(with_study_rules(expansion, study), study), study, executor)
+    expansion = settle_folds(with_study_rules(expansion, study), study)
+    expansion = with_study_precision(expansion, study, executor, reporter)
     if not folds_to_run(expansion):
         run = _Run(expansion, study, session, executor, reporter, elapsed)
         _search([run], session, executor, reporter)

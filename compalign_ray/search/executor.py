@@ -24,7 +24,7 @@ class Executor(Protocol):
     searches_at_once: int
     """How many folds it is worth handing to one call of `run`."""
 
-    def card_precision(self) -> str | None:
+    def card_precision(self, expansion: Expansion, reporter: Reporter) -> str | None:
         """Return the precision that suits the cards which trials can get, or None if there are none."""
 
     def encode(self, prepared: Prepared, expansion: Expansion, reporter: Reporter, seconds: float) -> None:

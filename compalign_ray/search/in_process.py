@@ -37,7 +37,7 @@ class InProcess:
     start_seconds = 0.0
     searches_at_once = 1
 
-    def card_precision(self) -> str | None:
+    def card_precision(self, expansion: Expansion, reporter: Reporter) -> str | None:
         return local_card_precision()
 
     def encode(self, prepared: Prepared, expansion: Expansion, reporter: Reporter, seconds: float) -> None:

@@ -50,16 +50,17 @@ def workers(**resources):
     [
         ([NodeKind(2, 0)], workers(CPU=4, GPU=1), True),
         ([NodeKind(2, 0), NodeKind(4, 1)], {}, True),
+        ([NodeKind(2, 0), NodeKind(4, 1, id="unusable")], {}, False),
         ([NodeKind(2, 0)], workers(CPU=4), False),
         ([NodeKind(2, 0), NodeKind(4, 0)], {"provider": {"worker_ips": ["a"]}}, False),
         ([NodeKind(2, 0)], {"provider": {"worker_ips": ["a"]}}, True),
         ([NodeKind(2, 0)], workers(), True),
         ([NodeKind(0, 0)], {}, True),
     ],
-    ids=["to be started", "up", "CPUs", "a lab of CPUs", "yet to join", "of unknown size", "a head alone"],
+    ids=["to be started", "up", "unusable", "CPUs", "a lab of CPUs", "yet to join", "of unknown size", "a head alone"],
 )
 def test_a_cluster_is_judged_by_its_workers_and_not_by_its_head(live, config, expected):
-    assert nodes.may_have_cards(live, config) == expected
+    assert nodes.may_have_cards(live, {"unusable": NONE}, config) == expected
 
 
 @pytest.mark.slow
@@ -86,7 +87,7 @@ def test_a_study_keeps_its_precision_on_other_machines_until_its_space_names_one
     first, later, folds, tmp_path, monkeypatch
 ):
     def run(on_cards, *changes):
-        monkeypatch.setattr(InProcess, "card_precision", lambda _: on_cards)
+        monkeypatch.setattr(InProcess, "card_precision", lambda *_: on_cards)
         run_here(tiny_space("grid={model: [linear-probe], views: [A]}", *folds, *changes), tmp_path)
         return read_study(tmp_path).description()["space"]["precision"]
 

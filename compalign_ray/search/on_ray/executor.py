@@ -35,14 +35,16 @@ class OnRay:
         self.local = not address and not self.borrowed
         self.searches_at_once = 1 if self.local else FOLDS_AT_ONCE
 
-    def card_precision(self) -> str | None:
+    def card_precision(self, expansion: Expansion, reporter: Reporter) -> str | None:
         """A cluster gets TF32, which is float32 on its head and on any older card. They would emulate bfloat16."""
         if self.local:
-            return InProcess().card_precision()
+            return InProcess().card_precision(expansion, reporter)
         with ray_session(self.address, 0):
-            from compalign_ray.search.on_ray.nodes import autoscaler_config, live_nodes, may_have_cards
+            from compalign_ray.search.on_ray import nodes
 
-            return "tf32" if may_have_cards(live_nodes(), autoscaler_config()) else None
+            live = nodes.live_nodes()
+            cards = {} if expansion.space.resources.gpu_memory else nodes.ask_for_cards(live, reporter, local=False)
+            return "tf32" if nodes.may_have_cards(live, cards, nodes.autoscaler_config()) else None
 
     def encode(self, prepared: Prepared, expansion: Expansion, reporter: Reporter, seconds: float) -> None:
         if self.local:  # this process has the same cores and card as a private Ray, and needs no time to start

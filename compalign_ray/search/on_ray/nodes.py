@@ -73,15 +73,17 @@ def startable_nodes(config: dict[str, Any]) -> list[NodeKind] | None:
     return kinds
 
 
-def may_have_cards(live: list[NodeKind], config: dict[str, Any]) -> bool:
+def may_have_cards(live: list[NodeKind], cards: dict[str, Card], config: dict[str, Any]) -> bool:
     """Say without waiting whether trials may get a GPU. A worker of which nothing is known yet may have one."""
+    if any(node.gpus and not cards.get(node.id, Card()).problem for node in live):
+        return True
     listed = config.get("provider", {}).get("worker_ips")
     if listed is not None:
-        return len(live) <= len(listed) or any(node.gpus for node in live)
+        return len(live) <= len(listed)
     startable = startable_nodes(config)
     if startable is None or not any(node.cpus for node in live + startable):
         return True
-    return any(node.gpus for node in live + startable)
+    return any(node.gpus for node in startable)
 
 
 def wait_for_nodes(config: dict[str, Any], reporter: Reporter) -> tuple[list[NodeKind], list[NodeKind] | None]:
