@@ -93,11 +93,12 @@ def comparison(cases: Sequence[Case], peer: Peer) -> Iterator[list[str]]:
 def breakdown(case: Case) -> Iterator[list[str]]:
     with computing_in("tf32"):
         has_kernel = triton_lstm.kernel_suits(HIDDEN, case.device)
-    _pack(case, 1, 1, kernel=False)
-    yield ["1", "eager", _rate(_pack(case, 1, TIMED_EPOCHS, graphs=False), case), ""]
-    for trials in PACKS:
-        in_cudnn = _rate(_pack(case, trials, TIMED_EPOCHS, kernel=False), case)
-        yield [str(trials), "graph", in_cudnn, _rate(_pack(case, trials, TIMED_EPOCHS), case) if has_kernel else "none"]
+    for kernel in (False, True):
+        _pack(case, 1, 1, kernel=kernel)  # loads libraries, and shows why the kernel is not used if it has failed
+    for trials, graphs in [(1, False), *((trials, True) for trials in PACKS)]:
+        in_cudnn = _rate(_pack(case, trials, TIMED_EPOCHS, graphs=graphs, kernel=False), case)
+        in_kernel = _rate(_pack(case, trials, TIMED_EPOCHS, graphs=graphs), case) if has_kernel else "none"
+        yield [str(trials), "graph" if graphs else "eager", in_cudnn, in_kernel]
 
 
 def errors(cases: Sequence[Case], wrong: list[str]) -> Iterator[list[str]]:

@@ -88,7 +88,8 @@ def run_pack(case: Case, trials: int, epochs: int, *, graphs: bool = True, kerne
                             best[number] = max(best[number], end.value.dev.score if end.value.dev else 0.0)
                             del running[number]
             times.append(case.clock())
-    return Run(np.diff(times).tolist(), best, sorted({note for learner in learners for note in learner.notes}))
+    notes = {note for learner in learners for note in learner.notes}.union(triton_lstm.notes if kernel else ())
+    return Run(np.diff(times).tolist(), best, sorted(notes))
 
 
 def run_peer(case: Case, seed: int, epochs: int, together: Barrier) -> Run:

@@ -1,6 +1,7 @@
 """Turn whatever ends a command early into one line and an exit code."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
@@ -22,6 +23,8 @@ def hide_secrets(message: str) -> str:
 
 @contextmanager
 def reported_failures() -> Iterator[None]:
+    usual_form = warnings.formatwarning
+    warnings.formatwarning = _warning_line
     try:
         with checked_stdout():
             yield
@@ -35,6 +38,13 @@ def reported_failures() -> Iterator[None]:
         _fail("This machine ran out of memory. Close other programs, give less data, or use a larger machine.", 1)
     except KeyboardInterrupt:
         raise click.exceptions.Exit(INTERRUPTED) from None
+    finally:
+        warnings.formatwarning = usual_form
+
+
+def _warning_line(message: object, *_: object, **__: object) -> str:
+    """Leave out the file and the line of code, which mean nothing to a command's user."""
+    return f"Warning: {hide_secrets(str(message))}\n"
 
 
 def _fail(message: str, exit_code: int) -> NoReturn:

@@ -27,7 +27,7 @@ from compalign_ray.progress import SILENT
 @click.option("--metric", help="What to maximise, such as accuracy or macro-f1.")
 @click.option("--language", help="The text's language, as a code such as de, if the guess is wrong.")
 @click.option("--vectors", multiple=True, help="A vector file, or a name such as glove-840b. Can be repeated.")
-@click.option("--encoder", help="An encoder's name on the hub, or its folder.  [default: a MiniLM for the language]")
+@click.option("--encoder", help="An encoder's name on the hub, or its folder.  [default: by the language and the GPU]")
 @click.option("--no-encoder", is_flag=True, help="Write a space that needs no download.")
 @table_options
 def init(

@@ -9,6 +9,7 @@ from uuid import uuid4
 
 import torch
 
+from compalign_ray.models.kernels import triton_lstm
 from compalign_ray.search.messages import Assignment, Decision, Report
 from compalign_ray.search.scoring import score_test_split
 from compalign_ray.search.trial_context import TrialContext
@@ -188,7 +189,7 @@ class Attempt:
         epoch = yield from learner.run_epoch(len(epochs) + 1)
         share = (self._clock() - turns_start) / max(time.perf_counter() - wall_start, 1e-9)
         self.has_scored = True
-        self.writer.notes = learner.notes
+        self.writer.notes = [*learner.notes, *triton_lstm.notes]
         dump = learner.snapshot() if epoch.dev else None
         if not (yield from self._finish_commit()):
             return False

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from compalign_ray.models.base import Model
 from compalign_ray.models.batch import Batch
-from compalign_ray.models.kernels import triton_lstm
 from compalign_ray.models.transfer import StaticInputs
 from compalign_ray.tasks.padding import Arrays
 from compalign_ray.tasks.task import Task
@@ -68,7 +67,6 @@ class CapturedSteps:
         with self._noting_failure():
             yield from self._check_padding(largest)
             self.graphs = {largest: (yield from self._capture_and_compare(largest))}
-        self.notes += triton_lstm.notes
 
     def step_for(self, batch: Batch) -> Step | None:
         """Return the step on a batch that is still on the host, or None if no graph takes it."""

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import torch
 
 from compalign_ray.cli import main
+from compalign_ray.cli.failures import reported_failures
 from compalign_ray.search import estimate
 from tests.support import TINY, invoke
 
@@ -79,3 +81,10 @@ def test_a_model_too_large_for_memory_is_named_by_plan(allocate, monkeypatch):
     message = invoke("plan", "demo", *options, code=1).stderr.splitlines()[-1]
     assert "out of memory in a training step of" in message
     assert "--quick" in message
+
+
+def test_a_warning_is_one_line_without_its_place_in_the_code():
+    warning = (UserWarning("The CPU is used."), UserWarning, __file__, 1)
+    with reported_failures():
+        assert warnings.formatwarning(*warning) == "Warning: The CPU is used.\n"
+    assert __file__ in warnings.formatwarning(*warning)

@@ -65,6 +65,7 @@ def test_plan_counts_and_estimates():
     assert "20 cells, 20 search trials and 100 to confirm" in invoke("plan", "thesis-imdb", "--quick").stdout
 
 
+@pytest.mark.slow
 def test_plan_times_networks_on_the_card_and_prices_baselines_beside_them(monkeypatch):
     def time_epoch(learner):
         devices[type(learner)] = learner.task.device

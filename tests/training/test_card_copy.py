@@ -23,6 +23,7 @@ def card(monkeypatch):
     monkeypatch.setattr(cards, "local_device", lambda: CARD)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_a_copy_has_all_that_a_model_reads_on_its_device_and_the_original_stays(name, monkeypatch):
     monkeypatch.setitem(lstm.SCORING_TOKENS, "meta", 1000)
