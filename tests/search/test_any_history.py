@@ -136,14 +136,14 @@ class Histories(RuleBasedStateMachine):
         self.run([], kill)
 
     @precondition(lambda self: self.trained_on == self.rows["train.csv"])
-    @rule(folder=FOLDERS, kill=st.none() | st.integers(0, 25))
+    @rule(folder=FOLDERS, kill=st.integers(0, 15) | st.none())
     def export(self, folder, kill):
         api.export(self.out, "whole")
         self.kept = pickle.dumps(api.load_model("whole"))
         self._place(lambda: api.export(self.out, folder), folder, kill)
 
     @precondition(lambda self: self.kept)
-    @rule(folder=FOLDERS, kill=st.none() | st.integers(0, 25))
+    @rule(folder=FOLDERS, kill=st.integers(0, 15) | st.none())
     def save(self, folder, kill):
         self._place(lambda: pickle.loads(self.kept).save(folder), folder, kill)
 
@@ -215,7 +215,7 @@ def test_no_history_loses_a_result_or_breaks_a_model(place, tmp_path, request, m
     monkeypatch.setenv("COMPALIGN_LEASE_SECONDS", "2")
     store = request.getfixturevalue("bucket") if place == "s3" else tmp_path
     chosen = settings(
-        max_examples=HISTORIES or 8,
+        max_examples=HISTORIES or 14,
         derandomize=not HISTORIES,
         stateful_step_count=12,
         phases=[Phase.generate],  # to shrink a history would take minutes

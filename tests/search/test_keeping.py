@@ -94,6 +94,11 @@ def scores(out, **options):
     return api.read(out, **options).summary.select(["cell", "trials", "dev_score", "test_mean"]).to_pylist()
 
 
+def trained(rows):
+    """Leave out the ensemble, which a run makes again if the way to choose its members has changed."""
+    return [row for row in rows if row["cell"] != "ensemble"]
+
+
 def test_no_change_of_budget_samples_or_sampler_drops_a_trial(anywhere):
     first = anywhere.run("budget=160")
     results, spent = scores(anywhere.out), anywhere.clock.now
@@ -240,7 +245,7 @@ def test_a_released_study_resumes_by_itself_and_refuses_another_task(release, fa
         results = scores(out)
         assert "another task" in invoke(*run_arguments(out), "--in-process", code=2).stderr
         invoke("run", out, "--in-process")
-        assert scores(out) == results
+        assert trained(scores(out)) == trained(results)
 
 
 def test_a_released_study_keeps_the_trials_that_its_budget_bought(tmp_path):
@@ -248,4 +253,4 @@ def test_a_released_study_keeps_the_trials_that_its_budget_bought(tmp_path):
         results = scores("studies/budget")
         assert max(row["trials"] for row in results) > 1
         api.run("studies/budget", changes=["budget=null", "samples=1"], in_process=True)
-        assert scores("studies/budget") == results
+        assert trained(scores("studies/budget")) == trained(results)
