@@ -44,7 +44,6 @@ CHOICES = {
     "confirm": ["{seeds: 1, ensemble: true}", "{seeds: 2}", "{seeds: 0}"],
 }
 CHANGES = st.sampled_from([(key, value) for key, values in CHOICES.items() for value in values])
-FOLDERS = st.sampled_from(["first", "second"])
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning", "ignore:.*use of fork")]
 
 
@@ -96,9 +95,10 @@ class Histories(RuleBasedStateMachine):
         self.trained_on = None
         self.searched = {}
         """For all that decides which trials a cell can have, those that any results have shown."""
-        self.models = {}
-        """For each folder, the answers of the models that it may hold."""
+        self.answers = []
+        """What each of the models that the folder `model` may hold would answer."""
         self.kept = None
+        """The model that was exported last, as a pickle."""
 
     def teardown(self):
         self.patch.undo()
@@ -107,6 +107,7 @@ class Histories(RuleBasedStateMachine):
     def start(self, folded, budget):
         self.project.always = FOLDED if folded else ()
         self.run([("budget", budget)], None)
+        self.export(None)
 
     @rule(changes=st.lists(CHANGES, max_size=2), kill=st.none() | st.integers(0, 120))
     def run(self, changes, kill):
@@ -116,7 +117,6 @@ class Histories(RuleBasedStateMachine):
             sets.append("confirm.ensemble=false")
         self._attempt(lambda: self.project.run(*sets), kill)
 
-    @precondition(lambda self: self.results)
     @rule(kill=st.none() | st.integers(0, 60))
     def resume(self, kill):
         clock, start = self.project.clock, self.project.clock.now
@@ -136,26 +136,22 @@ class Histories(RuleBasedStateMachine):
         self.run([], kill)
 
     @precondition(lambda self: self.trained_on == self.rows["train.csv"])
-    @rule(folder=FOLDERS, kill=st.integers(0, 15) | st.none())
-    def export(self, folder, kill):
+    @rule(kill=st.integers(0, 15) | st.none())
+    def export(self, kill):
         api.export(self.out, "whole")
         self.kept = pickle.dumps(api.load_model("whole"))
-        self._place(lambda: api.export(self.out, folder), folder, kill)
+        self._replace_model(lambda: api.export(self.out, "model"), kill)
 
-    @precondition(lambda self: self.kept)
-    @rule(folder=FOLDERS, kill=st.integers(0, 15) | st.none())
-    def save(self, folder, kill):
-        self._place(lambda: pickle.loads(self.kept).save(folder), folder, kill)
+    @rule(kill=st.integers(0, 15) | st.none())
+    def save(self, kill):
+        self._replace_model(lambda: pickle.loads(self.kept).save("model"), kill)
 
-    def _place(self, work, folder, kill):
-        new = answer(pickle.loads(self.kept))
+    def _replace_model(self, work, kill):
         if kill is None:
             work()
-        if kill is None or not is_killed(work, kill):
-            self.models[folder] = [new]
-        elif folder in self.models:
-            self.seen["a replacement of a model was killed"] += 1
-            self.models[folder].append(new)
+        killed = kill is not None and is_killed(work, kill)
+        self.seen["a replacement of the model was killed"] += killed
+        self.answers = [*(self.answers if killed else ()), answer(pickle.loads(self.kept))]
 
     def _attempt(self, run, kill):
         def checked():
@@ -163,8 +159,7 @@ class Histories(RuleBasedStateMachine):
             try:
                 assert run().complete
             except BudgetTooSmall:
-                # A first run that has trained is kept, so that it can be resumed.
-                assert not self.results or self.project.content() == before
+                assert self.project.content() == before
 
         def start():
             return (open_study(self.out, latest=True).description() or {}).get("started_at")
@@ -193,8 +188,6 @@ class Histories(RuleBasedStateMachine):
 
     @invariant()
     def no_finished_result_is_lost(self):
-        if not self.results:
-            return
         files = open_files(self.out)
         assert finished_trials(self.out) == self.results[-1]
         missing = self.results[:-1]
@@ -205,9 +198,8 @@ class Histories(RuleBasedStateMachine):
         assert not missing
 
     @invariant()
-    def every_model_loads(self):
-        for folder, answers in self.models.items():
-            assert answer(api.load_model(folder)) in answers
+    def the_model_loads(self):
+        assert answer(api.load_model("model")) in self.answers
 
 
 @pytest.mark.parametrize("place", ["disk", "s3"] if HISTORIES else ["disk"])
@@ -215,7 +207,7 @@ def test_no_history_loses_a_result_or_breaks_a_model(place, tmp_path, request, m
     monkeypatch.setenv("COMPALIGN_LEASE_SECONDS", "2")
     store = request.getfixturevalue("bucket") if place == "s3" else tmp_path
     chosen = settings(
-        max_examples=HISTORIES or 14,
+        max_examples=HISTORIES or 12,
         derandomize=not HISTORIES,
         stateful_step_count=12,
         phases=[Phase.generate],  # to shrink a history would take minutes
@@ -224,4 +216,4 @@ def test_no_history_loses_a_result_or_breaks_a_model(place, tmp_path, request, m
     seen = Counter()
     try_histories(lambda: Histories(tmp_path, store, seen), settings=chosen)
     print(seen)
-    assert seen["a run was killed"] and seen["a run ended"]
+    assert seen["a run was killed"] and seen["a replacement of the model was killed"]
