@@ -65,7 +65,8 @@ def test_each_program_compiles_to_matrix_instructions_within_a_cards_shared_memo
     constants = {name: options.pop(name) for name in list(options) if name.isupper()}
     assert constants["RESIDENT"] == (hidden <= 64 or card in ("A100", "H100"))
     types = {"lengths": "*i32", "weight_hh": "*fp16", "texts": "i32", "time": "i32", "directions": "i32"}
-    for program, more in [(programs.forward, {"FOR_BACKWARD": True}), (programs.backward, {})]:
+    forwards = [(programs.forward, {"FOR_BACKWARD": training}) for training in (True, False)]
+    for program, more in [*forwards, (programs.backward, {})]:
         signature = {name: "constexpr" if name.isupper() else types.get(name, "*fp32") for name in program.arg_names}
         floats = [number for number, kind in enumerate(signature.values()) if kind.startswith("*fp")]
         aligned = {(number,): [["tt.divisibility", 16]] for number in floats}
