@@ -97,7 +97,7 @@ def test_a_kill_at_any_change_leaves_one_whole_model(old, new, models, tmp_path)
         killed = save_until_killed(loaded[new], folder, change, "")
         (found,) = (name for name in loaded if answer(loaded[name]) == answer(api.load_model(folder)))
         seen.append(found)
-        if found != "torch":
+        if found == "onnx":
             assert OnnxModel(folder).predict([TEXT])[0] == loaded[found].predict([TEXT]).labels
         loaded["torch" if "torch" in loaded else old].save(folder)
         assert contents(folder).keys() == contents(models["torch" if "torch" in loaded else old]).keys()

@@ -35,6 +35,10 @@ _LOCAL = {
 }
 _ONE_THREAD = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "MKL", "OPENBLAS", "RAYON")}
 """Workers share the cores. One that is given several widens torch's pool itself."""
+_NOT_UTF8 = (
+    "Ray cannot start, since the command line or the current folder has a name that is not UTF-8. Work from another "
+    "folder and name this one through a symbolic link, or pass --in-process."
+)
 
 
 @contextmanager
@@ -100,6 +104,8 @@ def _start(scratch: Path, shared_bytes: int) -> None:
                 _node_ip_address="127.0.0.1",
                 _temp_dir=str(scratch),
             )
+    except UnicodeEncodeError:
+        raise InputError(_NOT_UTF8) from None
     except Exception as error:  # Ray raises a bare Exception when a node times out
         raise CompalignError(
             f"Ray did not start: {_first_sentence(error)}. This machine may be too busy, or short of memory or of "
@@ -110,6 +116,8 @@ def _start(scratch: Path, shared_bytes: int) -> None:
 def _join(address: str) -> None:
     try:
         _init(address=address)
+    except UnicodeEncodeError:
+        raise InputError(_NOT_UTF8) from None
     except Exception as error:  # Ray has its own class for a refused token, and for little else
         raise CompalignError(
             f"Cannot join Ray at {address!r}: {_first_sentence(error)}. Run this on the head node with "
