@@ -24,7 +24,7 @@ def best_temperature(mixing: Mixing, labels: np.ndarray, probabilities: np.ndarr
 
     median = probabilities[[np.argsort(probabilities.max(1))[len(labels) // 2]]]
     labels = np.concatenate([labels, mixing.mistake(median)])
-    probabilities = np.concatenate([probabilities, median]).astype(float)
+    probabilities = np.concatenate([probabilities, median])
 
     def loss(log: float) -> float:
         return mixing.loss(mixing.evidence(labels, mixing.scaled(probabilities, math.exp(log))))

@@ -24,7 +24,7 @@ class Mixing:
 
     def loss(self, evidence: np.ndarray) -> float:
         # A higher floor would let a model that is certain and wrong become more certain at no cost.
-        return float(-np.log(evidence.astype(float).clip(min=np.finfo(float).tiny)).mean())
+        return float(-np.log(evidence.clip(min=np.finfo(evidence.dtype).tiny)).mean())
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """Return each example's prediction."""
