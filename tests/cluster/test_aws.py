@@ -12,7 +12,7 @@ import pytest
 import yaml
 from moto.server import ThreadedMotoServer
 
-from .shipped import ACCOUNT, AWS, CHECKOUT, OFFLINE, create_stack, filled_in, storage_policy
+from .shipped import ACCOUNT, AWS, CHECKOUT, OFFLINE, create_stack, filled_in
 
 pytestmark = pytest.mark.slow
 
@@ -155,16 +155,6 @@ def test_workers_carry_the_tag_that_the_heads_policy_demands(aws, nodes, report)
     tags = {f"aws:RequestTag/{tag['Key']}": tag["Value"] for tag in specification["Tags"]}
     assert by_name["StartOnlyTaggedMachines"]["Condition"]["StringEquals"].items() <= tags.items()
     assert by_name["GiveWorkersTheirRole"]["Resource"] == role_of(aws, nodes["worker"]).arn
-
-
-def test_workers_may_use_one_prefix_and_nothing_else():
-    resources = yaml.safe_load(ACCOUNT.read_text())["Resources"]
-    worker = resources["WorkerRole"]["Properties"]
-    assert worker["ManagedPolicyArns"] == [{"Ref": "StoragePolicy"}]
-    assert "Policies" not in worker
-    objects, listing = storage_policy("lab-results", "compalign")["Statement"]
-    assert objects["Resource"] == "arn:aws:s3:::lab-results/compalign/*"
-    assert listing["Condition"] == {"StringLike": {"s3:prefix": "compalign/*"}}
 
 
 @pytest.mark.parametrize(

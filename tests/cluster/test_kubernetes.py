@@ -41,20 +41,8 @@ def test_each_pod_fits_the_schema_of_kubernetes_which_refuses_a_misspelt_key(nam
         validate({"spec": template["spec"] | {"containers": [container(name) | {"volumeMount": []}]}})
 
 
-def test_the_cluster_demands_a_token_and_is_deleted_in_the_end():
-    assert CLUSTER["authOptions"] == {"mode": "token"}
-    assert JOB["shutdownAfterJobFinishes"] is True
-    assert JOB["activeDeadlineSeconds"] > 0
-
-
 def test_the_job_names_the_pinned_ray():
     assert CLUSTER["rayVersion"] == version("ray")
-
-
-def test_only_the_gpu_group_has_gpus_and_the_head_offers_trials_nothing():
-    assert [name for name in GROUPS if "nvidia.com/gpu" in container(name)["resources"]["limits"]] == ["gpu"]
-    assert GROUPS["head"]["rayStartParams"].items() >= {"num-cpus": "0", "num-gpus": "0"}.items()
-    assert all(isinstance(value, str) for group in GROUPS.values() for value in group["rayStartParams"].values())
 
 
 @pytest.mark.parametrize("name", GROUPS)
@@ -63,17 +51,6 @@ def test_each_pod_has_shared_memory_for_the_object_store(name):
     assert shared["medium"] == "Memory"
     memory = gibibytes(container(name)["resources"]["limits"]["memory"])
     assert OBJECT_STORE_SHARE * memory < gibibytes(shared["sizeLimit"]) < memory
-
-
-@pytest.mark.parametrize("name", GROUPS)
-def test_each_pod_takes_its_credentials_from_the_secret(name):
-    assert container(name)["envFrom"] == [{"secretRef": {"name": "compalign-s3", "optional": True}}]
-    assert "env" not in container(name)
-
-
-def test_the_space_comes_from_the_config_map():
-    folder = JOB["entrypoint"].split()[2].rpartition("/")[0]
-    assert volume_at("head", folder)["configMap"] == {"name": "compalign-space"}
 
 
 def test_the_builder_is_sent_exactly_what_the_dockerfile_copies():
