@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -43,8 +42,6 @@ class Corpus:
     unlabelled: pa.Array | None = None
     node_classes: dict[str | None, int] = field(default_factory=dict)
     """The class of each label that stands at the nodes of the parses."""
-    class_numbers: Mapping[str, str] = field(default_factory=dict)
-    """The number under which the files store each class, where they also name it."""
 
     def blocks(self) -> dict[str, np.ndarray]:
         """Return each row's BLOCK, for the splits that have them."""
@@ -77,7 +74,7 @@ def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
     node_classes: dict[str | None, int] = {
         node: labels.index(name) for node, name in task.reader.node_classes(task).items()
     }
-    corpus = Corpus(splits, labels, notes, unlabelled, node_classes, task.reader.class_numbers(rows))
+    corpus = Corpus(splits, labels, notes, unlabelled, node_classes)
     notes += _warnings(corpus, task)
     return corpus
 

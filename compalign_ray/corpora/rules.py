@@ -17,6 +17,8 @@ class Rules(Section):
     """Which label counts where a task of Label Studio has several annotations."""
     label_vectors: Literal["by-place", "as-lists"] = "by-place"
     """Whether a label such as [0, 1, 0] marks the class at place 1, or lists the classes 0 and 1."""
+    class_numbers: Literal["named", "as-given"] = "named"
+    """Whether the class numbers in a Parquet file get the names that are stored with them."""
 
     def normalised(self, text: str) -> str:
         return unicodedata.normalize("NFC", text) if self.unicode == "composed" else text

@@ -54,7 +54,7 @@ def _check_model(name: str, description: dict[str, Any], reporter: Reporter) -> 
         find_model(name)
     except ValueError as error:
         raise InputError(f"The model {name} is needed to export it, from this folder or installed. {error}") from None
-    if stored and own_code(name).digest() != stored.latest:
+    if stored and own_code(name).digest() != stored.digest:
         reporter.note(
             f"The code of {name} has changed since it was trained, so the export may not repeat the study's scores. "
             "To train the new code, run the study again."

@@ -9,6 +9,7 @@ import torch
 from compalign_ray.corpora.corpus import Corpus, load_corpus
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.export.inputs import trial_alone
+from compalign_ray.models.catalogue import RETIRED
 from compalign_ray.preparation.encoding import Encodings, JobRunner
 from compalign_ray.preparation.prepare import prepare
 from compalign_ray.preparation.variant import Variant
@@ -43,6 +44,8 @@ class Refitter:
 
     def refit(self, trial: Trial, best: EpochRecord, weights: Weights) -> tuple[Variant, Weights]:
         """Given a trial's best epoch and its weights, return the new model's data and weights."""
+        if (model := trial.params["model"]) in RETIRED:
+            raise InputError(f"--refit: {model} can no longer be trained. Export it without --refit.")
         alone = trial_alone(self.space, trial)
         prepared = prepare(alone, self.reporter, before=self.description, corpus=self.corpus)
         (variant,) = prepared.variants.values()

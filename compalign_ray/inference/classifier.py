@@ -39,7 +39,7 @@ class TextClassifier(ExportedModel):
         self.columns: list[str] = self.description["columns"]
         """The study's own names for its text, or its two texts."""
         self.parser = None
-        if self.description.get("own_parser"):
+        if self.description["own_parser"]:
             self.parser = partial(Parser(folder / PARSER).dependencies, reporter=SILENT, keep=False)
 
     @property
@@ -123,7 +123,7 @@ class TextClassifier(ExportedModel):
             SILENT,
             keep=False,
             parser=self.parser,
-            tokeniser=self.description.get("tokeniser", self.description["language"]),
+            tokeniser=self.description["tokeniser"],
         )
         trees = None
         if reader.preprocess == "given":

@@ -21,7 +21,7 @@ class _Description(pydantic.BaseModel, strict=True):
     columns: Annotated[list[str], Field(min_length=1, max_length=2)]
     params: dict[str, Any]
     shape: _Shape
-    files: dict[str, str] = {}
+    files: dict[str, str | None]
     text_views: dict[str, str] = {}
     temperature: _Positive = 1.0
     members: list[dict[str, Any]] = []

@@ -21,13 +21,14 @@ from compalign_ray.inference.encoders import FrozenEncoders, TunedEncoders, untr
 from compalign_ray.inference.held_files import HeldFiles, write_contents
 from compalign_ray.inference.manifest import (
     DESCRIPTION,
+    FILES,
     MEMBERS,
     STAGED_IN,
     TEXT_VIEWS,
     VECTORS,
     WEIGHTS,
     WORDS,
-    listed_files,
+    decode_description,
 )
 from compalign_ray.inference.own_code import recipe_of
 from compalign_ray.inference.placing import open_destination, place
@@ -37,7 +38,6 @@ from compalign_ray.models.base import Model
 from compalign_ray.models.settings import Params
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.store.location import open_files
-from compalign_ray.store.trial_files import decode
 from compalign_ray.tasks.examples import Examples, RawTexts
 from compalign_ray.tasks.kinds import KINDS
 from compalign_ray.tasks.shape import Shape
@@ -110,11 +110,11 @@ class ExportedModel:
             """For each stored table of vectors, the words that it has."""
         self.kind = KINDS[self.shape.kind]
         self.recipe = recipe_of(self.description, self.root)
-        kinds = self.description.get("text_views", {})
+        kinds = self.description["text_views"]
         with reading(TEXT_VIEWS):
             self.text_views = {name: load_text_view(kind, folder / TEXT_VIEWS / name) for name, kind in kinds.items()}
-        self.frozen = FrozenEncoders(folder, self.description.get("encoder_views", {}))
-        self.tuned = TunedEncoders(folder, self.description.get("tuned_views", {}))
+        self.frozen = FrozenEncoders(folder, self.description["encoder_views"])
+        self.tuned = TunedEncoders(folder, self.description["tuned_views"])
         with reading(WEIGHTS):
             weights = safetensors.torch.load((folder / WEIGHTS).read_bytes())
         self.network = trained_network(self.params, self.shape, matrices, weights, untrained(self.tuned.views))
@@ -136,7 +136,7 @@ class ExportedModel:
 
 @contextmanager
 def reading(name: str) -> Iterator[None]:
-    """Name the file in any fault of its content. Exports by release 0.1.0 have no checksums that would find it."""
+    """Name the file in any fault of its content that no checksum has found."""
     try:
         yield
     except (OSError, ValueError, LookupError, TypeError, AttributeError, safetensors.SafetensorError) as error:
@@ -193,7 +193,7 @@ def _local_content(location: str, description: dict[str, Any], reporter: Reporte
     if staging := description.get(STAGED_IN):
         location = f"{location.rstrip('/')}/{staging}"
     # The description's version keeps a copy that was made during a replacement from being used again.
-    return fetch(location, reporter, only={DESCRIPTION, *listed_files(open_files(location), description)})
+    return fetch(location, reporter, only={DESCRIPTION, *description[FILES]})
 
 
 def _description_bytes(folder: str | Path) -> bytes:
@@ -209,7 +209,7 @@ def _description_bytes(folder: str | Path) -> bytes:
 def read_description(folder: str | Path) -> dict[str, Any]:
     """Read what an export in a folder or on S3 says about itself."""
     try:
-        description = decode(_description_bytes(folder), open_files(str(folder)).place(DESCRIPTION))
+        description = decode_description(_description_bytes(folder), open_files(str(folder)))
         check_description(description)
     except (ValueError, RecursionError) as error:
         raise _damaged(folder, f"{DESCRIPTION}: {error}") from None

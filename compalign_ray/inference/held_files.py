@@ -16,9 +16,7 @@ from compalign_ray.inference.manifest import (
     REPLACES,
     SCRIPT,
     STAGED_IN,
-    listed_files,
 )
-from compalign_ray.store.disk import DiskFiles
 from compalign_ray.store.trial_files import encode
 
 _UNCHECKED = (CARD, SCRIPT)
@@ -31,8 +29,7 @@ class HeldFiles:
 
     def __init__(self, folder: Path, description: dict[str, Any]) -> None:
         self._files: dict[str, _HeldFile] = {}
-        expected = description.get(FILES, {})
-        for name in sorted(listed_files(DiskFiles(folder), description)):
+        for name, checksum in sorted(description[FILES].items()):
             if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
                 raise ValueError(f"{DESCRIPTION} lists {name}, which is outside the model")
             if (folder / name).is_file():
@@ -41,7 +38,7 @@ class HeldFiles:
                 continue
             if name not in self._files:
                 raise ValueError(f"{name} is missing")
-            if name in expected and self._files[name].checksum != expected[name]:
+            if checksum is not None and self._files[name].checksum != checksum:
                 raise ValueError(f"{name} does not match its checksum")
         self.names = list(self._files)
         self.description = {key: description[key] for key in description if key not in (STAGED_IN, REPLACES, PLACEMENT)}

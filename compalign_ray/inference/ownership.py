@@ -5,12 +5,20 @@ from contextlib import suppress
 from typing import Any
 
 from compalign_ray.errors import InputError
-from compalign_ray.inference.manifest import CARD, DESCRIPTION, FILES, LOCK, REPLACES, SCRIPT, STAGING, listed_files
+from compalign_ray.inference.manifest import (
+    CARD,
+    DESCRIPTION,
+    FILES,
+    LOCK,
+    REPLACES,
+    SCRIPT,
+    STAGING,
+    decode_description,
+)
 from compalign_ray.store.disk import DRAFT
 from compalign_ray.store.files import Files
-from compalign_ray.store.trial_files import decode
 
-_SIGNATURE = {"exported_by", "trial", "params"}
+_SIGNATURE = {"exported_by", "trial", "params", FILES}
 """Every export's description has these keys, which tell it from another program's `model.json`."""
 
 
@@ -20,7 +28,7 @@ def earlier_export(target: Files) -> dict[str, Any] | None:
     if not names or (names == [SCRIPT] and script_is_staged(target)):
         return None
     with suppress(ValueError):
-        description = decode(target.read(DESCRIPTION) or b"", target.place(DESCRIPTION))
+        description = decode_description(target.read(DESCRIPTION) or b"", target)
         if description.keys() >= _SIGNATURE:
             return description
     raise InputError(
@@ -33,7 +41,7 @@ def owned_files(target: Files) -> set[str]:
     description = earlier_export(target)
     if description is None:
         return set()
-    named = listed_files(target, description)
+    named = set(description[FILES])
     if not _card_is_as_written(target, description):
         named.discard(CARD)
     named.update(description.get(REPLACES, ()))
@@ -55,7 +63,4 @@ def script_is_staged(target: Files) -> bool:
 
 def _card_is_as_written(target: Files, description: dict[str, Any]) -> bool:
     """Say whether the model card is still the export's. Once edited, it is the user's."""
-    card = target.read(CARD) or b""
-    if FILES in description:
-        return hashlib.sha256(card).hexdigest() == description[FILES].get(CARD)
-    return b", exported by compalign-ray " in card
+    return hashlib.sha256(target.read(CARD) or b"").hexdigest() == description[FILES].get(CARD)

@@ -145,7 +145,7 @@ def _open_texts(model: TextClassifier, path: Path | None, options: TableOptions,
 
 def _like_study(model: TextClassifier, options: TableOptions) -> TableOptions:
     """A model whose study had no header reads tables by the numbers of their columns, unless the user gives one."""
-    if model.description.get("header", True) or "header_row" in options.model_fields_set:
+    if model.description["header"] or "header_row" in options.model_fields_set:
         return options
     return options.model_copy(update={"header_row": "none"})
 

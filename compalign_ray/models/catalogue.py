@@ -1,7 +1,7 @@
 """The models that a search space can name."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -53,18 +53,13 @@ _WORDS = (ViewSettings, InputNoiseSettings)
 _WHOLE_TEXTS = (InputNoiseSettings, HeadSettings)
 
 
-def _composed(composer: Callable[[int, Any], Composer], own: type[Settings], **declared: Any) -> Entry:
+def _composed(composer: Callable[[int, Any], Composer], settings: type[Settings], **declared: Any) -> Entry:
     """Declare a composer that takes any fusion. `declared` holds further fields of its entry."""
 
     def build(context: Context) -> Model:
-        return context.classifier(lambda width: composer(width, own.pick(context.params)))
+        return context.classifier(lambda width: composer(width, settings.pick(context.params)))
 
-    return Entry(build, (*_WORDS, FusionSettings, own, HeadSettings), **declared)
-
-
-def _tfidf_linear(context: Context) -> Model:
-    train = context.train() if context.train else None
-    return TfidfLinear(train, context.folded, context.classes, siamese=context.siamese)
+    return Entry(build, (*_WORDS, FusionSettings, settings, HeadSettings), **declared)
 
 
 def _text_level(context: Context) -> Model:
@@ -158,7 +153,6 @@ CATALOGUE = {
         defaults=_FINE_TUNING,
         ranges={"lr": {"loguniform": [3e-5, 3e-4]}},
     ),
-    "tfidf-linear": Entry(_tfidf_linear, (), inputs=WORD_IDS, defaults={"lr": 3e-3}, uses_gpu=False),
     "transition-parser": Entry(
         TransitionParser,
         (*_PARSER, TransitionSettings),
@@ -179,3 +173,15 @@ CATALOGUE = {
     "pcfg": Entry(lambda _: LikeliestTree(), (CandidateSettings,), **_UNTRAINED),
     "right-branching": Entry(lambda _: RightBranching(), (), **_UNTRAINED),
 }
+
+
+@dataclass(frozen=True)
+class Retired:
+    """A model that no space can name. Its stored trials still export, and its exports still predict."""
+
+    entry: Entry
+    successor: str
+    """The model to name in its place."""
+
+
+RETIRED = {"tfidf-linear": Retired(Entry(TfidfLinear, (), inputs=WORD_IDS, uses_gpu=False), "ngram-linear")}

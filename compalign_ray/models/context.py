@@ -13,7 +13,7 @@ from compalign_ray.models.composer import Composer
 from compalign_ray.models.composers.entities import WithEntities
 from compalign_ray.models.fusion import Fitted, Fusion, FusionSettings, Project, build_fusion
 from compalign_ray.models.fusion.consensus import ConsensusSettings
-from compalign_ray.models.heads import ClassHead, HeadSettings, LikenessHead
+from compalign_ray.models.heads import ClassHead, HeadSettings
 from compalign_ray.models.input_noise import InputNoise, InputNoiseSettings, build_input_noise
 from compalign_ray.models.parsers.inventory import Inventory
 from compalign_ray.models.settings import Params
@@ -44,11 +44,6 @@ class Context:
     inventory: Inventory = field(default_factory=Inventory)
     encoders: Sequence[Callable[[], nn.Module]] = ()
     """Each loads an encoder that the trial trains."""
-
-    @property
-    def graded(self) -> bool:
-        """Whether the classes are the steps of a scale."""
-        return self.head_class is LikenessHead
 
     def head(self, width: int) -> ClassHead:
         """Build the task's head over roots of that width."""

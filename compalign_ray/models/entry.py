@@ -1,12 +1,12 @@
 """How a model presents itself to the catalogue."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, InitVar, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
 from compalign_ray.models.base import Model
 from compalign_ray.models.context import Context
-from compalign_ray.models.inputs import WORD_IDS, WORD_VECTORS, Inputs, text_vectors
+from compalign_ray.models.inputs import WORD_VECTORS, Inputs
 from compalign_ray.models.settings import Parameter, Params, Settings
 
 __all__ = ["Context", "Entry"]
@@ -18,24 +18,18 @@ SPANS = "brackets"
 
 @dataclass(frozen=True)
 class Entry:
-    """All that the framework knows of a model before it is built.
-
-    `uses_views`, `text_view` and `parses` are release 0.1's words for `inputs` and `output`, and still set them.
-    """
+    """All that the framework knows of a model before it is built."""
 
     build: Callable[[Context], Model]
     settings: tuple[type[Settings], ...]
     """The groups of parameters that the model owns. A parameter that nothing owns is dropped from its trials."""
     revision: int = 1
     """Part of each trial's id. Raise it when the same parameters would give other numbers."""
-    uses_views: InitVar[bool] = True
+    _: KW_ONLY
     defaults: Params = field(default_factory=dict)
     """The model's own defaults, for its parameters or for the trainer's."""
     trees: Literal["binary", "categorised", "any"] | None = None
     """The trees that it needs in `Texts.trees`: binary ones, those with categories, or those of any branching."""
-    text_view: InitVar[str | None] = None
-    parses: InitVar[str | None] = None
-    _: KW_ONLY
     inputs: Inputs = WORD_VECTORS
     output: str = LOGITS
     """What `predict` gives. The model suits each kind of task that scores this output."""
@@ -48,17 +42,9 @@ class Entry:
     uses_gpu: bool = True
     """Whether a GPU makes it faster. If not, `gpu: auto` gives it none."""
 
-    def __post_init__(self, uses_views: bool, text_view: str | None, parses: str | None) -> None:
-        if text_view:
-            object.__setattr__(self, "inputs", text_vectors(text_view))
-        elif not uses_views:
-            object.__setattr__(self, "inputs", WORD_IDS)
-        if parses:
-            object.__setattr__(self, "output", ARCS if parses == "conllu" else SPANS)
-
     def parameters(self) -> dict[str, Parameter]:
         """Return the parameters that the model owns."""
         return {name: parameter for group in self.settings for name, parameter in group.parameters().items()}
 
     def owns(self, group: type[Settings]) -> bool:
-        return any(issubclass(own, group) for own in self.settings)
+        return any(issubclass(declared, group) for declared in self.settings)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from compalign_ray.errors import suggest
 from compalign_ray.identity import digest
-from compalign_ray.models.catalogue import CATALOGUE
+from compalign_ray.models.catalogue import CATALOGUE, RETIRED
 from compalign_ray.models.entry import Entry
 
 
@@ -22,6 +22,8 @@ def find_model(name: str) -> Entry:
     """Return the entry of that name, or raise ValueError."""
     if name in CATALOGUE:
         return CATALOGUE[name]
+    if name in RETIRED:
+        return RETIRED[name].entry
     if not is_own(name):
         raise ValueError(suggest(name, CATALOGUE))
     module, _, attribute = name.partition(":")
@@ -34,6 +36,16 @@ def find_model(name: str) -> Entry:
             f"`{attribute}` in {module} is not a model. Write `{attribute} = own_model(YourModule)` there."
         )
     return entry
+
+
+def check_trainable(name: str) -> None:
+    """Raise ValueError if no model of that name can be trained."""
+    if name in RETIRED:
+        raise ValueError(
+            f"{name} can no longer be trained. Write {RETIRED[name].successor} in its place in the space, "
+            "or list the study's models anew with --set grid.model=[...]."
+        )
+    find_model(name)
 
 
 def allow_own_models(names: Iterable[str], *folders: Path) -> None:

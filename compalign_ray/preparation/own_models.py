@@ -1,4 +1,4 @@
-"""What a study remembers of its users' own models, so that an edit to one is noticed."""
+"""What a study remembers of its users' own models, so that it finds their code again and notices an edit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,13 +12,8 @@ from compalign_ray.space.expansion import Expansion
 class OwnModel:
     folder: str
     """The folder from which it is imported."""
-    first: str
-    """The hash of the code that the study met first, which stays out of trial ids, as all code did in release 0.1."""
-    latest: str
-
-    @property
-    def id_parts(self) -> list[str]:
-        return [] if self.latest == self.first else [self.latest]
+    digest: str
+    """The hash of its code, which is part of each of its trials' ids."""
 
 
 def stored_models(description: Mapping[str, Any] | None) -> dict[str, OwnModel]:
@@ -26,17 +21,13 @@ def stored_models(description: Mapping[str, Any] | None) -> dict[str, OwnModel]:
     return {name: OwnModel(**fields) for name, fields in (description or {}).get("own_models", {}).items()}
 
 
-def current_models(expansion: Expansion, description: Mapping[str, Any] | None) -> dict[str, OwnModel]:
-    """Bring the stored models up to date with the code that the space names now."""
-    models = stored_models(description)
-    for name in filter(is_own, expansion.models):
-        code = own_code(name)
-        first = models[name].first if name in models else code.digest()
-        models[name] = OwnModel(str(code.folder), first, code.digest())
-    return models
+def current_models(expansion: Expansion) -> dict[str, OwnModel]:
+    """Describe the own models that the space names, as their code is now."""
+    sources = {name: own_code(name) for name in filter(is_own, expansion.models)}
+    return {name: OwnModel(str(code.folder), code.digest()) for name, code in sources.items()}
 
 
 def edited_models(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     """Name the models whose code differs between two descriptions of a study."""
     current = stored_models(now)
-    return [name for name, model in stored_models(before).items() if model.latest != current[name].latest]
+    return [name for name, model in stored_models(before).items() if model.digest != current[name].digest]

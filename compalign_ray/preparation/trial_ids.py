@@ -8,11 +8,10 @@ from functools import cache
 from typing import Any
 
 from compalign_ray import __version__
-from compalign_ray.corpora.corpus import Corpus
 from compalign_ray.corpora.tokens import tokenising
 from compalign_ray.identity import digest, view_names
 from compalign_ray.models.recipe import Recipe
-from compalign_ray.preparation.own_models import current_models
+from compalign_ray.preparation.own_models import current_models, stored_models
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.preparation.variant import RAW
 from compalign_ray.space.expansion import CellDraft, Expansion
@@ -29,16 +28,16 @@ _PACKAGES = ("ray", "torch", "numpy", "numba", "spacy", "gensim", "pyarrow", "sc
 class TrialIds:
     """An id hashes what changes a trial's numbers: no path, resource, package version, epoch budget or test data."""
 
-    def __init__(self, expansion: Expansion, prepared: Prepared, before: dict[str, Any] | None) -> None:
+    def __init__(self, expansion: Expansion, prepared: Prepared) -> None:
         self.space = expansion.space
         self.hashes = {preprocess: variant.search_hashes() for preprocess, variant in prepared.variants.items()}
         self.parameters = cache(lambda model: declared(model, self.space.task))
-        self.own_models = current_models(expansion, before)
+        self.own_models = current_models(expansion)
 
     def trial(self, cell: CellDraft, params: dict[str, Any]) -> Trial:
         recipe = Recipe(params)
         own = self.parameters(params["model"])
-        # A grid value that only some of the cell's trials have is in the ids of them all, as it was in release 0.1.
+        # A grid value that only some of the cell's trials have is in the ids of them all.
         named = cell.values | params
         hashed = {name: value for name, value in named.items() if name not in own or value not in own[name].unhashed}
         own_inputs = _inputs_beside_views(recipe)
@@ -71,7 +70,7 @@ class TrialIds:
             if parameter.revision > 1 and recipe.params.get(name) is not None:
                 code.append(f"{name} {parameter.revision}")
         if model := self.own_models.get(recipe.params["model"]):
-            code += model.id_parts
+            code.append(model.digest)
         return code
 
 
@@ -82,10 +81,10 @@ def _inputs_beside_views(recipe: Recipe) -> list[str]:
     return inputs
 
 
-def make_plan(expansion: Expansion, prepared: Prepared, before: dict[str, Any] | None = None) -> PlanRecord:
-    """`before` is the description that the study's last run left."""
+def make_plan(expansion: Expansion, prepared: Prepared) -> PlanRecord:
+    """Return the space's cells with their trials, each under its id."""
     space = expansion.space
-    ids = TrialIds(expansion, prepared, before)
+    ids = TrialIds(expansion, prepared)
     notes = [*prepared.corpus.notes, *expansion.notes]
     if space.task.reader.generated(space.task):
         notes.insert(0, GENERATED_NOTE)
@@ -108,7 +107,7 @@ def make_plan(expansion: Expansion, prepared: Prepared, before: dict[str, Any] |
         audit=space.asha.audit,
         seeds=space.confirm.seeds,
         metric=space.task.metric,
-        labels=_shown_labels(prepared.corpus, before),
+        labels=prepared.corpus.labels,
         test_hashes=prepared.test_hashes(),
         notes=notes,
         growing=space.grows or space.confirm.ensemble,
@@ -116,17 +115,9 @@ def make_plan(expansion: Expansion, prepared: Prepared, before: dict[str, Any] |
     )
 
 
-def _names_classes(before: dict[str, Any] | None) -> bool:
-    """Release 0.1 did not read the names that a file has for its class numbers, and its studies keep the numbers."""
-    return not before or before.get("names_classes", False)
-
-
-def _shown_labels(corpus: Corpus, before: dict[str, Any] | None) -> list[str]:
-    return corpus.labels if _names_classes(before) else [corpus.class_numbers.get(name, name) for name in corpus.labels]
-
-
 def describe(expansion: Expansion, prepared: Prepared, before: dict[str, Any] | None = None) -> dict[str, Any]:
-    """Return the contents of `study.json`."""
+    """Return the contents of `study.json`. `before` is what the study's last run left there."""
+    own_models = stored_models(before) | current_models(expansion)
     variants = prepared.variants.items()
     return {
         "space": expansion.space.resolved(),
@@ -134,10 +125,9 @@ def describe(expansion: Expansion, prepared: Prepared, before: dict[str, Any] | 
         "inputs": {key: {**v.search_hashes(), "test": v.data.content_hash("test")} for key, v in variants},
         "examples": {name: len(rows) for name, rows in prepared.corpus.splits.items()},
         "coverage": {key: {name: view.coverage for name, view in v.views.items()} for key, v in variants},
-        "names_classes": _names_classes(before),
         "encoders": prepared.sources.record,
         "precision": prepared.sources.precision,
-        "own_models": {name: asdict(model) for name, model in current_models(expansion, before).items()},
+        "own_models": {name: asdict(model) for name, model in own_models.items()},
         "versions": {
             "compalign-ray": __version__,
             "python": platform.python_version(),

@@ -12,7 +12,7 @@ def abstaining(study: Study, snapshot: Snapshot, best: Tested | None) -> list[di
     if best is None or best.confidences is None:
         return []
     dev = pooled_dev(shipped_runs(study, snapshot, best.cell))
-    if dev is None:  # release 0.1.0 stored nothing of dev
+    if dev is None:
         return []
     mixing = Mixing()
     return dev.scaled(mixing, dev.temperature(mixing)).coverage_table()

@@ -150,7 +150,7 @@ def cheapest_cell(study: Study, snapshot: Snapshot) -> Cell:
     if cell is None:
         names = ", ".join(repr(cell.name) for cell in findings.tied_cells)
         raise InputError(
-            f"--cheapest: the study is from a release that did not time its models. Choose with --cell from those "
+            f"--cheapest: the study has not recorded how fast its models predict. Choose with --cell from those "
             f"tied for best: {names}."
         )
     return cell

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from compalign_ray.report.status import duration
-from compalign_ray.store.records import CARD_SHARE, PARTS, Cell, label
+from compalign_ray.store.records import PARTS, Cell, label
 from compalign_ray.store.snapshot import Snapshot
 
 ENOUGH_TRIALS = 4
@@ -41,20 +41,18 @@ def _cut_short(snapshot: Snapshot) -> list[str]:
 
 
 def _memory(snapshot: Snapshot) -> list[str]:
-    most: dict[str, dict[str, float]] = {CARD_SHARE: {}, PARTS: {}}
+    most: dict[str, float] = {}
     for trial in snapshot.trials():
         for record in snapshot.history(trial).epochs[-1:]:
-            for name in most.keys() & record.measures.keys():
-                most[name][trial.cell] = max(record.measures[name], most[name].get(trial.cell, 0))
-    notes = []
-    if shares := [f"{cell} ({share:.0%})" for cell, share in most[CARD_SHARE].items()]:
-        notes.append(f"These cells ran out of memory, and were tried again with more of a GPU: {_listed(shares)}.")
-    if parts := [f"{cell} ({count:g} steps)" for cell, count in most[PARTS].items()]:
-        notes.append(
-            f"These cells ran out of memory, and so took each batch in several steps: {_listed(parts)}. "
-            "The batches are the same, but dropout and noise are drawn differently."
-        )
-    return notes
+            if PARTS in record.measures:
+                most[trial.cell] = max(record.measures[PARTS], most.get(trial.cell, 0))
+    if not most:
+        return []
+    cells = [f"{cell} ({count:g} steps)" for cell, count in most.items()]
+    return [
+        f"These cells ran out of memory, and so took each batch in several steps: {_listed(cells)}. "
+        "The batches are the same, but dropout and noise are drawn differently."
+    ]
 
 
 def _few_trials(snapshot: Snapshot) -> list[str]:

@@ -23,6 +23,11 @@ def causes_of_change(
             f"The code of {', '.join(edited)} has changed since the last run. Trials of the old code "
             "leave the tables, and are run again."
         )
+    if not causes and last and before["inputs"] == description["inputs"] and (revised := _revised_cells(last, record)):
+        causes.append(
+            f"compalign-ray now trains or identifies the trials of {len(revised)} of the cells in another way, such as "
+            f"{revised[0]}. The stored ones leave the tables, and are run again."
+        )
     # A cell that names no views reads all that suit it, so a new embedding changes what it is.
     views = {cell.name: cell.views for cell in last.cells} if last else {}
     if cells := [cell for cell in record.cells if views.get(cell.name, cell.views) != cell.views]:
@@ -31,6 +36,22 @@ def causes_of_change(
             f"in place of {views[cells[0].name]}. To compare the two, list both in grid.views."
         )
     return causes
+
+
+def _revised_cells(last: PlanRecord, record: PlanRecord) -> list[str]:
+    """Name the cells in which a trial has a new id, though its parameters, its seed and its metric are the same."""
+    if last.metric != record.metric:
+        return []
+    stored = {cell.name: cell for cell in last.cells if cell.name != ENSEMBLE}
+    return [
+        cell.name
+        for cell in record.cells
+        if cell.name in stored
+        and any(
+            old.id != new.id and old.seed == new.seed and old.params.items() <= new.params.items()
+            for old, new in zip(stored[cell.name].trials, cell.trials, strict=False)
+        )
+    ]
 
 
 def leaves_the_tables(results: Snapshot, record: PlanRecord) -> bool:

@@ -8,7 +8,6 @@ from uuid import uuid4
 
 from compalign_ray.errors import CompalignError
 from compalign_ray.inputs.cache import check_cache
-from compalign_ray.preparation.own_models import stored_models
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.preparation.trial_ids import TrialIds, describe, make_plan
 from compalign_ray.progress import SILENT, Reporter
@@ -111,8 +110,8 @@ class _Run:
         past = EarlierTrials(expansion, list(session.revision.past(study)))
         self.expansion = past.with_their_inputs()
         prepared = session.prepare(self.expansion, study, reporter)
-        whole = make_plan(expansion, prepared, before)
-        ids = TrialIds(expansion, prepared, before)
+        whole = make_plan(expansion, prepared)
+        ids = TrialIds(expansion, prepared)
         plan = choose_plan(whole, prepared, past, ids, self.clock, executor.start_seconds)
         _begin(session, study, describe(expansion, prepared, before), plan.record, prepared, reporter)
         shown = session.revision.searched
@@ -194,7 +193,6 @@ def _begin(
         causes[-1] += f" The earlier results stay in {kept}, which `report` and `export` read as a study."
     for cause in causes:
         reporter.note(cause)
-    session.has_new_code |= stored_models(description).keys() > stored_models(before).keys()
     study.files.write(TEST_TEXTS, prepared.test_texts())
     study.begin(description, record, uuid4().hex)
 

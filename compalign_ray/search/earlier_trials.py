@@ -84,7 +84,8 @@ class EarlierTrials:
         return self._unchanged(self.runs[0], ids) if self.runs else {}
 
     def _drawn(self, study: Study, max_epochs: int, trials: Iterable[Trial]) -> _Drawn:
-        sampler = (study.description() or {}).get("space", {}).get("sampler", self.expansion.space.sampler)
+        description = study.description()
+        sampler = description["space"]["sampler"] if description else self.expansion.space.sampler
         return _Drawn(max_epochs, [(t.id, self._allowed(t.params, sampler)) for t in trials if not t.members])
 
     def _unchanged(self, drawn: _Drawn, ids: TrialIds) -> ByCell:

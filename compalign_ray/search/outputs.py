@@ -7,12 +7,13 @@ from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import SILENT
 from compalign_ray.store.records import History, Trial
 from compalign_ray.store.trial_files import DEV, TrialFiles
+from compalign_ray.training.learner import model_weights
 
 
 def outputs(trial: Trial, files: TrialFiles, history: History, variant: Variant) -> dict[str, np.ndarray]:
     """Return the per-example arrays of dev, whose names start with DEV, and those of test if it has been scored.
 
-    A search trial has stored none, and release 0.1.0 stored none of dev. Those come from the checkpoint.
+    If the trial has stored none of dev, as a search trial never does, they come from its checkpoint.
     """
     arrays = files.predictions(history.test) if history.test else {}
     if f"{DEV}label" in arrays:
@@ -20,5 +21,5 @@ def outputs(trial: Trial, files: TrialFiles, history: History, variant: Variant)
     Encodings([variant]).complete(JobRunner().run_all, SILENT)
     learner = variant.learner(trial.params, trial.seed)
     if history.best:
-        learner.restore(files.checkpoint(history.best))
+        learner.model.load_state_dict(model_weights(files.checkpoint(history.best)))
     return arrays | {DEV + name: array for name, array in learner.evaluate("dev").examples.items()}

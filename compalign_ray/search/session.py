@@ -28,8 +28,6 @@ class Session:
         self.revision = Revision(study.files)
         self.started_at = time.time()
         self.ledgers: list[Ledger] = []
-        self.has_new_code = False
-        """Whether the run brings a user's model that the study had not met."""
 
     def last_description(self, study: Study) -> dict[str, Any] | None:
         """Return how the study, or one of its folds, was described when it last held trials of its own."""
@@ -66,8 +64,8 @@ class Session:
             open_files(self.study.files.location).names("")  # which soon gives up if S3 does not answer
             self.check_lease()
             trained = any(map(self._has_trained, self.ledgers))
-            # The epochs of a new study or of new code could not be told from others without this run's description.
-            can_forget = self.revision.copy is not None and not self.has_new_code
+            # The epochs of a new study could not be told from others without this run's description.
+            can_forget = self.revision.copy is not None
             if not trained or (isinstance(error, InputError) and can_forget):
                 self.revision.undo(trained=trained)
             else:

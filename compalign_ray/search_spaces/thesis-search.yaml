@@ -8,7 +8,7 @@ embeddings:
   W: word2vec-wiki-2017
 grid:
   model: [lstm-classify, align-embed-shared, align-embed-separate, align-attention-shared, align-attention-separate,
-          bilstm-max, sum-of-words, tfidf-linear]
+          bilstm-max, sum-of-words, ngram-linear]
   views: [F, G, W, F+W, F+G, W+G, W+F+G]
   consensus_rate: [0, 0.03, 1]
 search:

@@ -7,7 +7,7 @@ from typing import Any
 
 from compalign_ray.errors import suggest
 from compalign_ray.models.catalogue import CATALOGUE
-from compalign_ray.models.finding import find_model
+from compalign_ray.models.finding import check_trainable
 from compalign_ray.models.settings import Check
 from compalign_ray.section import SpaceFault, Where
 from compalign_ray.space.parameters import declared, known
@@ -36,7 +36,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _check_model(name: Any) -> str:
-    find_model(str(name))
+    check_trainable(str(name))
     return str(name)
 
 

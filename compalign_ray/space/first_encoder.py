@@ -55,6 +55,6 @@ def find_encoder(named: str | None, language: str, reporter: Reporter) -> FoundE
                 f"{error}\nSo this space uses no encoder, and runs offline. With one, scores are mostly higher."
             )
             return None
-        # Release 0.1.0 wrote a named encoder without looking for it, as for a cluster that has it.
+        # The space may be meant for a cluster that has the encoder.
         reporter.note(f"{error}\nThe space names it all the same, for its vectors of whole texts.")
         return FoundEncoder(source, None)

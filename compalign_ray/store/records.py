@@ -10,8 +10,7 @@ FORMAT_VERSION = 3
 ENSEMBLE = "ensemble"
 """The name of the ensemble's cell, and of its model."""
 PARTS = "memory/steps_in_a_batch"
-CARD_SHARE = "memory/share_of_a_card"
-"""These are among an epoch's measures if its trial ran out of memory, and say what it got."""
+"""This is among an epoch's measures if its trial ran out of memory, and so took each batch in several steps."""
 
 
 def label(value: Any) -> str:

@@ -7,10 +7,10 @@ from typing import Any
 
 from compalign_ray.errors import InputError, StoreError
 from compalign_ray.store.files import Files
-from compalign_ray.store.migration import current_description
+from compalign_ray.store.migration.studies import migrate_study
 from compalign_ray.store.records import History, PlanRecord, Trial
 from compalign_ray.store.snapshot import Snapshot
-from compalign_ray.store.trial_files import DamagedTrial, TrialFiles, decode, encode
+from compalign_ray.store.trial_files import DamagedTrial, Migration, TrialFiles, decode, encode
 
 READERS = 8
 PAGE = "report.html"
@@ -46,18 +46,17 @@ class Study:
     def trial(self, trial: Trial) -> TrialFiles:
         return TrialFiles(self.files, trial.id)
 
-    def _load(self, key: str) -> dict[str, Any] | None:
+    def _load(self, key: str, migrate: Migration | None = None) -> dict[str, Any] | None:
         data = self.files.read(key)
         try:
-            return None if data is None else decode(data, self.files.place(key))
+            return None if data is None else decode(data, self.files.place(key), migrate)
         except ValueError as error:
             raise StoreError(
                 f"{self.files.place(key)} is damaged ({error}). Delete it; the next run writes it again."
             ) from None
 
     def description(self) -> dict[str, Any] | None:
-        description = self._load("study.json")
-        return description and current_description(description)
+        return self._load("study.json", migrate_study)
 
     def plan(self) -> PlanRecord:
         """Return the plan, and refuse a study that has lost its description or is from a newer release."""

@@ -7,6 +7,7 @@ none. A record is never changed, so a second attempt at the same trial can only 
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,9 @@ from compalign_ray.store.files import Files
 from compalign_ray.store.records import FORMAT_VERSION, EpochRecord, History, TestRecord, Trial
 
 DEV = "dev/"
-"""Starts the names of the dev split's arrays among a confirm trial's predictions. Release 0.1.0 stored none."""
+"""Starts the names of the dev split's arrays among a confirm trial's predictions."""
+Migration = Callable[[dict[str, Any], int], None]
+"""A function of `migration`, which takes a record and the version of its format."""
 
 
 class DamagedTrial(CompalignError):
@@ -29,13 +32,18 @@ def encode(record: dict[str, Any], indent: int | None = 1) -> bytes:
     return json.dumps(stamped, indent=indent, allow_nan=False, default=vars).encode()
 
 
-def decode(data: bytes, place: str) -> dict[str, Any]:
-    """Raises ValueError if `data` is not a record."""
+def decode(data: bytes, place: str, migrate: Migration | None = None) -> dict[str, Any]:
+    """Return a record, brought up to date by `migrate`. Raise ValueError if `data` is not one."""
     record = json.loads(data)
     if not isinstance(record, dict) or not isinstance(version := record.pop("format_version", None), int):
         raise ValueError("it has no format_version")
     if version > FORMAT_VERSION:
         raise InputError(f"{place} has format version {version}, from a newer release. Upgrade compalign-ray.")
+    if migrate:
+        try:
+            migrate(record, version)
+        except (LookupError, TypeError, AttributeError) as error:
+            raise ValueError(f"it lacks a key or has a wrong value: {error}") from None
     return record
 
 

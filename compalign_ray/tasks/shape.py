@@ -7,9 +7,6 @@ import numpy as np
 
 from compalign_ray.models.parsers.inventory import Inventory
 
-_VERSION_1_KINDS = {"pearson": "score", "semeval-f1": "relation", "las": "dependencies", "bracket-f1": "brackets"}
-"""Format version 1 stored no kind of task, but each kind had metrics of its own."""
-
 
 @dataclass(frozen=True)
 class Shape:
@@ -34,10 +31,7 @@ class Shape:
 
     @classmethod
     def load(cls, stored: dict[str, Any], folded: np.ndarray) -> Self:
-        fields = {name: value for name, value in stored.items() if name != "entities"}
-        fields.setdefault("kind", _VERSION_1_KINDS.get(stored["metric"], "label"))
-        fields["inventory"] = Inventory(**stored.get("inventory", {}))
-        return cls(**fields, folded=folded)
+        return cls(**stored | {"inventory": Inventory(**stored["inventory"]), "folded": folded})
 
     def stored(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name != "folded"}

@@ -10,7 +10,7 @@ import pytest
 from compalign_ray import api
 from compalign_ray.errors import InputError
 from compalign_ray.preparation.prepare import prepare
-from compalign_ray.preparation.trial_ids import describe, make_plan
+from compalign_ray.preparation.trial_ids import make_plan
 from compalign_ray.progress import SILENT
 from tests.corpora.tickets import LABELS, RECORDS, ROWS, TEXTS, load, read, write_json_lines
 from tests.support import run_here, tiny_space, write_csv
@@ -64,9 +64,9 @@ def test_class_names_in_parquet_are_the_labels_in_every_split(tmp_path):
     assert read(several, target="multi-label")[0][0][1] == ["billing", "login"]
 
 
-def test_class_names_reach_predict_and_change_no_trial_and_no_released_study(tmp_path):
-    def space(path):
-        return tiny_space(f"task={{format: table, train: {path}}}", "grid={model: [ngram-linear]}")
+def test_class_names_reach_predict_and_change_no_trial(tmp_path):
+    def space(path, *changes):
+        return tiny_space(f"task={{format: table, train: {path}}}", "grid={model: [ngram-linear]}", *changes)
 
     named = space(from_hub(tmp_path / "t.parquet", NUMBERS))
     plan = run_here(named, tmp_path / "out").plan
@@ -75,10 +75,9 @@ def test_class_names_reach_predict_and_change_no_trial_and_no_released_study(tmp
     assert "delivery" in (tmp_path / "out/report.html").read_text()
     bare = space(table(tmp_path / "t.csv", NUMBERS))
     assert make_plan(bare, prepare(bare, SILENT)).cells == plan.cells
-    prepared = prepare(named, SILENT)
-    released = {key: value for key, value in describe(named, prepared).items() if key != "names_classes"}
-    for before in (released, describe(named, prepared, released)):
-        assert make_plan(named, prepared, before).labels == ["0", "1", "2"]
+    numbered = space(tmp_path / "t.parquet", "task.rules.class_numbers=as-given")
+    as_given = make_plan(numbered, prepare(numbered, SILENT))
+    assert (as_given.labels, as_given.cells) == (["0", "1", "2"], plan.cells)
 
 
 @pytest.mark.parametrize("target", ["label", "score"])

@@ -55,7 +55,9 @@ def test_a_space_that_says_english_gets_a_warning(tmp_path, language, fault):
 @pytest.mark.skipif(importlib.util.find_spec("pythainlp") is not None, reason="spaCy's segmenter for Thai is installed")
 def test_a_script_is_split_without_its_segmenter_in_training_and_in_the_export(tmp_path):
     task = f"task={{format: table, train: {table(tmp_path, 'th')}, language: th}}"
-    snapshot = run_here(tiny_space(task, "grid={model: [tfidf-linear]}", "samples=1"), tmp_path / "out")
+    network = ["grid={model: [sum-of-words]}", "embeddings={L: {learn: 8}}", "search={}", "fixed={lr: 0.1}"]
+    training = ["samples=1", "fixed.batch_size=4", "fixed.select=loss"]
+    snapshot = run_here(tiny_space(task, *network, *training), tmp_path / "out")
     assert "no tokeniser for 'th' here" in snapshot.plan.notes[0]
     api.export(tmp_path / "out", tmp_path / "model")
     model = api.load_model(tmp_path / "model")

@@ -39,7 +39,6 @@ def rows(result):
         ["grid.model=[lstm]", "fixed.fusion=dcca", "fixed.dcca_steps=2", "fixed.latent=4"],
         ["grid.model=[bilstm-max]", "embeddings.B={learn: 4}", "embeddings.A={train: fasttext, dim: 4, epochs: 1}"],
         ["grid.model=[lstm-classify]", "task.text2=TEXT", "fixed.pairing=joined"],
-        ["grid.model=[tfidf-linear]", "task.text2=TEXT"],
         ["grid.model=[ngram-linear]", "task.text2=TEXT"],
         ["grid.model=[linear-probe]", "task.text2=TEXT"],
     ],

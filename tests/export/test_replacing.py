@@ -166,7 +166,7 @@ def test_a_script_that_loads_during_a_replacement_runs_the_new_model(models, tmp
 
 def test_a_fitted_model_outlives_its_original_in_a_copy_and_in_another_process(tmp_path):
     frame = pd.read_csv(generate("train.csv"), nrows=120)
-    changes = ["grid={model: [ngram-linear, tfidf-linear]}", "fixed={}", "search={}", "samples=1"]
+    changes = ["grid={model: [ngram-linear, sum-of-words]}", "fixed={}", "search={}", "samples=1"]
     model = api.fit(frame, text="text", label="label", encoder=False, in_process=True, changes=changes)
     expected, verdict = answer(model), model.study.verdict
     model.save(tmp_path / "keep")

@@ -117,8 +117,6 @@ def test_gradients_are_right_where_words_repeat_and_units_are_dead(name):
     batch = batch_for(name, [np.array(text) for text in ([3] * 9, [4, 5] * 6, [7], [8, 8, 8, 2, 8, 8, 8, 8, 8])])
     if batch.text_vectors is not None:
         batch = replace(batch, text_vectors=batch.text_vectors.double())
-    if name == "tfidf-linear":
-        model.float()
     with torch.no_grad():
         for key, value in model.named_parameters():
             if key == "composer.bias":  # a third of the convolution's units never fire
@@ -132,7 +130,7 @@ def test_gradients_are_right_where_words_repeat_and_units_are_dead(name):
     moved = [value for key, value in model.named_parameters() if "weight_hh" not in key and "consensus" not in key]
     gradients = torch.autograd.grad(phase.loss(batch).value, moved, materialize_grads=True)
     direction = [torch.randn_like(value) for value in moved]
-    step = 1e-2 if name == "tfidf-linear" else 1e-6
+    step = 1e-6
 
     @torch.no_grad()
     def loss_after(distance):

@@ -5,8 +5,10 @@ from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
 from torch.testing import assert_close
 
+from compalign_ray.models.context import Context
 from compalign_ray.models.controls.tfidf import TfidfLinear
 from compalign_ray.models.fusion import Reduce
+from compalign_ray.models.views import Views
 from tests.models.small import MATRICES, WORDS, batch_of, random_texts, small_model
 
 TEXTS = random_texts([5, 1, 12, 3])
@@ -52,18 +54,24 @@ def test_svd_keeps_what_is_large_and_gcca_what_is_shared():
 
 
 @pytest.mark.parametrize("siamese", [False, True])
-def test_tfidf_features_are_scikit_learns(siamese):
+def test_the_retired_tfidf_features_are_scikit_learns(siamese):
     train, folded = random_texts([12] * 30, seed=1), np.arange(WORDS) // 2 * 2
-    model = TfidfLinear(batch_of(train).texts, folded, 3, siamese=siamese)
-    torch.nn.init.normal_(model.weight)
 
     def spelled(texts):
         return [" ".join(f"{'wW'[word % 2]}{word // 2 * 2}" for word in text) for text in texts]
 
     vectorizer = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit(spelled(train))
-    names = [f"w{(key >> 32) - 1} w{key & 0xFFFF}" if key >> 32 else f"w{key}" for key in model.terms.tolist()]
-    assert sorted(names) == sorted(vectorizer.vocabulary_)
-    features = vectorizer.transform(spelled(TEXTS)).toarray()[:, [vectorizer.vocabulary_[name] for name in names]]
+
+    def key(term):
+        *first, last = (int(word[1:]) for word in term.split())
+        return (first[0] + 1) << 32 | last if first else last
+
+    names = sorted(vectorizer.vocabulary_, key=key)
+    columns = [vectorizer.vocabulary_[name] for name in names]
+    model = TfidfLinear(Context({}, Views([]), 3, folded, None, siamese=siamese))
+    stored = {"terms": torch.tensor([*map(key, names)]), "idf": torch.tensor(vectorizer.idf_[columns])}
+    model.load_state_dict(stored | {"weight": torch.randn((1 + siamese) * len(names), 3), "bias": torch.zeros(3)})
+    features = vectorizer.transform(spelled(TEXTS)).toarray()[:, columns]
     assert_close(
         model.predict(batch_of(TEXTS)), torch.tensor(features).float().reshape(4 // (1 + siamese), -1) @ model.weight
     )

@@ -10,8 +10,6 @@ from tests.models.small import MATRICES, batch_for, batch_of, random_texts, smal
 from tests.models.test_catalogue import CLASSIFIERS, TEXTS, trainer_of
 from tests.support import numbers, run_here, tiny_space
 
-NETWORKS = [name for name in CLASSIFIERS if name != "tfidf-linear"]
-
 
 @pytest.mark.parametrize(("kind", "skew"), [("gaussian", 0), ("gumbel", 1.14), ("rayleigh", 0.63)])
 def test_families_have_one_mean_and_size_and_their_own_shape(kind, skew):
@@ -24,7 +22,7 @@ def test_families_have_one_mean_and_size_and_their_own_shape(kind, skew):
 
 
 @pytest.mark.parametrize("kind", ["gumbel", "adversarial"])
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", CLASSIFIERS)
 def test_noise_changes_every_networks_training_and_never_its_predictions(name, kind):
     batch = batch_for(name, TEXTS)
     plain, noisy = (small_model(name, input_noise=check_input_noise(own))[0] for own in (None, kind))

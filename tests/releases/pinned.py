@@ -11,6 +11,8 @@ import pytest
 from compalign_ray.cli import main
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+NOT_RESUMED = ("tfidf", "own")
+"""One family's model is retired, and the other's trials have new ids. test_migration.py runs those studies."""
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from compalign_ray.space.expansion import expand
 from compalign_ray.space.loading import load_space
 from compalign_ray.space.schema import Space
 from tests.lecture import needs_parser
-from tests.releases.pinned import FIXTURES, assert_curves, assert_keeps_flags, unpacked
+from tests.releases.pinned import FIXTURES, NOT_RESUMED, assert_curves, assert_keeps_flags, unpacked
 from tests.support import calibrated, committed, invoke, read_study, run_here
 
 V1 = FIXTURES / "v1"
@@ -29,6 +29,7 @@ EXPECTED = json.loads((V1 / "expected.json").read_text())
 FAMILIES = list(EXPECTED["predictions"])
 CORRECTED = {"cnn", "bilstm-max"}
 """The models whose wrong results have been corrected since, so that their trials have new ids."""
+RETIRED = "tfidf-linear"
 
 
 @pytest.fixture
@@ -106,7 +107,7 @@ def test_each_familys_study_opens_whole(family, project):
 
 
 # The release did not store paragraph vectors, and they differ between processors.
-@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ("doc2vec", "revised")])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name not in ("doc2vec", "revised", *NOT_RESUMED)])
 @pytest.mark.slow
 def test_each_familys_study_has_nothing_left_to_run_exports_and_extends(family, project):
     out = f"studies/{family}"
@@ -119,6 +120,13 @@ def test_each_familys_study_has_nothing_left_to_run_exports_and_extends(family, 
     assert committed(out).keys() - before.keys() == {(longer.trials()[0].id, 3)}
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("family", NOT_RESUMED)
+def test_a_study_that_cannot_be_resumed_still_exports(family, project):
+    api.export(f"studies/{family}", "again")
+    assert_predicts_as_released("again", family)
+
+
 def test_the_stopped_study_goes_on_and_ends_as_the_release_would_have(project):
     before = committed("studies/stopped")
     assert (len(before), api.read("studies/stopped").complete) == (3, False)
@@ -128,11 +136,15 @@ def test_the_stopped_study_goes_on_and_ends_as_the_release_would_have(project):
 
 @pytest.mark.slow
 @needs_parser
-@pytest.mark.parametrize("name", [name for name in EXPECTED["curves"] if name not in ("doc2vec", "stopped")])
+@pytest.mark.parametrize(
+    "name", [name for name in EXPECTED["curves"] if name not in ("doc2vec", "stopped", *NOT_RESUMED)]
+)
 def test_every_model_trains_to_its_released_curve(name, project):
     # The release cut long texts at the encoder's limit. A new study reads them whole, unless it asks for that cut.
     changes = ["embeddings.M.max_length=24"] if name == "encoder" else []
-    assert_curves_as_released(run_here(load_space(f"{name}.yaml", changes), "out"), name)
+    space = Path(f"{name}.yaml")
+    space.write_text(space.read_text().replace("  - tfidf-linear\n", ""))
+    assert_curves(run_here(load_space(space, changes), "out"), EXPECTED["curves"][name], but={*CORRECTED, RETIRED})
 
 
 @pytest.mark.slow
@@ -140,13 +152,13 @@ def test_every_model_trains_to_its_released_curve(name, project):
 @pytest.mark.parametrize("name", EXPECTED["shipped"])
 def test_each_released_space_gives_the_same_cells_and_trial_ids(name, project):
     released = EXPECTED["shipped"][name]
-    Path("space.yaml").write_text(released["space"])
+    Path("space.yaml").write_text(released["space"].replace(f", {RETIRED}", ""))
     expansion = load_space("space.yaml", released["changes"])
     cells = {}
     for cell in make_plan(expansion, prepare(expansion, SILENT)).cells:
         cells.setdefault(cell.trials[0].params["model"], []).append([cell.name, [trial.id for trial in cell.trials]])
-    assert cells.keys() == released["ids"].keys()
-    changed = {model for model, own in cells.items() if digest(own)[:16] != released["ids"][model]}
+    assert cells.keys() == released["ids"].keys() - {RETIRED}
+    changed = {model for model, ids in cells.items() if digest(ids)[:16] != released["ids"][model]}
     on_phrases = {"sum-of-words"} if expansion.space.task.reader.labelled_phrases else set()  # it no longer is
     assert changed == (CORRECTED | on_phrases) & cells.keys()
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 
 from compalign_ray.models.catalogue import CATALOGUE
+from compalign_ray.models.inputs import LEARNED, Inputs
 
 _BASE = CATALOGUE["align-embed-separate"]
 
@@ -82,7 +83,7 @@ broken = _doing(lambda: 1 / 0)
 greedy = _doing(lambda: torch.empty(2**50))
 killed = _doing(lambda: os.kill(os.getpid(), signal.SIGKILL))
 cramped = _hooked(_fit_eight_texts)
-baseline = _telling_its_place(CATALOGUE["tfidf-linear"])
+baseline = _telling_its_place(replace(CATALOGUE["sum-of-words"], inputs=Inputs(views=(LEARNED,)), uses_gpu=False))
 small = _telling_its_place(slow)
 other = _telling_its_place(CATALOGUE["lstm"])
 two_fit = _hooked(_fit_two_models)

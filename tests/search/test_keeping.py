@@ -238,7 +238,7 @@ def test_tables_from_python_may_grow_but_not_be_swapped(project):
     assert api.run("elsewhere", in_process=True).complete
 
 
-@pytest.mark.parametrize(("release", "family"), [("v1", "words"), ("v2", "folds"), ("v2", "own")])
+@pytest.mark.parametrize(("release", "family"), [("v1", "words"), ("v2", "folds")])
 def test_a_released_study_resumes_by_itself_and_refuses_another_task(release, family, tmp_path):
     with unpacked(FIXTURES / release, tmp_path):
         out = f"studies/{family}"

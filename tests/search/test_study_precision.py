@@ -10,7 +10,6 @@ from compalign_ray.progress import SILENT
 from compalign_ray.search.in_process import InProcess
 from compalign_ray.search.on_ray import nodes
 from compalign_ray.search.on_ray.nodes import NodeKind
-from compalign_ray.store.migration import current_description
 from compalign_ray.training import cards
 from compalign_ray.training.cards import Card
 from tests.encoders.tiny import tiny_encoder
@@ -35,10 +34,6 @@ def test_the_default_follows_the_card_and_only_auto_follows_the_processor(card, 
     monkeypatch.setattr(cards, "inspect_card", lambda: card)
     monkeypatch.setattr(precision, "processor_has_bfloat16", lambda: True)
     assert choose_precision(tiny_space(*changes).space, None) == expected
-
-
-def test_a_study_of_the_first_release_stays_in_float32_on_a_card():
-    assert choose_precision(tiny_space().space, current_description({"space": {}}), lambda: "bfloat16") == "float32"
 
 
 def workers(**resources):

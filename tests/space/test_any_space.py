@@ -14,7 +14,7 @@ from compalign_ray.progress import SILENT
 from compalign_ray.space.loading import load_space
 
 VALUES = {
-    "model": ["lstm-classify", "align-embed-shared", "cnn", "tree-rnn", "tfidf-linear", "linear-probe", "cvg"],
+    "model": ["lstm-classify", "align-embed-shared", "cnn", "tree-rnn", "ngram-linear", "linear-probe", "cvg"],
     "views": ["A", "A+L", "L"],
     "fusion": ["concatenate", "gcca", "consensus-separate"],
     "consensus_rate": [0, 0.5],

@@ -62,10 +62,6 @@ class Format(ABC):
         """Return the classes in their order."""
         return sorted(train["label"].unique().to_pylist())
 
-    def class_numbers(self, rows: pa.Table) -> Mapping[str, str]:
-        """Return the number of each class that the files store by number, with its name beside."""
-        return {}
-
     def node_classes(self, task: TaskKeys) -> Mapping[str, str]:
         """Return the class of each label that stands at the nodes of the parses."""
         return {}

@@ -101,13 +101,10 @@ class OwnTable(Format):
 
     def classes(self, task: TaskKeys, train: pa.Table) -> list[str]:
         """Named classes keep the order that their numbers have as text, so the names change no trial."""
-        numbers = self.class_numbers(train)
+        names = json.loads((train.schema.metadata or {}).get(_CODES, "{}"))
+        numbers = {name: number for number, name in names.items()}
         named = self.kinds[task.target].classes_in(train["label"].to_pylist())
         return sorted(set(named), key=lambda name: numbers.get(name, name))
-
-    def class_numbers(self, rows: pa.Table) -> Mapping[str, str]:
-        names = json.loads((rows.schema.metadata or {}).get(_CODES, "{}"))
-        return {name: number for number, name in names.items()}
 
     def generated(self, task: TaskKeys) -> bool:
         return str(task.train).startswith(demo.PREFIX)

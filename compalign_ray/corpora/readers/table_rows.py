@@ -27,7 +27,7 @@ def open_task_table(path: Path, task: TaskKeys) -> Table:
 
 def class_names(table: Table, task: TaskKeys) -> dict[str, str]:
     """Return the names that the file has for the numbers in its column of labels."""
-    if not isinstance(task.label, str):
+    if not isinstance(task.label, str) or task.rules.class_numbers == "as-given":
         return {}
     column = table.header[table.role("label", task.label, "task.label")]
     names = list(map(task.rules.normalised, table.keys.classes.get(column, []))) if table.keys else []
