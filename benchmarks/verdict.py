@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from benchmarks.data import DATA
 from benchmarks.measuring import show
@@ -75,26 +74,13 @@ class World:
         return 2.5 * math.sqrt(by_documents + 2 * self.seed_noise**2 / self.seeds)
 
 
-def released_p(difference: Difference) -> float:
-    """Return the p of release 0.1.0, whose variance was S + V."""
-    parts = [(s / k, max(k - 1, 1)) for s, k in zip(difference.seed_variances, difference.seeds, strict=True)]
-    freedom = difference.documents - 1
-    parts.append((difference.document_variance * freedom / difference.documents, freedom))
-    total = sum(variance for variance, _ in parts)
-    if not total:
-        return 1.0
-    spread = sum(variance**2 / own for variance, own in parts)
-    return float(2 * special.stdtr(total**2 / spread, -abs(difference.delta) / math.sqrt(total)))
+def resolved(pairs: Iterable[tuple[Runs, Runs]]) -> float:
+    """Return the share of the pairs whose difference is found."""
+    return float(np.mean([Difference.between(*pair).p < ALPHA for pair in pairs]))
 
 
-def resolved(pairs: Iterable[tuple[Runs, Runs]]) -> np.ndarray:
-    """Return the share of the pairs whose difference is found, now and with the released test."""
-    differences = (Difference.between(*pair) for pair in pairs)
-    return (np.array([(difference.p, released_p(difference)) for difference in differences]) < ALPHA).mean(0)
-
-
-def findings(world: World, edge: float, studies: int, steady: int = 0) -> np.ndarray:
-    """Return how often a cell with an edge is told from one without, now and with the released test."""
+def findings(world: World, edge: float, studies: int, steady: int = 0) -> float:
+    """Return how often a cell with an edge is told from one without."""
     rng = np.random.default_rng([world.documents, world.seeds, int(100 * world.seed_noise), int(10 * world.luck)])
     drawn = (world.study(rng, [0] * SIDE + [edge] * SIDE, steady) for _ in range(studies))
     return resolved(_across(drawn))
@@ -110,18 +96,18 @@ def coverage(world: World, edges: Sequence[float], studies: int) -> np.ndarray:
     return np.mean([tied_for_best(world.study(rng, edges)) for _ in range(studies)], axis=0)
 
 
-def _with_released(shares: np.ndarray, digits: int = 1) -> str:
-    return f"{100 * shares[0]:.{digits}f} ({100 * shares[1]:.{digits}f})"
+def _percent(share: float, digits: int = 1) -> str:
+    return f"{100 * share:.{digits}f}"
 
 
 def differences() -> None:
     rows = []
     for size, seeds in itertools.product(SIZES, SEEDS):
         worlds = [World(size, seeds, *noise) for noise in NOISES.values()]
-        false = [_with_released(findings(world, 0, STUDIES)) for world in worlds]
-        power = np.mean([findings(world, world.detectable_edge, STUDIES // 10) for world in worlds], axis=0)
-        rows.append([f"{size:,}", seeds, *false, _with_released(power, 0)])
-    show("False findings in %, by seed noise (the released test's)", ["Test size", "Seeds", *NOISES, "Power"], rows)
+        false = [_percent(findings(world, 0, STUDIES)) for world in worlds]
+        power = float(np.mean([findings(world, world.detectable_edge, STUDIES // 10) for world in worlds]))
+        rows.append([f"{size:,}", seeds, *false, _percent(power, 0)])
+    show("False findings in %, by seed noise", ["Test size", "Seeds", *NOISES, "Power"], rows)
 
 
 def unequal_cells() -> None:
@@ -129,7 +115,7 @@ def unequal_cells() -> None:
     for seeds in SEEDS:
         against_steady = findings(World(300, seeds, 0.3), 0, STUDIES, steady=SIDE)
         against_erratic = findings(World(300, seeds, 0.06, erratic=SIDE), 0, STUDIES)
-        rows.append([seeds, _with_released(against_steady), _with_released(against_erratic)])
+        rows.append([seeds, _percent(against_steady), _percent(against_erratic)])
     show("False findings in % between unlike cells", ["Seeds", "One is deterministic", "One is erratic"], rows)
 
 
@@ -146,7 +132,7 @@ def groups_and_folds() -> None:
         rng = np.random.default_rng(0)
         drawn = [world.study(rng, [0] * 2 * SIDE) for _ in range(STUDIES)]
         plain = [[replace(runs, groups=None, fold_starts=()) for runs in cells] for cells in drawn]
-        rows.append([name, *(f"{100 * resolved(_across(studies))[0]:.1f}" for studies in (drawn, plain))])
+        rows.append([name, *(_percent(resolved(_across(studies))) for studies in (drawn, plain))])
     show("False findings in %, with three seeds", ["", "As reported", "If documents were independent"], rows)
 
 
@@ -183,14 +169,12 @@ def real_seeds() -> None:
     rows = []
     for metric in ("macro-f1", "accuracy"):
         runs = replace(tested.runs, metric=metric)
-        cells = [replace(runs, predictions=own) for own in np.split(runs.predictions, 2 * REPEATS)]
-        now, released = resolved(zip(cells[::2], cells[1::2], strict=True)) * REPEATS
+        cells = [replace(runs, predictions=seeds) for seeds in np.split(runs.predictions, 2 * REPEATS)]
+        found = resolved(zip(cells[::2], cells[1::2], strict=True)) * REPEATS
         score = f"{runs.mean:.3f} ± {math.sqrt(runs.seed_variance):.3f}"
-        rows.append(
-            [metric, score, f"{now:.0f} ({released:.0f})", _with_released(resolved(itertools.combinations(cells, 2)))]
-        )
+        rows.append([metric, score, f"{found:.0f}", _percent(resolved(itertools.combinations(cells, 2)))])
     header = ["Metric", "Over the seeds", f"Of {REPEATS} separate pairs", "% of all pairs"]
-    show("Resolved differences on Emotion, where only the seeds differ (the released test's)", header, rows)
+    show("Resolved differences on Emotion, where only the seeds differ", header, rows)
 
 
 def main() -> None:

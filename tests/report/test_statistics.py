@@ -23,12 +23,11 @@ from compalign_ray.report.ties import tied_for_best
     [(World(300, 3, 0.0, luck=0), 0), (World(300, 3, 0.3), 0), (World(200, 5, 0.1), 0), (World(300, 3, 0.3), SIDE)],
 )
 def test_identical_methods_are_told_apart_about_one_time_in_twenty(world, steady):
-    assert 0.03 <= findings(world, 0, 200, steady)[0] <= 0.065
+    assert 0.03 <= findings(world, 0, 200, steady) <= 0.065
 
 
-def test_a_planted_difference_is_found_more_often_than_by_the_released_test():
-    now, released = findings(World(500, 5, 0.0), 0.18, 30)
-    assert now > released + 0.05 > 0.5
+def test_a_planted_difference_is_found_more_often_than_not():
+    assert findings(World(500, 5, 0.0), 0.18, 30) > 0.5
 
 
 def test_the_true_best_is_tied_for_best_and_a_far_worse_cell_is_not():
