@@ -1,6 +1,11 @@
 """The Python interface: fit a table, or run a study, read its tables, export a model and predict with it.
 
 Every function raises `compalign_ray.errors.CompalignError` where the command would print a message.
+
+The examples go on from one another: `run` makes the study that `read` and `export` use, and `export` makes the model
+that `load_model` loads. They run offline, on generated data.
+
+    >>> from compalign_ray import api
 """
 
 import tempfile
@@ -85,9 +90,25 @@ def fit(
         in_process: Whether to run the trials in this process, with no Ray.
         cpus: The most of this machine's cores to use.
         task: Further keys of the space's task, such as `text2`, `target`, `metric`, `language` or `group`.
+
+    Returns:
+        The model, with the search's results in its `study`. It is stored nowhere until you call its `save`.
+
+    Example:
+        On real data, leave out the last three arguments. An encoder, every core and every model do better.
+
+        >>> topics = {"billing": ["invoice", "refund", "payment"], "login": ["password", "account", "code"]}
+        >>> rows = [(f"{word} problem {n}", team) for team in topics for word in topics[team] for n in range(20)]
+        >>> tickets = {"message": [text for text, _ in rows], "team": [team for _, team in rows]}
+        >>> fitted = api.fit(
+        ...     tickets, text="message", label="team",
+        ...     encoder=False, in_process=True, changes=["grid={model: [ngram-linear]}", "overrides=[]"],
+        ... )
+        >>> fitted.predict(["I forgot my password", "please send the invoice"]).labels
+        ['login', 'billing']
     """
     budget_change(budget, "budget")  # refuses a bad one before an encoder is downloaded
-    splits = {name: own for name, own in {"dev": dev, "test": test}.items() if own is not None}
+    splits = {name: rows for name, rows in {"dev": dev, "test": test}.items() if rows is not None}
     given = {key: value for key, value in {"text": text, "label": label, **task}.items() if value is not None}
     space = first_space({"train": table, **splits}, given, encoder, vectors)
     with (
@@ -124,6 +145,17 @@ def run(
         in_process: Whether to run the trials in this process, with no Ray.
         budget: The time limit, as seconds or as a text such as "10m".
         cpus: The most of this machine's cores to use.
+
+    Returns:
+        The study's tables as this run leaves them. Their `complete` is false if trials failed.
+
+    Example:
+        >>> space = {
+        ...     "task": {"format": "table", "train": "generated:train.csv", "limit": {"train": 200}},
+        ...     "grid": {"model": ["ngram-linear"]},
+        ... }
+        >>> api.run(space, "studies/reviews", in_process=True).complete
+        True
     """
     elapsed = stopwatch()
     executor = choose_executor(address, in_process=in_process)
@@ -144,6 +176,10 @@ def read(out: str | Path, *, latest: bool = False) -> StudyTables:
     Args:
         out: The folder or the s3:// address of the study, or of the earlier results in its `earlier/<n>`.
         latest: Whether to show a run that is going or has stopped, even if an earlier one has finished.
+
+    Example:
+        >>> api.read("studies/reviews").summary["cell"].to_pylist()
+        ['ngram-linear']
     """
     study = open_study(str(out), WARNINGS, latest=latest)
     snapshot = study.snapshot()
@@ -163,15 +199,36 @@ def export(
     words: int = COMMONEST,
     changes: Sequence[str] = (),
 ) -> None:
-    """Export as `compalign-search export` does, to a folder or to S3, and warn if the study is incomplete.
+    """Write a study's model as `compalign-search export` does, and warn if the study is incomplete.
 
-    Each of `changes` is what `--set` takes, and says where an input is now.
+    Args:
+        out: The folder or the s3:// address of the study. Its corpus and vector files are read once more.
+        folder: The folder or the s3:// address for the model. It must be new, empty or an earlier export.
+        cell: The name of the cell to export. By default it is the recommended one, the best on dev.
+        cheapest: Whether to take the fastest of the cells that are tied for best.
+        refit: Whether to train the model again, on train and dev together.
+        format: "torch"; or "onnx" or "onnx-int8", which add a graph and a `predict.py` that needs no torch.
+        words: How many of each view's commonest words get a vector, beside the study's own words.
+        changes: Each is what `--set` takes, and says where an input is now.
+
+    Example:
+        >>> api.export("studies/reviews", "review-model", cell="ngram-linear")
     """
     export_model(str(out), str(folder), cell, words, changes, WARNINGS, cheapest=cheapest, refit=refit, format=format)
 
 
 def load_model(folder: str | Path) -> TextClassifier:
-    """Load an exported classifier from a folder or from S3."""
+    """Load an exported classifier, which may be an ensemble or a model of a score.
+
+    Args:
+        folder: The folder or the s3:// address that `export` or `save` wrote. If the model is a user's own, loading it
+            imports that user's module.
+
+    Example:
+        >>> model = api.load_model("review-model")
+        >>> model.labels
+        ['negative', 'positive']
+    """
     model = load_classifier(folder)
     for warning in edited_code(model.description):
         warnings.warn(warning, stacklevel=2)
@@ -179,5 +236,15 @@ def load_model(folder: str | Path) -> TextClassifier:
 
 
 def load_parser(folder: str | Path) -> Parser:
-    """Load an exported parser from a folder or from S3."""
+    """Load an exported parser.
+
+    Args:
+        folder: The folder or the s3:// address to which `export` wrote a model that was trained on a treebank.
+
+    Example:
+        Here `my-parser` is the export of a `transition-parser`.
+
+        >>> api.load_parser("my-parser").language
+        'en'
+    """
     return Parser(folder)

@@ -39,6 +39,25 @@ def own_model(module: Callable[..., nn.Module], /, *, revision: int = 1, **param
             something else changes the model, such as a file that it reads.
         parameters: The default of each parameter that a space may set. A space's value must be of the default's type.
             For a narrower rule, give for example `setting(64, whole(1, 512))`.
+
+    Returns:
+        The model's entry, to be bound to the variable that the space names.
+
+    Example:
+        If this is the file `pooling.py`, a space names the model `pooling:entry`, and may search `features`.
+
+        >>> from torch import nn
+        >>> from compalign_ray.plugin import own_model, setting, whole
+        >>> class MaxPooling(nn.Module):
+        ...     def __init__(self, width, features):
+        ...         super().__init__()
+        ...         self.dense = nn.Linear(width, features)
+        ...
+        ...     def forward(self, vectors, mask):
+        ...         return (self.dense(vectors).relu() * mask.unsqueeze(2)).amax(1)
+        >>> entry = own_model(MaxPooling, features=setting(64, whole(1, 512)))
+        >>> entry.parameters()["features"].default
+        64
     """
     if taken := [name for name in parameters if name in _RESERVED]:
         raise ValueError(f"A space uses the name {taken[0]!r} itself. Give the parameter another name.")
@@ -46,7 +65,7 @@ def own_model(module: Callable[..., nn.Module], /, *, revision: int = 1, **param
         (name, Any, given if isinstance(given, Field) else setting(given, like(given)))
         for name, given in parameters.items()
     ]
-    own = make_dataclass("OwnSettings", fields, bases=(Settings,), frozen=True, kw_only=True)
+    settings = make_dataclass("OwnSettings", fields, bases=(Settings,), frozen=True, kw_only=True)
 
     def build(context: Context) -> Model:
         values = {name: value for name, value in context.params.items() if name in parameters}
@@ -55,4 +74,5 @@ def own_model(module: Callable[..., nn.Module], /, *, revision: int = 1, **param
         dropout = _InputSettings.pick(others).input_dropout
         return replace(context, params=others).classifier(lambda width: Padded(module(width, **values), width, dropout))
 
-    return Entry(build, (ViewSettings, FusionSettings, InputNoiseSettings, _InputSettings, HeadSettings, own), revision)
+    groups = (ViewSettings, FusionSettings, InputNoiseSettings, _InputSettings, HeadSettings, settings)
+    return Entry(build, groups, revision)

@@ -9,6 +9,22 @@ from compalign_ray.html_table import html_paragraph, html_table
 
 @dataclass(frozen=True)
 class StudyTables:
+    """A study's results, as `api.run` and `api.read` return them. A notebook displays the verdict and the main table.
+
+    Attributes:
+        complete: Whether every trial that the study plans has ended, and none has failed.
+        trials: An Arrow table with a row for each trial, which has its parameters, outcome and scores.
+        summary: An Arrow table with a row for each cell, which has its winner, its scores and its comparison.
+        verdict: The paragraphs that name the recommended cell and say which differences are significant.
+
+    Example:
+        >>> tables = api.read("studies/reviews")
+        >>> tables.summary.select(["cell", "recommended"]).to_pylist()
+        [{'cell': 'ngram-linear', 'recommended': True}]
+        >>> print(tables.verdict[0])
+        The recommended cell is ngram-linear, with a test accuracy of ...
+    """
+
     complete: bool
     trials: pa.Table
     summary: pa.Table

@@ -38,7 +38,18 @@ _CPU = torch.device("cpu")
 
 
 class Parser(ExportedModel):
-    """It writes CoNLL-U if it was trained on dependencies, and otherwise a Penn-style tree on each line."""
+    """An exported parser, as `api.load_parser` returns it.
+
+    It writes CoNLL-U if it was trained on dependencies, and otherwise a Penn-style tree on each line.
+
+    Attributes:
+        language: The code of its treebank's language.
+        finds_arcs: Whether its trees are of dependencies, and not of phrases.
+
+    Example:
+        >>> api.load_parser("my-parser").finds_arcs
+        True
+    """
 
     def _load(self, folder: Path) -> None:
         self.language = self.description["language"]
@@ -55,7 +66,13 @@ class Parser(ExportedModel):
     def parse(self, texts: Texts) -> list[str]:
         """Return the tree of each sentence of `texts`. spaCy finds their words, their ends and their tags.
 
-        `texts` is a list, an array, a Series, or a table with the column `text`. A missing text has no sentences.
+        Args:
+            texts: A list, an array, a Series, or a table with the column `text`. A missing text has no sentences.
+
+        Example:
+            >>> first, second = api.load_parser("my-parser").parse(["Dogs bark. Cats sleep."])
+            >>> [line.split()[1] for line in second.splitlines() if line[:1].isdigit()]
+            ['Cats', 'sleep', '.']
         """
         (texts,) = text_columns([texts], ["text"])
         texts = list(map(self.normalised, texts))

@@ -30,10 +30,21 @@ def setting(
     added: bool = False,
     revision: int = 1,
 ) -> Any:
-    """Declare a field of a `Settings`. Where `applies` is false of a trial, the parameter is dropped.
+    """Declare a trial parameter: a keyword of `own_model`, or a field of a `Settings`.
 
-    Mark it `added` if stored trials may lack it. Its default must then be what they did, and leaves their ids alone.
-    Raise its `revision` when the same value would give other numbers. Trials in which it is `none` keep their ids.
+    Args:
+        default: Its value where a space gives none.
+        check: The rule for a space's value, such as `whole(1, 512)`.
+        applies: Says, from a trial's parameters, whether this one matters. Where it does not, it is dropped.
+        added: Whether stored trials may lack it. Its default must then be what they did, and leaves their ids alone.
+        revision: Raise it when the same value would give other numbers. Trials in which it is `none` keep their ids.
+
+    Example:
+        >>> @dataclasses.dataclass(frozen=True, kw_only=True)
+        ... class PoolingSettings(Settings):
+        ...     pooling: str = setting("max", choice("max", "mean"))
+        >>> PoolingSettings.pick({"pooling": "mean", "lr": 0.01})
+        PoolingSettings(pooling='mean')
     """
     parameter = Parameter(default, check, applies, unhashed=(default,) if added else (), revision=revision)
     return dataclasses.field(default_factory=lambda: default, metadata={"parameter": parameter})
@@ -58,6 +69,13 @@ def _is_number(value: Any) -> bool:
 
 
 def whole(low: int, high: int) -> Check:
+    """Return the rule for a whole number from `low` to `high`, both included.
+
+    Example:
+        >>> whole(1, 512)(64.0)
+        64
+    """
+
     def check(value: Any) -> int:
         if not (_is_number(value) and value == int(value) and low <= value <= high):
             raise ValueError(f"Give a whole number from {low} to {high}.")
@@ -67,6 +85,14 @@ def whole(low: int, high: int) -> Check:
 
 
 def number(low: float, high: float) -> Check:
+    """Return the rule for a finite number from `low` to `high`, both included.
+
+    Example:
+        >>> number(0, 0.95)(1)
+        Traceback (most recent call last):
+        ValueError: Give a number from 0 to 0.95.
+    """
+
     def check(value: Any) -> float:
         if not (_is_number(value) and low <= value <= high):
             raise ValueError(f"Give a number from {low:g} to {high:g}.")
@@ -76,6 +102,13 @@ def number(low: float, high: float) -> Check:
 
 
 def choice(*options: str) -> Check:
+    """Return the rule for one of the `options`. YAML's null counts as the option "none".
+
+    Example:
+        >>> choice("max", "mean")("mean")
+        'mean'
+    """
+
     def check(value: Any) -> str:
         value = "none" if value is None else value
         if value not in options:
@@ -86,12 +119,26 @@ def choice(*options: str) -> Check:
 
 
 def flag(value: Any) -> bool:
+    """Accept only true or false. This is a rule itself, so it is passed uncalled, as in `setting(False, flag)`.
+
+    Example:
+        >>> flag("yes")
+        Traceback (most recent call last):
+        ValueError: Give true or false.
+    """
     if not isinstance(value, bool):
         raise ValueError("Give true or false.")
     return value
 
 
 def or_none(inner: Check) -> Check:
+    """Return the rule that accepts what `inner` does, and also `none` or null, which the model gets as None.
+
+    Example:
+        >>> [or_none(whole(1, 8))(value) for value in (4, "none")]
+        [4, None]
+    """
+
     def check(value: Any) -> Any:
         if value is None or value == "none":
             return None
