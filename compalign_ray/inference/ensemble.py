@@ -44,7 +44,8 @@ class Ensemble(TextClassifier):
     def _load(self, folder: Path) -> None:
         described = self.description
         encoders = _SharedEncoders(folder, described["encoder_views"])
-        common = {key: value for key, value in described.items() if key != MEMBERS} | {"encoder_views": {}}
+        common = {key: value for key, value in described.items() if key != MEMBERS}
+        common["encoder_views"] = {}  # the members share `encoders`
         self.members = [
             _Member(self.root, folder / MEMBERS / str(number), common | own, encoders)
             for number, own in enumerate(described[MEMBERS])

@@ -31,7 +31,8 @@ class Shape:
 
     @classmethod
     def load(cls, stored: dict[str, Any], folded: np.ndarray) -> Self:
-        return cls(**stored | {"inventory": Inventory(**stored["inventory"]), "folded": folded})
+        fields: dict[str, Any] = stored | {"inventory": Inventory(**stored["inventory"])}
+        return cls(**fields, folded=folded)
 
     def stored(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name != "folded"}

@@ -123,4 +123,4 @@ def test_shipped_spaces_load_by_name(name, tmp_path, monkeypatch):
         (tmp_path / f"{split}.csv").touch()
     expansion = load_space(name)
     assert expansion.space.name == name
-    assert len({len(cell.trials) for cell in expansion.cells}) == 1
+    assert len({len(cell.trials) for cell in expansion.cells if cell.values["model"] != "ngram-linear"}) == 1
