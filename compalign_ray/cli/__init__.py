@@ -1,5 +1,6 @@
 """The command `compalign-search`. Commands import their work lazily, so that --help answers at once."""
 
+import gc
 from typing import Any
 
 import click
@@ -42,3 +43,5 @@ def main() -> None:
 
     Exit codes: 0 complete, 1 incomplete or failed, 2 bad input, 130 interrupted.
     """
+    # Importing torch and reading a large study make millions of objects and no garbage, which is slow to find out.
+    gc.set_threshold(100_000)

@@ -3,6 +3,8 @@
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
+from functools import cache
+from types import MappingProxyType
 from typing import Any, Self
 
 from compalign_ray.errors import suggest
@@ -55,13 +57,18 @@ class Settings:
     """A group of trial parameters that one component reads."""
 
     @classmethod
-    def parameters(cls) -> dict[str, Parameter]:
-        return {field.name: field.metadata["parameter"] for field in dataclasses.fields(cls)}
+    def parameters(cls) -> Mapping[str, Parameter]:
+        return _parameters_of(cls)
 
     @classmethod
     def pick(cls, params: Params) -> Self:
         """Take this group's share of a trial's parameters."""
         return cls(**{name: params[name] for name in cls.parameters() if name in params})
+
+
+@cache
+def _parameters_of(group: type[Settings]) -> Mapping[str, Parameter]:
+    return MappingProxyType({field.name: field.metadata["parameter"] for field in dataclasses.fields(group)})
 
 
 def _is_number(value: Any) -> bool:

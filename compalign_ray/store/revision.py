@@ -115,7 +115,9 @@ class Revision:
 
     def _freeze(self, folder: str) -> None:
         """Copy what a later run may delete of a trial: its failure, or the weights of an unconfirmed winner."""
-        for study, snapshot in _snapshots(open_study(self.files.location, latest=True)):
+        latest = open_study(self.files.location, latest=True)
+        results = None if self.unfinished else self.results  # which are then the latest, and need no second reading
+        for study, snapshot in zip(latest.folds, results.folds, strict=True) if results else _snapshots(latest):
             prefix = study.files.place("").removeprefix(self.files.place(""))
             frozen: dict[str, History] = {}
             for trial in snapshot.trials():

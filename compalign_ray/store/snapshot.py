@@ -48,7 +48,7 @@ class Snapshot:
         return self.leader(cell) if self.searched(cell) else None
 
     def confirmations(self, cell: Cell) -> list[Trial]:
-        winner = self.winner(cell)
+        winner = self.winner(cell) if self.plan.seeds else None
         return self.plan.confirmations(winner) if winner else []
 
     def audits(self, cell: Cell) -> list[Trial]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from compalign_ray.errors import InputError, StoreError
@@ -26,6 +27,12 @@ SLICE = "slice "
 """This prefix marks each column of TEST_TEXTS that says which examples belong to a part of the test split."""
 GROUP = "group"
 """Under `task.group`, this column of TEST_TEXTS has a number for the group of each example."""
+
+
+@lru_cache(maxsize=1)
+def _decode_histories(data: bytes, place: str) -> Mapping[str, History]:
+    """A run takes several snapshots as it starts, and decoding a large index is most of the work of each."""
+    return {trial_id: History.load(history) for trial_id, history in decode(data, place)["trials"].items()}
 
 
 class Study:
@@ -170,11 +177,11 @@ class Study:
         except DamagedTrial as error:
             return History(failure=str(error))
 
-    def _histories_in(self, key: str) -> dict[str, History]:
+    def _histories_in(self, key: str) -> Mapping[str, History]:
         try:
-            index = self._load(key) or {"trials": {}}
-            return {trial_id: History.load(data) for trial_id, data in index["trials"].items()}
-        except (StoreError, KeyError, TypeError):
+            data = self.files.read(key)
+            return {} if data is None else _decode_histories(data, self.files.place(key))
+        except (StoreError, ValueError, KeyError, TypeError):
             return {}
 
     def write_index(self, histories: Mapping[str, History]) -> None:
