@@ -13,8 +13,8 @@ from compalign_ray.arrays import ranges
 from compalign_ray.encoders.alignment import overlapping_pieces, reading, token_spans
 from compalign_ray.encoders.files import EncoderFiles, Layers
 from compalign_ray.encoders.layout import Layout
-from compalign_ray.encoders.loading import load_transformer, within_memory
-from compalign_ray.encoders.network import layer_states, load_head, pool
+from compalign_ray.encoders.loading import within_memory
+from compalign_ray.encoders.network import layer_states, load_body, load_head, pool
 from compalign_ray.encoders.splitting import SplitTexts
 from compalign_ray.encoders.tokenizer import Tokenizer
 from compalign_ray.encoders.windows import Batch, Windows
@@ -50,11 +50,11 @@ class Encoder:
         self.files = files
         self.tokenizer = Tokenizer(files)
         dtype = "bfloat16" if precision == "bfloat16" else "float32"
-        transformer = load_transformer(files.folder / files.layout.transformer, files.source, dtype, weights=True)
+        transformer = load_body(files, dtype)
         with within_memory(files.source):
             self.transformer = transformer.to("cpu" if device == "auto" else device).eval()
         self._card_copy = CardCopy(self.transformer, precision, wanted=device == "auto")
-        self.head = load_head(files.folder, files.layout, files.source)
+        self.head = load_head(files)
 
     @property
     def uses_card(self) -> bool:
@@ -97,7 +97,7 @@ class Encoder:
             text_vectors = _TextVectors(pooled_layers, layout, windows, len(numbers))
             with reporter.stage("Encoding", int(windows.lengths.sum())) as report:
                 done = 0
-                for batch in windows.batches(_BATCH_PIECES[transformer.device.type]):
+                for batch in windows.batches(_BATCH_PIECES[transformer.device.type], padded=layout.ignores_padding):
                     states = self._states(transformer, batch, pooled_layers | token_layers)
                     token_vectors.add(batch, states)
                     text_vectors.add(batch, states)

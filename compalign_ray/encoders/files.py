@@ -4,26 +4,29 @@ import hashlib
 import json
 import re
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from safetensors import SafetensorError, safe_open
 
 from compalign_ray.encoders import hub
+from compalign_ray.encoders.inspection import inspect_encoder
 from compalign_ray.encoders.layout import (
     EXAMPLE,
     PROMPTS_FILE,
     Layout,
     is_weights,
     needed_in,
-    read_layout,
+    read_modules,
     read_settings,
 )
-from compalign_ray.encoders.loading import load_tokenizer, read_weights, utf8_path
+from compalign_ray.encoders.loading import read_weights, utf8_path
 from compalign_ray.errors import InputError
 from compalign_ray.identity import digest
-from compalign_ray.inputs.cache import cached, fingerprint
+from compalign_ray.inputs.cache import cached, files_in, fingerprint
 from compalign_ray.progress import SILENT, Reporter
 
 Layers = int | tuple[int, ...] | None
@@ -50,8 +53,8 @@ class EncoderFiles:
         return any(name.endswith(".bin") for name in self.names)
 
     @property
-    def own_prompt(self) -> str:
-        """The prefix that the encoder's own settings name. An e5 needs one, and names none."""
+    def saved_prompt(self) -> str:
+        """The prefix that the encoder's saved settings name. An e5 needs one, and names none."""
         return _default_prompt(self.folder)
 
     def layer_numbers(self, layer: Layers) -> tuple[int, ...]:
@@ -66,7 +69,13 @@ class EncoderFiles:
                 f"The encoder {self.source} has no layer {shown}. Choose from 0 (its embeddings) to {last}, or count "
                 "back from -1."
             )
-        return tuple(number % (last + 1) for number in layers)
+        numbers = tuple(number % (last + 1) for number in layers)
+        if odd := [number for number in numbers if number in self.layout.odd_layers]:
+            raise InputError(
+                f"Layer {odd[0]} of the encoder {self.source} has states of another shape than its last layer, which "
+                "is not supported. Remove `layer`."
+            )
+        return numbers
 
     def pooled_width(self, layer: Layers = None) -> int:
         """Return the width of a pooled view. That of a token view or a word table is `layout.width`."""
@@ -74,7 +83,7 @@ class EncoderFiles:
         return sum(layout.pooled_width if n == layout.layers else layout.width for n in self.layer_numbers(layer))
 
     def copy_files(self, folder: Path, weights: bool = True) -> None:
-        """Write what `locate` needs to load the encoder from `folder`, or without `weights` what `load_network` does.
+        """Copy the encoder to `folder`. Without `weights`, the copy serves for its tokenizer and its architecture.
 
         Weights that were pickled are written as safetensors.
         """
@@ -93,45 +102,73 @@ class EncoderFiles:
 
             tensors = {key: value.contiguous().clone() for key, value in read_weights(self.folder / module).items()}
             (folder / module / "model.safetensors").write_bytes(save(tensors, {"format": "pt"}))
-        if self.prefix != self.own_prompt:  # the copy's name no longer tells that it is an e5
+        if self.prefix != self.saved_prompt:  # the copy's name no longer tells that it is an e5
             prompts = {"prompts": {"query": self.prefix}, "default_prompt_name": "query"}
             (folder / PROMPTS_FILE).write_text(json.dumps(read_settings(self.folder / PROMPTS_FILE) | prompts))
 
 
-def locate(source: str, revision: str | None = None, reporter: Reporter = SILENT, weights: bool = True) -> EncoderFiles:
-    """Find an encoder by its folder or its name on the hub, and download it if need be.
+@dataclass(frozen=True)
+class EncoderFolder:
+    """The folder on this machine that an encoder's name or path stands for."""
 
-    Without `weights`, a folder that has none is accepted, since its tokenizer and its settings are still of use.
-    """
+    source: str
+    path: Path
+    revision: str | None = None
+
+    def whole_identity(self) -> str:
+        """Return the hub's commit, or a hash of every file but the hidden ones and the model card."""
+        if self.revision:
+            return self.revision
+        names = (file.relative_to(self.path) for file in files_in(self.path) if file.suffix != ".md")
+        visible = (name for name in names if not any(part.startswith(".") for part in name.parts))
+        return digest({name.as_posix(): _file_hash(self.path / name) for name in visible})
+
+    def files(self, layout: Mapping[str, Any] | None = None, *, weights: bool = True) -> EncoderFiles:
+        """Check the encoder's files, and inspect it unless the fields of its `layout` are given.
+
+        Without `weights`, a folder that has none is accepted, since its tokenizer and its settings are still of use.
+        """
+        modules = read_modules(self.path, self.source)
+        names = needed_in(self.path)
+        if weights:
+            _check_weights(self.path, names, modules, self.source)
+        identity = self.revision or digest(
+            {name: _file_hash(self.path / name) for name in names if name != PROMPTS_FILE}
+        )
+        found = Layout.from_json(layout) if layout else inspect_encoder(self.path, self.source, identity)
+        if found.truncate_dim or found.needs_type_ids:  # the same files give other vectors without these
+            identity = digest(identity, found.truncate_dim, found.needs_type_ids)
+        is_e5 = _is_e5_name(self.source) if self.revision else _is_e5_folder(self.path)
+        return EncoderFiles(
+            source=self.source,
+            folder=self.path,
+            names=tuple(names),
+            revision=self.revision,
+            identity=identity,
+            prefix=_default_prompt(self.path) or ("query: " if is_e5 else ""),
+            layout=found,
+        )
+
+
+def find_folder(source: str, revision: str | None = None, reporter: Reporter = SILENT) -> EncoderFolder:
+    """Find an encoder by its folder or its name on the hub, and download it if need be."""
     folder = Path(source).expanduser().absolute()
-    if source and folder.is_dir():
-        if revision is not None:
-            raise InputError(f"The encoder {source} is a folder, which has no revisions. Remove `revision`.")
-        is_e5 = _is_e5_folder(folder)
-    else:
+    if not (source and folder.is_dir()):
         folder = hub.fetch(source, revision, reporter)
-        revision = folder.name
-        is_e5 = _is_e5_name(source)
-    layout = read_layout(folder, source)
-    names = needed_in(folder)
-    if weights:
-        _check_weights(folder, names, layout, source)
-    if not (folder / layout.transformer / "tokenizer.json").exists():
-        load_tokenizer(folder / layout.transformer, source)  # only transformers knows if it can make a fast one
-    return EncoderFiles(
-        source=source,
-        folder=folder,
-        names=tuple(names),
-        revision=revision,
-        identity=revision or digest({name: _file_hash(folder / name) for name in names if name != PROMPTS_FILE}),
-        prefix=_default_prompt(folder) or ("query: " if is_e5 else ""),
-        layout=layout,
-    )
+        return EncoderFolder(source, folder, folder.name)
+    if revision is not None:
+        raise InputError(f"The encoder {source} is a folder, which has no revisions. Remove `revision`.")
+    return EncoderFolder(source, folder)
 
 
-def _check_weights(folder: Path, names: list[str], layout: Layout, source: str) -> None:
+def locate(source: str, revision: str | None = None, reporter: Reporter = SILENT) -> EncoderFiles:
+    """Find an encoder, check its files and inspect it."""
+    return find_folder(source, revision, reporter).files()
+
+
+def _check_weights(folder: Path, names: list[str], modules: list[tuple[str, str]], source: str) -> None:
     paths = [folder / name for name in names if is_weights(name)]
-    for module in [layout.transformer, *(path for kind, path in layout.head if kind == "Dense")]:
+    for module in [path for kind, path in modules if kind in ("Transformer", "Dense")] or [""]:
         if not any(path.parent == folder / module for path in paths):
             raise InputError(
                 f"The encoder {source} has no {Path(module, 'model.safetensors')}. Give a whole Hugging Face model, "

@@ -1,22 +1,23 @@
-"""What the files in an encoder's folder say about it. Reading them needs neither torch nor transformers."""
+"""How an encoder is put together, and which files hold it. This needs neither torch nor transformers."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, Self
 
 from compalign_ray.errors import InputError
 
 EXAMPLE = "sentence-transformers/all-MiniLM-L6-v2"
 PROMPTS_FILE = "config_sentence_transformers.json"
 
+_MODULE_PATH = re.compile(r"(\d+_\w+)?")
 _SETTINGS = [
     "config.json",
     "modules.json",
-    "sentence_bert_config.json",
+    "sentence_*_config.json",
     PROMPTS_FILE,
     "tokenizer_config.json",
     "special_tokens_map.json",
@@ -30,20 +31,17 @@ _WEIGHT_FORMS = [
     ["pytorch_model.bin"],
     ["pytorch_model.bin.index.json", "pytorch_model-*-of-*.bin"],
 ]
-_POOLING_SWITCHES = {
-    "pooling_mode_cls_token": "cls",
-    "pooling_mode_max_tokens": "max",
-    "pooling_mode_mean_tokens": "mean",
-    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
-    "pooling_mode_weightedmean_tokens": "weightedmean",
-    "pooling_mode_lasttoken": "lasttoken",
-}
-# These models number their positions from 2, and so hold two pieces fewer than they have positions.
-_POSITIONS_FROM_TWO = {"camembert", "data2vec-text", "longformer", "mpnet", "roberta", "xlm-roberta", "xlm-roberta-xl"}
 
 
-class UnsupportedModule(InputError):
-    """The model has a module that only sentence-transformers itself can run, such as a static table."""
+class NeedsSentenceTransformers(InputError):
+    """Only sentence-transformers itself gives this model's vectors, for a cause such as a static table."""
+
+    @classmethod
+    def because(cls, source: str, cause: str) -> Self:
+        return cls(
+            f"The encoder {source} {cause}, so only sentence-transformers can run it, as an `encoder` view without "
+            f"options. For anything else, choose one such as {EXAMPLE}."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,15 +51,37 @@ class Layout:
     transformer: str
     width: int
     layers: int
+    odd_layers: tuple[int, ...] = ()
+    """The layers that do not give `width` numbers for each piece, such as those before OPT's last projection."""
     limit: int
     """The most pieces that the encoder reads at once, special ones included."""
     uses_type_ids: bool
-    lowercases: bool
-    pooling: tuple[str, ...]
-    pools_prefix: bool
-    head: tuple[tuple[str, str], ...]
+    """Whether it is told which text of a pair each piece belongs to."""
+    needs_type_ids: bool = False
+    """Whether it has to be told so for a single text too, as XLM has."""
+    ignores_padding: bool = True
+    """False if padding would change a text's states, as in FNet, which has no attention to mask."""
+    lowercases: bool = False
+    pooling: tuple[str, ...] = ("mean",)
+    pools_prefix: bool = True
+    head: tuple[tuple[str, str], ...] = ()
     """The kind (Dense or Normalize) and the path of each module that follows the pooling."""
+    truncate_dim: int | None = None
+    """How many of the head's outputs are kept, if not all."""
     pooled_width: int
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        """Restore a layout from its fields, whose tuples JSON has turned into lists."""
+        restored: dict[str, Any] = {name: _with_tuples(value) for name, value in fields.items()}
+        layout = cls(**restored)
+        if not all(map(_MODULE_PATH.fullmatch, [layout.transformer, *(path for _, path in layout.head)])):
+            raise ValueError("an encoder's layout names a folder that is not one of its modules")
+        return layout
+
+
+def _with_tuples(value: Any) -> Any:
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
 def is_weights(name: str) -> bool:
@@ -105,108 +125,28 @@ def read_settings(path: Path) -> Any:
         raise InputError(f"Cannot read {path} as JSON. Download or save the encoder again.") from None
 
 
-def read_layout(folder: Path, source: str) -> Layout:
-    """Read the settings in `folder`. Messages call the encoder `source`."""
-    try:
-        return _read_layout(folder, source)
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise InputError(
-            f"The settings of {source} are not those of a text encoder. Choose one such as {EXAMPLE}."
-        ) from None
-
-
-def _read_layout(folder: Path, source: str) -> Layout:
-    modules = _modules(folder, source)
-    paths = dict(modules)
-    transformer = paths.get("Transformer", "")
-    config = _required_settings(folder, Path(transformer, "config.json"), source)
-    if "auto_map" in config:
-        raise _needs_own_code(source)
-    sentence_config = read_settings(folder / transformer / "sentence_bert_config.json")
-    tokenizer_config = read_settings(folder / transformer / "tokenizer_config.json")
-    if "vocab_size" not in config:
-        raise KeyError("vocab_size")
-    width = int(_first_of(config, "hidden_size", "dim", "d_model", "n_embd"))
-
-    pooling_config = {}
-    if "Pooling" in paths:
-        pooling_config = _required_settings(folder, Path(paths["Pooling"], "config.json"), source)
-    pooling = _pooling_modes(pooling_config)
-    head = tuple((kind, path) for kind, path in modules if kind in ("Dense", "Normalize"))
-    pooled_width = width * len(pooling)
-    for kind, path in head:
-        if kind == "Dense":
-            pooled_width = int(_required_settings(folder, Path(path, "config.json"), source)["out_features"])
-
-    return Layout(
-        transformer=transformer,
-        width=width,
-        layers=int(_first_of(config, "encoder_layers", "num_hidden_layers", "n_layers", "num_layers", "n_layer")),
-        limit=_limit(config, sentence_config.get("max_seq_length") or tokenizer_config.get("model_max_length")),
-        uses_type_ids=config.get("type_vocab_size", 0) > 1,
-        lowercases=bool(sentence_config.get("do_lower_case")),
-        pooling=pooling,
-        pools_prefix=pooling_config.get("include_prompt", True),
-        head=head,
-        pooled_width=pooled_width,
-    )
-
-
-def _modules(folder: Path, source: str) -> list[tuple[str, str]]:
+def read_modules(folder: Path, source: str) -> list[tuple[str, str]]:
     """Return the kind and the path of each sentence-transformers module. A plain model has none."""
-    modules = []
-    for module in read_settings(folder / "modules.json"):
-        if not module["type"].startswith("sentence_transformers."):
-            raise _needs_own_code(source)
-        kind = module["type"].rpartition(".")[2]
+    try:
+        listed = [(str(module["type"]), str(module["path"])) for module in read_settings(folder / "modules.json")]
+    except (KeyError, TypeError):
+        raise InputError(f"The modules.json of {source} lists no modules. Download or save it again.") from None
+    if not all(name.startswith("sentence_transformers.") for name, _ in listed):
+        raise needs_its_code(source)
+    modules = [(name.rpartition(".")[2], path) for name, path in listed]
+    for kind, path in modules:
         if kind not in ("Transformer", "Pooling", "Dense", "Normalize", "Dropout"):
-            raise UnsupportedModule(
-                f"The encoder {source} has a {kind} module, which is not supported. Choose a transformer with "
-                f"pooling, such as {EXAMPLE}."
-            )
-        if not re.fullmatch(r"(\d+_\w+)?", module["path"]):
+            raise NeedsSentenceTransformers.because(source, f"has a {kind} module")
+        if not _MODULE_PATH.fullmatch(path):
             raise InputError(
-                f"The encoder {source} keeps a module in {module['path']!r}. Save it again with sentence-transformers, "
-                "which names such folders like 1_Pooling."
+                f"The encoder {source} keeps a module in {path!r}. Save it again with sentence-transformers, which "
+                "names such folders like 1_Pooling."
             )
-        modules.append((kind, module["path"]))
     return modules
 
 
-def _needs_own_code(source: str) -> InputError:
+def needs_its_code(source: str) -> InputError:
     return InputError(
-        f"The encoder {source} needs code of its own, and such code is never run. Choose one that transformers "
-        f"itself implements, such as {EXAMPLE}."
+        f"The encoder {source} needs code of its own, and such code is never run. Upgrade transformers if it has "
+        f"since added the model, or choose one that it implements, such as {EXAMPLE}."
     )
-
-
-def _required_settings(folder: Path, name: Path, source: str) -> Any:
-    if not (folder / name).exists():
-        raise InputError(f"The encoder {source} has no {name}. Give a whole Hugging Face model, such as {EXAMPLE}.")
-    return read_settings(folder / name)
-
-
-def _first_of(config: dict[str, Any], *keys: str) -> Any:
-    """Return the setting that families of models keep under different keys, or None."""
-    return next((config[key] for key in keys if config.get(key) is not None), None)
-
-
-def _pooling_modes(config: dict[str, Any]) -> tuple[str, ...]:
-    modes = config.get("pooling_mode") or [mode for key, mode in _POOLING_SWITCHES.items() if config.get(key)]
-    if isinstance(modes, str):
-        modes = [modes]
-    if not set(modes) <= set(_POOLING_SWITCHES.values()):
-        raise ValueError(modes)
-    return tuple(modes) or ("mean",)
-
-
-def _limit(config: dict[str, Any], declared: float | None) -> int:
-    limits = []
-    if declared and declared < 10**7:  # a tokenizer without a limit declares 1e30
-        limits.append(int(declared))
-    positions = _first_of(config, "max_position_embeddings", "n_positions") or 0
-    if config["model_type"] in _POSITIONS_FROM_TWO:
-        positions -= 2
-    if positions > 0:
-        limits.append(positions)
-    return min(limits, default=512)

@@ -3,16 +3,18 @@
 No code that comes with an encoder is run, and a pickle may hold nothing but tensors.
 """
 
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from compalign_ray.encoders.layout import EXAMPLE, needed_files
+from compalign_ray.encoders.layout import EXAMPLE, NeedsSentenceTransformers, needed_files, needs_its_code
 from compalign_ray.errors import InputError
 
 _LOCAL_AND_SAFE = {"local_files_only": True, "trust_remote_code": False}
+_LONGEST_CAUSE = 200
 
 
 def _transformers() -> Any:
@@ -39,16 +41,24 @@ def within_memory(source: str) -> Iterator[None]:
 
 @contextmanager
 def explained(part: str, source: str) -> Iterator[None]:
-    """Turn a failure to load a part of an encoder into one line."""
+    """Turn a failure to load a part of an encoder into one line, which quotes the start of the library's message."""
     try:
         with within_memory(source):
             yield
     except InputError:
         raise
     except Exception as error:  # each kind of model and of file has errors of its own
+        if "trust_remote_code" in str(error):
+            raise needs_its_code(source) from None
+        words = " ".join(re.sub(r"[^\s'\"`]*compalign-link-\w+/link/?", "", str(error)).split())
+        cause = words.partition(". ")[0].removesuffix(".")[:_LONGEST_CAUSE]
+        if isinstance(error, ImportError):
+            fix = "Install the package that it needs"
+        else:
+            fix = "Download it again, upgrade transformers if the model is new"
         raise InputError(
-            f"Cannot load the {part} of the encoder {source} ({type(error).__name__}). Download it again, upgrade "
-            f"transformers if the model is new, or choose one such as {EXAMPLE}."
+            f"Cannot load the {part} of the encoder {source} ({type(error).__name__}: {cause}). {fix}, or choose one "
+            f"such as {EXAMPLE}."
         ) from None
 
 
@@ -62,47 +72,64 @@ def utf8_path(path: Path) -> Iterator[str]:
 
 
 def load_tokenizer(folder: Path, source: str) -> Any:
-    """Return the `tokenizers.Tokenizer` that transformers uses for the model, set neither to pad nor to cut."""
+    """Return the model's tokenizer from transformers. It is a fast one, which tells where in a text each piece is."""
     with explained("tokenizer", source), utf8_path(folder) as link:
         tokenizer = _transformers().AutoTokenizer.from_pretrained(link, **_LOCAL_AND_SAFE)
     # Where the vocabulary is missing, transformers makes one of the special tokens alone.
-    if not getattr(tokenizer, "is_fast", False) or len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError(
-            f"The encoder {source} has no fast tokenizer, which is needed to match its pieces to words. Add its "
-            f"tokenizer.json, or choose one such as {EXAMPLE}."
+            f"The tokenizer of the encoder {source} has no vocabulary. Add its tokenizer.json, or choose one such as "
+            f"{EXAMPLE}."
         )
-    backend = tokenizer.backend_tokenizer
-    backend.no_padding()
-    backend.no_truncation()
-    return backend
+    if not getattr(tokenizer, "is_fast", False):
+        raise NeedsSentenceTransformers.because(source, "has no fast tokenizer to match its pieces to words")
+    return tokenizer
+
+
+def load_config(folder: Path, source: str) -> Any:
+    with explained("settings", source), utf8_path(folder) as link:
+        return _transformers().AutoConfig.from_pretrained(link, **_LOCAL_AND_SAFE)
+
+
+def has_encoder_class(config: Any) -> bool:
+    """Say whether transformers has a class for the model's text encoder alone, as it has for T5."""
+    return type(config) in _transformers().MODEL_FOR_TEXT_ENCODING_MAPPING
 
 
 def load_transformer(folder: Path, source: str, precision: str, weights: bool) -> Any:
     """Return the part of the model that turns pieces into states, with no unused or repeated parameter."""
+    from torch import nn
+
     transformers = _transformers()
+    config = load_config(folder, source)
+    config.use_cache = False
+    builder = transformers.AutoModelForTextEncoding if has_encoder_class(config) else transformers.AutoModel
     with explained("network", source), utf8_path(folder) as link:
-        config = transformers.AutoConfig.from_pretrained(link, **_LOCAL_AND_SAFE)
-        config.use_cache = False
-        builder = transformers.AutoModel
-        if type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:  # which leaves out T5's decoder
-            builder = transformers.AutoModelForTextEncoding
         if weights:
             model, report = builder.from_pretrained(
                 link, config=config, dtype=precision, weights_only=True, output_loading_info=True, **_LOCAL_AND_SAFE
             )
-            missing = sorted(key for key in report["missing_keys"] if not key.startswith(("pooler.", "decoder.")))
-            if missing:
-                raise InputError(
-                    f"The weights of the encoder {source} lack {missing[0]}, so they do not match its config.json. "
-                    "Download or save it again."
-                )
+            _check_nothing_is_missing(model, report["missing_keys"], source)
         else:
             model = builder.from_config(config, dtype=precision, trust_remote_code=False)
     if hasattr(model, "shared"):  # T5 and BART share their embeddings with a decoder
         return model.encoder
-    if hasattr(model, "pooler"):
-        model.pooler = None
+    if getattr(model, "pooler", None) is not None:
+        model.pooler = nn.Identity()  # SqueezeBERT calls its pooler without a look at whether it has one
     return model
+
+
+def _check_nothing_is_missing(model: Any, missing_keys: Iterable[str], source: str) -> None:
+    """Refuse a model if transformers has drawn at random any weight that its states depend on."""
+    unused = ("pooler.", "decoder.") if hasattr(model, "shared") else ("pooler.",)
+    missing = sorted(key for key in missing_keys if not key.startswith(unused))
+    if missing and getattr(model.config, "auto_map", None):
+        raise needs_its_code(source)
+    if missing:
+        raise InputError(
+            f"The weights of the encoder {source} lack {missing[0]}, so they do not match its config.json. Download or "
+            "save it again."
+        )
 
 
 def read_weights(folder: Path) -> dict[str, Any]:

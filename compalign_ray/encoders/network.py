@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from compalign_ray.encoders.layout import EXAMPLE, Layout, read_layout, read_settings
+from compalign_ray.encoders.files import EncoderFiles
+from compalign_ray.encoders.layout import Layout, read_settings
 from compalign_ray.encoders.loading import explained, load_transformer, read_weights
-from compalign_ray.errors import InputError
 
 # Where a family keeps its blocks, if the first argument of block n is known to be the states of layer n.
 _BLOCKS = {
@@ -89,24 +89,41 @@ class _Normalize(nn.Module):
         return nn.functional.normalize(vectors, dim=1)
 
 
-def load_head(folder: Path, layout: Layout, source: str) -> nn.Module:
-    """Load the Dense and Normalize modules that follow the pooling."""
+class _Truncate(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return vectors[:, : self.width]
+
+
+def load_body(files: EncoderFiles, precision: str, weights: bool = True) -> Any:
+    """Load the transformer, so that pieces and a mask are all that it needs."""
+    transformer = load_transformer(files.folder / files.layout.transformer, files.source, precision, weights)
+    if files.layout.needs_type_ids:
+        transformer.register_forward_pre_hook(_with_type_ids, with_kwargs=True)
+    return transformer
+
+
+def _with_type_ids(_module: nn.Module, arguments: Any, inputs: dict[str, Tensor]) -> tuple[Any, dict[str, Tensor]]:
+    return arguments, {"token_type_ids": torch.zeros_like(inputs["attention_mask"]), **inputs}
+
+
+def load_head(files: EncoderFiles) -> nn.Module:
+    """Load the Dense and Normalize modules that follow the pooling, and the cut to `truncate_dim`."""
     head = nn.Sequential()
-    for kind, path in layout.head:
-        with explained(f"module {path}", source):
-            head.append(_load_dense(folder / path, source) if kind == "Dense" else _Normalize())
+    for kind, path in files.layout.head:
+        with explained(f"module {path}", files.source):
+            head.append(_load_dense(files.folder / path) if kind == "Dense" else _Normalize())
+    if files.layout.truncate_dim:
+        head.append(_Truncate(files.layout.truncate_dim))
     return head
 
 
-def _load_dense(folder: Path, source: str) -> nn.Module:
+def _load_dense(folder: Path) -> nn.Module:
     config = read_settings(folder / "config.json")
     activation = config.get("activation_function", "torch.nn.Tanh")
-    if config.get("use_residual") or not activation.startswith("torch.nn."):
-        what = "a residual connection" if config.get("use_residual") else f"the activation {activation}"
-        raise InputError(
-            f"The encoder {source} has a Dense module with {what}, which is not supported. Choose another, such as "
-            f"{EXAMPLE}."
-        )
     dense = nn.Sequential()
     dense.add_module("linear", nn.Linear(config["in_features"], config["out_features"], config.get("bias", True)))
     dense.add_module("activation", getattr(nn, activation.rpartition(".")[2])())
@@ -125,6 +142,7 @@ class Network(nn.Module):
         self.precision = precision
         self.pooling = layout.pooling
         self.uses_type_ids = layout.uses_type_ids
+        self.ignores_padding = layout.ignores_padding
         self.width = layout.width * len(layout.pooling)
         config = transformer.config
         causal = getattr(config, "is_decoder", False) or getattr(config, "is_causal", False)
@@ -156,9 +174,24 @@ class Network(nn.Module):
         ):
             if ready and self.transformer.config.model_type == "mpnet":
                 states = _mpnet_states(self.transformer, inputs["input_ids"], inputs["attention_mask"])
-            else:
+            elif self.ignores_padding:
                 states = self.transformer(**inputs).last_hidden_state
+            else:
+                states = _unpadded_states(self.transformer, inputs)
         return pool(states.float(), self.pooling, mask.bool(), mask.bool())
+
+
+def _unpadded_states(transformer: Any, inputs: dict[str, Tensor]) -> Tensor:
+    """Run the texts of each length apart from the others, so that the transformer sees no padding."""
+    inputs = dict(inputs)
+    inputs["inputs_embeds"] = transformer.get_input_embeddings()(inputs.pop("input_ids"))
+    lengths = inputs["attention_mask"].sum(dim=1)
+    time = inputs["attention_mask"].shape[1]
+    parts = []
+    for length in lengths.unique().tolist():
+        states = transformer(**{name: rows[lengths == length, :length] for name, rows in inputs.items()})
+        parts.append(nn.functional.pad(states.last_hidden_state, (0, 0, 0, time - length)))
+    return torch.cat(parts)[lengths.argsort(stable=True).argsort()]
 
 
 def _mpnet_states(transformer: Any, ids: Tensor, ready_mask: Tensor) -> Tensor:
@@ -180,11 +213,9 @@ def additive_mask(mask: Tensor) -> Tensor:
     return bias[:, None, None, :].expand(-1, -1, mask.shape[1], -1)
 
 
-def load_network(folder: Path, weights: bool = True, precision: str = "float32") -> Network:
+def load_network(files: EncoderFiles, weights: bool = True, precision: str = "float32") -> Network:
     """Load a network in training mode. Without `weights` they are random, for a checkpoint to replace.
 
     The weights are float32, and `precision` is that of the products.
     """
-    layout = read_layout(folder, str(folder))
-    transformer = load_transformer(folder / layout.transformer, str(folder), "float32", weights)
-    return Network(transformer, layout, precision).train()
+    return Network(load_body(files, "float32", weights), files.layout, precision).train()

@@ -17,7 +17,9 @@ class Tokenizer:
 
     def __init__(self, files: EncoderFiles) -> None:
         self.files = files
-        self._backend = load_tokenizer(files.folder / files.layout.transformer, files.source)
+        self._backend = load_tokenizer(files.folder / files.layout.transformer, files.source).backend_tokenizer
+        self._backend.no_padding()
+        self._backend.no_truncation()
         if files.layout.lowercases:
             steps = [normalizers.Lowercase(), self._backend.normalizer]
             self._backend.normalizer = normalizers.Sequence([step for step in steps if step is not None])

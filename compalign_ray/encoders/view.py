@@ -55,7 +55,7 @@ class EncoderView:
 
     def network(self, *, weights: bool = True) -> nn.Module:
         """Load the encoder for fine-tuning."""
-        return load_network(self.files.folder, weights, self.precision)
+        return load_network(self.files, weights, self.precision)
 
     def pieces(self, tokenizer: Tokenizer, texts: Sequence[str], *, paired: bool) -> Pieces:
         """Cut texts for fine-tuning. If they are `paired`, each first text is followed by its second."""

@@ -72,13 +72,16 @@ class Windows:
         stop = np.minimum(first + count, self._start[window] + self._size[window])
         return window, self._lead[window] + start - self._start[window], stop - start
 
-    def batches(self, pieces: int) -> Iterator[Batch]:
-        """Yield every window that is not empty, longest first, in batches of at most `pieces` or of one window."""
+    def batches(self, pieces: int, *, padded: bool = True) -> Iterator[Batch]:
+        """Yield every window that is not empty, longest first, in batches of at most `pieces` or of one window.
+
+        A row is at most a fifth padding. Unless `padded`, only windows of one length share a batch.
+        """
         order = np.argsort(-self.lengths, kind="stable")[: np.count_nonzero(self.lengths)]
         while len(order):
             longest = self.lengths[order[0]]
             windows = order[: max(pieces // longest, 1)]
-            windows = windows[self.lengths[windows] * 5 >= longest * 4]  # a row is at most a fifth padding
+            windows = windows[self.lengths[windows] * 5 >= longest * (4 if padded else 5)]
             yield self._batch(windows)
             order = order[len(windows) :]
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from compalign_ray.encoders.encoder import Encoder
-from compalign_ray.encoders.files import locate
+from compalign_ray.encoders.files import EncoderFolder
 from compalign_ray.encoders.tokenizer import Tokenizer
 from compalign_ray.encoders.view import EncoderView, encode_views
 from compalign_ray.models.inputs import TOKENS
@@ -30,7 +30,12 @@ def save_encoders(folder: Path, views: Mapping[str, EncoderView], *, weights: bo
         if files.identity not in numbers:
             numbers[files.identity] = len(numbers)
             files.copy_files(folder / ENCODERS / str(numbers[files.identity]), weights)
-        described[name] = {"encoder": numbers[files.identity], "revision": files.revision, "options": view.options()}
+        described[name] = {
+            "encoder": numbers[files.identity],
+            "revision": files.revision,
+            "layout": asdict(files.layout),
+            "options": view.options(),
+        }
     return described
 
 
@@ -40,7 +45,7 @@ def _load_views(folder: Path, described: Mapping[str, Any], *, weights: bool) ->
         place = folder / ENCODERS / str(int(view["encoder"]))
         if not place.is_dir():
             raise FileNotFoundError(f"{place} is missing")
-        files = locate(str(place), weights=weights)
+        files = EncoderFolder(str(place), place).files(view["layout"], weights=weights)
         if files.is_pickled:
             raise ValueError(f"{place} holds a pickle, which no export does")
         views[name] = EncoderView(files=files, **view["options"] | {"layers": tuple(view["options"]["layers"])})
@@ -73,7 +78,7 @@ class FrozenEncoders:
 
 
 class TunedEncoders:
-    """The tokenizers and the architectures of fine-tuned encoders, whose weights are the model's own."""
+    """The tokenizers and the architectures of fine-tuned encoders, whose weights are among the model's."""
 
     def __init__(self, folder: Path, described: Mapping[str, Any]) -> None:
         self.views = _load_views(folder, described, weights=False)

@@ -1,7 +1,7 @@
 """The stage that computes a study's pooled and token views, once for all trials.
 
 Each split is cut into shards of consecutive texts. A shard is cached as soon as it is done, so an interrupted stage
-goes on from there, and no process holds more than a few shards in memory of its own.
+goes on from there, and no process holds more than a few shards in its private memory.
 """
 
 import math
@@ -38,7 +38,7 @@ TRIAL_SHARE = 0.15
 
 
 @dataclass(frozen=True)
-class Job:
+class EncodeJob:
     """One pass of one encoder over some texts."""
 
     views: list[EncoderView]
@@ -59,7 +59,7 @@ class Output:
 
 
 Results = Iterable[tuple[int, Output] | None]
-RunJobs = Callable[[Iterator[Job], int], Results]
+RunJobs = Callable[[Iterator[EncodeJob], int], Results]
 """Takes jobs and their count. Yields each job's number with its output, in any order, and None while it waits."""
 
 
@@ -71,7 +71,7 @@ class JobRunner:
         self.loaded: dict[tuple[str, str], Encoder] = {}
         self.cpu_rates: dict[tuple[Any, ...], float] = {}
 
-    def __call__(self, job: Job) -> Output:
+    def __call__(self, job: EncodeJob) -> Output:
         encoder = self.encoder(job.views[0])
         start = time.process_time()
         matrices = encode_views(encoder, job.views, job.texts, job.tokens)
@@ -85,7 +85,7 @@ class JobRunner:
             self.loaded[key] = view.encoder(self.device)
         return self.loaded[key]
 
-    def _seconds_on_cpu(self, job: Job) -> float:
+    def _seconds_on_cpu(self, job: EncodeJob) -> float:
         """Price a job from a few texts, which are timed once for each encoder, in float32 as an export would run."""
         reading = job.views[0].reading
         if reading not in self.cpu_rates:
@@ -93,7 +93,7 @@ class JobRunner:
             self.cpu_rates[reading] = _seconds_a_byte(JobRunner("cpu"), as_exported, time.process_time)
         return self.cpu_rates[reading] * job.sizes.sum()
 
-    def run_all(self, jobs: Iterator[Job], count: int) -> Results:
+    def run_all(self, jobs: Iterator[EncodeJob], count: int) -> Results:
         return enumerate(map(self, jobs))
 
 
@@ -113,11 +113,11 @@ class _Shard:
         cut = digest(self.words[self.tokens].tolist(), self.lengths) if view.kind == TOKENS else ""
         return view.identity, content_key(self.texts), cut
 
-    def job(self, views: list[EncoderView]) -> Job:
+    def job(self, views: list[EncoderView]) -> EncodeJob:
         tokens = None
         if any(view.kind == TOKENS for view in views):
             tokens = [text.tolist() for text in np.split(self.words[self.tokens], np.cumsum(self.lengths)[:-1])]
-        return Job(views, self.texts.to_pylist(), tokens)
+        return EncodeJob(views, self.texts.to_pylist(), tokens)
 
 
 @dataclass
@@ -233,7 +233,7 @@ class Encodings:
                 continue
             if split == "train":
                 times = (stored_matrix(_TIMES, part.key) for part in parts)
-                seconds = sum(float(own[0, 0]) for own in times if own is not None)
+                seconds = sum(float(stored[0, 0]) for stored in times if stored is not None)
                 variant.encoding_ms[name] = 1000 * seconds / len(examples.labels)
             if parts[0].view.kind == TOKENS:
                 examples = replace(examples, token_views=examples.token_views | {name: Shards(matrices)})
@@ -268,7 +268,7 @@ def _runs_within(blocks: np.ndarray, sizes: np.ndarray) -> Iterator[slice]:
             yield slice(start + run.start, start + run.stop)
 
 
-def _seconds_a_byte(runner: JobRunner, job: Job, clock: Callable[[], float] = time.perf_counter) -> float:
+def _seconds_a_byte(runner: JobRunner, job: EncodeJob, clock: Callable[[], float] = time.perf_counter) -> float:
     sizes = job.sizes
     first = next(runs(sizes, TIMED_BYTES[runner.device]))
     encoder = runner.encoder(job.views[0])

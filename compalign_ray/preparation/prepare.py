@@ -117,7 +117,7 @@ def _variant(
     encoders = {
         name: sources.view(name)
         for name in frozen
-        if space.embeddings[name].encoder_name is not None and not sources.as_released(name)
+        if space.embeddings[name].encoder_name is not None and not sources.needs_sentence_transformers(name)
     }
     tuned_views = {name: sources.view(name) for name in tuned}
 
@@ -130,7 +130,9 @@ def _variant(
     inputs = make_inputs(corpus, data, reporter)
     for name in frozen:
         if name in encoders:
-            inputs.add_encoder_view(name, encoders[name])
+            inputs.add_encoder_view(name, encoders[name], sources)
+        elif space.embeddings[name].encoder:
+            inputs.add_text_view(name, ENCODER, sources.sentence_encoder(name))
         else:
             inputs.add_view(name, space.embeddings[name], space.seed, store)
     for name, view in tuned_views.items():

@@ -10,14 +10,14 @@ from compalign_ray.corpora.tokens.pipelines import content_key
 from compalign_ray.encoders.tokenizer import Tokenizer
 from compalign_ray.encoders.view import EncoderView
 from compalign_ray.models.inputs import ENCODER, TOKENS
-from compalign_ray.preparation.encoder_sources import pooled_key
+from compalign_ray.preparation.encoder_sources import EncoderSources
 from compalign_ray.preparation.variant import RAW
 from compalign_ray.progress import Reporter
 from compalign_ray.space.view_spec import ViewSpec
 from compalign_ray.store.vectors import VectorStore
 from compalign_ray.tasks.examples import UNLABELLED, RawTexts
 from compalign_ray.vectors.encoder_words import word_matrix
-from compalign_ray.vectors.text_views import TextView, embed_split, open_text_view, text_key
+from compalign_ray.vectors.text_views import TextView, embed_split, paragraph_vectors, text_key
 from compalign_ray.vectors.views import ViewMatrix, build_view, measured
 
 
@@ -44,18 +44,18 @@ class SplitInputs:
         if spec.learn:
             self.widths[spec.kind][name] = spec.learn
         elif spec.text_kind:
-            view = open_text_view(name, spec, self.data, seed, self.reporter, store)
-            self._add_text_view(name, spec.kind, view)
+            view = paragraph_vectors(name, spec, self.data, seed, self.reporter, store)
+            self.add_text_view(name, spec.kind, view)
         else:
             self.matrices[name] = build_view(name, spec, self.data, seed, self.reporter, store)
             if (warning := self.matrices[name].warning) and warning not in self.notes:
                 self.notes.append(warning)
 
-    def add_encoder_view(self, name: str, view: EncoderView) -> None:
+    def add_encoder_view(self, name: str, view: EncoderView, sources: EncoderSources) -> None:
         """A table of words is made now. A view in context is only described, and is left to the encoding stage."""
         if view.kind == ENCODER:
             self.widths[ENCODER][name] = view.width
-            keys = {split: pooled_key(view, self.texts[split]) for split in SPLITS}
+            keys = {split: sources.pooled_key(name, view, self.texts[split]) for split in SPLITS}
         elif view.kind == TOKENS:
             self.widths[TOKENS][name] = view.width
             keys = {
@@ -80,7 +80,7 @@ class SplitInputs:
             self._change(split, raw=RawTexts.of(self.texts[split].to_pylist()))
         self.keys[RAW] = {split: [content_key(self.texts[split])] for split in SPLITS}
 
-    def _add_text_view(self, name: str, kind: str, view: TextView) -> None:
+    def add_text_view(self, name: str, kind: str, view: TextView) -> None:
         self.text_views[name] = view
         for split in SPLITS:
             vectors = embed_split(view, self.texts[split], self.data, split, self.reporter)

@@ -37,7 +37,7 @@ def _default_encoder(language: str) -> str:
 def find_encoder(named: str | None, language: str, reporter: Reporter) -> FoundEncoder | None:
     """Download the encoder now, so that a run's budget does not pay for it. If the default cannot be had, say so."""
     from compalign_ray.encoders.files import locate
-    from compalign_ray.encoders.layout import UnsupportedModule
+    from compalign_ray.encoders.layout import NeedsSentenceTransformers
 
     if named and "://" in named:
         raise InputError("--encoder takes a name on the Hugging Face hub or a local folder, and not an address.")
@@ -47,7 +47,7 @@ def find_encoder(named: str | None, language: str, reporter: Reporter) -> FoundE
     try:
         layout = locate(source, None, reporter).layout
         return FoundEncoder(source, layout.layers, layout.width)
-    except UnsupportedModule:
+    except NeedsSentenceTransformers:
         return FoundEncoder(source, None)
     except CompalignError as error:
         if not named:

@@ -1,44 +1,38 @@
-"""A frozen sentence encoder as a text-level view."""
+"""A view of whole texts from a model that sentence-transformers runs by itself."""
 
 from contextlib import nullcontext
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from compalign_ray.encoders.loading import utf8_path
-from compalign_ray.errors import InputError
-from compalign_ray.identity import digest
+from compalign_ray.encoders.loading import explained, utf8_path
 from compalign_ray.progress import Reporter
+from compalign_ray.training import cards
 
 _CHUNK = 512
 
 
 class SentenceEncoder:
-    def __init__(self, source: str) -> None:
-        """`source` is a name on the Hugging Face hub, or a folder. No code that comes with a model is run."""
+    """A frozen `SentenceTransformer`, by its name on the hub or its folder. No code that comes with it is run."""
+
+    identity: str
+    """What trial ids know the model by. A study gives it one, and an exported model needs none."""
+
+    def __init__(self, source: str, revision: str | None = None, *, may_use_card: bool = True) -> None:
         from sentence_transformers import SentenceTransformer
         from transformers.utils import logging
 
         logging.disable_progress_bar()
         logging.set_verbosity_error()
-        try:
-            with utf8_path(Path(source)) if Path(source).is_dir() else nullcontext(source) as name:
-                self.network: Any = SentenceTransformer(name)
-        except Exception as error:  # the hub's client and each kind of model have errors of their own
-            raise InputError(
-                f"Cannot load the sentence encoder {source} ({type(error).__name__}). Give a model's folder, or "
-                "check that this machine is online and that the name is right, as in "
-                "sentence-transformers/all-MiniLM-L6-v2."
-            ) from None
-
-    @cached_property
-    def identity(self) -> str:
-        """Of the weights, and of how they are used. A vector's last bits differ between machines, but not its order."""
-        weights = (value.cpu().float().numpy() for value in self.network.state_dict().values())
-        (probe,) = self.network.encode(["A probe of the Pooling, the prompt and the tokens."], show_progress_bar=False)
-        return digest(*weights, self.network.max_seq_length, np.argsort(probe)[-8:].tolist())
+        device = str(cards.local_device()) if may_use_card else "cpu"
+        folder = Path(source).expanduser()
+        with explained("modules", source), utf8_path(folder) if folder.is_dir() else nullcontext(source) as name:
+            self.network: Any = SentenceTransformer(name, revision=revision, device=device, trust_remote_code=False)
+        tokenizer = getattr(self.network[0], "tokenizer", None)
+        if getattr(tokenizer, "pad_token", "") is None:  # padding on the right is masked, so any piece will do
+            tokenizer.pad_token = tokenizer.eos_token or tokenizer.convert_ids_to_tokens(0)
+            tokenizer.padding_side = "right"
 
     def embed(self, texts: list[str], _sentences: list[list[str]], reporter: Reporter) -> np.ndarray:
         """Texts of like length share a batch, and a repeated one is encoded once."""

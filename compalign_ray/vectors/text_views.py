@@ -11,22 +11,19 @@ from compalign_ray.corpora.tokens.pipelines import content_key
 from compalign_ray.inputs.cache import cached_matrix
 from compalign_ray.progress import Reporter
 from compalign_ray.space.view_spec import ViewSpec
+from compalign_ray.store.migration.vectors import kept_weights
 from compalign_ray.store.vectors import NO_STORE, Arrays, VectorStore
 from compalign_ray.vectors.paragraph_vectors import ParagraphVectors
-from compalign_ray.vectors.released import released_weights
 from compalign_ray.vectors.sentence_encoder import SentenceEncoder
 from compalign_ray.vectors.trained import cache_key, check_min_count, recipe_of, splits_read
 
 TextView = SentenceEncoder | ParagraphVectors
 
 
-def open_text_view(
+def paragraph_vectors(
     name: str, spec: ViewSpec, data: Encoded, seed: int, reporter: Reporter, store: VectorStore = NO_STORE
-) -> TextView:
-    """Load a sentence encoder, or take paragraph vectors from `store`, from the cache or from training."""
-    if spec.encoder:
-        with reporter.stage(f"Loading {spec.encoder}"):
-            return SentenceEncoder(spec.encoder)
+) -> ParagraphVectors:
+    """Take paragraph vectors from `store`, from the cache or from training."""
     sentences = [words for split in splits_read(spec) for words in data.sentences(split)]
     every = Counter(word.lower() for words in sentences for word in words)
     check_min_count(name, spec, max(every.values(), default=0))
@@ -38,7 +35,7 @@ def open_text_view(
             return ParagraphVectors.train(sentences, counts, spec, seed)
 
     def from_cache() -> Arrays:
-        weights = released_weights(recipe)
+        weights = kept_weights(recipe)
         if weights is None:
             weights = cached_matrix("vectors", cache_key(recipe), train)
         return {"output": weights}

@@ -15,9 +15,9 @@ from compalign_ray.errors import InputError
 from compalign_ray.inputs.cache import cached
 from compalign_ray.progress import Reporter
 from compalign_ray.space.view_spec import ViewSpec
+from compalign_ray.store.migration.vectors import kept_rows
 from compalign_ray.store.vectors import Arrays, VectorStore
 from compalign_ray.tasks.examples import UNLABELLED
-from compalign_ray.vectors.released import released_rows
 from compalign_ray.vectors.sources import Taken, spellings
 
 SUBWORD_BUCKETS = 200_000
@@ -108,8 +108,8 @@ def trained_words(
     def from_cache() -> Arrays:
         table = cached("vectors", cache_key(recipe), train)
         arrays = safetensors.numpy.load(table["safetensors"][0].as_py())
-        # Trials of release 0.1.0 read these rows, which another CPU may have made.
-        rows = released_rows(recipe, data.words)
+        # Stored trials may have read these rows, which another CPU may have made.
+        rows = kept_rows(recipe, data.words)
         if rows is None:
             return arrays
         return WordVectors.load(arrays).agreeing_with(data.words, rows, seed).arrays()

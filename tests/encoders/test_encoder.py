@@ -81,7 +81,9 @@ def test_a_dense_module_and_a_default_prompt_are_applied(tmp_path):
     assert both.shape[1] == files.pooled_width((1, -1)) == 16 + 5
     (config,) = (tmp_path / "dense").glob("*_Dense/config.json")
     change_settings(config, use_residual=True)
-    with pytest.raises(InputError, match="has a Dense module with a residual connection, which is not supported"):
+    with pytest.raises(
+        InputError, match="has a Dense module with a residual connection, so only sentence-transformers"
+    ):
         Encoder(locate(str(tmp_path / "dense")))
 
 

@@ -74,9 +74,10 @@ def test_a_pickle_of_anything_but_tensors_is_refused(folder):
     [
         ("config.json", None, "has no config.json"),
         ("config.json", "{", "as JSON"),
-        ("config.json", "[]", "not those of a text encoder"),
-        ("config.json", {"auto_map": {"AutoModel": "modeling.Model"}}, "code of its own"),
-        ("config.json", {"model_type": "unheard-of"}, "upgrade transformers"),
+        ("config.json", "[]", "or an empty one"),
+        ("config.json", {"model_type": "new", "auto_map": {"AutoConfig": "modeling.Config"}}, "code of its own"),
+        ("config.json", {"num_hidden_layers": 3, "auto_map": {"AutoModel": "modeling.Model"}}, "code of its own"),
+        ("config.json", {"model_type": "unheard-of"}, "model type `unheard-of`.*upgrade transformers"),
         ("config.json", {"num_hidden_layers": 3}, "do not match its config.json"),
         ("modules.json", json.dumps([{"type": "modeling.Module", "path": ""}]), "code of its own"),
         ("modules.json", json.dumps([{"type": "sentence_transformers.models.CNN", "path": ""}]), "has a CNN module"),

@@ -221,21 +221,6 @@ def test_bfloat16_trains_near_float32_and_is_recorded(encoder, tmp_path):
     assert all(a != b for a, b in zip(*losses.values(), strict=True))
 
 
-def test_a_view_that_the_release_stored_keeps_its_cut_and_its_trials(encoder, tmp_path):
-    """The release's study.json has no `encoders`."""
-    grid = ("grid={model: [sentence-encoder]}", *SHORT)
-    whole = f"embeddings={{M: {{encoder: {encoder}}}}}"
-    cut = f"embeddings={{M: {{encoder: {encoder}, max_length: 32}}}}"
-    assert ids(whole, *grid) != ids(cut, *grid)
-    before = numbers(run_here(tiny_space(cut, *grid), tmp_path / "out"))
-    description = json.loads((tmp_path / "out/study.json").read_text())
-    del description["encoders"], description["space"]["embeddings"]["M"]["max_length"]
-    (tmp_path / "out/study.json").write_text(json.dumps(description))
-    for _ in range(2):
-        assert numbers(run_here(tiny_space(whole, *grid), tmp_path / "out")) == before
-    assert_export_repeats(tiny_space(whole, *grid), tmp_path)
-
-
 def test_a_new_embedding_that_changes_a_cell_is_announced_and_shown(encoder, tmp_path):
     changes = (*SHORT, "grid={model: [sum-of-words]}")
     run_here(tiny_space(*changes), tmp_path)
@@ -256,7 +241,7 @@ def test_plan_prices_the_encoding_without_doing_it(encoder, monkeypatch, tmp_pat
 @pytest.mark.parametrize(
     ("view", "message"),
     [
-        ("{tokens: ENCODER/1_Pooling}", "embeddings.T: The settings of"),
+        ("{tokens: ENCODER/1_Pooling}", "embeddings.T: The encoder"),
         ("{tokens: ENCODER, layer: 7}", "has no layer 7"),
         ("{tokens: ENCODER, layer: [1, 2]}", "takes one layer"),
         ("{tokens: ENCODER, layer: last}", "Give a layer's number"),
@@ -278,8 +263,8 @@ def test_a_pass_on_a_card_is_priced_by_one_sample_on_the_cpu(encoder, monkeypatc
     monkeypatch.setattr(cards, "local_device", lambda: torch.device("cpu", 0))  # stands in for a card
     monkeypatch.setattr(encoding, "_seconds_a_byte", timing := Mock(return_value=0.5))
     runner = encoding.JobRunner()
-    assert [runner(encoding.Job([view], ["abc"] * count, None)).cpu_seconds for count in (1, 3)] == [2, 6]
+    assert [runner(encoding.EncodeJob([view], ["abc"] * count, None)).cpu_seconds for count in (1, 3)] == [2, 6]
     ((timed_runner, job, _),) = [call.args for call in timing.call_args_list]
     assert (timed_runner.device, job.views[0].precision) == ("cpu", "float32")
-    kept_off = encoding.JobRunner()(encoding.Job([replace(view, may_use_card=False)], ["abc"], None))
+    kept_off = encoding.JobRunner()(encoding.EncodeJob([replace(view, may_use_card=False)], ["abc"], None))
     assert timing.call_count == 1 and kept_off.cpu_seconds != 2

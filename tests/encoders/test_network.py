@@ -1,5 +1,7 @@
 """The pieces and the network that fine-tuning uses."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -39,7 +41,7 @@ def test_the_pieces_of_pairs_are_those_of_transformers(tmp_path):
 def test_a_network_starts_as_the_encoder_trains_and_is_restored_from_a_copy(tmp_path, family):
     files = locate(str(tiny_encoder(tmp_path / "encoder", family=family, normalize=False)))
     inputs = padded(Tokenizer(files).pieces(TEXTS))
-    network = load_network(files.folder)
+    network = load_network(files)
     assert network.training
     vectors = network.eval()(*inputs)
     assert vectors.shape == (3, network.width)
@@ -54,7 +56,8 @@ def test_a_network_starts_as_the_encoder_trains_and_is_restored_from_a_copy(tmp_
 
     files.copy_files(tmp_path / "copy", weights=False)
     assert not list((tmp_path / "copy").rglob("*.safetensors"))
-    restored = load_network(tmp_path / "copy", weights=False).eval()
+    copy = replace(files, folder=tmp_path / "copy")
+    restored = load_network(copy, weights=False).eval()
     restored.load_state_dict(load(save(network.state_dict())))
-    again = padded(Tokenizer(locate(str(tmp_path / "copy"), weights=False)).pieces(TEXTS))
+    again = padded(Tokenizer(copy).pieces(TEXTS))
     assert torch.allclose(restored(*again), network(*inputs), atol=1e-6)

@@ -20,7 +20,7 @@ def tiny_encoder(
 
     transformers.logging.disable_progress_bar()
     folder = Path(folder)
-    tokenizer = _byte_pairs() if family in ("roberta", "gpt2") else _word_pieces(words)
+    tokenizer = _byte_pairs() if family in ("roberta", "gpt2", "opt", "llama") else _word_pieces(words)
     tokenizer.model_max_length = limit
     tokenizer.save_pretrained(folder)
     with torch.random.fork_rng():
@@ -50,11 +50,42 @@ def _byte_pairs():
     return RobertaTokenizer({piece: number for number, piece in enumerate(pieces)}, merges)
 
 
+def use_sentencepiece(folder):
+    """Replace an encoder's tokenizer with DeBERTa-v3's kind: a sentencepiece model, and no tokenizer.json."""
+    import sentencepiece
+
+    (folder / "tokenizer.json").unlink()
+    (folder / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": False, "vocab_type": "spm"}))
+    special = {"pad_id": 0, "bos_id": 1, "eos_id": 2, "unk_id": 3}
+    special |= {"pad_piece": "[PAD]", "bos_piece": "[CLS]", "eos_piece": "[SEP]", "unk_piece": "[UNK]"}
+    with (folder / "spm.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter([*WORDS, ascii_lowercase]),
+            model_writer=file,
+            vocab_size=40,
+            hard_vocab_limit=False,
+            num_threads=1,
+            minloglevel=2,
+            **special,
+        )
+
+
 def _config(family, pieces, width, layers, limit):
     from transformers import AutoConfig
 
     like_bert = {"intermediate_size": 2 * width, "max_position_embeddings": limit, "initializer_range": 0.2}
+    small_ids = like_bert | {"pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 3}
     settings = {
+        "deberta-v2": like_bert | {"relative_attention": True, "position_biased_input": False},
+        "eurobert": small_ids | {"mask_token_id": 4},
+        "fnet": small_ids,
+        "gte": small_ids,
+        "llama": like_bert,
+        "modernbert": small_ids | {"cls_token_id": 2, "sep_token_id": 3, "local_attention": 4},
+        "nomic_bert": small_ids,
+        "opt": {"ffn_dim": 2 * width, "max_position_embeddings": limit, "word_embed_proj_dim": width // 2},
+        "squeezebert": like_bert | {"embedding_size": width},
+        "xlm": {"max_position_embeddings": limit, "pad_index": 0, "pad_token_id": 0},
         "bert": like_bert,
         "electra": like_bert | {"embedding_size": width},
         "roberta": like_bert | {"max_position_embeddings": limit + 2, "type_vocab_size": 1},

@@ -140,11 +140,12 @@ def test_the_stopped_study_goes_on_and_ends_as_the_release_would_have(project):
     "name", [name for name in EXPECTED["curves"] if name not in ("doc2vec", "stopped", *NOT_RESUMED)]
 )
 def test_every_model_trains_to_its_released_curve(name, project):
-    # The release cut long texts at the encoder's limit. A new study reads them whole, unless it asks for that cut.
-    changes = ["embeddings.M.max_length=24"] if name == "encoder" else []
+    if name == "encoder":  # a new study reads long texts whole, and has other ids
+        Path("out").mkdir()
+        shutil.copy("studies/encoder/study.json", "out")
     space = Path(f"{name}.yaml")
     space.write_text(space.read_text().replace("  - tfidf-linear\n", ""))
-    assert_curves(run_here(load_space(space, changes), "out"), EXPECTED["curves"][name], but={*CORRECTED, RETIRED})
+    assert_curves(run_here(load_space(space), "out"), EXPECTED["curves"][name], but={*CORRECTED, RETIRED})
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
+from compalign_ray.encoders.files import locate
 from compalign_ray.encoders.network import load_network
 from compalign_ray.plugin import own_model
 from compalign_ray.tasks import padding
@@ -46,7 +47,7 @@ def test_captured_epochs_give_what_eager_ones_do(name, changes, graphs):
 @pytest.mark.parametrize("family", ["bert", "mpnet"])
 def test_so_does_fine_tuning_on_its_schedule(family, graphs, tmp_path):
     def load():
-        network = load_network(folder)
+        network = load_network(locate(str(folder)))
         for module in network.modules():
             if isinstance(module, nn.Dropout):
                 module.p = 0.0

@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from compalign_ray.encoders.files import locate
 from compalign_ray.encoders.network import load_network
 from compalign_ray.training import cuda_graphs
 from compalign_ray.training.lane import Lane
@@ -47,7 +48,7 @@ def test_captured_epochs_give_what_a_cpus_do(name, changes, precision):
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "electra", "mpnet"])
 def test_fine_tuning_is_captured_with_its_dropout(family, precision, tmp_path):
     products = "float32" if precision == "float32" else "bfloat16"
-    load = partial(load_network, tiny_encoder(tmp_path, family=family), precision=products)
+    load = partial(load_network, locate(str(tiny_encoder(tmp_path, family=family))), precision=products)
     learner = classifier("fine-tune", CARD, encoder=load, clip=1.0)
     assert learner.advance(1).dev is not None
     assert_captured(learner)

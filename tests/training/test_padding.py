@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from compalign_ray.encoders.files import locate
 from compalign_ray.encoders.network import load_network
 from compalign_ray.models.composers import lstm
 from compalign_ray.models.fusion.noise import draw_noise
@@ -76,7 +77,7 @@ def test_the_triton_kernels_groups_of_like_length_train_and_score_as_the_cpus_ke
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "electra", "mpnet"])
 def test_nor_does_it_in_fine_tuning(family, tmp_path, monkeypatch):
-    load = partial(load_network, tiny_encoder(tmp_path, family=family))
+    load = partial(load_network, locate(str(tiny_encoder(tmp_path, family=family))))
     learner = classifier("fine-tune", encoder=load, input_noise=ADVERSARIAL, pairing="siamese")
     assert learner.model.capturable
     learner.model.eval()

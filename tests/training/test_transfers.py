@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from compalign_ray.encoders import network
+from compalign_ray.encoders.files import locate
 from compalign_ray.models import fine_tuned
 from compalign_ray.models.composers import lstm
 from compalign_ray.plugin import own_model
@@ -96,7 +97,7 @@ def test_a_classifiers_step_makes_one_transfer_and_never_waits(name, changes):
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "electra", "mpnet"])
 def test_so_does_fine_tuning_and_its_ready_mask_changes_nothing(family, tmp_path, monkeypatch):
-    load = partial(network.load_network, tiny_encoder(tmp_path, family=family))
+    load = partial(network.load_network, locate(str(tiny_encoder(tmp_path, family=family))))
     monkeypatch.setitem(fine_tuned.PADDED_PLACES, "meta", 40)
     on_cpu = classifier("fine-tune", encoder=load)
     plain = on_cpu.evaluate("dev").examples["probabilities"]

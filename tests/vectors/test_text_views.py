@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from compalign_ray import api
+from compalign_ray.encoders.files import find_folder
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.demo import generate
 from compalign_ray.progress import SILENT
@@ -55,7 +56,7 @@ def test_init_adds_the_encoder_alone_and_beside_the_words(encoder, tmp_path):
 def test_the_same_weights_under_another_pooling_are_another_encoder(encoder, tmp_path):
     settings = shutil.copytree(encoder, tmp_path / "first") / "1_Pooling/config.json"
     settings.write_text(settings.read_text().replace('"mean"', '"cls"'))
-    identities = [SentenceEncoder(str(folder)).identity for folder in (encoder, encoder, tmp_path / "first")]
+    identities = [find_folder(str(folder)).whole_identity() for folder in (encoder, encoder, tmp_path / "first")]
     assert identities[0] == identities[1] != identities[2]
 
 
@@ -63,7 +64,7 @@ def test_the_same_weights_under_another_pooling_are_another_encoder(encoder, tmp
 def test_the_vectors_are_the_librarys_own_in_the_texts_order(encoder):
     texts, view = ["good1 word7 bad2", "bad", "good1 word7 bad2", "not good"], SentenceEncoder(str(encoder))
     np.testing.assert_allclose(view.embed(texts, [], SILENT), view.network.encode(texts), atol=1e-5)
-    with pytest.raises(InputError, match="Cannot load the sentence encoder"):
+    with pytest.raises(InputError, match="Cannot load the modules of the encoder"):
         SentenceEncoder(str(encoder / "1_Pooling"))
 
 

@@ -11,7 +11,7 @@ import torch
 
 from compalign_ray.encoders.view import EncoderView
 from compalign_ray.errors import CompalignError
-from compalign_ray.preparation.encoding import Job, JobRunner, Output, Results
+from compalign_ray.preparation.encoding import EncodeJob, JobRunner, Output, Results
 from compalign_ray.search.on_ray.health import RayHealth
 from compalign_ray.search.on_ray.resources import Placement, ResourceRequest
 from compalign_ray.search.on_ray.shipment import Shipment
@@ -33,7 +33,7 @@ class _Encoder:
     def ready(self) -> None:
         """Return once the actor has a node."""
 
-    def encode(self, job: Job, shipment: Shipment) -> Output:
+    def encode(self, job: EncodeJob, shipment: Shipment) -> Output:
         """Run a job. The shipment comes with it, since Ray warns of references among a constructor's arguments."""
         for view in job.views:
             if view not in self.views:
@@ -43,12 +43,18 @@ class _Encoder:
 
 class _Call(NamedTuple):
     actor: Any
-    work: tuple[int, Job] | None = None
+    work: tuple[int, EncodeJob] | None = None
     """The job and its number, or None while the actor starts."""
 
 
 def run_jobs(
-    jobs: Iterator[Job], count: int, *, shipment: Shipment, placement: Placement, precision: str, health: RayHealth
+    jobs: Iterator[EncodeJob],
+    count: int,
+    *,
+    shipment: Shipment,
+    placement: Placement,
+    precision: str,
+    health: RayHealth,
 ) -> Results:
     """Give the next job to each actor that is free. One that still waits for a node gets none."""
     request = placement.encoding()
@@ -58,7 +64,7 @@ def run_jobs(
     running: dict[Any, _Call] = {actor.ready.remote(): _Call(actor) for actor in actors}
     idle: list[Any] = []
     numbered = enumerate(jobs)
-    again: list[tuple[int, Job]] = []
+    again: list[tuple[int, EncodeJob]] = []
     losses: Counter[int | None] = Counter()
     try:
         while count:

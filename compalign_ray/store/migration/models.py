@@ -4,12 +4,15 @@ import hashlib
 from typing import Any
 
 from compalign_ray.store.files import Files
+from compalign_ray.store.migration.encoders import add_layouts
 
 
 def migrate_model(description: dict[str, Any], version: int, folder: Files) -> None:
     """Turn the contents of the `model.json` in `folder` into what this release would have written."""
     if version < 2:
         _model_1_to_2(description, folder)
+    if version < 3:
+        add_layouts(description, folder)
 
 
 def _model_1_to_2(description: dict[str, Any], folder: Files) -> None:

@@ -2,13 +2,17 @@
 
 from typing import Any
 
+from compalign_ray.store.migration.encoders import views_1_to_2, views_2_to_3
+
 
 def migrate_study(description: dict[str, Any], version: int) -> None:
     """Turn the contents of a `study.json` of that format into what this release would have written."""
     if version < 2:
         _study_1_to_2(description)
+        views_1_to_2(description)
     if version < 3:
         _study_2_to_3(description)
+        views_2_to_3(description)
 
 
 def _study_1_to_2(description: dict[str, Any]) -> None:

@@ -13,12 +13,12 @@ _OTHER_KINDS = {"catalogue": None, "path": None, "pickle": False, "spacy": None,
 """The rest of a view's specification, which that release put into its keys."""
 
 
-def released_rows(recipe: dict[str, Any], words: list[str]) -> np.ndarray | None:
+def kept_rows(recipe: dict[str, Any], words: list[str]) -> np.ndarray | None:
     """Return the word2vec or fastText vector of each of `words`, if they were cached."""
     return _matrix(1, _source(recipe), False, words)
 
 
-def released_weights(recipe: dict[str, Any]) -> np.ndarray | None:
+def kept_weights(recipe: dict[str, Any]) -> np.ndarray | None:
     """Return doc2vec's output weights, if they were cached."""
     return _matrix(*_source(recipe))
 
