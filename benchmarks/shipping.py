@@ -103,7 +103,7 @@ def parity() -> dict:
         texts = table.split("test")[0]
         expected = api.load_model(folder).predict(texts)
         labels, probabilities = OnnxModel(folder, threads=1).predict(texts)
-        changed = sum(own != other for own, other in zip(labels, expected.labels, strict=True))
+        changed = sum(label != other for label, other in zip(labels, expected.labels, strict=True))
         difference = np.abs(probabilities - expected.probabilities).max()
         found[f"ONNX against torch on {table.name}'s test split"] = f"{changed} labels differ; {difference:.1e}"
     return found
@@ -123,8 +123,10 @@ def int8() -> dict:
     for format in ("onnx", "onnx-int8"):
         model = OnnxModel(probe(format), threads=1)
         score = accuracy_score(labels, model.predict(texts)[0])
-        own = cpu_seconds(partial(model.predict, sample))
-        found[f"linear-probe as {format}"] = f"{len(sample) / own:.0f} ({peer / own:.2f}×); accuracy {score:.4f}"
+        our_seconds = cpu_seconds(partial(model.predict, sample))
+        found[f"linear-probe as {format}"] = (
+            f"{len(sample) / our_seconds:.0f} ({peer / our_seconds:.2f}×); accuracy {score:.4f}"
+        )
     return found
 
 

@@ -53,10 +53,10 @@ def main() -> None:
     optimizer = torch.optim.AdamW(peer.parameters(), fused=True)
 
     def tree(number: int) -> tuple:
-        own = train.forest.take(np.array([number]))
-        pairs = np.lexsort((own.firsts, own.parents))[1:].reshape(-1, 2).tolist()
-        words = train.tokens[starts[number] : starts[number] + own.lengths[0]]
-        return torch.tensor(words).long(), pairs, torch.tensor(own.labels).long()
+        one_tree = train.forest.take(np.array([number]))
+        pairs = np.lexsort((one_tree.firsts, one_tree.parents))[1:].reshape(-1, 2).tolist()
+        words = train.tokens[starts[number] : starts[number] + one_tree.lengths[0]]
+        return torch.tensor(words).long(), pairs, torch.tensor(one_tree.labels).long()
 
     def peer_step(trees: list[tuple]) -> None:
         for words, pairs, labels in trees:
@@ -68,8 +68,8 @@ def main() -> None:
     groups = np.random.default_rng(0).permutation(len(starts))[: BATCH * (BATCHES + 1)].reshape(-1, BATCH)
     batches, times = ours.task.batches("train", np.random.default_rng(0)), []
     for group in groups:
-        own = cpu_seconds(lambda: ours.step(next(batches)))
-        times.append((own, cpu_seconds(partial(peer_step, [tree(number) for number in group]))))
+        our_seconds = cpu_seconds(lambda: ours.step(next(batches)))
+        times.append((our_seconds, cpu_seconds(partial(peer_step, [tree(number) for number in group]))))
     a, b = (BATCH * BATCHES / sum(side) for side in zip(*islice(times, 1, None), strict=True))
     header = ["Trees a second", "One tree at a time", "Speed-up"]
     show("Training tree-lstm (must 6×, goal 15×)", header, [[f"{a:.0f}", f"{b:.0f}", verdict(a / b, 6)]])

@@ -61,10 +61,10 @@ class World:
             noise += rng.normal(0, spread, (seeds, 1))
             # Noise lowers the accuracy, and this makes up for it, so that cells with equal edges are equally good.
             level = (1.2 + edge) * math.sqrt((1.25 + self.luck**2 + spread**2) / (1.25 + self.luck**2))
-            own = ease + level + self.luck * rng.standard_normal(groups[-1] + 1, np.float32)[groups]
+            skill = ease + level + self.luck * rng.standard_normal(groups[-1] + 1, np.float32)[groups]
             if starts:
-                own += rng.normal(0, self.tuning_noise, self.folds).repeat(np.diff([0, *starts, self.documents]))
-            cells.append(Runs(labels, own + noise > 0, "accuracy", number < steady, groups, starts))
+                skill += rng.normal(0, self.tuning_noise, self.folds).repeat(np.diff([0, *starts, self.documents]))
+            cells.append(Runs(labels, skill + noise > 0, "accuracy", number < steady, groups, starts))
         return cells
 
     @property

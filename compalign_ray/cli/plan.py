@@ -115,7 +115,7 @@ def _print(answer: dict[str, Any]) -> None:
             f"On this machine's {workers}: about {duration(cost['seconds'])}, "
             f"{decimal(int(cost['memory_bytes']))} of memory and {decimal(int(cost['disk_bytes']))} of disk."
         )
-        click.echo(f"Of that: {', '.join(f'{name} {duration(own)}' for name, own in answer['stages'].items())}.")
+        click.echo(f"Of that: {', '.join(f'{name} {duration(spent)}' for name, spent in answer['stages'].items())}.")
         if gpus:
             click.echo(
                 "That is for one trial at a time on a GPU. A run packs several, so it may be sooner or try more."

@@ -24,11 +24,11 @@ def _formula(operators: int, variables: Sequence[str], rng: random.Random) -> tu
         name = rng.choice(variables)
         return name, _TRUE_IN[name]
     operator = rng.choice(("not", "and", "or"))
-    own = operators - 1 if operator == "not" else rng.randrange(operators)
-    text, worlds = _formula(own, variables, rng)
+    left_operators = operators - 1 if operator == "not" else rng.randrange(operators)
+    text, worlds = _formula(left_operators, variables, rng)
     if operator == "not":
         return f"( not {text} )", _EVERY_WORLD & ~worlds
-    other, others = _formula(operators - 1 - own, variables, rng)
+    other, others = _formula(operators - 1 - left_operators, variables, rng)
     return f"( {text} ( {operator} {other} ) )", worlds & others if operator == "and" else worlds | others
 
 

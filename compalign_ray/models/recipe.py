@@ -41,7 +41,7 @@ class Recipe:
         """Return one of the framework's groups of parameters."""
         return group.pick(self.framework)
 
-    def own(self, group: type[Group]) -> Group | None:
+    def model_settings(self, group: type[Group]) -> Group | None:
         """Return one of the model's groups, or None if it does not declare it or none of it applies."""
         if self.entry.owns(group) and group.parameters().keys() & self.params.keys():
             return group.pick(self.params)

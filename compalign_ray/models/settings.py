@@ -67,7 +67,7 @@ class Settings:
 
 
 @cache
-def _parameters_of(group: type[Settings]) -> Mapping[str, Parameter]:
+def _parameters_of(group: type) -> Mapping[str, Parameter]:
     return MappingProxyType({field.name: field.metadata["parameter"] for field in dataclasses.fields(group)})
 
 

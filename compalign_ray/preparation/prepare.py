@@ -187,6 +187,9 @@ def _with_grammar(data: Encoded, candidates: int, reporter: Reporter) -> tuple[E
     """Read a grammar off the training trees, and give every sentence its likeliest trees under it."""
     train = data.splits["train"]
     grammar = Grammar.read_off(train.lengths.ravel(), train.tagged, data.inventory.chains)
-    splits = {name: with_candidates(own, grammar, candidates, reporter, keep=True) for name, own in data.splits.items()}
+    splits = {
+        name: with_candidates(examples, grammar, candidates, reporter, keep=True)
+        for name, examples in data.splits.items()
+    }
     inventory = replace(data.inventory, pairs=int(grammar.pairs.max()) + 1)
     return replace(data, splits=splits, inventory=inventory), grammar

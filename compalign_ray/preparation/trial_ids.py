@@ -36,10 +36,12 @@ class TrialIds:
 
     def trial(self, cell: CellDraft, params: dict[str, Any]) -> Trial:
         recipe = Recipe(params)
-        own = self.parameters(params["model"])
+        declared = self.parameters(params["model"])
         # A grid value that only some of the cell's trials have is in the ids of them all.
         named = cell.values | params
-        hashed = {name: value for name, value in named.items() if name not in own or value not in own[name].unhashed}
+        hashed = {
+            name: value for name, value in named.items() if name not in declared or value not in declared[name].unhashed
+        }
         own_inputs = _inputs_beside_views(recipe)
         inputs = self._inputs(recipe, [] if recipe.tuned_encoders else view_names(named)) + own_inputs
         content = [self.hashes[params["preprocess"]].get(key) for key in inputs]
@@ -97,7 +99,7 @@ def make_plan(expansion: Expansion, prepared: Prepared) -> PlanRecord:
                 cell.values,
                 [ids.trial(cell, params) for params in cell.trials],
                 expansion.reference_of(cell),
-                {name: own.written() for name, own in cell.ranges.items()},
+                {name: distribution.written() for name, distribution in cell.ranges.items()},
             )
             for cell in expansion.cells
         ],

@@ -60,7 +60,10 @@ class Variant:
         """Count the bytes of all that the encoding stage adds."""
         total = 0
         for view in self.encoded_views.values():
-            rows = (len(own.tokens) if view.kind == TOKENS else own.lengths.size for own in self.data.splits.values())
+            rows = (
+                len(examples.tokens) if view.kind == TOKENS else examples.lengths.size
+                for examples in self.data.splits.values()
+            )
             total += sum(rows) * view.width * view.dtype.itemsize
         return total
 

@@ -25,26 +25,28 @@ def _alike(one: dict[str, Any], other: dict[str, Any], axis: str) -> bool:
     return all(one[name] == other[name] for name in one.keys() & other.keys() - {axis})
 
 
-def _effect(axis: str, own: list[Tested], baseline: list[Tested]) -> Effect | None:
-    pairs = [(a, b) for a in own for b in baseline if _alike(a.cell.values, b.cell.values, axis)]
+def _effect(axis: str, changed: list[Tested], baseline: list[Tested]) -> Effect | None:
+    pairs = [(a, b) for a in changed for b in baseline if _alike(a.cell.values, b.cell.values, axis)]
     if not pairs:
         return None
     counts = Counter(a.runs for a, _ in pairs)
     counts.subtract(b.runs for _, b in pairs)
     difference = Difference.of([(runs, count / len(pairs)) for runs, count in counts.items()])
-    return Effect(axis, label(own[0].cell.values[axis]), label(baseline[0].cell.values[axis]), len(pairs), difference)
+    return Effect(
+        axis, label(changed[0].cell.values[axis]), label(baseline[0].cell.values[axis]), len(pairs), difference
+    )
 
 
 def axis_effects(plan: PlanRecord, tested: dict[str, Tested]) -> list[Effect]:
     """Compare each value of an axis with the first value that it can be paired with."""
     in_order = (tested[cell.name] for cell in plan.cells if cell.name in tested)
-    usable = [own for own in in_order if own.runs.testable and own.cell.values.get("model") != ENSEMBLE]
+    usable = [result for result in in_order if result.runs.testable and result.cell.values.get("model") != ENSEMBLE]
     effects = []
     for axis in plan.grid:
         by_value: dict[str, list[Tested]] = {}
-        for own in usable:
-            if axis in own.cell.values:
-                by_value.setdefault(label(own.cell.values[axis]), []).append(own)
+        for result in usable:
+            if axis in result.cell.values:
+                by_value.setdefault(label(result.cell.values[axis]), []).append(result)
         sides = list(by_value.values())
         for place, side in enumerate(sides):
             candidates = (_effect(axis, side, earlier) for earlier in sides[:place])

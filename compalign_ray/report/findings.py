@@ -57,7 +57,7 @@ class Findings:
 
     @property
     def tied_cells(self) -> list[Cell]:
-        return [own.cell for name, own in self.tested.items() if self.tied.get(name)]
+        return [result.cell for name, result in self.tested.items() if self.tied.get(name)]
 
 
 NO_FINDINGS = Findings()
@@ -83,11 +83,11 @@ def _compare(plan: PlanRecord, tested: dict[str, Tested]) -> dict[str, Compariso
     comparisons = {}
     differences = {}
     for name, reference in references.items():
-        own = tested[name].runs
+        cell_runs = tested[name].runs
         other = tested[reference].runs
-        comparisons[name] = Comparison(name, reference, own.mean - other.mean)
-        if own.testable and other.testable:
-            differences[name] = Difference.between(own, other)
+        comparisons[name] = Comparison(name, reference, cell_runs.mean - other.mean)
+        if cell_runs.testable and other.testable:
+            differences[name] = Difference.between(cell_runs, other)
     # Comparisons still to come count too, so that a look in mid-run is no more generous than the last.
     planned = sum(cell.reference is not None for cell in plan.cells)
     ps = [difference.p for difference in differences.values()]
@@ -100,7 +100,7 @@ def _compare(plan: PlanRecord, tested: dict[str, Tested]) -> dict[str, Compariso
 
 
 def _ties(tested: dict[str, Tested], comparisons: dict[str, Comparison]) -> dict[str, bool]:
-    testable = {name: own.runs for name, own in tested.items() if own.runs.testable}
+    testable = {name: result.runs for name, result in tested.items() if result.runs.testable}
     if len(testable) < 2:
         return {}
     rivals = {name: runs for name, runs in testable.items() if not tested[name].collapsed}

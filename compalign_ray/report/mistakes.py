@@ -93,13 +93,13 @@ def _confused_pairs(best: Tested, confidence: np.ndarray, texts: list[str], name
 
 def _likely_mislabels(cells: list[Tested], texts: list[str], names: list[str]) -> Rows:
     """Return the examples that every run gets wrong, and on whose class the runs confidently agree."""
-    working = [own for own in cells if not own.collapsed]
-    if sum(len(own.runs.predictions) for own in working) < 2:
+    working = [result for result in cells if not result.collapsed]
+    if sum(len(result.runs.predictions) for result in working) < 2:
         return []
     labels = working[0].runs.labels
     suggested = working[0].predictions
-    predictions = np.concatenate([own.runs.predictions for own in working])
-    confidences = np.concatenate([own.confidences for own in working])
+    predictions = np.concatenate([result.runs.predictions for result in working])
+    confidences = np.concatenate([result.confidences for result in working])
     belief = (confidences * (predictions == suggested)).mean(0)
     doubted = (predictions != labels).all(0) & (belief >= CONFIDENT)
     return [
@@ -119,7 +119,9 @@ def _class_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Er
     labels = best.runs.labels
     predictions = best.predictions
     confidence = np.asarray(best.confidences)[best.chosen]
-    counts = (np.bincount(own, minlength=len(names)) for own in (labels[labels == predictions], labels, predictions))
+    counts = (
+        np.bincount(values, minlength=len(names)) for values in (labels[labels == predictions], labels, predictions)
+    )
     right, support, predicted = counts
     worst = [
         {
@@ -207,9 +209,9 @@ def slices(cells: list[Tested], table: pa.Table) -> Rows:
         return []
     masks = {"all": np.ones(len(table), bool), **masks}
     rows = []
-    for own in cells:
-        runs = own.runs
-        row = {"cell": own.cell.title}
+    for result in cells:
+        runs = result.runs
+        row = {"cell": result.cell.title}
         for name, mask in masks.items():
             score = fmean(METRICS[runs.metric](runs.labels[mask], seed[mask]) for seed in runs.predictions)
             row[f"{name} ({mask.sum():,})"] = score_text(score)

@@ -117,10 +117,10 @@ def _effect_bar(effect: Effect) -> Bar:
 
 def _differences(findings: Findings) -> IntervalPlot:
     bars = []
-    for name, own in findings.tested.items():
+    for name, result in findings.tested.items():
         comparison = findings.comparisons.get(name)
         if comparison and comparison.difference:
-            title = f"{own.cell.title} against {comparison.reference}, p {p_text(comparison.p_adjusted or 0)}"
+            title = f"{result.cell.title} against {comparison.reference}, p {p_text(comparison.p_adjusted or 0)}"
             bars.append(Bar(title, comparison.difference, marked=comparison.resolved))
     return IntervalPlot.of(bars)
 

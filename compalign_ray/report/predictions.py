@@ -36,6 +36,6 @@ def predictions_table(study: Study, snapshot: Snapshot, findings: Findings) -> p
         columns["fold"] = best.runs.folds + 1
     if best.confidences is not None:
         columns["confidence"] = best.confidences[best.chosen]
-    for name, own in findings.tested.items():
-        columns[f"prediction of {name}"] = kind.shown(own.predictions, names)
+    for name, result in findings.tested.items():
+        columns[f"prediction of {name}"] = kind.shown(result.predictions, names)
     return pa.table(columns)

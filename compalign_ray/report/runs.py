@@ -115,4 +115,4 @@ def read_tested(study: Study, snapshot: Snapshot, cells: list[Cell]) -> dict[str
     with ThreadPoolExecutor(READERS) as pool:
         found = list(pool.map(partial(_read_cell, study, snapshot), [c for c in cells if seed_runs(snapshot, c)]))
     groups = _groups(study, found[0].runs) if found and is_grouped(study) else None
-    return {own.cell.name: replace(own, runs=replace(own.runs, groups=groups)) for own in found}
+    return {result.cell.name: replace(result, runs=replace(result.runs, groups=groups)) for result in found}

@@ -75,7 +75,9 @@ def _few_trials(snapshot: Snapshot) -> list[str]:
 
 
 def _could_have_more(cell: Cell) -> bool:
-    sizes = [len(own["choice"]) if "choice" in own else math.inf for own in cell.ranges.values()]
+    sizes = [
+        len(distribution["choice"]) if "choice" in distribution else math.inf for distribution in cell.ranges.values()
+    ]
     return math.prod(sizes) > len(cell.trials)
 
 

@@ -70,7 +70,9 @@ def leaderboard(snapshot: Snapshot) -> list[Leader]:
     for cell in ranked_cells(snapshot)[:LEADERS]:
         trial = snapshot.leader(cell)
         if standing := trial and snapshot.history(trial).standing:
-            leaders.append(Leader(cell.title, standing[0], sum(bool(snapshot.outcome(own)) for own in cell.trials)))
+            leaders.append(
+                Leader(cell.title, standing[0], sum(bool(snapshot.outcome(searched)) for searched in cell.trials))
+            )
     return leaders
 
 

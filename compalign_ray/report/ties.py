@@ -26,11 +26,11 @@ def tied_for_best(cells: Sequence[Runs]) -> list[bool]:
         weight = borrowed / (borrowed + len(runs.scores) - 1)
         return runs.seed_variance + weight * max(typical - runs.seed_variance, 0)
 
-    def beats(rival: Runs, own: Runs) -> bool:
-        variances = moderated(rival), moderated(own)
-        return replace(Difference.between(rival, own), seed_variances=variances, borrowed=borrowed).p < level
+    def beats(rival: Runs, cell_runs: Runs) -> bool:
+        variances = moderated(rival), moderated(cell_runs)
+        return replace(Difference.between(rival, cell_runs), seed_variances=variances, borrowed=borrowed).p < level
 
-    return [not any(beats(rival, own) for rival in cells if rival.mean > own.mean) for own in cells]
+    return [not any(beats(rival, cell_runs) for rival in cells if rival.mean > cell_runs.mean) for cell_runs in cells]
 
 
 def _shared_variance(cells: Sequence[Runs]) -> tuple[float, float]:

@@ -15,7 +15,9 @@ MAX_NAMED = 3
 
 def verdict(snapshot: Snapshot, findings: Findings) -> list[str]:
     """Return the answer, and then a sentence for each comparison, the resolved ones first."""
-    ready = [(own, own.difference) for own in findings.comparisons.values() if own.difference]
+    ready = [
+        (comparison, comparison.difference) for comparison in findings.comparisons.values() if comparison.difference
+    ]
     ready.sort(key=lambda pair: (not pair[0].resolved, not pair[0].better, -abs(pair[0].delta)))
     sentences = [_comparison(*pair) + _collapse_remark(findings, pair[0]) for pair in ready]
     return [answer(snapshot, findings), *sentences]
@@ -114,14 +116,14 @@ def _cost(snapshot: Snapshot, cell: Cell) -> str:
 
 
 def _cheapest(snapshot: Snapshot, findings: Findings, best: Cell) -> str | None:
-    own = _cost(snapshot, best)
+    best_cost = _cost(snapshot, best)
     fastest = fastest_tied(snapshot, findings)
     if fastest is None or best.name not in findings.tied or findings.tied_cells == [best]:
-        return f"The recommended cell takes {own}." if own else None
+        return f"The recommended cell takes {best_cost}." if best_cost else None
     if fastest == best:
-        return f"The recommended cell is also the cheapest of them, at {own}."
+        return f"The recommended cell is also the cheapest of them, at {best_cost}."
     score = score_text(findings.tested[fastest.name].runs.mean)
-    against = f", against {own}" if own else ""
+    against = f", against {best_cost}" if best_cost else ""
     return (
         f"The cheapest tied cell is {fastest.name}, which scores {score} and takes {_cost(snapshot, fastest)}{against}."
     )
@@ -154,9 +156,9 @@ def _audit_gains(snapshot: Snapshot) -> Iterator[float]:
         winner = snapshot.winner(cell)
         best = snapshot.history(winner).standing if winner else None
         for trial in snapshot.audits(cell):
-            own = snapshot.history(trial).standing
+            standing = snapshot.history(trial).standing
             if best and snapshot.outcome(trial) not in (None, "failed"):
-                yield own[0] - best[0] if own else 0
+                yield standing[0] - best[0] if standing else 0
 
 
 def audit_verdict(snapshot: Snapshot) -> str | None:

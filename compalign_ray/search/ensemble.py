@@ -58,9 +58,13 @@ class _Builder:
         self.labels: dict[str, np.ndarray] = {}
         count = max(map(len, candidates.values()))
         calibrated = [[self._calibrated(trial) for trial in seeds] for seeds in candidates.values()]
-        self.seeds = [[own[number % len(own)] for own in calibrated] for number in range(count)]
+        self.seeds = [
+            [member_seeds[number % len(member_seeds)] for member_seeds in calibrated] for number in range(count)
+        ]
         """For each of the ensemble's seeds, that of each candidate. A candidate with fewer seeds repeats them."""
-        evidence = np.array([[mixing.evidence(self.labels["dev"], own.dev) for own in seed] for seed in self.seeds])
+        evidence = np.array(
+            [[mixing.evidence(self.labels["dev"], member.dev) for member in seed] for seed in self.seeds]
+        )
         self.weights = greedy_weights(mixing, evidence.swapaxes(0, 1))
         self.fold_weights = cross_fitted_weights(mixing, evidence.swapaxes(0, 1))
         if np.count_nonzero(self.weights) == 1:  # it is that cell, and has its dev score
@@ -70,7 +74,8 @@ class _Builder:
         trial = self._search_trial()
         # Dev is scored with weights that were chosen without each example, or the ensemble would always look best.
         held_out = [
-            sum(w[:, None] * own.dev for w, own in zip(self.fold_weights, seed, strict=True)) for seed in self.seeds
+            sum(w[:, None] * member.dev for w, member in zip(self.fold_weights, seed, strict=True))
+            for seed in self.seeds
         ]
         standings = [self._score("dev", np.asarray(probabilities)) for probabilities in held_out]
         mean = (fmean(score for score, _ in standings), fmean(loss for _, loss in standings))
@@ -119,7 +124,7 @@ class _Builder:
         """Write a trial's records, unless an earlier run has. Its checkpoint is the weights and the temperatures."""
         files = self.ledger.study.trial(trial)
         weights = self.weights[self.weights > 0]
-        members = [own for own, weight in zip(seed, self.weights, strict=True) if weight]
+        members = [member for member, weight in zip(seed, self.weights, strict=True) if weight]
         name = uuid4().hex[:12]
         stored = files.history()
         mixed = {
@@ -129,7 +134,7 @@ class _Builder:
         if not stored.epochs:
             files.describe(trial)
             state = safetensors.numpy.save(
-                {"weights": weights, "temperatures": np.array([own.temperature for own in members])}
+                {"weights": weights, "temperatures": np.array([member.temperature for member in members])}
             )
             epoch = EpochRecord(
                 epoch=1,
@@ -154,7 +159,9 @@ class _Builder:
                 arrays[f"{prefix}probabilities"] = mixed[split].astype(np.float32)
             beside = self.mixing.beside(arrays["label"], arrays["prediction"], self.plan.metric)
             record = TestRecord(*self._score("test", mixed["test"]), f"predictions-{name}.safetensors", beside)
-            if all(own.record.costs for own in members):
-                record = record.costing({part: cost for own in members for part, cost in own.record.costs.items()})
+            if all(member.record.costs for member in members):
+                record = record.costing(
+                    {part: cost for member in members for part, cost in member.record.costs.items()}
+                )
             files.commit_test(record, safetensors.numpy.save(arrays))
         self.ledger.add(trial, files.history())

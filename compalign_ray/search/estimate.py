@@ -168,7 +168,9 @@ class _Schedule:
     def _seconds_on(self, workers: int, counts: dict[str, int], confirmed: bool) -> float:
         jobs = {name: self.jobs(name, count) for name, count in counts.items()}
         turns = range(max(counts.values(), default=0))
-        queued = [(name, own[turn]) for turn in turns for name, (own, _) in jobs.items() if turn < len(own)]
+        queued = [
+            (name, searching[turn]) for turn in turns for name, (searching, _) in jobs.items() if turn < len(searching)
+        ]
         return finish_time(queued, {name: later for name, (_, later) in jobs.items() if confirmed}, workers)
 
     def within(self, seconds: float, names: list[str]) -> dict[str, int]:
@@ -202,7 +204,7 @@ def prepare_to_estimate(expansion: Expansion, reporter: Reporter) -> tuple[Prepa
         made.append(StandIns(*arguments))
         return made[-1]
 
-    return prepare(expansion, reporter, inputs=inputs), sum(own.seconds for own in made)
+    return prepare(expansion, reporter, inputs=inputs), sum(stand_ins.seconds for stand_ins in made)
 
 
 def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter, training: float = 0) -> Estimate:

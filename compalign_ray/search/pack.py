@@ -29,7 +29,7 @@ REVIEW_SECONDS = 0.05
 
 
 @dataclass(eq=False)
-class _Member:
+class _PackMember:
     attempt: Attempt
     lane: Lane | None = None
     """None while it waits for room, and so holds no memory."""
@@ -60,9 +60,9 @@ class Pack:
         self.size = size
         self.background = background
         self.send = send
-        self.members: dict[int, _Member] = {}
+        self.members: dict[int, _PackMember] = {}
         """By the number of the assignment."""
-        self.running: list[_Member] = []
+        self.running: list[_PackMember] = []
         """Those that have a lane, oldest first."""
         self.free_lanes: dict[torch.device, list[Lane]] = {CPU: [], device: []}
         """Lanes are used again, since torch has only 32 streams to hand out and caches memory for each."""
@@ -81,7 +81,7 @@ class Pack:
             else:
                 self.members[number].attempt.decision.set_result(decision)
         for assignment in orders.assignments:
-            self.members[assignment.number] = _Member(self._attempt(assignment))
+            self.members[assignment.number] = _PackMember(self._attempt(assignment))
         self._review()
 
     def take_turns(self, patience: float) -> None:
@@ -124,7 +124,7 @@ class Pack:
         most = min([most_trials, *(member.most_trials for member in self.running)])
         return len(self.running) < most and self.size.has_room([member.footprint for member in self.running])
 
-    def _take_turn(self, member: _Member) -> None:
+    def _take_turn(self, member: _PackMember) -> None:
         assert member.lane is not None
         attempt = member.attempt
         try:
@@ -151,7 +151,7 @@ class Pack:
         if member.attempt.assignment.number in self.members:
             free_memory()  # only now, since the error's traceback held the step's tensors
 
-    def _recover(self, member: _Member, error: Exception) -> None:
+    def _recover(self, member: _PackMember, error: Exception) -> None:
         """A trial that runs out of memory divides its batches only once it is alone, since that changes its numbers."""
         member.blocked_by = None
         if is_out_of_memory(error) and len(self.running) > 1:
@@ -161,7 +161,7 @@ class Pack:
         elif not (is_out_of_memory(error) and member.attempt.halve_steps()):
             member.attempt.give_up(explain(error))
 
-    def _unseat(self, member: _Member) -> None:
+    def _unseat(self, member: _PackMember) -> None:
         if member.lane:
             self.running.remove(member)
             self.free_lanes[member.attempt.device].append(member.lane)
@@ -169,7 +169,7 @@ class Pack:
         member.footprint = Footprint()
         self.next_review = 0.0
 
-    def _remove(self, member: _Member) -> None:
+    def _remove(self, member: _PackMember) -> None:
         had_memory = member.attempt.learner is not None and member.attempt.device != CPU
         member.attempt.close()
         self._unseat(member)

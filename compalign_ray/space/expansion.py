@@ -136,17 +136,17 @@ class _Expander:
         ranges = dict(self.choices.sampled)
         if self.takes_default_ranges:
             usual = default_ranges(find_model(model), self.declared(model))
-            ranges = {name: own for name, own in usual.items() if name not in given}
+            ranges = {name: distribution for name, distribution in usual.items() if name not in given}
         names = list(ranges)
         given |= self._drawn(model, ranges, names, listed, draw)
 
         picked = {name: given[name] for name in ("model", "views", *self._applying(given)) if name in given}
         for where, changes in self.choices.overrides:
             if all(name in picked and picked[name] in values for name, values in where.items()):
-                own = {name: value for name, value in changes.items() if isinstance(value, Distribution)}
-                names += [name for name in own if name not in names]
-                ranges = {name: kept for name, kept in ranges.items() if name not in changes} | own
-                given |= changes | self._drawn(model, own, names, listed, draw)
+                distributions = {name: value for name, value in changes.items() if isinstance(value, Distribution)}
+                names += [name for name in distributions if name not in names]
+                ranges = {name: kept for name, kept in ranges.items() if name not in changes} | distributions
+                given |= changes | self._drawn(model, distributions, names, listed, draw)
         return given, ranges
 
     def _drawn(
@@ -156,11 +156,11 @@ class _Expander:
         quantiles = self.sampler.quantiles(self.space.seed, names, listed, draw)
         parameters = self.declared(model)
         drawn = {}
-        for name, own in ranges.items():
-            if name not in quantiles and name in parameters and own.holds(parameters[name].default):
+        for name, distribution in ranges.items():
+            if name not in quantiles and name in parameters and distribution.holds(parameters[name].default):
                 drawn[name] = parameters[name].default
             else:
-                drawn[name] = own.at(quantiles.get(name, 0.5))
+                drawn[name] = distribution.at(quantiles.get(name, 0.5))
         return drawn
 
     def _applying(self, given: Params) -> Params:
@@ -189,9 +189,9 @@ class _Expander:
         """Return those of the cell's values that its trials have. A model of whole texts may read fewer views."""
         values = {name: value for name, value in cell.items() if any(name in trial for trial in drawn)}
         inputs = [find_model(trial["model"]).inputs for trial in drawn]
-        if "views" in values and all(own.whole_texts and own.views for own in inputs):
+        if "views" in values and all(model_inputs.whole_texts and model_inputs.views for model_inputs in inputs):
             values["views"] = drawn[0]["views"]
-            if all(only_choice(self.space, own) for own in inputs):
+            if all(only_choice(self.space, model_inputs) for model_inputs in inputs):
                 del values["views"]
         return values
 
@@ -219,7 +219,7 @@ class _Expander:
         ranges: dict[str, Distribution] = {}
         for crossed in self.crossed if self.has_ranges else ():
             ranges = self._given(drawing.cell, crossed, 0)[1] | ranges
-        ranges = {name: own for name, own in ranges.items() if name in used}
+        ranges = {name: distribution for name, distribution in ranges.items() if name in used}
         draw = partial(self._at_place, drawing)
         return CellDraft(
             cell_name(drawing.values), drawing.values, trials, ranges, draw, drawing.preview, len(self.crossed)

@@ -113,9 +113,9 @@ def _weighs_classes(summary: Summary, task: dict[str, object]) -> bool:
 
 
 def _lines_with_encoder(
-    summary: Summary, size: _Size, own: dict[str, str], encoder: FoundEncoder, *, balanced: bool
+    summary: Summary, size: _Size, given_views: dict[str, str], encoder: FoundEncoder, *, balanced: bool
 ) -> list[str]:
-    text, tokens, words = (_unused(name, own) for name in ("text", "tokens", "words"))
+    text, tokens, words = (_unused(name, given_views) for name in ("text", "tokens", "words"))
     source = _quoted(encoder.source)
     views = {text: f"{{encoder: {source}}}  # a vector for each text"}
     models = ["ngram-linear", "linear-probe"]
@@ -124,18 +124,18 @@ def _lines_with_encoder(
         middle = -(-encoder.layers // 2)
         views[tokens] = f"{{tokens: {source}, layer: {middle}}}  # one for each token, from a middle layer"
         in_order = [tokens, f"{tokens}+{text}"]
-        if summary.words > LONG_WORDS and not own and not size.on_card:
+        if summary.words > LONG_WORDS and not given_views and not size.on_card:
             views[words] = f"{{words: {source}}}  # one for each word, which is quick to make when the others are not"
             in_order.append(words)
-    if own:
-        in_order += ["+".join(own), "+".join([*own, tokens if encoder.layers else text])]
+    if given_views:
+        in_order += ["+".join(given_views), "+".join([*given_views, tokens if encoder.layers else text])]
     if in_order:
         models.append("lstm-classify")
     if encoder.layers:
         models.append("fine-tune")
     lines = [
         "embeddings:",
-        *(f"  {_quoted(name)}: {view}" for name, view in (views | own).items()),
+        *(f"  {_quoted(name)}: {view}" for name, view in (views | given_views).items()),
         "grid:",
         "  # The first two are strong baselines, and every cell is compared with the first.",
         f"  model: [{', '.join(models)}]",
@@ -170,13 +170,13 @@ def _lines_with_encoder(
     return [*lines, "precision: auto  # bfloat16 where the GPU or the processor has it", *_closing_lines(size)]
 
 
-def _offline_lines(summary: Summary, size: _Size, own: dict[str, str], *, balanced: bool) -> list[str]:
-    views = own or {"trained": "{train: fasttext, epochs: 15}"}
+def _offline_lines(summary: Summary, size: _Size, given_views: dict[str, str], *, balanced: bool) -> list[str]:
+    views = given_views or {"trained": "{train: fasttext, epochs: 15}"}
     models = ["ngram-linear", "sum-of-words", "bilstm-max"]
     if len(views) > 1:
         models.append("align-embed-separate")
     lines = ["embeddings:", *(f"  {_quoted(name)}: {view}" for name, view in views.items())]
-    if not own:
+    if not given_views:
         lines += [
             "  # These are trained on your own text, so they need no download. Pretrained vectors mostly do better:",
             "  # glove: glove-840b  # English; 2 GB, downloaded once",

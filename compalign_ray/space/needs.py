@@ -33,7 +33,11 @@ def check_model(space: Space, model: str) -> None:
         raise fault_at(space, "model", f"{model} reads trees, so it cannot call a parameter `trees`. Rename that.")
     if entry.output == wanted:
         return
-    formats = [name for name, own in FORMATS.items() if any(kind.output == entry.output for kind in own.kinds.values())]
+    formats = [
+        name
+        for name, corpus_format in FORMATS.items()
+        if any(kind.output == entry.output for kind in corpus_format.kinds.values())
+    ]
     fault = "is not a parser" if entry.output == LOGITS else f"needs `format: {' or '.join(formats)}`"
     suited = ", ".join(name for name, other in CATALOGUE.items() if other.output == wanted)
     advice = "Remove it." if wanted == LOGITS else f"Use {suited}."

@@ -48,11 +48,14 @@ def declared(model: str, task: TaskSpec) -> dict[str, Parameter]:
     }
     if "trees" not in parameters:
         del defaults["trees"]
-    for name, own in entry.parameters().items():
+    for name, parameter in entry.parameters().items():
         shared = parameters.get(name)
-        parameters[name] = replace(own, check=_both(own.check, shared.check)) if shared else own
+        parameters[name] = replace(parameter, check=_both(parameter.check, shared.check)) if shared else parameter
     defaults |= entry.defaults
-    return {name: replace(own, default=defaults.get(name, own.default)) for name, own in parameters.items()}
+    return {
+        name: replace(parameter, default=defaults.get(name, parameter.default))
+        for name, parameter in parameters.items()
+    }
 
 
 def known(models: Iterable[str]) -> dict[str, Parameter]:

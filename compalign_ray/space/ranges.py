@@ -14,7 +14,9 @@ def default_ranges(entry: Entry, parameters: Mapping[str, Parameter]) -> dict[st
     """Return the entry's own ranges or else the usual ones, which are of the learning rate and the dropouts."""
     written = _usual(parameters) if entry.ranges is None else entry.ranges
     return {
-        name: Distribution.parse(own, parameters[name].check) for name, own in written.items() if name in parameters
+        name: Distribution.parse(spelled, parameters[name].check)
+        for name, spelled in written.items()
+        if name in parameters
     }
 
 

@@ -28,9 +28,11 @@ def propose(seed: int, ranges: Mapping[str, Distribution], trials: Sequence[Obse
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     space: dict[str, optuna.distributions.BaseDistribution] = {}
-    for name, own in ranges.items():
-        if own.kind == "choice":
-            space[name] = optuna.distributions.CategoricalDistribution([own.quantile(value) for value in own.values])
+    for name, distribution in ranges.items():
+        if distribution.kind == "choice":
+            space[name] = optuna.distributions.CategoricalDistribution(
+                [distribution.quantile(value) for value in distribution.values]
+            )
         else:
             space[name] = optuna.distributions.FloatDistribution(0, 1)
 
@@ -39,7 +41,11 @@ def propose(seed: int, ranges: Mapping[str, Distribution], trials: Sequence[Obse
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=0, multivariate=True, constant_liar=True)
         study = optuna.create_study(direction="maximize", sampler=sampler)
         for trial in trials:
-            known = [name for name, own in ranges.items() if name in trial.params and own.holds(trial.params[name])]
+            known = [
+                name
+                for name, distribution in ranges.items()
+                if name in trial.params and distribution.holds(trial.params[name])
+            ]
             score = _DIVERGED if trial.score is None else trial.score
             study.add_trial(
                 optuna.trial.create_trial(

@@ -65,7 +65,7 @@ class Snapshot:
         cells = {cell.name: cell for cell in self.plan.cells}
         number = self.confirmations(cells[trial.cell]).index(trial)
         seeds = (self.confirmations(cells[name]) for name in trial.members)
-        return [own[number % len(own)] for own in seeds]
+        return [member_seeds[number % len(member_seeds)] for member_seeds in seeds]
 
     def failures(self) -> dict[str, list[str]]:
         """The ids of failed trials, by the first line of the cause."""

@@ -41,7 +41,9 @@ class Bracketing(Parsing):
             return Counter(map(tuple, moved[moved[:, 1] < moved[:, 2], :columns].tolist()))
 
         def by_sentence(brackets: Counter[tuple[int, ...]]) -> np.ndarray:
-            return np.bincount(np.array([own[0] for own in brackets.elements()], np.int64), minlength=len(starts))
+            return np.bincount(
+                np.array([bracket[0] for bracket in brackets.elements()], np.int64), minlength=len(starts)
+            )
 
         def counts(columns: int) -> tuple[np.ndarray, np.ndarray]:
             true = counted(syntax.brackets, columns)

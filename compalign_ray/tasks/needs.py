@@ -8,7 +8,7 @@ from compalign_ray.tasks.settings import TreeSettings
 
 
 def reads_unlabelled(recipe: Recipe) -> bool:
-    return recipe.own(ConsensusSettings) is not None
+    return recipe.model_settings(ConsensusSettings) is not None
 
 
 def reads_phrases(recipe: Recipe) -> bool:
@@ -17,7 +17,7 @@ def reads_phrases(recipe: Recipe) -> bool:
 
 def candidates_wanted(recipe: Recipe) -> int:
     """Return how many trees the treebank's grammar has to propose for each sentence."""
-    settings = recipe.own(CandidateSettings)
+    settings = recipe.model_settings(CandidateSettings)
     return settings.k_best if settings else 0
 
 

@@ -20,7 +20,9 @@ def choose_thresholds(labels: np.ndarray, logits: np.ndarray, metric: str) -> np
         return np.full(len(true), _best(2 * right.sum(0) / np.maximum(found.sum(0) + true.sum(), 1)))
     f1 = 2 * right / np.maximum(found + true, 1)
     shared = _best(f1.sum(0) / np.maximum((found + true > 0).sum(0), 1))
-    return np.array([_best(own) if count >= MIN_EXAMPLES else shared for own, (count,) in zip(f1, true, strict=True)])
+    return np.array(
+        [_best(label_f1) if count >= MIN_EXAMPLES else shared for label_f1, (count,) in zip(f1, true, strict=True)]
+    )
 
 
 def _counts_from(logits: np.ndarray, mask: np.ndarray) -> np.ndarray:

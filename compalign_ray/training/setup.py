@@ -49,7 +49,7 @@ def build_model(
     """Build a trial's model. Without `train`, it is ready only to have its weights loaded."""
     recipe = Recipe(params)
     kind = KINDS[shape.kind]
-    settings = recipe.own(ViewSettings) or ViewSettings()
+    settings = recipe.model_settings(ViewSettings) or ViewSettings()
     views = [_view(name, settings, shape, matrices) for name in recipe.frozen_views if name not in shape.text_widths]
     joined = shape.paired and recipe.pick(PairSettings).pairing == "joined"
     text_width = sum(shape.text_widths.get(name, 0) for name in recipe.frozen_views)

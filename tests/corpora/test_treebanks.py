@@ -197,7 +197,7 @@ def test_a_sentence_too_long_for_a_chart_is_refused_by_line_and_only_for_bracket
 def test_a_lone_file_is_split(tmp_path, kind, name):
     write(tmp_path, {name: chains(*range(2, 22)), name.replace("conllu", "txt"): "Text.", "README.txt": "About."})
     for path in (tmp_path, tmp_path / name):
-        assert [len(own) for own in load(path, kind)[0].values()] == [16, 2, 2]
+        assert [len(rows) for rows in load(path, kind)[0].values()] == [16, 2, 2]
 
 
 @pytest.mark.parametrize(

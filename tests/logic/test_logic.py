@@ -81,7 +81,7 @@ def test_formulas_have_their_truth_tables_relation_and_only_test_is_long():
 
 
 def test_terms_have_their_sets_relation_and_unseen_ones_follow():
-    sets = [frozenset(bit for bit in range(7) if own >> bit & 1) for own in terms.draw_sets(np.random.default_rng(3))]
+    sets = [frozenset(bit for bit in range(7) if bits >> bit & 1) for bits in terms.draw_sets(np.random.default_rng(3))]
     rows = generate_pairs("terms", 3).to_pylist()
     for row in rows:
         assert relation(sets[int(row["text"][1:])], sets[int(row["text2"][1:])], set(range(7))).value == row["label"]

@@ -16,8 +16,8 @@ def padded(vectors):
 def attentional_lstm(weights, name, x, params):
     """Eq. 3.1 and 3.2. Gives A, and what the classifier reads."""
     lstm = nn.LSTM(x.shape[1], params["hidden"], params["layers"], bidirectional=True)
-    own = {key: weights[f"{name}.lstm.lstm.{key}"] for key, _ in lstm.named_parameters()}
-    H, (h, c) = torch.func.functional_call(lstm, own, (x,))
+    lstm_weights = {key: weights[f"{name}.lstm.lstm.{key}"] for key, _ in lstm.named_parameters()}
+    H, (h, c) = torch.func.functional_call(lstm, lstm_weights, (x,))
     w = H @ weights[f"{name}.attention.weight"].T
     if params["attention"] == "softmax":
         w = w.softmax(0)

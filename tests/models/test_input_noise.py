@@ -25,7 +25,7 @@ def test_families_have_one_mean_and_size_and_their_own_shape(kind, skew):
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_noise_changes_every_networks_training_and_never_its_predictions(name, kind):
     batch = batch_for(name, TEXTS)
-    plain, noisy = (small_model(name, input_noise=check_input_noise(own))[0] for own in (None, kind))
+    plain, noisy = (small_model(name, input_noise=check_input_noise(noise))[0] for noise in (None, kind))
     assert torch.equal(plain.eval().predict(batch), noisy.eval().predict(batch))
     losses = [trainer_of(model.train()).step(batch)["loss/classifier"] for model in (plain, noisy)]
     assert losses[1] > losses[0] if kind == "adversarial" else losses[1] != losses[0]

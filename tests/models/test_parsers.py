@@ -78,8 +78,8 @@ def test_any_allowed_moves_give_chen_and_mannings_features_and_end_in_a_tree(len
     arcs = {}
 
     def child(head, side, rank):
-        own = (c for c, (h, _) in arcs.items() if h == head >= 0 and (c > head) == side)
-        return [*sorted(own, reverse=side), NULL, NULL][rank]
+        children = (c for c, (h, _) in arcs.items() if h == head >= 0 and (c > head) == side)
+        return [*sorted(children, reverse=side), NULL, NULL][rank]
 
     while len(rows := state.unfinished()):
         moves = []
@@ -187,11 +187,11 @@ def test_one_hypothesis_is_greedy_and_a_wide_beam_finds_the_best_tree(lengths, s
         return both[..., :3], both[..., 3]
 
     found = [best_merges(leaves, np.array(lengths), compose, bonus, beam) for beam in (1, 21)]
-    for words, own, greedy, best in zip(leaves.split(lengths), bonus, *found, strict=True):
+    for words, sentence_bonus, greedy, best in zip(leaves.split(lengths), bonus, *found, strict=True):
 
-        def merge(a, b, own=own):
+        def merge(a, b, sentence_bonus=sentence_bonus):
             (p, score), span = compose(a[0], b[0]), (a[2][0], b[2][1])
-            return p, a[1] + b[1] + float(score) + own[span], span, a[3] | b[3] | {span}
+            return p, a[1] + b[1] + float(score) + sentence_bonus[span], span, a[3] | b[3] | {span}
 
         @cache
         def trees(start, end, words=words):

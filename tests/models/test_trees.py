@@ -135,9 +135,15 @@ def test_every_node_and_every_gradient_follows_the_equations(equations, binary, 
     composer, rng = composer_of(equations.__name__.replace("_", "-"), layers=3), np.random.default_rng(len(lengths))
     texts = batch_of(random_texts(lengths)).texts
     vectors = torch.randn(len(texts.words), WIDTH, dtype=torch.double, requires_grad=True)
-    trees = [random_tree([vectors[i] for i in own], rng, binary) for own in np.split(texts.index, texts.bounds[1:-1])]
-    nodes = [node for own, _ in trees for node in own]
-    forest = Forest.of(texts.lengths, [len(own) for own, _ in trees], np.concatenate([own for _, own in trees]))
+    trees = [
+        random_tree([vectors[i] for i in places], rng, binary) for places in np.split(texts.index, texts.bounds[1:-1])
+    ]
+    nodes = [node for tree_nodes, _ in trees for node in tree_nodes]
+    forest = Forest.of(
+        texts.lengths,
+        [len(tree_nodes) for tree_nodes, _ in trees],
+        np.concatenate([tree_nodes for _, tree_nodes in trees]),
+    )
     levels = Levels.of(replace(forest, categories=np.array([n.category for n in nodes])), np.arange(len(nodes)))
     plain = torch.stack([equations(composer, node)[0] for node in nodes])
     ours = composer(vectors, replace(texts, trees=levels)).root
@@ -174,7 +180,7 @@ def test_the_baselines_follow_their_equations(equations, dtype, lengths):
     """In float32, the LSTM runs in the kernels."""
     composer, texts = composer_of(equations.__name__).to(dtype), batch_of(random_texts(lengths)).texts
     vectors = torch.randn(len(texts.words), WIDTH, dtype=dtype, requires_grad=True)
-    plain = torch.stack([equations(composer, vectors[own]) for own in np.split(texts.index, texts.bounds[1:-1])])
+    plain = torch.stack([equations(composer, vectors[places]) for places in np.split(texts.index, texts.bounds[1:-1])])
     assert_same_with_gradients(composer(vectors, texts).root, plain, [vectors, *composer.parameters()])
 
 

@@ -69,8 +69,8 @@ def write_study(out, cells, labels, *, metric="accuracy", names=None, groups=Non
     pq.write_table(pa.table(columns), buffer)
     study.files.write(TEST_TEXTS, buffer.getvalue())
     study.begin({"space": {"task": task}}, plan, "token")
-    for cell, own in zip(cells, planned, strict=True):
+    for cell, planned_cell in zip(cells, planned, strict=True):
         if cell.predictions is not None:
-            study.trial(own.trials[0]).commit_epoch(_epoch(cell.search_dev), None)
-            _confirm(study, plan, own.trials[0], cell, labels)
+            study.trial(planned_cell.trials[0]).commit_epoch(_epoch(cell.search_dev), None)
+            _confirm(study, plan, planned_cell.trials[0], cell, labels)
     return study

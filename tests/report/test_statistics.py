@@ -44,7 +44,9 @@ def test_groups_that_share_their_luck_are_resampled_whole():
     rng = np.random.default_rng(0)
     studies = [World(400, 3, 0.0, group_size=20).study(rng, [0, 0]) for _ in range(600)]
     by_group = np.mean([Difference.between(*cells).p < 0.05 for cells in studies])
-    by_row = np.mean([Difference.between(*(replace(own, groups=None) for own in cells)).p < 0.05 for cells in studies])
+    by_row = np.mean(
+        [Difference.between(*(replace(runs, groups=None) for runs in cells)).p < 0.05 for cells in studies]
+    )
     assert 0.02 < by_group < 0.08 < 0.2 < by_row
 
 
@@ -53,7 +55,9 @@ def test_copies_of_a_document_in_its_group_add_nothing(metric):
     rng = np.random.default_rng(0)
     labels, a, b = rng.integers(3, size=50), *rng.integers(3, size=(2, 3, 50))
     once = Difference.between(Runs(labels, a, metric), Runs(labels, b, metric))
-    copied = (Runs(labels.repeat(4), own.repeat(4, 1), metric, groups=np.arange(50).repeat(4)) for own in (a, b))
+    copied = (
+        Runs(labels.repeat(4), predicted.repeat(4, 1), metric, groups=np.arange(50).repeat(4)) for predicted in (a, b)
+    )
     assert Difference.between(*copied).p == pytest.approx(once.p)
 
 
@@ -62,7 +66,7 @@ def test_the_luck_of_each_folds_search_is_part_of_the_error():
     a, b = world.study(np.random.default_rng(0), [0, 0])
     by_fold = (a.predictions.mean(0) - b.predictions.mean(0)).reshape(5, -1).mean(1)
     assert Difference.between(a, b).error == pytest.approx(stats.sem(by_fold))
-    assert Difference.between(*(replace(own, fold_starts=()) for own in (a, b))).error < stats.sem(by_fold) / 3
+    assert Difference.between(*(replace(runs, fold_starts=()) for runs in (a, b))).error < stats.sem(by_fold) / 3
 
 
 def test_the_variance_is_that_of_a_two_way_analysis_of_variance():
@@ -80,7 +84,7 @@ def test_seeds_that_score_alike_by_chance_do_not_resolve_one_document():
     a, b = np.ones((2, 3, 100), int)
     for seed in range(3):
         a[seed, 10 * seed : 10 * seed + 5] = b[seed, 50 + 10 * seed : 56 + 10 * seed] = 0
-    assert Difference.between(*(Runs(np.ones(100, int), own, "accuracy") for own in (a, b))).p > 0.1
+    assert Difference.between(*(Runs(np.ones(100, int), predicted, "accuracy") for predicted in (a, b))).p > 0.1
 
 
 def test_with_equal_seed_noise_and_no_other_it_is_students_test():

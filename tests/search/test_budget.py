@@ -34,7 +34,7 @@ class Simulated:
         clock = SimpleNamespace(perf_counter=lambda: self.now, time=time.time)
         patch.setattr(attempt, "time", clock)
         for learner in (Trainer, Convex):
-            patch.setattr(learner, "time_epoch", lambda own: self.price(own))
+            patch.setattr(learner, "time_epoch", lambda learner: self.price(learner))
             patch.setattr(learner, "run_epoch", self.timed(learner.run_epoch))
 
     def price(self, learner):

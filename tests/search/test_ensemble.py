@@ -37,9 +37,9 @@ def test_each_seed_is_the_weighted_mean_of_its_members_calibrated_probabilities(
     for trial in snapshot.confirmations(cell):
         expected = 0
         for member in snapshot.members(trial):
-            own = arrays(member)
-            temperature = best_temperature(Mixing(), own["dev/label"], own["dev/probabilities"])
-            powers = own["probabilities"].astype(float) ** (1 / temperature)
+            of_member = arrays(member)
+            temperature = best_temperature(Mixing(), of_member["dev/label"], of_member["dev/probabilities"])
+            powers = of_member["probabilities"].astype(float) ** (1 / temperature)
             expected += trial.members[member.cell] * powers / powers.sum(1, keepdims=True)
         np.testing.assert_allclose(arrays(trial)["probabilities"], expected, atol=1e-5)
         assert snapshot.history(trial).test.score == np.mean(expected.argmax(1) == arrays(trial)["label"])
@@ -52,7 +52,7 @@ def test_it_is_compared_and_priced_with_a_shared_view_counted_once(study):
     trial = snapshot.confirmations(snapshot.plan.cells[-1])[0]
     members = [snapshot.history(member).test for member in snapshot.members(trial)]
     views = [member.costs["view A"][0] for member in members if "view A" in member.costs]
-    assert snapshot.history(trial).test.model_bytes == sum(own.model_bytes for own in members) - sum(views[1:])
+    assert snapshot.history(trial).test.model_bytes == sum(record.model_bytes for record in members) - sum(views[1:])
     assert rows["ensemble"]["predict_ms"] > 0
 
 

@@ -61,7 +61,7 @@ def out(space, tmp_path_factory):
 
 def corpora(table, count, keys=""):
     spaces = (tiny_space(task(table, f"folds: {count}, fold: {n + 1}, {keys}")) for n in range(count))
-    return [load_corpus(own.space.task, 0, SILENT) for own in spaces]
+    return [load_corpus(fold.space.task, 0, SILENT) for fold in spaces]
 
 
 @pytest.mark.parametrize("count", [2, 5, 10])
@@ -70,8 +70,8 @@ def test_each_row_is_tested_once_in_proportion_and_with_its_group(count, tmp_pat
     table = write_csv(tmp_path / "t.csv", [("text", "label", "author"), *rows, ("lone", "alone", "nobody")])
     tested = []
     for corpus in corpora(table, count, "group: author"):
-        splits = {name: own.to_pydict() for name, own in corpus.splits.items()}
-        assert sum(len(set(own["group"])) for own in splits.values()) == 201
+        splits = {name: rows.to_pydict() for name, rows in corpus.splits.items()}
+        assert sum(len(set(split["group"])) for split in splits.values()) == 201
         assert Counter(splits["test"]["label"]) == {"rare": 80 // count, "usual": 320 // count}
         assert len(splits["dev"]["text"]) == 40
         assert "lone" in splits["train"]["text"]

@@ -37,7 +37,9 @@ def test_a_batch_that_does_not_fit_is_taken_in_smaller_steps_with_the_same_resul
     space = tiny_space(*EXACT, "grid.model=['odd_models:cramped']")
     cramped = run_here(space, tmp_path / "cramped")
     assert cramped.complete
-    losses = [[epoch.dev_loss for epoch in own.history(own.trials()[0]).epochs] for own in (roomy, cramped)]
+    losses = [
+        [epoch.dev_loss for epoch in snapshot.history(snapshot.trials()[0]).epochs] for snapshot in (roomy, cramped)
+    ]
     assert losses[1] == pytest.approx(losses[0], rel=1e-4)
     assert [epoch.measures[PARTS] for epoch in cramped.history(cramped.trials()[0]).epochs] == [4, 4, 4]
     assert "took each batch in several steps: odd_models:cramped A+B (4 steps)" in (

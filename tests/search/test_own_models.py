@@ -113,8 +113,8 @@ def test_a_parameters_revision_is_part_of_the_ids_of_the_trials_that_set_it():
     space = tiny_space("grid={model: [bilstm-max], views: [A], clip: [none, 1]}", "samples=1")
     ids = TrialIds(space, prepare(space, SILENT))
     before = [ids.trial(cell, cell.trials[0]).id for cell in space.cells]
-    own = ids.parameters("bilstm-max")
-    own["clip"] = replace(own["clip"], revision=99)
+    declared = ids.parameters("bilstm-max")
+    declared["clip"] = replace(declared["clip"], revision=99)
     after = [ids.trial(cell, cell.trials[0]).id for cell in space.cells]
     assert [old == new for old, new in zip(before, after, strict=True)] == [True, False]
 

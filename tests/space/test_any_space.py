@@ -52,7 +52,7 @@ def sections(draw):
 
 
 def assert_builds(space, *changes):
-    expansion = load_space("demo", [*BASE, *changes, *(f"{key}={json.dumps(own)}" for key, own in space.items())])
+    expansion = load_space("demo", [*BASE, *changes, *(f"{key}={json.dumps(value)}" for key, value in space.items())])
     prepared = prepare(expansion, SILENT)
     for cell in make_plan(expansion, prepared).cells:
         for trial in cell.trials:

@@ -87,7 +87,9 @@ def test_an_optuna_study_that_is_interrupted_keeps_its_choices_and_grows(tmp_pat
     assert cell.trials[: len(stopped.trials)] == stopped.trials
     assert before.items() <= committed(tmp_path).items()
     spread = tiny_space(*changes, "sampler=sobol").cells[0].trials
-    assert [trial.params == own for trial, own in zip(cell.trials, spread, strict=True)] == [True] * 3 + [False] * 3
+    assert [trial.params == params for trial, params in zip(cell.trials, spread, strict=True)] == [True] * 3 + [
+        False
+    ] * 3
     assert run_here(space, tmp_path).plan == snapshot.plan
     assert (
         run_here(tiny_space(*changes, "sampler=optuna", "samples=7"), tmp_path).plan.cells[0].trials[:6] == cell.trials

@@ -142,9 +142,11 @@ def test_an_exported_parser_writes_conllu_from_raw_text(folder):
 def test_an_exported_parser_gives_another_study_its_trees_and_travels_with_its_model(folder, tmp_path):
     shutil.copytree(folder / "model", tmp_path / "parser")
     changes = ("grid.model=[child-sum-tree-lstm]", "task.limit.train=16", "asha.max_epochs=1")
-    own, spacys = (lecture_space(tmp_path, "sst", *changes, *more) for more in ([f"task.parser={tmp_path}/parser"], []))
-    assert len({make_plan(space, prepare(space, SILENT)).cells[0].trials[0].id for space in (own, spacys)}) == 2
-    run_here(own, tmp_path / "out")
+    ours, spacys = (
+        lecture_space(tmp_path, "sst", *changes, *more) for more in ([f"task.parser={tmp_path}/parser"], [])
+    )
+    assert len({make_plan(space, prepare(space, SILENT)).cells[0].trials[0].id for space in (ours, spacys)}) == 2
+    run_here(ours, tmp_path / "out")
     api.export(tmp_path / "out", tmp_path / "model")
     shutil.rmtree(tmp_path / "parser")
     heads = api.load_model(tmp_path / "model").read(["the dog saw the cat with fork. Hm"])[0].forest.parents

@@ -45,9 +45,9 @@ def test_no_other_threshold_is_better_on_dev():
 
     (shared,) = set(choose_thresholds(TRUE, LOGITS, "micro-f1"))
     assert f1(slice(None), shared) == max(f1(slice(None), other) for other in CANDIDATES)
-    own = choose_thresholds(TRUE, LOGITS, "macro-f1")
-    assert f1(1, own[1]) == max(f1(1, other) for other in CANDIDATES)
-    assert own[4] == own[5]
+    chosen = choose_thresholds(TRUE, LOGITS, "macro-f1")
+    assert f1(1, chosen[1]) == max(f1(1, other) for other in CANDIDATES)
+    assert chosen[4] == chosen[5]
 
 
 def test_the_linear_baselines_solve_what_scikit_learn_solves():

@@ -23,7 +23,9 @@ _SIDES = [("1", "2"), ("0", "1"), ("a", "b"), ("left", "right"), ("first", "seco
 def text_candidates(columns: list[Column]) -> list[Column]:
     """Return the columns that hold much text, the likeliest first."""
     least = max((column.size for column in columns), default=0) / 4
-    return sorted((own for own in columns if own.size > least), key=lambda own: (not _is_usual(own), -own.size))
+    return sorted(
+        (column for column in columns if column.size > least), key=lambda column: (not _is_usual(column), -column.size)
+    )
 
 
 def is_text_name(name: str) -> bool:
@@ -33,13 +35,15 @@ def is_text_name(name: str) -> bool:
 def named_pair(columns: list[Column]) -> tuple[Column, Column] | None:
     """Return two columns of text whose names make a pair. Their parses or ids, which have longer names, do not win."""
     least = max((column.size for column in columns), default=0) / 50
-    texts = [own for own in columns if own.size > least and not own.numbers and "id" not in own.name_words]
+    texts = [
+        column for column in columns if column.size > least and not column.numbers and "id" not in column.name_words
+    ]
     pairs = [(a, b) for a, b in permutations(texts, 2) if _leads(a.name_words, b.name_words)]
     if not pairs:
         return None
     first, second = min(pairs, key=lambda pair: (len(pair[0].name_words), -pair[0].size - pair[1].size))
-    paired = {own for pair in pairs for own in pair}
-    if any(own.size > first.size + second.size for own in texts if own not in paired):
+    paired = {column for pair in pairs for column in pair}
+    if any(column.size > first.size + second.size for column in texts if column not in paired):
         return None  # as with two lines of an address beside a message
     return first, second
 
@@ -50,7 +54,7 @@ def looks_like_pair(first: Column, second: Column, rows: list[list[str]]) -> boo
         return False
     if min(first.words, second.words) < max(3, 0.75 * max(first.words, second.words)):
         return False
-    sides = [[set(text_of(row[own.position]).lower().split()) for own in (first, second)] for row in rows[:200]]
+    sides = [[set(text_of(row[column.position]).lower().split()) for column in (first, second)] for row in rows[:200]]
     return fmean(len(a & b) / max(len(a | b), 1) for a, b in sides) < 0.7
 
 

@@ -11,4 +11,4 @@ from compalign_ray.corpora.readers.table import OwnTable
 from compalign_ray.corpora.readers.treebanks import Brackets, Conllu
 
 _ALL = (Imdb(), Snli(), OwnTable(), Sst(), Sick(), SemEval(), Conllu(), Brackets(), NaturalLogic())
-FORMATS: dict[str, Format] = {own.name: own for own in _ALL}
+FORMATS: dict[str, Format] = {corpus_format.name: corpus_format for corpus_format in _ALL}

@@ -90,7 +90,7 @@ def projected(heads: Sequence[int], tags: Sequence[str]) -> list[Bracket]:
             firsts[head], lasts[head] = min(firsts[head], firsts[word]), max(lasts[head], lasts[word])
             sizes[head] += sizes[word]
     phrases = [
-        (first, last + 1, next((name for name, own in _PHRASES.items() if tag in own.split()), "X"))
+        (first, last + 1, next((name for name, tags in _PHRASES.items() if tag in tags.split()), "X"))
         for first, last, size, tag in zip(firsts, lasts, sizes, tags, strict=True)
         if 1 < size == last - first + 1
     ]

@@ -48,7 +48,9 @@ def read_conllu(path: Path) -> pa.Table:
 
     def rows(split: str, member: Member) -> list[dict[str, Any]]:
         sentences = conllu.sentences(lines(member), member.place)
-        return [_row(split, own, heads=own.tree(member.place), names=own.relations) for own in sentences]
+        return [
+            _row(split, sentence, heads=sentence.tree(member.place), names=sentence.relations) for sentence in sentences
+        ]
 
     return _table(read_splits(path, places_of(candidates(path, _CONLLU)), rows), path, _CONLLU[0])
 

@@ -59,7 +59,9 @@ def syntax_of(rows: pa.Table, tags: Sequence[str], labels: Sequence[str], invent
     names = np.array([numbers.get(name, NONE) for name in chain(*columns["names"])], np.int32)
     if "heads" in columns:
         return replace(untreed(tags, inventory), heads=np.fromiter(chain(*columns["heads"]), np.int32), relations=names)
-    owners = np.repeat(np.arange(len(rows), dtype=np.int32), [len(own) for own in columns["names"]])
+    owners = np.repeat(
+        np.arange(len(rows), dtype=np.int32), [len(sentence_names) for sentence_names in columns["names"]]
+    )
     brackets = np.column_stack([owners, np.fromiter(chain(*columns["spans"]), np.int32).reshape(-1, 2), names])
     counted = np.fromiter(chain(*columns["counted"]), bool)
     return replace(untreed(tags, inventory), brackets=brackets, counted=counted)
@@ -67,7 +69,7 @@ def syntax_of(rows: pa.Table, tags: Sequence[str], labels: Sequence[str], invent
 
 def with_chains(inventory: Inventory, train: Syntax) -> Inventory:
     counts = Counter(chains_of(train.brackets).values())
-    return replace(inventory, chains=[[], *(list(own) for own, _ in counts.most_common())])
+    return replace(inventory, chains=[[], *(list(chain) for chain, _ in counts.most_common())])
 
 
 def with_candidates(examples: Examples, grammar: Grammar, k: int, reporter: Reporter, *, keep: bool) -> Examples:

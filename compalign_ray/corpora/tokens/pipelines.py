@@ -60,8 +60,8 @@ def in_jobs(
     jobs = list(runs(sizes, _JOB_CHARACTERS))
     workers = int(sizes.sum()) // _PARALLEL_CHARACTERS
 
-    def as_array(own: list[str]) -> pa.Array:
-        return pa.array(work(own), pa.large_list(kind))
+    def as_array(some_texts: list[str]) -> pa.Array:
+        return pa.array(work(some_texts), pa.large_list(kind))
 
     parts = in_parallel(as_array, (texts[job].to_pylist() for job in jobs), len(jobs), workers, name, reporter)
     return pa.concat_arrays([pa.array([], pa.large_list(kind)), *parts])

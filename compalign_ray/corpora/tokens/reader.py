@@ -71,17 +71,17 @@ class Reader:
         lengths = sizes.reshape(len(texts), -1).sum(1)
         # A text without a token is one blank word.
         blanks, lengths = np.cumsum(lengths)[lengths == 0], lengths.clip(min=1)
-        own = np.insert(tokens.flatten().indices.to_numpy(), blanks, len(words))
+        word_places = np.insert(tokens.flatten().indices.to_numpy(), blanks, len(words))
         if (longest := lengths.max()) > MAX_TOKENS:
             start = texts[int(lengths.argmax())].as_py()[:40]
             raise InputError(f"The text that starts {start!r} has {longest:,} tokens. Shorten it to {MAX_TOKENS:,}.")
         ids, roles = np.array([*map(self.word_id, words), BLANK], np.int32), None
         if self.entities:
             roles = np.insert(np.repeat(np.tile(_SEGMENT_ROLES, len(texts)), sizes), blanks, OUTSIDE)
-        examples = Examples(ids[own], lengths.reshape(len(labels), -1), labels, roles)
+        examples = Examples(ids[word_places], lengths.reshape(len(labels), -1), labels, roles)
 
         def sentences() -> list[list[str]]:
-            return spelled([*words, RESERVED_WORDS[BLANK]], own, lengths)
+            return spelled([*words, RESERVED_WORDS[BLANK]], word_places, lengths)
 
         given = given_forest(trees, node_classes) if trees and self.structures else None
         parse = cache(lambda: self.parse(sentences()))

@@ -56,7 +56,9 @@ def binarised(heads: Sequence[int], classes: Sequence[int]) -> list[int]:
 
 def binarised_all(parsed: Dependencies, lengths: np.ndarray) -> Iterable[list[int]]:
     heads, classes = (np.split(array, np.cumsum(lengths)[:-1]) for array in (parsed.heads, parsed.classes))
-    return (binarised(own.tolist(), kinds.tolist()) for own, kinds in zip(heads, classes, strict=True))
+    return (
+        binarised(sentence_heads.tolist(), kinds.tolist()) for sentence_heads, kinds in zip(heads, classes, strict=True)
+    )
 
 
 def _binary_forest(lengths: np.ndarray, parents: Iterable[list[int]]) -> Forest:

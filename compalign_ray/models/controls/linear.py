@@ -43,6 +43,6 @@ class LinearModel(Model):
 
 
 def _take_shapes(model: LinearModel, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    for name, own in model.named_buffers(recurse=False):
+    for name, buffer in model.named_buffers(recurse=False):
         if prefix + name in state:
-            own.resize_(state[prefix + name].shape)
+            buffer.resize_(state[prefix + name].shape)

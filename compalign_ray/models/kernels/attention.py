@@ -38,13 +38,13 @@ def _add_weighted(weights: ndarray, states: ndarray, out: ndarray) -> None:
 @kernel
 def _forward(states: ndarray, queries: ndarray, bounds: ndarray, softmax: bool, weights: ndarray, out: ndarray) -> None:
     for text in range(len(out)):
-        own, w = states[bounds[text] : bounds[text + 1]], weights[bounds[text] : bounds[text + 1]]
-        _dots(own, queries, w)
+        text_states, w = states[bounds[text] : bounds[text + 1]], weights[bounds[text] : bounds[text + 1]]
+        _dots(text_states, queries, w)
         if softmax:
             for head in range(len(queries)):
                 raised = np.exp(w[:, head] - w[:, head].max())
                 w[:, head] = raised / raised.sum()
-        _add_weighted(w, own, out[text])
+        _add_weighted(w, text_states, out[text])
 
 
 @kernel
@@ -60,13 +60,13 @@ def _backward(
 ) -> None:
     for text in range(len(d_out)):
         start, stop = bounds[text], bounds[text + 1]
-        own, w = states[start:stop], weights[start:stop]
+        text_states, w = states[start:stop], weights[start:stop]
         d_scores = np.empty_like(w)
-        _dots(own, d_out[text], d_scores)
+        _dots(text_states, d_out[text], d_scores)
         if softmax:
             for head in range(len(queries)):
                 d_scores[:, head] = w[:, head] * (d_scores[:, head] - (w[:, head] * d_scores[:, head]).sum())
-        _add_weighted(d_scores, own, d_queries[text])
+        _add_weighted(d_scores, text_states, d_queries[text])
         for token in range(stop - start):
             d_state = d_states[start + token]
             d_state[:] = 0

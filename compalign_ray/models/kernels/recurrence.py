@@ -112,12 +112,12 @@ def forward(
             if token < 0:
                 continue
             word = (index[token] * sides + reverse) * 4 * size
-            own = slot * 4 * size
+            slot_start = slot * 4 * size
             for j in range(0, size, LANES):
-                i = sigmoid(load(sums, own + j) + load(inputs, word + j))
-                f = sigmoid(load(sums, own + size + j) + load(inputs, word + size + j))
-                g = tanh(load(sums, own + 2 * size + j) + load(inputs, word + 2 * size + j))
-                o = sigmoid(load(sums, own + 3 * size + j) + load(inputs, word + 3 * size + j))
+                i = sigmoid(load(sums, slot_start + j) + load(inputs, word + j))
+                f = sigmoid(load(sums, slot_start + size + j) + load(inputs, word + size + j))
+                g = tanh(load(sums, slot_start + 2 * size + j) + load(inputs, word + 2 * size + j))
+                o = sigmoid(load(sums, slot_start + 3 * size + j) + load(inputs, word + 3 * size + j))
                 c = f * load(cells, slot * size + j) + i * g
                 store(cells, slot * size + j, c)
                 store(hidden, slot * size + j, o)

@@ -72,7 +72,7 @@ def recur_padded(gates: Tensor, lengths: Tensor, weight_hh: Tensor) -> tuple[Ten
         (texts, directions, H).
     """
     for_backward = torch.is_grad_enabled() and (gates.requires_grad or weight_hh.requires_grad)
-    every, h, c = _Recurrence.apply(gates.contiguous(), lengths.int().contiguous(), weight_hh, for_backward)
+    every, h, c = _FusedRecurrence.apply(gates.contiguous(), lengths.int().contiguous(), weight_hh, for_backward)
     return every.flatten(2), h, c
 
 
@@ -106,7 +106,7 @@ def _launch(program: str, gates: Tensor, *tensors: Tensor, **constants: bool) ->
     getattr(triton_lstm_programs, program)[grid](gates, *tensors, texts, time, directions, **constants, **options)
 
 
-class _Recurrence(torch.autograd.Function):
+class _FusedRecurrence(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, gates: Tensor, lengths: Tensor, weight_hh: Tensor, for_backward: bool) -> tuple[Tensor, ...]:
         texts, time, directions, _ = gates.shape

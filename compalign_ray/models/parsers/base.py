@@ -72,9 +72,9 @@ class NeuralParser(Model):
         return len(batch.texts.index)
 
     def phases(self) -> list[Phase]:
-        own = [value for name, value in self.named_parameters() if not name.startswith("consensus.")]
+        trained = [value for name, value in self.named_parameters() if not name.startswith("consensus.")]
         fusion = self.fusion
-        phase = Phase("parser", own, self.noise.around(self.loss, own), weight=self.weight)
+        phase = Phase("parser", trained, self.noise.around(self.loss, trained), weight=self.weight)
         if self.consensus is None or not isinstance(fusion, Project):
             return [phase]
         return [*word_phases(self.consensus, self.views, fusion), phase]

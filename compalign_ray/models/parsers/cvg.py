@@ -55,21 +55,21 @@ class Reranker(NeuralParser):
         )
         leaves = self.leaf(vectors).tanh().index_select(0, words)
         # A state is [p, the score of its subtree, the errors of its subtree].
-        own = nn.functional.pad(own_errors.unsqueeze(1).to(leaves), (1, 0))
+        node_errors = nn.functional.pad(own_errors.unsqueeze(1).to(leaves), (1, 0))
         inner = [
-            own[len(leaves) :],
+            node_errors[len(leaves) :],
             self.v.index_select(0, pairs),
             *([] if self.tied else [self.W.index_select(0, pairs)]),
         ]
-        states = trees.binary(torch.cat([leaves, own[: len(leaves)]], dim=1), self.combine, *inner)
+        states = trees.binary(torch.cat([leaves, node_errors[: len(leaves)]], dim=1), self.combine, *inner)
         scores, wrong = states[batch.texts.tensor(trees.read), -2:].T.unflatten(1, candidates.roots.shape)
         return scores + log_p, wrong
 
-    def combine(self, children: Tensor, own: Tensor, v: Tensor, matrices: Tensor | None = None) -> Tensor:
+    def combine(self, children: Tensor, node_errors: Tensor, v: Tensor, matrices: Tensor | None = None) -> Tensor:
         vectors, sums = children.split([self.hidden, 2], dim=2)
         p = untied(vectors, self.W if matrices is None else matrices)
         score = (v * p).sum(1, keepdim=True)
-        return torch.cat([p, sums.sum(1) + own + nn.functional.pad(score, (0, 1))], dim=1)
+        return torch.cat([p, sums.sum(1) + node_errors + nn.functional.pad(score, (0, 1))], dim=1)
 
     def _errors(self, batch: Sentences) -> np.ndarray:
         """(nodes,) each one's wrong brackets, less its right ones."""

@@ -66,14 +66,20 @@ class _Derivations:
         """Those found so far, the best first. At the first call, every rule and middle offers its own best."""
         if item not in self.found:
             start, end, symbol = item
-            own, inside = self.by_parent[symbol], slice(start + 1, end)
-            _, left, right = self.grammar.rules[own].T
+            parent_rules, inside = self.by_parent[symbol], slice(start + 1, end)
+            _, left, right = self.grammar.rules[parent_rules].T
             costs = -(
-                self.chart[start, inside, left].T + self.chart[inside, end, right] + self.grammar.log_p[own]
+                self.chart[start, inside, left].T + self.chart[inside, end, right] + self.grammar.log_p[parent_rules]
             ).ravel()
             best = np.flatnonzero(costs < np.inf)
             best = best[np.argsort(costs[best], kind="stable")[: self.k]]
-            columns = (costs[best], own[best % len(own)], start + 1 + best // len(own), 0 * best, 0 * best)
+            columns = (
+                costs[best],
+                parent_rules[best % len(parent_rules)],
+                start + 1 + best // len(parent_rules),
+                0 * best,
+                0 * best,
+            )
             first, *self.waiting[item] = zip(*(column.tolist() for column in columns), strict=True)
             self.found[item] = [first]
         return self.found[item]

@@ -25,14 +25,16 @@ def best_merges(
     """
     order, starts, merges = np.argsort(-lengths, kind="stable"), np.cumsum(lengths) - lengths, dict[int, np.ndarray]()
     for group in np.split(order, range(GROUP, len(order), GROUP)):
-        own = lengths[group]
-        tokens = np.zeros((len(group), own[0]), np.int64)
-        tokens[np.arange(own[0]) < own[:, None]] = ranges(starts[group], own)
+        group_lengths = lengths[group]
+        tokens = np.zeros((len(group), group_lengths[0]), np.int64)
+        tokens[np.arange(group_lengths[0]) < group_lengths[:, None]] = ranges(starts[group], group_lengths)
         inside = np.where(
-            np.arange(own[0] + 1) <= own[:, None, None], bonus[group, : own[0] + 1, : own[0] + 1], -np.inf
+            np.arange(group_lengths[0] + 1) <= group_lengths[:, None, None],
+            bonus[group, : group_lengths[0] + 1, : group_lengths[0] + 1],
+            -np.inf,
         )
         padded = leaves[torch.from_numpy(tokens)]
-        merges |= dict(zip(group.tolist(), _search(padded, own, compose, inside, beam), strict=True))
+        merges |= dict(zip(group.tolist(), _search(padded, group_lengths, compose, inside, beam), strict=True))
     return [merges[sentence] for sentence in range(len(lengths))]
 
 

@@ -53,8 +53,8 @@ class ScoredTreeParser(NeuralParser):
 
     def nodes(self, batch: Sentences, leaves: Tensor, merges: list[np.ndarray]) -> tuple[Tensor, Tensor, np.ndarray]:
         """Each tree's words and then its merges: their scores, their logits by chain, and (sentence, start, end)."""
-        lengths = np.array([len(own) + 1 for own in merges])
-        parents = [parent for own in merges for parent in _parents(own)]
+        lengths = np.array([len(sentence_merges) + 1 for sentence_merges in merges])
+        parents = [parent for sentence_merges in merges for parent in _parents(sentence_merges)]
         forest = Forest.of(lengths, 2 * lengths - 1, np.array(parents))
         trees = replace(Levels.of(forest, np.arange(len(parents))), cache=batch.texts.cache)
         above = forest.above
@@ -63,10 +63,10 @@ class ScoredTreeParser(NeuralParser):
         batch.texts.send(above, sides, *trees.arrays())
         vectors = trees.binary(leaves, lambda children: self.W(children.flatten(1)).tanh())
         spans = np.stack([forest.owners, forest.firsts, forest.firsts + forest.sizes], axis=1)
-        own = vectors.index_select(0, batch.texts.tensor(trees.read))
-        parent = batch.texts.tensor(sides).unsqueeze(2) * own[batch.texts.tensor(above)].unsqueeze(1)
-        logits = self.categories(self.naming(torch.cat([own, parent.flatten(1)], dim=1)).relu())
-        return self.w(own).squeeze(1), logits, spans
+        node_vectors = vectors.index_select(0, batch.texts.tensor(trees.read))
+        parent = batch.texts.tensor(sides).unsqueeze(2) * node_vectors[batch.texts.tensor(above)].unsqueeze(1)
+        logits = self.categories(self.naming(torch.cat([node_vectors, parent.flatten(1)], dim=1)).relu())
+        return self.w(node_vectors).squeeze(1), logits, spans
 
     def loss(self, batch: Sentences) -> Loss:
         """Max-margin, between the best tree that crosses no true bracket and the best tree of all.

@@ -94,7 +94,9 @@ class SharedSearch:
 
     def context(self, shipment: Shipment) -> TrialContext:
         costs = {name: variant.costs for name, variant in self.variants.items()}
-        return TrialContext(cache(self._join), self.max_epochs, self.rungs, _Builder(self.variants, shipment), costs)
+        return TrialContext(
+            cache(self._join), self.max_epochs, self.rungs, _LearnerFactory(self.variants, shipment), costs
+        )
 
     def _join(self) -> Study:
         study = Study(open_files(self.out, PATIENT))
@@ -107,7 +109,7 @@ class SharedSearch:
         return study
 
 
-class _Builder:
+class _LearnerFactory:
     """Keeps what it has fetched from trial to trial: on a CPU the object store's own memory, on a GPU one copy."""
 
     def __init__(self, variants: dict[str, SharedVariant], shipment: Shipment) -> None:

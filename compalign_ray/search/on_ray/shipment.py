@@ -56,7 +56,7 @@ def _unpack(files: Any, folder: Path) -> None:
 
 def _encoders(prepared: Prepared) -> dict[str, Any]:
     variants = prepared.variants.values()
-    views = [view for own in variants for view in (*own.encoded_views.values(), *own.tuned_views.values())]
+    views = [view for variant in variants for view in (*variant.encoded_views.values(), *variant.tuned_views.values())]
     return {
         identity: ray.put({name: np.fromfile(files.folder / name, np.uint8) for name in files.names})
         for identity, files in {view.files.identity: view.files for view in views}.items()
