@@ -12,7 +12,9 @@ from pathlib import Path
 import torch
 
 from compalign_ray.models.catalogue import CATALOGUE
-from compalign_ray.models.inputs import LEARNED, Inputs
+from compalign_ray.models.entry import Entry
+from compalign_ray.models.inputs import WORD_IDS
+from compalign_ray.models.views import LearnedView, Views
 
 _BASE = CATALOGUE["align-embed-separate"]
 
@@ -44,6 +46,10 @@ def _telling_its_place(entry):
         return entry.build(context)
 
     return replace(entry, build=build)
+
+
+def _sum_without_views(context):
+    return CATALOGUE["sum-of-words"].build(replace(context, views=Views([LearnedView(len(context.folded), 8)])))
 
 
 def _fit_eight_texts(head, inputs):
@@ -83,7 +89,7 @@ broken = _doing(lambda: 1 / 0)
 greedy = _doing(lambda: torch.empty(2**50))
 killed = _doing(lambda: os.kill(os.getpid(), signal.SIGKILL))
 cramped = _hooked(_fit_eight_texts)
-baseline = _telling_its_place(replace(CATALOGUE["sum-of-words"], inputs=Inputs(views=(LEARNED,)), uses_gpu=False))
+baseline = _telling_its_place(Entry(_sum_without_views, (), inputs=WORD_IDS, uses_gpu=False))
 small = _telling_its_place(slow)
 other = _telling_its_place(CATALOGUE["lstm"])
 two_fit = _hooked(_fit_two_models)
