@@ -40,8 +40,11 @@ def within_memory(source: str) -> Iterator[None]:
 
 
 @contextmanager
-def explained(part: str, source: str) -> Iterator[None]:
-    """Turn a failure to load a part of an encoder into one line, which quotes the start of the library's message."""
+def explained(part: str, source: str, *, local: bool = True) -> Iterator[None]:
+    """Turn a failure to load a part of an encoder into one line.
+
+    It quotes the start of the library's message only for a `local` folder, since the hub's errors may hold a token.
+    """
     try:
         with within_memory(source):
             yield
@@ -51,13 +54,13 @@ def explained(part: str, source: str) -> Iterator[None]:
         if "trust_remote_code" in str(error):
             raise needs_its_code(source) from None
         words = " ".join(re.sub(r"[^\s'\"`]*compalign-link-\w+/link/?", "", str(error)).split())
-        cause = words.partition(". ")[0].removesuffix(".")[:_LONGEST_CAUSE]
+        quoted = ": " + words.partition(". ")[0].removesuffix(".")[:_LONGEST_CAUSE] if local else ""
         if isinstance(error, ImportError):
             fix = "Install the package that it needs"
         else:
             fix = "Download it again, upgrade transformers if the model is new"
         raise InputError(
-            f"Cannot load the {part} of the encoder {source} ({type(error).__name__}: {cause}). {fix}, or choose one "
+            f"Cannot load the {part} of the encoder {source} ({type(error).__name__}{quoted}). {fix}, or choose one "
             f"such as {EXAMPLE}."
         ) from None
 
@@ -103,6 +106,8 @@ def load_transformer(folder: Path, source: str, precision: str, weights: bool) -
     transformers = _transformers()
     config = load_config(folder, source)
     config.use_cache = False
+    if config.model_type == "fnet":  # torch has no Fourier transform in bfloat16
+        precision = "float32"
     builder = transformers.AutoModelForTextEncoding if has_encoder_class(config) else transformers.AutoModel
     with explained("network", source), utf8_path(folder) as link:
         if weights:

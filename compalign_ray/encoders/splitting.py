@@ -26,8 +26,8 @@ class SplitTexts:
 def special_pieces(backend: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the special pieces that come before a text, and those that come after it."""
     probe = backend.encode("a")
-    own = np.flatnonzero(np.array(probe.special_tokens_mask) == 0)
-    return np.array(probe.ids[: own[0]], np.int32), np.array(probe.ids[own[-1] + 1 :], np.int32)
+    of_text = np.flatnonzero(np.array(probe.special_tokens_mask) == 0)
+    return np.array(probe.ids[: of_text[0]], np.int32), np.array(probe.ids[of_text[-1] + 1 :], np.int32)
 
 
 def split_texts(backend: Any, texts: Sequence[str], prefix: str, max_length: int | None) -> SplitTexts:

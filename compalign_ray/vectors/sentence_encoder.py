@@ -27,9 +27,10 @@ class SentenceEncoder:
         logging.set_verbosity_error()
         device = str(cards.local_device()) if may_use_card else "cpu"
         folder = Path(source).expanduser()
-        with explained("modules", source), utf8_path(folder) if folder.is_dir() else nullcontext(source) as name:
+        local = folder.is_dir()
+        with explained("modules", source, local=local), utf8_path(folder) if local else nullcontext(source) as name:
             self.network: Any = SentenceTransformer(name, revision=revision, device=device, trust_remote_code=False)
-        tokenizer = getattr(self.network[0], "tokenizer", None)
+        tokenizer: Any = getattr(self.network[0], "tokenizer", None)
         if getattr(tokenizer, "pad_token", "") is None:  # padding on the right is masked, so any piece will do
             tokenizer.pad_token = tokenizer.eos_token or tokenizer.convert_ids_to_tokens(0)
             tokenizer.padding_side = "right"

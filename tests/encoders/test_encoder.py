@@ -137,7 +137,7 @@ def test_any_text_gets_the_same_vectors_alone_as_among_others(encoder, texts):
 @given(st.integers(0, 300), st.integers(1, 40))
 def test_windows_overlap_and_each_piece_belongs_to_one(length, room):
     _, starts, own_starts, own_stops = cover(np.array([length]), np.array([room]))
-    assert [piece for own in map(range, own_starts, own_stops) for piece in own] == list(range(length))
+    assert [piece for owned in map(range, own_starts, own_stops) for piece in owned] == list(range(length))
     assert (starts <= own_starts).all()
     assert (own_stops <= starts + room).all()
     assert (np.diff(starts) <= max(room * 3 // 4, 1)).all()

@@ -1,6 +1,7 @@
 """An encoder gives its library's vectors, or is refused with the true cause."""
 
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -66,6 +67,18 @@ def test_an_inner_layer_is_that_of_transformers(family, tmp_path):
     folder = tiny_encoder(tmp_path, family=family, pooling=None)
     (tokens,) = Encoder(locate(str(folder))).encode(["not bad"], [Request("tokens", 1)], [["not", "bad"]])
     assert_close_in_float16(tokens, states(folder, "not bad")[0][1, 1:-1])
+
+
+def test_fnet_encodes_under_bfloat16_which_is_the_default_on_a_card(tmp_path):
+    folder = tiny_encoder(tmp_path, family="fnet")
+    (vectors,) = Encoder(locate(str(folder)), "bfloat16").encode(TEXTS, [Request("pooled")])
+    assert_allclose(vectors, pooled(folder), atol=1e-5)
+
+
+def test_the_error_of_a_model_on_the_hub_is_not_quoted(monkeypatch):
+    monkeypatch.setattr("sentence_transformers.SentenceTransformer", Mock(side_effect=ValueError("Bearer hf_made_up")))
+    with pytest.raises(InputError, match=r"some/name \(ValueError\)"):
+        SentenceEncoder("some/name")
 
 
 def test_a_layer_before_opts_projection_is_refused(tmp_path):
