@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Mapping
 from functools import cache
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from compalign_ray.errors import suggest
 
@@ -58,7 +58,7 @@ class Settings:
 
     @classmethod
     def parameters(cls) -> Mapping[str, Parameter]:
-        return _parameters_of(cls)
+        return _parameters_of(cast(type, cls))
 
     @classmethod
     def pick(cls, params: Params) -> Self:
