@@ -18,8 +18,9 @@ from compalign_ray.inference.manifest import write_description
 from compalign_ray.inference.placing import open_destination, place
 from compalign_ray.inputs.cache import files_in
 from compalign_ray.progress import SILENT, Reporter
-from compalign_ray.report.findings import cheapest_cell
+from compalign_ray.report.findings import cheapest_cell, find_alone
 from compalign_ray.report.ranking import has_collapsed
+from compalign_ray.report.verdict import below_majority
 from compalign_ray.space.schema import Space
 from compalign_ray.store.files import Files
 from compalign_ray.store.folds import open_study
@@ -84,6 +85,8 @@ def export_model(
         reporter.note(INCOMPLETE)
     if has_collapsed(snapshot, choice.cell):
         reporter.note(f"{choice.cell.name} collapsed: this model gives nearly every text the same answer.")
+    elif warning := below_majority(find_alone(study, snapshot, choice.cell), choice.cell):
+        reporter.note(warning)
     return Exported(description, size)
 
 

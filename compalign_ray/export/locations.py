@@ -23,7 +23,7 @@ def located_space(study: Study, trials: Sequence[Trial], changes: Sequence[str],
     for name in views:
         if name not in data["embeddings"]:
             raise InputError(f"--set: the model reads the view {name}. Say where it is, instead of removing it.")
-    find_moved_inputs(data, study.files.location, reporter, lambda where: where[0] == "task" or where[1] in views)
+    find_moved_inputs(data, study, reporter, lambda where: where[0] == "task" or where[1] in views)
     return Space(**data)
 
 

@@ -73,8 +73,17 @@ def find(study: Study, snapshot: Snapshot) -> Findings:
     tied = dict.fromkeys(tested, True) if len(ranked) == 1 else _ties(tested, comparisons)
     tied |= {name: False for name in tied if tested[name].collapsed}
     notes = _group_notes(tested) if is_grouped(study) else []
-    majority = majority_of(next(iter(tested.values())).runs.labels, snapshot.plan.metric, snapshot.plan.labels)
-    return Findings(tested, comparisons, tied, notes, majority)
+    return Findings(tested, comparisons, tied, notes, _majority(snapshot.plan, tested))
+
+
+def find_alone(study: Study, snapshot: Snapshot, cell: Cell) -> Findings:
+    """Read one cell's predictions, and compare it with no other cell."""
+    tested = read_tested(study, snapshot, [cell])
+    return Findings(tested, majority=_majority(snapshot.plan, tested)) if tested else Findings()
+
+
+def _majority(plan: PlanRecord, tested: dict[str, Tested]) -> Majority | None:
+    return majority_of(next(iter(tested.values())).runs.labels, plan.metric, plan.labels)
 
 
 def _compare(plan: PlanRecord, tested: dict[str, Tested]) -> dict[str, Comparison]:

@@ -35,7 +35,7 @@ def answer(snapshot: Snapshot, findings: Findings) -> str:
         _recommendation(snapshot, findings, best),
         _ties(snapshot, findings, best),
         _cheapest(snapshot, findings, best),
-        _majority(findings),
+        below_majority(findings, best) or _majority(findings),
         f"{_listed(collapsed)} collapsed to one answer, and cannot be recommended." if collapsed else "",
     )
     return " ".join(filter(None, sentences))
@@ -48,6 +48,14 @@ def tally(findings: Findings) -> str | None:
         return None
     resolved = sum(comparison.resolved for comparison in tested)
     return f"Differences that are resolved at {ALPHA:.0%}, after Holm's correction: {resolved} of {len(tested)}."
+
+
+def below_majority(findings: Findings, cell: Cell) -> str:
+    """Return a sentence if the cell's test score is no better than a constant answer's, and otherwise nothing."""
+    tested = findings.tested.get(cell.name)
+    if not tested or not findings.majority or tested.runs.mean > findings.majority.score:
+        return ""
+    return f"{_majority(findings)} {cell.name} does no better than that."
 
 
 def _recommendation(snapshot: Snapshot, findings: Findings, best: Cell) -> str:

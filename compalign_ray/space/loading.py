@@ -86,7 +86,7 @@ def _find(source: str) -> Path:
     if source in shipped:
         return shipped[source]
     nearby = [*shipped, *map(str, Path(source).parent.glob("*.y*ml"))]
-    raise InputError(f"{source} is neither a file nor a shipped space. {suggest(source, nearby)}")
+    raise InputError(f"{source} is not a space's file, a shipped space or a study's folder. {suggest(source, nearby)}")
 
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[Where, int]]:

@@ -14,7 +14,7 @@ from compalign_ray.space.loading import change_space, load_space, locations, nam
 from compalign_ray.store.earlier import study_files
 from compalign_ray.store.folds import open_study
 from compalign_ray.store.location import is_s3
-from compalign_ray.store.study import TABLES
+from compalign_ray.store.study import TABLES, Study
 
 
 def names_a_study(source: str) -> bool:
@@ -35,14 +35,17 @@ def stored_space(location: str, changes: Sequence[str], reporter: Reporter) -> E
     for name, model in description.get("own_models", {}).items():
         allow_own_models([name], Path(model["folder"]))
     data = change_space(description["space"], changes).resolved()
-    find_moved_inputs(data, study.files.location, reporter)
+    find_moved_inputs(data, study, reporter)
     return load_space(data, place="--set" if changes else study.files.place("study.json"))
 
 
 def find_moved_inputs(
-    data: dict[str, Any], out: str, reporter: Reporter, is_read: Callable[[Where], bool] = lambda where: True
+    data: dict[str, Any], study: Study, reporter: Reporter, is_read: Callable[[Where], bool] = lambda where: True
 ) -> None:
-    """Change each path in the space of the study in `out` to where that input is now, or refuse one that is gone."""
+    """Change each path in a study's space to where that input is now, or refuse one that is gone."""
+    out = study.files.location
+    description = study.description() or {}
+    stored = {where: section[where[-1]] for where, section in locations(description["space"])}
     for where, section in locations(data):
         recorded = section[where[-1]]
         if not is_read(where):
@@ -50,10 +53,18 @@ def find_moved_inputs(
         if where[0] == "task" and (table := _stored_table(recorded, out)):
             section[where[-1]] = table
             continue
-        if not os.path.isabs(recorded) or os.path.exists(recorded):
+        if not os.path.isabs(recorded):
             continue
         # Unpickling runs code, so only the user may name such a file.
-        found = None if section.get("pickle") else _moved(Path(recorded), out)
+        may_replace = not section.get("pickle")
+        is_remembered = stored.get(where) == recorded
+        if may_replace and is_remembered and (copy := _copied_along(recorded, description.get("location", out), out)):
+            reporter.note(f"{recorded} was moved or copied along with the study, so {copy} is read in its place.")
+            section[where[-1]] = copy
+            continue
+        if os.path.exists(recorded):
+            continue
+        found = _moved(Path(recorded), out) if may_replace else None
         if found is None:
             raise InputError(
                 f"The study read {recorded}, which is no longer there. "
@@ -68,6 +79,14 @@ def _stored_table(recorded: str, out: str) -> str | None:
     key = "/".join(recorded.split("/")[-2:])
     files = study_files(out)
     return files.place(key) if key.startswith(f"{TABLES}/") and files.walk(key) else None
+
+
+def _copied_along(recorded: str, then: str, now: str) -> str | None:
+    """Return the other file that stands to the study's folder `now` as the recorded one did to its folder `then`."""
+    if is_s3(then) or is_s3(now):
+        return None
+    copy = os.path.normpath(os.path.join(now, os.path.relpath(recorded, then)))
+    return copy if os.path.exists(copy) and os.path.realpath(copy) != os.path.realpath(recorded) else None
 
 
 def _moved(recorded: Path, out: str) -> Path | None:

@@ -77,7 +77,8 @@ class FoldedStudy(Study):
     @classmethod
     def declare(cls, files: Files, space: dict[str, Any], started_at: float) -> None:
         """Say that a run of all folds begins. A fold counts again once this run has reached it."""
-        files.write("study.json", encode({"space": space, "started_at": started_at, "inputs": {}}))
+        description = {"space": space, "started_at": started_at, "inputs": {}, "location": files.location}
+        files.write("study.json", encode(description))
 
     @cached_property
     def folds(self) -> Sequence[Study]:

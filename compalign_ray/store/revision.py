@@ -23,9 +23,9 @@ from compalign_ray.store.earlier import (
     study_files,
 )
 from compalign_ray.store.files import Files
-from compalign_ray.store.folds import FOLDS, open_study
+from compalign_ray.store.folds import FOLDS, fold_count, open_study
 from compalign_ray.store.location import open_files
-from compalign_ray.store.records import History
+from compalign_ray.store.records import ENSEMBLE, History
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import FROZEN, PAGE, SPENT, TEST_TEXTS, TOKEN, Study
 from compalign_ray.store.trial_files import encode
@@ -40,6 +40,9 @@ def check_out(out: str) -> None:
     files = study_files(out)
     if isinstance(files, EarlierFiles):
         raise InputError(f"{out} holds the results of an earlier run, which do not change. Choose another --out.")
+    parent, _, name = files.location.rpartition(f"/{FOLDS}/")
+    if name.isdecimal() and fold_count(Study(open_files(parent)).description()):
+        raise InputError(f"{out} is one fold of a study, and changes only with the others. Run {parent} instead.")
     files.check_writable()
     names = set(files.names(""))
     # A run overwrites these, so they must be a study's own.
@@ -139,7 +142,10 @@ class Revision:
         if not self.results or not snapshot.failures():
             return False
         now = _cells_with_results(snapshot)
-        return not now or bool((_cells_with_results(self.results) & snapshot.cells.keys()) - now)
+        wanted = set(snapshot.cells)
+        if (Study(self.files).description() or {})["space"]["confirm"]["ensemble"]:
+            wanted.add(ENSEMBLE)  # which a run does not even plan if its members have failed
+        return not now or bool((_cells_with_results(self.results) & wanted) - now)
 
     def commit(self) -> None:
         """Make the run's results the study's, and delete the copies that hold nothing more than they do."""

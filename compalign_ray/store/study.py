@@ -93,7 +93,7 @@ class Study:
     def begin(self, description: dict[str, Any], plan: PlanRecord, token: str) -> None:
         if (before := self.description()) and before["inputs"] != description["inputs"]:
             self.files.delete("plan.json")  # or a kill could leave old trials with a description of new data
-        self.files.write("study.json", encode(description))
+        self.files.write("study.json", encode({**description, "location": self.files.location}))
         self.write_plan(plan)
         self.files.write(TOKEN, token.encode())
         self.join(token)

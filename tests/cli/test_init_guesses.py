@@ -221,6 +221,7 @@ def test_a_date_is_never_the_text_and_an_empty_column_of_labels_is_named():
     dates = [f"2025-03-01 10:{n:02d}" for n in range(60)]
     refused = invoke("init", table({"when": dates, "note": [""] * 60, "label": LABELS}), "--label", "label", code=2)
     assert "no column looks like the text" in refused.stderr
+    assert "'note' (empty)" in refused.stderr
     refused = invoke("init", table({"text": TEXTS, "label": [""] * 60, "channel": LABELS}), code=2)
     assert "the column 'label' is empty" in refused.stderr
 

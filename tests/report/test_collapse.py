@@ -27,7 +27,7 @@ def test_a_collapsed_cell_is_marked_and_never_recommended_or_tied(tmp_path):
     assert summary["majority_score"] == [0.8] * 3
     answer, *comparisons = tables.verdict
     assert answer.startswith("The recommended cell is weaker")
-    assert "The majority class scores 0.800." in answer
+    assert "The majority class scores 0.800. weaker does no better than that." in answer
     assert answer.endswith("constant collapsed to one answer, and cannot be recommended.")
     assert all(sentence.endswith("constant collapsed.") for sentence in comparisons)
     for name in ("markdown", "latex"):
@@ -69,4 +69,20 @@ def test_models_of_texts_that_say_nothing_collapse_and_their_export_says_so(tmp_
     assert {snapshot.outcome(trial) for trial in snapshot.trials()} == {"collapsed"}
     assert api.read(tmp_path / "study").summary["majority_score"].to_pylist() == [0.9] * 3
     with pytest.warns(UserWarning, match="gives nearly every text the same answer"):
+        api.export(tmp_path / "study", tmp_path / "model")
+
+
+@pytest.mark.slow
+def test_the_export_of_a_model_that_is_worse_than_the_majority_says_so(tmp_path):
+    rows = [(f"word{n % 37} word{n % 11} text{n}", "rare" if n % 10 == 0 else "usual") for n in range(300)]
+    space = {
+        "task": {"format": "table", "train": str(write_csv(tmp_path / "t.csv", [("text", "label"), *rows]))},
+        "embeddings": {"L": {"learn": 4}},
+        "grid": {"model": ["sum-of-words"]},
+        "fixed": {"lr": 1e-9},
+        "asha": {"max_epochs": 1},
+        "confirm": {"seeds": 3},
+    }
+    run_here(load_space(space), tmp_path / "study")
+    with pytest.warns(UserWarning, match="The majority class scores 0.900. sum-of-words does no better"):
         api.export(tmp_path / "study", tmp_path / "model")

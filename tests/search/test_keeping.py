@@ -157,6 +157,31 @@ def test_a_run_that_stops_on_a_damaged_file_changes_nothing(project):
     assert "ensemble" in invoke("status", project.out).stdout
 
 
+def test_a_damaged_record_does_not_drop_the_ensemble(project):
+    snapshot = project.run()
+    before = scores(project.out)
+    (trial,) = snapshot.confirmations(snapshot.cells["sum-of-words"])
+    Path(project.out, "index.json").unlink()
+    Path(project.out, "trials", trial.id, "epoch-1.json").write_text("{")
+    assert "keep to the last results" in invoke("run", project.out, "--in-process", code=1).stderr
+    assert {row["cell"]: row for row in scores(project.out)}["ensemble"] in before
+
+
+def test_a_copy_of_a_project_reads_its_own_data(project, tmp_path):
+    project.run()
+    shutil.copytree(".", tmp_path / "copy")
+    write_rows("train.csv", 0, 50)
+    copy = tmp_path / "copy/studies/mine"
+    invoke("export", copy, tmp_path / "model")
+    assert f"{tmp_path}/copy/train.csv is read in its place" in invoke("run", copy, "--in-process").stderr
+    assert scores(copy) == scores(project.out)
+
+
+def test_one_fold_cannot_be_run_by_itself(project):
+    project.run(*FOLDED)
+    assert f"Run {project.out} instead" in invoke("run", f"{project.out}/folds/1", "--in-process", code=2).stderr
+
+
 def test_a_refused_first_run_leaves_nothing(anywhere, monkeypatch):
     def refuse(*_):
         raise InputError("resources.cpu: No node has that many.")

@@ -101,7 +101,10 @@ class _Guesser:
             self._column(names[0], option)
 
     def _lacks(self, what: str) -> InputError:
-        names = ", ".join(repr(name[:40]) for name in self.table.header if name)
+        filled = {column.name for column in self.columns}
+        names = ", ".join(
+            repr(name[:40]) + ("" if name in filled else " (empty)") for name in self.table.header if name
+        )
         return InputError(
             f"{self.table.place}: no column looks like the {what}; there are {names}. Name one with --{what}. If a "
             "title stands above the header, give --header-row; if there is no header, --header-row none."
