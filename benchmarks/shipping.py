@@ -1,15 +1,16 @@
 """What a first run's exported model does in use: several labels, refitting, calibration, abstaining and ONNX.
 
-It shares its studies with `own_table`. The cold start is compared with the `predict` of release 0.1.0, so
-COMPALIGN_RELEASE has to name a checkout of that release.
+It shares its studies with `own_table`. ONNX is compared with that of another release, so COMPALIGN_RELEASE has to
+name a checkout of it.
 """
 
+import importlib
 import os
 import subprocess
 import sys
 from functools import partial
 from pathlib import Path
-from statistics import median
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -28,7 +29,23 @@ from compalign_ray.report.calibration import Answers
 from compalign_ray.tasks.mixing import Mixing
 
 TIMED_TEXTS = 1000
-REPEATS = 3
+REPEATS = 5
+TURNS = 12
+RELEASE_SPACE = f"""
+task: {{format: table, train: {DATA / BANKING_10.train}, label: category, limit: {{train: 500, dev: 60, test: 20}}}}
+embeddings: {{P: {{encoder: {MINILM}}}, T: {{tokens: {MINILM}}}, G: {{path: {DATA / "vectors/glove.zip"}}}}}
+grid: {{model: [ngram-linear, linear-probe, lstm-classify], views: [P, T, G]}}
+samples: 1
+asha: {{max_epochs: 1}}
+confirm: {{seeds: 1}}
+"""
+RELEASE_CELLS = {
+    "probe": ("linear-probe P", "onnx"),
+    "probe-int8": ("linear-probe P", "onnx-int8"),
+    "tokens": ("lstm-classify T", "onnx"),
+    "words": ("lstm-classify G", "onnx"),
+    "ngrams": ("ngram-linear", "onnx"),
+}
 OUTSIDE_SHARE = 1000 / 5500
 """The share of CLINC150's test queries that are out of scope, as its paper gives it. On dev it is 3%."""
 
@@ -130,35 +147,50 @@ def int8() -> dict:
     return found
 
 
-def cold_start() -> dict:
-    """Each release predicts one text with its own export of a linear model over MiniLM."""
+def load_with_its_code(folder: Path) -> OnnxModel:
+    """Load an export on one thread with the code that it carries."""
+    for name in [name for name in sys.modules if name.partition(".")[0] == "runtime"]:
+        del sys.modules[name]
+    with patch.object(sys, "path", [str(folder), *sys.path]), patch.object(sys, "dont_write_bytecode", True):
+        return importlib.import_module("runtime.model").OnnxModel(folder, threads=1)
+
+
+def against_release() -> dict:
+    """Both releases export the cells of one small study, and then take turns on the same texts."""
     release = {"env": os.environ | {"PYTHONPATH": os.environ["COMPALIGN_RELEASE"]}, "cwd": RESULTS}
     run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
-    old = RESULTS / "release-model"
-    if not old.exists():
+    study = RESULTS / "release-study"
+    if not study.exists():
         space = RESULTS / "release.yaml"
-        space.write_text(
-            f"task: {{format: table, train: {DATA / BANKING_10.train}, label: category}}\n"
-            f"embeddings: {{P: {{encoder: {MINILM}}}}}\n"
-            "grid: {model: [sentence-encoder]}\nasha: {max_epochs: 1}\nconfirm: {seeds: 1}\n"
-        )
-        run(cli("run", space, "--out", RESULTS / "release-study"), **release)
-        run(cli("export", RESULTS / "release-study", old), **release)
+        space.write_text(RELEASE_SPACE)
+        run(cli("run", space, "--out", study, "--in-process"), **release)
     file = RESULTS / "one-text.txt"
     file.write_text("My card has not arrived yet.\n")
-    commands = {
-        "release": partial(run, cli("predict", old, file), **release),
-        "onnx": partial(run, [sys.executable, probe("onnx") / "predict.py", file]),
-    }
-    times = {name: median(seconds(command) for _ in range(REPEATS)) for name, command in commands.items()}
-    ratio = times["release"] / times["onnx"]
-    return {"A cold start (the release's)": f"{times['onnx']:.2f} s ({times['release']:.1f} s); {ratio:.1f}×"}
+    texts = BANKING.split("test")[0]
+    found = {}
+    for name, (cell, format) in RELEASE_CELLS.items():
+        folders = [RESULTS / f"{side}-{name}" for side in ("new", "old")]
+        for folder, options in zip(folders, ({}, release), strict=True):
+            if not folder.exists():
+                run(cli("export", study, folder, "--cell", cell, "--format", format), **options)
+        models = list(map(load_with_its_code, folders))
+        samples = [texts[turn::TURNS] for turn in range(TURNS)]
+        times = [[cpu_seconds(partial(model.predict, sample)) / len(sample) for model in models] for sample in samples]
+        scripts = [partial(run, [sys.executable, folder / "predict.py", file]) for folder in folders]
+        starts = [[seconds(script) for script in scripts] for _ in range(REPEATS)]
+        sizes = [sum(path.stat().st_size for path in folder.glob("graphs/*")) for folder in folders]
+        found[f"{cell} as {format} (the release's)"] = (
+            "{:.2f} ({:.2f}) ms a text; ".format(*1000 * np.mean(times, 0))
+            + "{:.1f} ({:.1f}) MB; ".format(*np.divide(sizes, 1e6))
+            + "a cold start {:.2f} ({:.2f}) s".format(*np.min(starts, 0))
+        )
+    return found
 
 
 def main() -> None:
     torch.set_num_threads(1)
     rows = []
-    for measure in (several_labels, refitting, calibration, abstaining, parity, int8, cold_start):
+    for measure in (several_labels, refitting, calibration, abstaining, parity, int8, against_release):
         with threadpool_limits(1):
             rows += kept(f"shipping-{measure.__name__}", measure).items()
     show("Exported models in use", ["", ""], rows)

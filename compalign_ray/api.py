@@ -17,7 +17,7 @@ from typing import Any
 
 from compalign_ray.cores import limited_cores
 from compalign_ray.errors import CompalignError, InputError
-from compalign_ray.export.exporting import export_model
+from compalign_ray.export.exporting import dev_rows, export_model
 from compalign_ray.export.writing import COMMONEST
 from compalign_ray.in_python.first_space import first_space
 from compalign_ray.in_python.fitted import FittedModel, load_fitted
@@ -118,8 +118,8 @@ def fit(
         study = run(space, out or scratch, changes=changes, in_process=in_process, budget=budget, cpus=cpus)
         if Unfinished.read(open_files(str(out or scratch))):
             raise CompalignError(f"Trials failed, so there is no new model. `compalign-search status {out}` says why.")
-        export(out or scratch, folder, refit=refit)
-        return load_fitted(Path(folder), study)
+        exported = export_model(str(out or scratch), folder, reporter=WARNINGS, refit=refit)
+        return load_fitted(Path(folder), study, dev_rows(exported.space))
 
 
 def run(

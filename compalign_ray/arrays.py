@@ -4,6 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+NO_ROW = -1
+"""The place of a token that is in no text, and so has no row in a matrix of the texts' tokens."""
+
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Return `range(start, start + length)` for each pair, end to end."""
@@ -27,3 +30,11 @@ def like_lengths(lengths: np.ndarray, places: int) -> list[np.ndarray]:
         groups.append(left[:size])
         left = left[size:]
     return groups
+
+
+def padded(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Give each text's values a row of at least one column, with zeros after its end."""
+    mask = np.arange(lengths.max(initial=1)) < lengths[:, None]
+    grid = np.zeros(mask.shape, values.dtype)
+    grid[mask] = values
+    return grid

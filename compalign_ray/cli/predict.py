@@ -39,7 +39,7 @@ def predict(
     from compalign_ray.inference.ensemble import load_any_model
     from compalign_ray.inference.own_code import edited_code
     from compalign_ray.inference.parser import Parser
-    from compalign_ray.inference.streaming import parse_file, predict_rows
+    from compalign_ray.inference.streaming import open_texts, parse_file, predict_rows
     from compalign_ray.report.escaping import csv_line, spreadsheet_text
 
     print_as_file()
@@ -54,5 +54,7 @@ def predict(
         if isinstance(model, Parser):
             sys.stdout.writelines(parse_file(model, path, options, lines=lines))
             return
-        for row in predict_rows(model, path, options, lines=lines, top=top, abstain=abstain, reporter=reporter):
+        for row in predict_rows(
+            model, open_texts(model, path, options, lines), top=top, abstain=abstain, reporter=reporter
+        ):
             sys.stdout.write(csv_line(row if verbatim else map(spreadsheet_text, row)))

@@ -41,6 +41,10 @@ class EncoderView:
         return self.files.identity, self.prefix, self.max_length or 0, self.precision
 
     @property
+    def request(self) -> Request:
+        return Request("tokens" if self.kind == TOKENS else "pooled", self.layers)
+
+    @property
     def identity(self) -> list[Any]:
         """All but the texts that its vectors depend on. Their last bits also differ between processors."""
         return [*self.reading, self.kind, self.layers]
@@ -68,5 +72,4 @@ def encode_views(
     encoder: Encoder, views: Sequence[EncoderView], texts: Sequence[str], tokens: Sequence[Sequence[str]] | None
 ) -> list[np.ndarray]:
     """Compute pooled and token views of one `reading` in one pass."""
-    requests = [Request("tokens" if view.kind == TOKENS else "pooled", view.layers) for view in views]
-    return encoder.encode(texts, requests, tokens, views[0].prefix, views[0].max_length)
+    return encoder.encode(texts, [view.request for view in views], tokens, views[0].prefix, views[0].max_length)

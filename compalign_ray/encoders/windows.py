@@ -19,13 +19,13 @@ def cover(lengths: np.ndarray, rooms: np.ndarray) -> tuple[np.ndarray, np.ndarra
     text = np.repeat(np.arange(len(lengths)), steps + 1)
     number = ranges(np.zeros_like(steps), steps + 1)
     start = number * excess[text] // np.maximum(steps[text], 1)
-    own_start = np.where(number == 0, 0, (np.roll(start, 1) + start + rooms[text]) // 2)
-    own_stop = np.where(number == steps[text], lengths[text], np.roll(own_start, -1))
-    return text, start, own_start, own_stop
+    central_start = np.where(number == 0, 0, (np.roll(start, 1) + start + rooms[text]) // 2)
+    central_stop = np.where(number == steps[text], lengths[text], np.roll(central_start, -1))
+    return text, start, central_start, central_stop
 
 
 @dataclass(frozen=True)
-class Batch:
+class WindowBatch:
     """Windows padded on the right. The matrices are [windows, time]."""
 
     windows: np.ndarray
@@ -46,7 +46,7 @@ class Windows:
         self._closing = closing
         bodies = split.lengths - split.prefix_lengths
         rooms = limit - len(opening) - len(closing) - split.prefix_lengths
-        self.text, start, own_start, own_stop = cover(bodies, rooms)
+        self.text, start, central_start, central_stop = cover(bodies, rooms)
 
         # Starts and stops are places in `split.ids`.
         self._prefix_start = (np.cumsum(split.lengths) - split.lengths)[self.text]
@@ -54,10 +54,10 @@ class Windows:
         body_start = self._prefix_start + self._prefix_length
         self._start = body_start + start
         self._size = np.minimum(bodies, rooms)[self.text]
-        self._own_start = body_start + own_start
-        self._own_stop = body_start + own_stop
+        self._central_start = body_start + central_start
+        self._central_stop = body_start + central_stop
         self._is_first = start == 0
-        self._is_last = own_stop == bodies[self.text]
+        self._is_last = central_stop == bodies[self.text]
 
         self._lead = len(opening) + self._prefix_length
         self.lengths = self._lead + self._size + len(closing)
@@ -67,12 +67,12 @@ class Windows:
 
         Return that window, and the position and the length of as much of the run as it holds. No run may be empty.
         """
-        window = np.searchsorted(self._own_stop, first + count // 2, side="right")
+        window = np.searchsorted(self._central_stop, first + count // 2, side="right")
         start = np.maximum(first, self._start[window])
         stop = np.minimum(first + count, self._start[window] + self._size[window])
         return window, self._lead[window] + start - self._start[window], stop - start
 
-    def batches(self, pieces: int, *, padded: bool = True) -> Iterator[Batch]:
+    def batches(self, pieces: int, *, padded: bool = True) -> Iterator[WindowBatch]:
         """Yield every window that is not empty, longest first, in batches of at most `pieces` or of one window.
 
         A row is at most a fifth padding. Unless `padded`, only windows of one length share a batch.
@@ -85,7 +85,7 @@ class Windows:
             yield self._batch(windows)
             order = order[len(windows) :]
 
-    def _batch(self, windows: np.ndarray) -> Batch:
+    def _batch(self, windows: np.ndarray) -> WindowBatch:
         lead = self._lead[windows, None]
         stop = lead + self._size[windows, None]
         positions = np.arange(self.lengths[windows].max())
@@ -102,7 +102,7 @@ class Windows:
         ids[inside] = self._ids[source[inside]]
         ids[after] = np.tile(self._closing, len(windows))
 
-        owned = inside & (source >= self._own_start[windows, None]) & (source < self._own_stop[windows, None])
+        owned = inside & (source >= self._central_start[windows, None]) & (source < self._central_stop[windows, None])
         owned |= before & self._is_first[windows, None]
         owned |= after & self._is_last[windows, None]
-        return Batch(windows, ids, mask, owned, before & (lead > len(self._opening)))
+        return WindowBatch(windows, ids, mask, owned, before & (lead > len(self._opening)))

@@ -1,19 +1,25 @@
 """Export a study's best model: `writing` makes its files, and `placing` puts them where the user asked."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import safetensors
 
+from compalign_ray.corpora.corpus import load_corpus
+from compalign_ray.corpora.rows import text_columns
 from compalign_ray.errors import CompalignError, InputError, suggest
 from compalign_ray.export.choosing import choose
 from compalign_ray.export.locations import located_space
 from compalign_ray.export.refitting import Refitter
 from compalign_ray.export.writing import COMMONEST, INCOMPLETE, write_model
 from compalign_ray.inference.ensemble import load_any_model
+from compalign_ray.inference.held_files import HeldFiles, write_contents
 from compalign_ray.inference.manifest import write_description
 from compalign_ray.inference.placing import open_destination, place
 from compalign_ray.inputs.cache import files_in
@@ -36,6 +42,8 @@ class Exported:
 
     description: dict[str, Any]
     size: int
+    space: Space
+    """The study's space, with its inputs where they are now."""
 
 
 def export_model(
@@ -51,8 +59,7 @@ def export_model(
     format: str = "torch",
 ) -> Exported:
     """Export the best model of the study in `out`. Each of `changes` says where one of its inputs is now."""
-    if format not in EXPORT_FORMATS:
-        raise InputError(f"There is no format {format!r}. {suggest(format, EXPORT_FORMATS)}")
+    _check_format(format)
     study = open_study(out, reporter)
     target = open_destination(destination)
     snapshot = study.snapshot()
@@ -65,20 +72,9 @@ def export_model(
     space = located_space(fold, [runs[0].trial for runs in choice.networks], changes, reporter)
     _check_parser_is_elsewhere(space, target)
     refitter = Refitter(space, fold.description() or {}, reporter) if refit else None
-    with tempfile.TemporaryDirectory(prefix="compalign-export-") as scratch:
-        folder = Path(scratch)
-        try:
-            description = write_model(folder, choice, space, commonest, reporter, refitter)
-            if format != "torch":
-                from compalign_ray.export.onnx.adding import add_onnx
-
-                description["onnx"] = add_onnx(folder, description, space, reporter, int8=format == "onnx-int8")
-            write_description(folder, description)
-        except (OSError, safetensors.SafetensorError) as error:
-            raise CompalignError(
-                f"Cannot assemble the model in {folder.parent}: {error}. "
-                "If that disk is full, free some space or set TMPDIR to another."
-            ) from None
+    with _assembling() as folder:
+        description = write_model(folder, choice, space, commonest, reporter, refitter)
+        _complete(folder, description, format, partial(dev_rows, space), reporter)
         size = sum(path.stat().st_size for path in files_in(folder))
         place(load_any_model(folder).files, target, reporter)  # only a model that loads replaces another
     if not snapshot.complete:
@@ -87,7 +83,52 @@ def export_model(
         reporter.note(f"{choice.cell.name} collapsed: this model gives nearly every text the same answer.")
     elif warning := below_majority(find_alone(study, snapshot, choice.cell), choice.cell):
         reporter.note(warning)
-    return Exported(description, size)
+    return Exported(description, size, space)
+
+
+def export_again(files: HeldFiles, destination: str, format: str, dev: pa.Table, reporter: Reporter) -> None:
+    """Export a loaded model in a format that adds to it. Its graphs are checked on the rows of `dev`."""
+    _check_format(format)
+    target = open_destination(destination)
+    with _assembling() as folder:
+        write_contents(folder, files.contents())
+        _complete(folder, dict(files.description), format, lambda: dev, reporter)
+        place(load_any_model(folder).files, target, reporter)
+
+
+def dev_rows(space: Space) -> pa.Table:
+    """Return the texts and the labels of a study's dev split."""
+    rows = load_corpus(space.task, space.seed, SILENT).splits["dev"]
+    return rows.select([name for name in (*text_columns(rows), "label") if name in rows.column_names])
+
+
+def _check_format(format: str) -> None:
+    if format not in EXPORT_FORMATS:
+        raise InputError(f"There is no format {format!r}. {suggest(format, EXPORT_FORMATS)}")
+
+
+@contextmanager
+def _assembling() -> Iterator[Path]:
+    """Yield a temporary folder for a model's files."""
+    with tempfile.TemporaryDirectory(prefix="compalign-export-") as scratch:
+        try:
+            yield Path(scratch)
+        except (OSError, safetensors.SafetensorError) as error:
+            raise CompalignError(
+                f"Cannot assemble the model in {Path(scratch).parent}: {error}. "
+                "If that disk is full, free some space or set TMPDIR to another."
+            ) from None
+
+
+def _complete(
+    folder: Path, description: dict[str, Any], format: str, dev: Callable[[], pa.Table], reporter: Reporter
+) -> None:
+    """Add what the format has beside torch's files, and write the description."""
+    if format != "torch":
+        from compalign_ray.export.onnx.adding import add_onnx
+
+        add_onnx(folder, description, dev(), reporter, int8=format == "onnx-int8")
+    write_description(folder, description)
 
 
 def _check_parser_is_elsewhere(space: Space, target: Files) -> None:

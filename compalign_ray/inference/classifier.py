@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -21,23 +22,26 @@ from compalign_ray.inference.known_words import known_words
 from compalign_ray.inference.lexicon import Lexicon
 from compalign_ray.inference.manifest import PARSER
 from compalign_ray.inference.parser import Parser
-from compalign_ray.inference.predictions import Predictions, check_choices
+from compalign_ray.inference.predictions import Predictions
+from compalign_ray.inference.predictor import Predictor
 from compalign_ray.models.base import Model
 from compalign_ray.progress import SILENT
 from compalign_ray.tasks.examples import Examples
+from compalign_ray.tasks.mixing import Mixing
 from compalign_ray.tasks.needs import structure_of
 from compalign_ray.training.card_copy import CardCopy
 
 
-class TextClassifier(ExportedModel):
+class TextClassifier(ExportedModel, Predictor):
     def _load(self, folder: Path) -> None:
         self.format = format_of(self.description)
         if self.format.annotated:
             raise InputError(f"{self.location} holds a parser. Use it with `predict`, or with `api.load_parser`.")
         super()._load(folder)
         self._card_copy = CardCopy(self.network, wanted=self.recipe.entry.uses_gpu)
-        self.columns: list[str] = self.description["columns"]
-        """The study's own names for its text, or its two texts."""
+        self.columns = self.description["columns"]
+        self.mixing = cast(Mixing, self.kind.mixing)  # only a parser's kind has none
+        self.predicts_labels = self.kind.predicts_labels
         self.parser = None
         if self.description["own_parser"]:
             self.parser = partial(Parser(folder / PARSER).dependencies, reporter=SILENT, keep=False)
@@ -60,29 +64,10 @@ class TextClassifier(ExportedModel):
             top: How many of each row's likeliest labels the result's `top` lists. By default it lists all.
             abstain: A row whose best probability is under this gets the label None.
         """
-        check_choices(top, abstain, has_labels=self.kind.predicts_labels)
         columns = text_columns([texts] if second_texts is None else [texts, second_texts], self.columns)
-        count = len(columns[0])
-        rows = [row for row in range(count) if all(column[row].strip() for column in columns)]
-        labels: list[str | None] = [None] * count
-        unknown = np.zeros(count, bool)
-        if not rows:
-            probabilities = np.full((count, len(self.labels)), np.nan, np.float32)
-            return Predictions(labels, probabilities, self.labels, top, unknown=unknown)
-        known, answers = self._vote([[column[row] for row in rows] for column in columns])
-        unknown[rows] = ~self._knows([" ".join(self._clean(column[row]) for column in columns) for row in rows])
-        if self.kind.mixing and "temperature" in self.description:
-            known = self.kind.mixing.scaled(known, self.description["temperature"])
-        probabilities = np.full((count, len(self.labels)), np.nan, known.dtype)
-        probabilities[rows] = known[:, : len(self.labels)]  # a model of a number has no labels
-        probabilities[unknown] = 1 / max(len(self.labels), 1)
-        for row, answer in zip(rows, answers, strict=True):
-            if not unknown[row] and (not abstain or probabilities[row].max() >= abstain):
-                labels[row] = self.kind.show(answer, self.labels)
-        return Predictions(labels, probabilities, self.labels, top, unknown=unknown)
+        return self.answer(columns, top=top, abstain=abstain)
 
     def _clean(self, text: str) -> str:
-        """Do to a text what reading the corpus did to the study's."""
         return self.networks[0].normalised(self.format.clean(text))
 
     @cached_property
@@ -99,16 +84,15 @@ class TextClassifier(ExportedModel):
         return known
 
     @torch.no_grad()
-    def _vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the unscaled probabilities and the answer for each row, none of whose texts is missing."""
+    def vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
         splits = {"new": self.read(*columns)[0]}
 
-        def vote(network: Model, device: torch.device) -> tuple[np.ndarray, np.ndarray]:
+        def score(network: Model, device: torch.device) -> tuple[np.ndarray, np.ndarray]:
             task = self.kind.task(splits, self.shape, self.recipe, device)
             task.attach(network)
             return task.predictions("new", [network.predict(batch) for batch in task.batches("new", None)])
 
-        return self._card_copy.run(vote)
+        return self._card_copy.run(score)
 
     def read(self, *columns: Sequence[str]) -> tuple[Examples, list[list[str]]]:
         """Return the texts as the study would have prepared them, and their tokens."""

@@ -47,28 +47,24 @@ class Ensemble(TextClassifier):
         common = {key: value for key, value in described.items() if key != MEMBERS}
         common["encoder_views"] = {}  # the members share `encoders`
         self.members = [
-            _Member(self.root, folder / MEMBERS / str(number), common | own, encoders)
-            for number, own in enumerate(described[MEMBERS])
+            _Member(self.root, folder / MEMBERS / str(number), common | member, encoders)
+            for number, member in enumerate(described[MEMBERS])
         ]
         first = self.members[0]
         self.labels = first.labels
         self.columns = first.columns
         self.format = first.format
         self.kind = first.kind
+        self.mixing = first.mixing
+        self.predicts_labels = first.predicts_labels
         self.params = described["params"]
 
     @property
     def networks(self) -> Sequence[TextClassifier]:
         return self.members
 
-    def _vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
-        mixing = self.kind.mixing
-        if mixing is None:
-            raise ValueError(f"A task of the kind {self.kind.name} has no ensemble.")
-        pairs = zip(self.members, self.description["temperatures"], strict=True)
-        calibrated = [mixing.scaled(member._vote(columns)[0], temperature) for member, temperature in pairs]
-        probabilities = np.tensordot(self.description["weights"], calibrated, 1)
-        return probabilities, mixing.decide(probabilities)
+    def vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
+        return self._mixed([member.vote(columns)[0] for member in self.members])
 
 
 def _classifier_type(description: dict[str, Any]) -> type[TextClassifier]:

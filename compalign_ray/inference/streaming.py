@@ -6,64 +6,68 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from compalign_ray.corpora.readers.text import text_lines, whole_lines
 from compalign_ray.corpora.tables import fasttext
 from compalign_ray.corpora.tables.cells import text_of
 from compalign_ray.corpora.tables.files import holds_table, table_from_stream
 from compalign_ray.corpora.tables.options import TableOptions
-from compalign_ray.corpora.tables.table import DELIMITERS, Table, is_empty, names_column
+from compalign_ray.corpora.tables.table import DELIMITERS, Keys, Rows, Table, is_empty, names_column
 from compalign_ray.corpora.tables.titles import open_with_columns
-from compalign_ray.corpora.tokens.reader import MAX_TOKENS
+from compalign_ray.corpora.tokens.limit import MAX_TOKENS
 from compalign_ray.errors import CompalignError, InputError
-from compalign_ray.inference.classifier import TextClassifier
-from compalign_ray.inference.parser import Parser
 from compalign_ray.inference.predictions import Predictions, added_columns, check_choices
+from compalign_ray.inference.predictor import Predictor
 from compalign_ray.inputs.archives import explained, members
 from compalign_ray.progress import SILENT, Reporter
+
+if TYPE_CHECKING:  # an ONNX export carries this module, and no parser
+    from compalign_ray.inference.parser import Parser
 
 _Predict = Callable[..., Predictions]
 CHUNK = 4096
 _PEEKED_BYTES = 4096
 _TITLE_LINES = 10
+_LINES = Keys([])
+"""Marks a table that is made of plain lines, each of which is printed even if it is blank."""
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 _CONLLU = re.compile(r"^(1(-\d+)?((\t[^\t\n]*){7}|( +\S+){1,8} +_ )|# (sent_id|text) = )", re.MULTILINE)
 
 
 def predict_rows(
-    model: TextClassifier,
-    path: Path | None,
-    options: TableOptions,
+    model: Predictor,
+    opening: AbstractContextManager[Table],
     *,
-    lines: bool | None,
     top: int | None = None,
     abstain: float | None = None,
     reporter: Reporter = SILENT,
 ) -> Iterator[list[str]]:
-    """Yield a header, and then each input row with its prediction and probabilities.
+    """Yield a header, and then each row that `opening` gives, with its prediction and probabilities.
 
     A row whose text is too long for the model gets empty cells, and an error after the last row names it.
     """
-    check_choices(top, abstain, has_labels=model.kind.predicts_labels)
+    check_choices(top, abstain, has_labels=model.predicts_labels)
     unknown_rows = 0
 
     def predict(*columns: list[str]) -> Predictions:
         nonlocal unknown_rows
-        result = model.predict(*columns, top=top, abstain=abstain)
+        result = model.answer(list(columns), top=top, abstain=abstain)
         unknown_rows += int(result.unknown.sum())
         return result
 
-    with _open_texts(model, path, options, lines) as table:
+    with opening as table:
         positions = _text_positions(model, table)
         added = added_columns(model.labels, top)
         yield [*(f"input_{name}" if name in added else name for name in table.header), *added]
         no_answer = [""] * len(added)
         refusals: dict[int, str] = {}
-        rows = ((number, row) for number, row in table.rows() if len(row) == 1 or not is_empty(row))
+        rows = (
+            (number, row) for number, row in table.rows() if table.keys is _LINES or len(row) == 1 or not is_empty(row)
+        )
         while chunk := dict(islice(rows, CHUNK)):
             texts = {number: [text_of(row[position]) for position in positions] for number, row in chunk.items()}
             answers, refused = _predict_chunk(predict, texts)
@@ -82,7 +86,7 @@ def predict_rows(
         )
 
 
-def _text_positions(model: TextClassifier, table: Table) -> list[int]:
+def _text_positions(model: Predictor, table: Table) -> list[int]:
     advice = "the model's name for it in the header, or pass --lines if each line is one text"
     return [table.role(role, name, advice) for role, name in zip(("text", "text2"), model.columns, strict=False)]
 
@@ -92,14 +96,14 @@ def _predict_chunk(predict: _Predict, texts: dict[int, list[str]]) -> tuple[dict
     usual = {}
     answers = {}
     refusals = {}
-    for number, own in texts.items():
-        if not all(text.strip() for text in own):
+    for number, row in texts.items():
+        if not all(text.strip() for text in row):
             continue
-        if max(map(len, own)) <= MAX_TOKENS:  # no text has more tokens than characters
-            usual[number] = own
+        if max(map(len, row)) <= MAX_TOKENS:  # no text has more tokens than characters
+            usual[number] = row
             continue
         try:
-            answers.update(_predict(predict, {number: own}))
+            answers.update(_predict(predict, {number: row}))
         except InputError as error:
             refusals[number] = str(error)
     if usual:
@@ -112,16 +116,16 @@ def _predict(predict: _Predict, texts: dict[int, list[str]]) -> dict[int, list[s
     return dict(zip(texts, predict(*columns).rows(), strict=True))
 
 
-def text_chunks(model: TextClassifier, path: Path | None, options: TableOptions) -> Iterator[list[str]]:
+def text_chunks(model: Predictor, path: Path | None, options: TableOptions) -> Iterator[list[str]]:
     """Yield every text of a table, or every line, in lists of a few thousand."""
-    with _open_texts(model, path, options, None) as table:
+    with open_texts(model, path, options, None) as table:
         positions = _text_positions(model, table)
         texts = (text_of(row[position]) for _, row in table.rows() for position in positions if row[position].strip())
         while chunk := list(islice(texts, CHUNK)):
             yield chunk
 
 
-def parse_file(parser: Parser, path: Path | None, options: TableOptions, *, lines: bool | None) -> Iterator[str]:
+def parse_file(parser: "Parser", path: Path | None, options: TableOptions, *, lines: bool | None) -> Iterator[str]:
     """Yield each sentence's tree. Unless `lines` is set, a file that is named or starts like CoNLL-U is that."""
     if lines is False or (path and _is_table(path, lines)):
         raise InputError(f"{path or 'stdin'}: a parser reads plain text or CoNLL-U. Give such a file, or pass --lines.")
@@ -135,19 +139,27 @@ def _is_table(path: Path, lines: bool | None) -> bool:
 
 
 @contextmanager
-def _open_texts(model: TextClassifier, path: Path | None, options: TableOptions, lines: bool | None) -> Iterator[Table]:
+def open_texts(model: Predictor, path: Path | None, options: TableOptions, lines: bool | None) -> Iterator[Table]:
+    """Open a table or plain lines. Unless `lines` says which it is, the file's name does, or else its start."""
     if path and _is_table(path, lines):
         yield open_with_columns(path, _like_study(model, options), model.columns)
         return
+    with open_by_content(model, path, options, lines) as table:
+        yield table
+
+
+@contextmanager
+def open_by_content(model: Predictor, path: Path | None, options: TableOptions, lines: bool | None) -> Iterator[Table]:
+    """Do as `open_texts` does, whatever the file's name."""
     with _open_stream(path) as (stream, place):
         yield _table_or_lines(model, stream, place, options, lines)
 
 
-def _like_study(model: TextClassifier, options: TableOptions) -> TableOptions:
+def _like_study(model: Predictor, options: TableOptions) -> TableOptions:
     """A model whose study had no header reads tables by the numbers of their columns, unless the user gives one."""
-    if model.description["header"] or "header_row" in options.model_fields_set:
+    if model.description["header"] or options.names_header_row:
         return options
-    return options.model_copy(update={"header_row": "none"})
+    return options.with_header_row("none")
 
 
 @contextmanager
@@ -177,7 +189,7 @@ def _start(stream: io.BufferedReader, options: TableOptions) -> str:
 
 
 def _table_or_lines(
-    model: TextClassifier, stream: io.BufferedReader, place: str, options: TableOptions, lines: bool | None
+    model: Predictor, stream: io.BufferedReader, place: str, options: TableOptions, lines: bool | None
 ) -> Table:
     """Unless the user says which it is, a stream is a table if it starts as one does, and else a text on each line."""
     start = re.split(r"\r\n|\r|\n", _start(stream, options))[options.first_line - 1 :]
@@ -192,12 +204,19 @@ def _table_or_lines(
             f"{place}: line {number} looks like a table's header, below a title. Pass --header-row {number}, or "
             "--lines if each line is a text."
         )
-    if len(model.columns) > 1:
-        raise InputError(
-            f"{place}: this model reads pairs, so give a table with the columns {' and '.join(model.columns)}."
-        )
     numbered = enumerate(whole_lines(text_lines(stream, place, options.encoding)), start=1)
-    return Table(place, model.columns, [], ((number, [line]) for number, line in numbered))
+    rows = _pairs(numbered, place, model.columns) if len(model.columns) > 1 else ((n, [line]) for n, line in numbered)
+    return Table(place, model.columns, list(islice(rows, 1)), rows, _LINES)  # so that a bad start prints nothing
+
+
+def _pairs(lines: Iterator[tuple[int, str]], place: str, columns: list[str]) -> Rows:
+    for number, line in lines:
+        if line.strip() and line.count("\t") != 1:
+            raise InputError(
+                f"{place}, line {number}: this model reads pairs. Give a table with the columns "
+                f"{' and '.join(columns)}, or two texts on each line with one tab between them."
+            )
+        yield number, line.split("\t", 1)
 
 
 def _title_length(start: list[str], column: str) -> int:

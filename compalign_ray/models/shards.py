@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-NO_ROW = -1
+from compalign_ray.arrays import NO_ROW
+
 CARD_SHARE = 0.4
 """A matrix is kept on a GPU if it takes at most this share of the memory that is free there."""
 

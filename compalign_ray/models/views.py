@@ -105,6 +105,13 @@ class Views(nn.Module):
         return [cast(View, table).read(texts, words) for table in self.tables]
 
 
+def side_by_side(text_views: Sequence[Tensor]) -> Tensor | None:
+    """Join the text-level views of some texts, each at the common norm. Without any, return None."""
+    if not text_views:
+        return None
+    return COMMON_NORM * torch.cat([nn.functional.normalize(view) for view in text_views], dim=1)
+
+
 def widen(vectors: Sequence[Tensor]) -> list[Tensor]:
     """Zero-pad each view to the widest, so that one network can read them all."""
     width = max(view.shape[1] for view in vectors)

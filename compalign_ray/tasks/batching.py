@@ -15,7 +15,7 @@ from compalign_ray.models.batch import Batch, Texts
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.trees.forest import NONE
 from compalign_ray.models.trees.levels import Levels
-from compalign_ray.models.views import COMMON_NORM
+from compalign_ray.models.views import side_by_side
 from compalign_ray.tasks.examples import UNLABELLED, Examples
 from compalign_ray.tasks.items import Items, tokens_at
 from compalign_ray.tasks.needs import reads_phrases, reads_unlabelled, structure_of
@@ -55,7 +55,7 @@ class Batcher(Task):
         self.model: Model | None = None
         self.windows = recipe.pick(WindowSettings)
         self.reads_trees = recipe.entry.trees is not None
-        self.items = {name: self._cut(examples) for name, examples in self.splits.items()}
+        self.items = {name: Items.of(examples, **cutting(recipe)) for name, examples in self.splits.items()}
         if "train" in self.splits:
             for name in ("train", UNLABELLED, "dev"):  # which every epoch reads
                 for view in self.splits[name].token_views.values() if name in self.splits else ():
@@ -75,14 +75,6 @@ class Batcher(Task):
     def targets(self, labels: np.ndarray) -> np.ndarray:
         """Return what the loss compares the outputs with."""
         return labels.astype(np.int64)
-
-    def _cut(self, examples: Examples) -> Items:
-        pairs = self.recipe.pick(PairSettings)
-        if pairs.pairing == "joined" and examples.lengths.shape[1] == 2:
-            return Items.joined(examples, pairs.joined_length)
-        if size := self.windows.window:
-            return Items.windows(examples, size, self.windows.window_step or size)
-        return Items.whole(examples)
 
     def scoring_runs(self, split: str) -> Iterator[slice]:
         most = SCORING_TREE_TOKENS if self.reads_trees else self.scoring_tokens
@@ -211,6 +203,12 @@ class Batcher(Task):
         )
 
 
+def cutting(recipe: Recipe) -> dict[str, Any]:
+    """Return the parameters of a trial that `Items.of` takes."""
+    windows = recipe.pick(WindowSettings)
+    return vars(recipe.pick(PairSettings)) | {"window": windows.window, "window_step": windows.window_step}
+
+
 def texts_at(examples: Examples, places: np.ndarray, lengths: np.ndarray, device: torch.device) -> Texts:
     """Return the tokens at some places of a split, as texts of the given lengths."""
     tokens = tokens_at(examples, places)
@@ -220,8 +218,4 @@ def texts_at(examples: Examples, places: np.ndarray, lengths: np.ndarray, device
 
 
 def _text_vectors(examples: Examples, numbers: np.ndarray) -> torch.Tensor | None:
-    """Return the text-level views of some texts side by side, each at the common norm."""
-    if not examples.text_views:
-        return None
-    views = (torch.from_numpy(matrix[numbers]) for matrix in examples.text_views.values())
-    return COMMON_NORM * torch.cat([torch.nn.functional.normalize(view) for view in views], dim=1)
+    return side_by_side([torch.from_numpy(matrix[numbers]) for matrix in examples.text_views.values()])

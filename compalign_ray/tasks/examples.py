@@ -12,11 +12,8 @@ from compalign_ray.models.pieces import Pieces
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.shards import Shards
 from compalign_ray.models.trees.forest import Forest
+from compalign_ray.tasks.tokens import Tokens
 
-RESERVED_WORDS = ("", ".")
-"""Every vocabulary starts with these: the word that stands for an empty text, and the pair separator."""
-BLANK = 0
-PERIOD = 1
 UNLABELLED = "unlabelled"
 """The split that only the consensus steps read. Its examples are single texts."""
 
@@ -52,11 +49,7 @@ class RawTexts:
 
 
 @dataclass(frozen=True)
-class Examples:
-    tokens: np.ndarray
-    """(tokens,) vocabulary ids, text after text. A pair's second text follows its first."""
-    lengths: np.ndarray
-    """(examples, 1 or 2) each at least 1."""
+class Examples(Tokens):
     labels: np.ndarray
     """(examples,) classes or scores; or (examples, classes), a mask of each example's labels."""
     roles: np.ndarray | None = None
@@ -91,15 +84,6 @@ class Examples:
         others = (array for part in parts if part for array in vars(part).values())
         arrays = (self.tokens, self.lengths, self.labels, self.roles, *trees, *others, *self.text_views.values())
         return sum(array.nbytes for array in arrays if array is not None)
-
-    @property
-    def starts(self) -> np.ndarray:
-        return np.cumsum(self.lengths).reshape(self.lengths.shape) - self.lengths
-
-    def texts_of(self, examples: np.ndarray) -> np.ndarray:
-        """Return the numbers of some examples' texts. A pair has two."""
-        sides = self.lengths.shape[1]
-        return (examples[:, None] * sides + np.arange(sides)).ravel()
 
     def only(self, recipe: Recipe, structure: Structure | None) -> Self:
         """Leave out what a trial does not read."""

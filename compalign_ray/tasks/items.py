@@ -5,9 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from compalign_ray.arrays import ranges
-from compalign_ray.models.shards import NO_ROW
-from compalign_ray.tasks.examples import PERIOD, Examples
+from compalign_ray.arrays import NO_ROW, ranges
+from compalign_ray.tasks.tokens import PERIOD, Tokens
 
 INSERTED = NO_ROW
 """The place of the period that joins a pair, which is no token of the split."""
@@ -26,11 +25,20 @@ class Items:
     """If the spans run over the split's tokens in another order, this holds their places in that order."""
 
     @classmethod
-    def whole(cls, examples: Examples) -> Self:
-        return cls(examples.starts, examples.lengths, np.arange(len(examples.labels)))
+    def of(
+        cls, examples: Tokens, *, pairing: str, joined_length: int, window: int | None, window_step: int | None
+    ) -> Self:
+        """Cut examples as a trial's parameters of these names say."""
+        if pairing == "joined" and examples.lengths.shape[1] == 2:
+            return cls.joined(examples, joined_length)
+        return cls.windows(examples, window, window_step or window) if window else cls.whole(examples)
 
     @classmethod
-    def windows(cls, examples: Examples, size: int, step: int) -> Self:
+    def whole(cls, examples: Tokens) -> Self:
+        return cls(examples.starts, examples.lengths, np.arange(len(examples.lengths)))
+
+    @classmethod
+    def windows(cls, examples: Tokens, size: int, step: int) -> Self:
         """Cut sliding windows (Zhu, A.1). The last is aligned to the text's end, which the thesis dropped."""
         lengths = examples.lengths[:, 0]
         slack = np.maximum(lengths - size, 0)
@@ -41,7 +49,7 @@ class Items:
         return cls(starts, np.minimum(examples.lengths, size)[owners], owners)
 
     @classmethod
-    def joined(cls, examples: Examples, size: int) -> Self:
+    def joined(cls, examples: Tokens, size: int) -> Self:
         """Join sentence 2, a period and sentence 1, cut to `size` (Zhu, §5.2.1). A closing period is not doubled."""
         first, second = examples.starts.T
         first_length, second_length = examples.lengths.T
@@ -59,5 +67,5 @@ class Items:
         return places if self.order is None else self.order[places], lengths
 
 
-def tokens_at(examples: Examples, places: np.ndarray) -> np.ndarray:
+def tokens_at(examples: Tokens, places: np.ndarray) -> np.ndarray:
     return np.where(places == INSERTED, PERIOD, examples.tokens[places])

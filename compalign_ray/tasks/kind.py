@@ -23,10 +23,6 @@ def no_classes(_values: Sequence[Any]) -> list[str]:
     return []
 
 
-def class_name(prediction: Any, classes: Sequence[str]) -> str:
-    return classes[prediction]
-
-
 @dataclass(frozen=True, kw_only=True)
 class TaskKind:
     """A corpus format names its kind, and the rest of the product asks the kind."""
@@ -59,8 +55,6 @@ class TaskKind:
     """Whether its models keep a `Rescaling` with their weights, which the task fits and applies."""
     chosen_on_dev: tuple[str, ...] = ()
     """The names of those of a model's weights that scoring dev sets, and that a refit therefore keeps."""
-    show: Callable[[Any, Sequence[str]], str] = class_name
-    """Prints one prediction, given the classes."""
 
     @property
     def predicts_labels(self) -> bool:

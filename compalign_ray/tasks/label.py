@@ -21,17 +21,8 @@ class Classification(Batcher):
         return METRICS[self.shape.metric](labels, predictions)
 
     def predictions(self, split: str, outputs: Sequence[Tensor]) -> tuple[np.ndarray, np.ndarray]:
-        """Return each example's mean probabilities over its windows, and its predicted class."""
-        by_item = torch.cat(list(outputs)).cpu().double().softmax(1).numpy()
-        owners = self.items[split].owners
-        firsts = np.flatnonzero(np.diff(owners, prepend=-1))
-        probabilities = np.add.reduceat(by_item, firsts) / np.bincount(owners)[:, None]
-        if self.windows.vote == "mean":
-            return probabilities, probabilities.argmax(1)
-        votes = np.zeros_like(probabilities)
-        np.add.at(votes, (owners, by_item.argmax(1)), 1)
-        # Half a probability is less than one vote, so it only breaks ties.
-        return probabilities, (votes + probabilities / 2).argmax(1)
+        logits = torch.cat(list(outputs)).cpu().double().numpy()
+        return self.mixing.predictions(logits, self.items[split].owners, self.windows.vote)
 
     def evaluate(self, split: str, outputs: Sequence[Tensor]) -> Evaluation:
         probabilities, predictions = self.predictions(split, outputs)

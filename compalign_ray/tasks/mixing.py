@@ -1,16 +1,47 @@
-"""How a kind of task calibrates and averages its models' probabilities, for ensembles and exports."""
+"""How a kind of task turns outputs into probabilities and answers, and how it calibrates and averages those."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from compalign_ray.metrics import METRICS
 
 _LEAST = 1e-12
+JOINER = "|"
+"""Stands between the labels of a printed prediction."""
 COLLAPSED_SHARE = 0.99
 COLLAPSED_SPREAD = 1e-3
 
 
 class Mixing:
     """Each example has one class. Probabilities have the shape (examples, classes)."""
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the probabilities that a model's outputs stand for."""
+        with np.errstate(invalid="ignore"):  # a trial that has diverged gives NaN
+            powers = np.exp(outputs - outputs.max(1, keepdims=True))
+        return powers / powers.sum(1, keepdims=True)
+
+    def predictions(self, outputs: np.ndarray, owners: np.ndarray, vote: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return each example's mean probabilities over its windows, and its prediction.
+
+        `outputs` has a row for each window, and `owners` has its example. `vote` is `mean` or `majority`.
+        """
+        by_window = self.probabilities(outputs)
+        firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+        probabilities = np.add.reduceat(by_window, firsts) / np.bincount(owners)[:, None]
+        if vote == "mean":
+            return probabilities, self.decide(probabilities)
+        votes = np.zeros_like(probabilities)
+        np.add.at(votes, (owners, by_window.argmax(1)), 1)
+        # Half a probability is less than one vote, so it only breaks ties.
+        return probabilities, (votes + probabilities / 2).argmax(1)
+
+    def show(self, prediction: Any, classes: Sequence[str]) -> str:
+        """Return one prediction as `predict` prints it."""
+        return classes[prediction]
 
     def scaled(self, probabilities: np.ndarray, temperature: float) -> np.ndarray:
         """Divide the logits by `temperature` (Guo et al. 2017). The order of an example's classes stays as it is."""
@@ -50,6 +81,9 @@ class Mixing:
 class StepMixing(Mixing):
     """Each example has a score from 1 to K, and a probability for each whole step."""
 
+    def show(self, prediction: Any, classes: Sequence[str]) -> str:
+        return f"{prediction:.3f}"
+
     def evidence(self, labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
         return self.decide(probabilities) - labels
 
@@ -65,6 +99,13 @@ class StepMixing(Mixing):
 
 class SetMixing(Mixing):
     """Each example has any number of labels, as a mask. Each label has its own probability, and counts from a half."""
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(-outputs))
+
+    def show(self, prediction: Any, classes: Sequence[str]) -> str:
+        return JOINER.join(compress(classes, prediction))
 
     def scaled(self, probabilities: np.ndarray, temperature: float) -> np.ndarray:
         odds = probabilities.astype(float).clip(min=_LEAST) / (1 - probabilities.astype(float)).clip(min=_LEAST)
@@ -93,6 +134,12 @@ class SetMixing(Mixing):
 
 class NumberMixing(StepMixing):
     """Each example has a number. Its predicted number stands in place of probabilities, as one column."""
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs
+
+    def show(self, prediction: Any, classes: Sequence[str]) -> str:
+        return repr(float(prediction))
 
     def scaled(self, probabilities: np.ndarray, temperature: float) -> np.ndarray:
         return probabilities

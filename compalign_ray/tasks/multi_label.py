@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, compress
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -19,8 +19,6 @@ from compalign_ray.tasks.settings import PairSettings
 from compalign_ray.tasks.task import Evaluation
 from compalign_ray.tasks.thresholds import choose_thresholds
 
-JOINER = "|"
-"""Stands between the labels of a printed prediction."""
 _MIXING = SetMixing()
 
 
@@ -56,7 +54,7 @@ class Labelling(Batcher):
         return self.rescaling(torch.cat(list(outputs)).cpu())
 
     def predictions(self, split: str, outputs: Sequence[Tensor]) -> tuple[np.ndarray, np.ndarray]:
-        probabilities = self._logits(outputs).sigmoid().numpy()
+        probabilities = _MIXING.probabilities(self._logits(outputs).numpy())
         return probabilities, _MIXING.decide(probabilities)
 
     def evaluate(self, split: str, outputs: Sequence[Tensor]) -> Evaluation:
@@ -86,10 +84,6 @@ def rarest_labels(values: Sequence[Sequence[str]]) -> list[str]:
     return [min(names, key=lambda name: (counts[name], name), default="") for names in values]
 
 
-def joined(mask: np.ndarray, classes: Sequence[str]) -> str:
-    return JOINER.join(compress(classes, mask))
-
-
 MULTI_LABEL = TaskKind(
     name="multi-label",
     metrics=("micro-f1", "macro-f1"),
@@ -103,5 +97,4 @@ MULTI_LABEL = TaskKind(
     tally=lambda values: Counter(chain.from_iterable(values)),
     rescaled=True,
     chosen_on_dev=("rescaling.shift",),
-    show=joined,
 )

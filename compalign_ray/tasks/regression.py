@@ -84,5 +84,4 @@ REGRESSION = TaskKind(
     strata=_quantiles,
     tally=_ranges,
     rescaled=True,
-    show=lambda score, _: repr(float(score)),
 )

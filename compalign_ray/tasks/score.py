@@ -1,10 +1,8 @@
 """The task of scoring a pair on a scale from 1 to K, through a distribution over its steps (Tai et al. 2015, §4.2)."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
-from torch import Tensor
 
 from compalign_ray.models.heads import LikenessHead
 from compalign_ray.tasks.kind import TaskKind, no_classes
@@ -23,10 +21,6 @@ class Relatedness(Classification):
         """Return the sparse target: the two steps around the score, weighted so that their mean is the score."""
         return (1 - np.abs(labels[:, None] - self.scale)).clip(min=0).astype(np.float32)
 
-    def predictions(self, split: str, outputs: Sequence[Tensor]) -> tuple[np.ndarray, np.ndarray]:
-        probabilities = super().predictions(split, outputs)[0]
-        return probabilities, probabilities @ self.scale
-
     def loss(self, labels: np.ndarray, log_p: np.ndarray) -> float:
         return float(-(self.targets(labels) * log_p).sum(1).mean())
 
@@ -42,5 +36,4 @@ SCORE = TaskKind(
     classes_in=no_classes,
     strata=lambda scores: [str(int(float(score))) for score in scores],
     tally=lambda scores: Counter(str(int(float(score) + 0.5)) for score in scores),
-    show=lambda score, _: f"{score:.3f}",
 )

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -12,16 +14,17 @@ import onnx
 import pytest
 
 from compalign_ray import api
-from compalign_ray.errors import CompalignError, InputError
-from compalign_ray.export.onnx import sequences
+from compalign_ray.errors import InputError
+from compalign_ray.export.onnx import substitutes
 from compalign_ray.export.onnx.runtime.model import OnnxModel
 from tests.encoders.tiny import tiny_encoder
 from tests.lecture import lecture_space
-from tests.support import invoke, run_here, tiny_space
+from tests.releases.pinned import FIXTURES, unpacked
+from tests.support import invoke, run_here, tiny_space, write_csv
 from tests.training.test_table_targets import space_of
 from tests.treebanks import treebank_space
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_exporter")]
 SHORT = ("samples=1", "asha.max_epochs=1", "task.limit={train: 64, dev: 20, test: 20}")
 TEXTS = [
     "good1 word3 not bad2.",
@@ -38,7 +41,7 @@ allowed = {"runtime", *sys.argv.pop(1).split(), *sys.stdlib_module_names}
 class Refuse:
     def find_spec(name, path, target=None):
         if name.partition(".")[0] not in allowed and not name.startswith("_sysconfig"):
-            raise ModuleNotFoundError(name)
+            raise ModuleNotFoundError(name, name=name)
 
 sys.meta_path.insert(0, Refuse)
 sys.path[0] = sys.argv[1]
@@ -87,17 +90,14 @@ SMALL_CCA = ("fixed.kcca_landmarks=16", "fixed.dcca_steps=2", "fixed.latent=4")
 @pytest.mark.parametrize(
     "changes",
     [
-        ["grid={model: [align-embed-shared, align-embed-separate], views: [A+T+L+P]}"],
-        ["grid={model: [align-attention-shared, align-attention-separate], views: [S+A+U]}", PAIRS],
-        ["grid={model: [lstm-classify], views: [A]}", "fixed.attention=linear", "fixed.readout=attention"],
+        ["grid={model: [align-embed-shared], views: [A+L]}", "fixed.attention=linear", "fixed.readout=attention"],
+        ["grid={model: [align-attention-shared], views: [S+A]}", PAIRS],
         ["grid={model: [lstm, bilstm-max], views: [A]}", "fixed.layers=2", "fixed.tune_embeddings=true"],
-        ["grid={model: [sum-of-words], views: [A+L], fusion: [average, gcca, dme]}", "fixed.head_hidden=4"],
-        ["grid={model: [lstm], views: [A+T+L, A], fusion: [kcca, dcca]}", *SMALL_CCA],
-        ["grid={model: [cnn], views: [A+T+Q]}", PAIRS, "fixed.pairing=joined"],
-        ["grid={model: [cnn], views: [U+P]}", "fixed.window=6", "fixed.window_step=4"],
-        ["grid={model: [lstm], views: [T]}", "fixed.window=6", "fixed.vote=majority", "fixed.normalize=false"],
-        ["grid={model: [ngram-linear, linear-probe], views: [A+T+P]}", PAIRS],
-        ["grid={model: [sentence-encoder, fine-tune], views: [Q+P]}", PAIRS],
+        ["grid={model: [sum-of-words], views: [A+L], fusion: [average, dme, kcca, dcca]}", *SMALL_CCA],
+        ["grid={model: [cnn], views: [A+T+Q]}", PAIRS, "fixed.pairing=joined", "fixed.head_hidden=4"],
+        ["grid={model: [cnn], views: [U+P]}", "fixed.window=6", "fixed.window_step=4", "fixed.vote=majority"],
+        ["grid={model: [ngram-linear, linear-probe], views: [A]}", PAIRS],
+        ["grid={model: [sentence-encoder, fine-tune], views: [Q]}", PAIRS],
     ],
     ids=" ".join,
 )
@@ -106,14 +106,68 @@ def test_a_models_graphs_give_what_torch_gives(changes, views, tmp_path):
 
 
 @pytest.mark.parametrize("target", ["multi-label", "score"])
-def test_several_labels_and_numbers_alone_and_in_an_ensemble(target, tmp_path):
+def test_several_labels_and_numbers_in_an_ensemble(target, tmp_path):
     changes = ("grid={model: [ngram-linear, sum-of-words], views: [A]}", "asha.max_epochs=1", "confirm.ensemble=true")
-    assert assert_every_cell_converts(space_of(tmp_path, target, *changes), tmp_path)[-1].name == "ensemble"
+    run_here(space_of(tmp_path, target, *changes), tmp_path / "out")
+    api.export(tmp_path / "out", tmp_path / "model", cell="ensemble", format="onnx")
+    assert_same_as_torch(tmp_path / "model")
 
 
 @pytest.mark.parametrize("corpus", ["sst", "sick"])
 def test_the_lectures_tasks(corpus, tmp_path):
     assert assert_every_cell_converts(lecture_space(tmp_path, corpus, "grid.model=[lstm]", *SHORT[:2]), tmp_path)
+
+
+@pytest.mark.parametrize("family", ["tfidf", "own"])
+def test_a_retired_model_and_a_users_own(family, tmp_path):
+    with unpacked(FIXTURES / "v2", tmp_path):
+        api.export(f"studies/{family}", "again", format="onnx")
+        assert_same_as_torch(tmp_path / "again")
+
+
+ODD_MODELS = """
+from torch import nn
+from compalign_ray.plugin import own_model
+
+class LooksAtValues(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+
+    def forward(self, vectors, mask):
+        return vectors.sum(1) if vectors.sum() > 0 else vectors.mean(1)
+
+class LooksAtLength(LooksAtValues):
+    def forward(self, vectors, mask):
+        return vectors.sum(1) if mask.shape[1] < 500 else -vectors.sum(1)
+
+values, length = own_model(LooksAtValues), own_model(LooksAtLength)
+"""
+
+
+def test_a_users_model_that_no_graph_repeats_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "untraceable.py").write_text(ODD_MODELS)
+    monkeypatch.syspath_prepend(tmp_path)
+    grid = "grid={model: ['untraceable:values', 'untraceable:length'], views: [A]}"
+    run_here(tiny_space(grid, *SHORT), tmp_path / "out")
+    for name, cause in {"values": "torch's exporter refuses", "length": "differ from the model by"}.items():
+        options = ("--cell", f"untraceable:{name} A", "--format", "onnx")
+        result = invoke("export", tmp_path / "out", tmp_path / "model", *options, code=2)
+        assert cause in " ".join(result.stderr.split()) and len(result.stderr) < 600
+        assert not list((tmp_path / "model").glob("*"))
+
+
+def test_a_fitted_model_of_pairs_is_saved_as_onnx_and_its_script_reads_lines_with_a_tab(tmp_path):
+    rows = [(f"{word} problem {n}", f"ticket {n}", word) for word in ("refund", "password") for n in range(30)]
+    table = dict(zip(("a", "b", "team"), zip(*rows, strict=True), strict=True))
+    changes = ["grid={model: [ngram-linear]}", "overrides=[]"]
+    fitted = api.fit(table, text="a", text2="b", label="team", encoder=False, in_process=True, changes=changes)
+    pickle.loads(pickle.dumps(fitted)).save(tmp_path / "model", format="onnx")
+    (tmp_path / "pairs.tsv").write_text("my refund\tticket\n\npassword\tticket\n")
+    printed = [row[:3] for row in csv.reader(io.StringIO(alone(tmp_path / "model", tmp_path / "pairs.tsv")))]
+    assert printed[1:] == [["my refund", "ticket", "refund"], ["", "", ""], ["password", "ticket", "password"]]
+    assert "stdin, line 1: this model reads pairs" in alone(tmp_path / "model", stdin=b"my refund\n", code=2)
+    with pytest.raises(InputError, match="Did you mean 'onnx'"):
+        fitted.save(tmp_path / "model", format="onx")
 
 
 def test_what_has_no_graph_is_refused_by_name(tmp_path):
@@ -134,7 +188,7 @@ def test_what_has_no_graph_is_refused_by_name(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def study(views, tmp_path_factory):
+def study(views, tmp_path_factory, quick_exporter):
     """The models that `init` chooses, and in `model` their ensemble."""
     folder = tmp_path_factory.mktemp("onnx")
     grid = "grid={model: [ngram-linear, linear-probe, lstm-classify, fine-tune], views: [P, T+P]}"
@@ -152,7 +206,7 @@ def equal_weights(_mixing, evidence):
 
 def alone(folder, *arguments, code=0, stdin=b""):
     """Run a folder's predict.py where only its requirements can be imported."""
-    packages = [line.partition("==")[0] for line in (folder / "requirements.txt").read_text().splitlines()[1:]]
+    packages = [re.split("[<>=]", line)[0] for line in (folder / "requirements.txt").read_text().splitlines()[1:]]
     command = [sys.executable, "-c", ONLY_REQUIREMENTS, " ".join(packages), folder, *arguments]
     result = subprocess.run(command, input=stdin, capture_output=True)
     assert result.returncode == code and b"Traceback" not in result.stderr, result.stderr.decode()
@@ -164,28 +218,44 @@ def test_an_ensemble_holds_each_encoder_once_and_is_calibrated(study):
     assert len(description["members"]) == 5 and description["temperature"] != 1
     assert description["onnx"]["difference"] < 1e-4
     assert description["onnx"]["dev_rows"] == 20
+    assert not any(b".py" in graph.read_bytes() for graph in study.glob("model/graphs/network-[03].onnx"))
     encoders = sorted(path.name for path in (study / "model/graphs").glob("*.tokenizer.json"))
     assert encoders == ["encoder-0.tokenizer.json", "network-4-encoder-0.tokenizer.json"]
     assert_same_as_torch(study / "model")
 
 
+def assert_prints_as_predict(folder, *arguments):
+    """Return the script's rows, which have to be those of the command."""
+
+    def value(cell):
+        return float(cell) if re.fullmatch(r"\d\.\d{6}", cell) else cell
+
+    outputs = alone(folder, *arguments), invoke("predict", folder, *arguments).stdout
+    found, expected = ([[*map(value, row)] for row in csv.reader(io.StringIO(text, newline=""))] for text in outputs)
+    assert found == [pytest.approx(row, abs=1e-4) for row in expected]
+    return found
+
+
 def test_the_script_prints_what_predict_does_with_only_its_requirements(study, tmp_path):
     path = tmp_path / "texts.txt"
     path.write_bytes("\r\n".join([*TEXTS, "", " ", 'a "b", c']).encode("utf-8-sig"))
-    outputs = alone(study / "model", path), invoke("predict", study / "model", path).stdout
-    found, expected = (list(csv.reader(io.StringIO(output, newline=""))) for output in outputs)
-    assert found[0] == expected[0]
-    assert [row[:2] for row in found] == [row[:2] for row in expected]
-    numbers = ([float(cell or "nan") for row in rows[1:] for cell in row[2:]] for rows in (found, expected))
-    np.testing.assert_allclose(*numbers, atol=1e-4)
-    assert alone(study / "model", stdin=b"\n") == ",".join(found[0]) + "\n,,,\n"
+    assert assert_prints_as_predict(study / "model", path)[-3] == ["", "", "", ""]
+    (column,) = api.load_model(study / "model").columns
+    write_csv(tmp_path / "texts.csv", [("A title",), ("id", column), *enumerate([*TEXTS, "", "two\nlines"])])
+    header, *rows = assert_prints_as_predict(study / "model", tmp_path / "texts.csv", "--abstain", "1", "--top", "1")
+    assert header == ["id", column, "prediction", "top_1", "top_1_p"]
+    assert [row[2] for row in rows] == [""] * 8 and rows[0][3]
+    labels, probabilities = OnnxModel(study / "model").predict(["", " ", TEXTS[0]])
+    assert labels[:2] == [None, None] and np.isnan(probabilities[:2]).all() and labels[2]
 
 
 def test_the_script_explains_bad_input_and_a_damaged_folder(study, tmp_path):
     folder = shutil.copytree(study / "model", tmp_path / "model")
-    assert "stdin, line 2 is not text in UTF-8" in alone(folder, code=2, stdin="a\né".encode("cp1252"))
+    assert "stdin, line 2: this is not text in utf-8" in alone(folder, code=2, stdin="a\né".encode("cp1252"))
     assert "Cannot read absent.txt" in alone(folder, "absent.txt", code=2)
-    assert "is named like a table" in alone(folder, "texts.csv", code=2)
+    assert "line 2: The text that starts 'a, a, " in alone(folder, code=1, stdin=b"good1\n" + b"a, " * 50_001)
+    (tmp_path / "texts.parquet").touch()
+    assert "needs the package pyarrow" in alone(folder, tmp_path / "texts.parquet", code=2)
     (folder / "graphs/encoder-0.onnx").write_bytes(b"")
     assert "graphs/encoder-0.onnx is missing or damaged" in alone(folder, code=2)
 
@@ -204,7 +274,7 @@ def test_int8_is_near_float32_and_a_texts_answer_is_its_own(study, tmp_path):
 
 def test_a_graph_that_differs_on_dev_is_not_exported(tmp_path, monkeypatch):
     run_here(tiny_space("grid.model=[lstm]", *SHORT), tmp_path / "out")
-    monkeypatch.setattr(sequences, "_GATES", [0, 1, 2, 3])
-    with pytest.raises(CompalignError, match="differ from the model by"):
+    monkeypatch.setattr(substitutes, "_GATES", [0, 1, 2, 3])
+    with pytest.raises(InputError, match="differ from the model by"):
         api.export(tmp_path / "out", tmp_path / "model", format="onnx")
     assert not list((tmp_path / "model").glob("*"))

@@ -7,10 +7,11 @@ from sklearn.metrics import f1_score
 
 from compalign_ray.metrics import METRICS
 from compalign_ray.models.recipe import Recipe
-from compalign_ray.tasks.examples import PERIOD, Examples
+from compalign_ray.tasks.examples import Examples
 from compalign_ray.tasks.items import Items, tokens_at
 from compalign_ray.tasks.label import Classification
 from compalign_ray.tasks.shape import Shape
+from compalign_ray.tasks.tokens import PERIOD
 
 LENGTHS = st.lists(st.integers(1, 40), min_size=1, max_size=12)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from compalign_ray.corpora.tables.annotations import taxonomy_labels
 from compalign_ray.corpora.tables.cells import as_cells, items_of
-from compalign_ray.tasks.multi_label import JOINER
+from compalign_ray.tasks.mixing import JOINER
 
 HIDDEN = "-1"
 """Published data sets give this label to the rows whose label they withhold."""

@@ -1,6 +1,6 @@
 """How a table file is saved."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, field_validator
 
@@ -34,6 +34,14 @@ class TableOptions(Section):
     def first_line(self) -> int:
         """The line on which the table starts."""
         return 1 if self.header_row == "none" else self.header_row
+
+    @property
+    def names_header_row(self) -> bool:
+        """Whether the user gave `header_row`."""
+        return "header_row" in self.model_fields_set
+
+    def with_header_row(self, line: int | Literal["none"]) -> Self:
+        return self.model_copy(update={"header_row": line})
 
     @property
     def by_majority(self) -> bool:

@@ -4,8 +4,6 @@ import json
 from collections.abc import Iterator
 from typing import IO, Any
 
-import pyarrow as pa
-
 from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.corpora.tables.table import Keys, Rows
@@ -18,6 +16,7 @@ _BATCH = 256
 
 def read_rows(stream: IO[bytes], place: str, options: TableOptions) -> Rows:
     """Yield the columns' names, and then the rows, numbered from 1."""
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
     with seekable(stream, place) as source:
@@ -41,7 +40,7 @@ def _values(file: Any, place: str) -> Iterator[tuple[Any, ...]]:
         yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
-def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
+def _class_names(schema: Any) -> dict[str, list[str]]:
     """Return the names that Hugging Face's `datasets` keeps for columns of class numbers, or of lists of them."""
     classes = {}
     try:

@@ -39,7 +39,7 @@ def lower_tables(path: Path, options: TableOptions) -> Iterator[Table]:
         return
     for line in range(2, TITLE_LINES + 2):
         try:
-            yield open_table(path, options.model_copy(update={"header_row": line}))
+            yield open_table(path, options.with_header_row(line))
         except QuoteError:
             continue
         except InputError:  # the file ends here, or has a fault that reading it from the top reports

@@ -15,7 +15,8 @@ from compalign_ray.corpora.tokens.reader import Parse, Reader, interleave, spell
 from compalign_ray.identity import digest
 from compalign_ray.models.parsers.inventory import Inventory
 from compalign_ray.progress import Reporter
-from compalign_ray.tasks.examples import BLANK, RESERVED_WORDS, UNLABELLED, Examples, Structure
+from compalign_ray.tasks.examples import UNLABELLED, Examples, Structure
+from compalign_ray.tasks.tokens import BLANK, RESERVED_WORDS
 
 
 @dataclass(frozen=True)

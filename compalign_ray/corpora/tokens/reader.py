@@ -11,15 +11,15 @@ from compalign_ray.corpora.languages import tokeniser_of
 from compalign_ray.corpora.readers.brackets import Tree
 from compalign_ray.corpora.readers.semeval import segments
 from compalign_ray.corpora.tokens import dependencies
+from compalign_ray.corpora.tokens.limit import MAX_TOKENS, too_long
 from compalign_ray.corpora.tokens.structures import given_forest, grow
 from compalign_ray.corpora.tokens.tokenising import as_tokens, tokenise, tokenise_cached
 from compalign_ray.errors import InputError
 from compalign_ray.models.roles import BETWEEN, FIRST, OUTSIDE, SECOND
 from compalign_ray.progress import Reporter
-from compalign_ray.tasks.examples import BLANK, RESERVED_WORDS, Examples, Structure
+from compalign_ray.tasks.examples import Examples, Structure
+from compalign_ray.tasks.tokens import BLANK, RESERVED_WORDS
 
-MAX_TOKENS = 100_000
-"""In one text. Training keeps 6 kB for each token of a batch."""
 Parse = Callable[[list[list[str]]], dependencies.Dependencies]
 _SEGMENT_ROLES = np.array([OUTSIDE, FIRST, BETWEEN, SECOND, OUTSIDE], np.int8)
 
@@ -73,8 +73,7 @@ class Reader:
         blanks, lengths = np.cumsum(lengths)[lengths == 0], lengths.clip(min=1)
         word_places = np.insert(tokens.flatten().indices.to_numpy(), blanks, len(words))
         if (longest := lengths.max()) > MAX_TOKENS:
-            start = texts[int(lengths.argmax())].as_py()[:40]
-            raise InputError(f"The text that starts {start!r} has {longest:,} tokens. Shorten it to {MAX_TOKENS:,}.")
+            raise too_long(texts[int(lengths.argmax())].as_py(), longest)
         ids, roles = np.array([*map(self.word_id, words), BLANK], np.int32), None
         if self.entities:
             roles = np.insert(np.repeat(np.tile(_SEGMENT_ROLES, len(texts)), sizes), blanks, OUTSIDE)

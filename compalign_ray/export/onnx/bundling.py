@@ -1,42 +1,42 @@
 """Copy the code that runs the graphs into an export, and say what it needs."""
 
 import re
-from importlib import metadata, resources
+from importlib import resources
 from pathlib import Path
 
 from compalign_ray.inference.manifest import SCRIPT
 
-RUNTIME = "runtime"
-SHARED = (
-    "arrays.py",
-    "errors.py",
-    "metrics.py",
-    "encoders/alignment.py",
-    "encoders/splitting.py",
-    "encoders/windows.py",
-    "inference/lexicon.py",
-    "inference/rereading.py",
-    "models/pieces.py",
-    "report/escaping.py",
-    "tasks/mixing.py",
-)
-"""The package's own modules that the runtime imports. They need only numpy and one another."""
-_FROM_MODULE = re.compile(r"\bfrom compalign_ray(?:\.\w+)*\.(\w+) import ")
-_FROM_TASKS = "from compalign_ray.tasks import "
+SHARED = {
+    ".": "arrays errors html_table metrics progress",
+    "corpora/readers": "text",
+    "corpora/tables": "annotations cells delimited fasttext files folders json_documents json_lines parquet table "
+    "titles xlsx",
+    "corpora/tokens": "limit",
+    "encoders": "alignment gathering splitting windows",
+    "inference": "lexicon predictions predictor rereading streaming",
+    "inputs": "archives compression",
+    "models": "pieces controls/terms",
+    "report": "escaping",
+    "tasks": "items mixing tokens",
+}
+"""The modules, by package, that both `predict` and the runtime run. They need only numpy and one another."""
+_VERSIONS = {"numpy": ">=2,<3", "onnxruntime": ">=1.24,<2", "regex": ">=2024", "tokenizers": ">=0.22,<1"}
+"""These are ranges, since the versions that this Python has may not install on another."""
+_PACKAGE = re.compile(r"\bcompalign_ray(\.export\.onnx\.runtime|\.corpora\.tables(?=\.options))?")
+"""An export's package is called `runtime`. It has table options of its own, which need no pydantic."""
 
 
 def write_code(folder: Path) -> None:
-    """Write `predict.py`, and all that it imports as one flat package."""
+    """Write `predict.py`, and all that it imports."""
     package = resources.files("compalign_ray")
-    own = [path for path in package.joinpath("export/onnx/runtime").iterdir() if path.name.endswith(".py")]
-    (folder / RUNTIME).mkdir()
-    for source in [*own, *map(package.joinpath, SHARED)]:
-        code = source.read_text(encoding="utf-8").replace(_FROM_TASKS, f"from {RUNTIME} import ")
-        code = _FROM_MODULE.sub(rf"from {RUNTIME}.\1 import ", code)
-        (folder / SCRIPT if source.name == SCRIPT else folder / RUNTIME / source.name).write_bytes(code.encode())
+    sources = {path.name: path for path in package.joinpath("export/onnx/runtime").iterdir() if path.is_file()}
+    shared = [f"{parent}/{module}.py" for parent, modules in SHARED.items() for module in modules.split()]
+    for name, source in (sources | {name: package.joinpath(name) for name in shared}).items():
+        path = folder / name if name == SCRIPT else folder / "runtime" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(_PACKAGE.sub("runtime", source.read_text(encoding="utf-8")).encode())
 
 
-def write_requirements(folder: Path, packages: list[str]) -> None:
-    """Pin each package at the version with which the export was checked."""
-    lines = [f"{name}=={metadata.version(name)}\n" for name in sorted(packages)]
-    (folder / "requirements.txt").write_bytes("".join(["# For Python 3.11 or later\n", *lines]).encode())
+def write_requirements(folder: Path, packages: set[str]) -> None:
+    lines = ["# For Python 3.11 to 3.14", *(f"{name}{_VERSIONS[name]}" for name in sorted(packages)), ""]
+    (folder / "requirements.txt").write_bytes("\n".join(lines).encode())

@@ -1,21 +1,24 @@
 """Compare the graphs' answers with torch's on the dev split."""
 
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from compalign_ray.corpora.rows import text_columns
-from compalign_ray.errors import CompalignError
 from compalign_ray.export.onnx.runtime.model import OnnxModel
+from compalign_ray.export.onnx.tracing import Unsupported
 from compalign_ray.inference.classifier import TextClassifier
+from compalign_ray.inference.predictor import Predictor
 from compalign_ray.metrics import METRICS
 from compalign_ray.progress import Reporter
 
 TOLERANCE = 1e-4
 """For probabilities. For a regression's numbers it is a share of the range of dev's scores."""
 _CHUNK = 512
+_EXTREME_WORDS = (1, 600)
+"""Texts of these lengths are checked too, since tracing keeps only one side of a branch on the length."""
 
 
 class Dev:
@@ -26,48 +29,40 @@ class Dev:
         self._reporter = reporter
         columns = [rows[name].to_pylist() for name in text_columns(rows)]
         kept = [row for row in range(len(rows)) if all(column[row].strip() for column in columns)]
-        self.rows = len(kept)
-        self._targets = model.kind.targets(rows["label"].to_pylist(), model.labels)[kept]
-        self._chunks = [
-            [[column[row] for row in kept[start : start + _CHUNK]] for column in columns]
-            for start in range(0, len(kept), _CHUNK)
-        ]
+        self._columns = [[column[row] for row in kept] for column in columns]
+        self.targets = model.kind.targets(rows["label"].to_pylist(), model.labels)[kept]
 
-    def of_graphs(self, folder: Path, stage: str) -> "Answers":
-        model = OnnxModel(folder)
-        parts = []
-        with self._reporter.stage(stage, len(self._chunks)) as done:
-            for chunk in self._chunks:
-                parts.append(model.decide(*chunk))
-                done(len(parts))
-        values, answers = map(np.concatenate, zip(*parts, strict=True))
-        return Answers(values, float(METRICS[self._model.description["shape"]["metric"]](self._targets, answers)))
+    def score(self, graphs: OnnxModel, stage: str) -> tuple[np.ndarray, float]:
+        """Return the graphs' unscaled probabilities, and their score."""
+        values, answers = self._vote(graphs, stage)
+        return values, float(METRICS[self._model.description["shape"]["metric"]](self.targets, answers))
 
-    def check(self, graphs: "Answers") -> float:
-        """Return the largest difference from torch's probabilities or numbers, or raise if it is too large."""
+    def check(self, folder: Path) -> dict[str, float]:
+        """Return the score and the largest difference from torch, or raise Unsupported if that is too large."""
         model = self._model
-        parts = []
-        answered: list[bool] = []
-        with self._reporter.stage("Predicting dev with torch", len(self._chunks)) as done:
-            for chunk in self._chunks:
-                result = model.predict(*chunk)
-                parts.append(result.probabilities if model.labels else np.array(result.labels, float)[:, None])
-                answered.extend(~result.unknown)
-                done(len(parts))
-        expected = np.concatenate(parts)[answered]
-        unit = 1 if model.labels else (np.ptp(self._targets) or np.abs(self._targets).max() or 1)
-        difference = float(np.abs(graphs.values[answered] - expected).max(initial=0) / unit)
+        extremes = []
+        for count in _EXTREME_WORDS:
+            row = [[" ".join((column[0].split() * count)[:count])] for column in self._columns]
+            with suppress(RuntimeError, IndexError):  # a model of the user's need not take every length
+                extremes.append((row, model.vote(row)[0]))
+        try:
+            graphs = OnnxModel(folder)
+            values, score = self.score(graphs, "Predicting dev with ONNX")
+            found = np.concatenate([values, *(graphs.vote(row)[0] for row, _ in extremes)])
+        except Exception as error:  # ONNX Runtime's errors have no other base
+            raise Unsupported(f"it that ONNX Runtime can run ({str(error).splitlines()[0][:200]})") from None
+        expected = np.concatenate([self._vote(model, "Predicting dev with torch")[0], *(row for _, row in extremes)])
+        found, expected = (model.mixing.scaled(v, model.description.get("temperature", 1)) for v in (found, expected))
+        unit = 1 if model.labels else (np.ptp(self.targets) or np.abs(self.targets).max() or 1)
+        difference = float(np.abs(found - expected).max() / unit)
         if not difference <= TOLERANCE:
-            raise CompalignError(
-                f"On dev, the ONNX graphs of {model.description['cell']} differ from the model by {difference:.1e}, "
-                f"and the limit is {TOLERANCE:.0e}, so nothing was exported. Leave out --format, or export another "
-                "--cell."
-            )
-        return difference
+            raise Unsupported(f"it within {TOLERANCE:.0e}: the graphs differ from the model by {difference:.1e}")
+        return {"dev_rows": len(self.targets), "difference": difference, "dev_score": score}
 
-
-@dataclass(frozen=True)
-class Answers:
-    values: np.ndarray
-    """Each row's probabilities, or its number."""
-    score: float
+    def _vote(self, model: Predictor, stage: str) -> list[np.ndarray]:
+        parts = []
+        with self._reporter.stage(stage, len(self.targets)) as done:
+            for start in range(0, len(self.targets), _CHUNK):
+                done(start)
+                parts.append(model.vote([column[start : start + _CHUNK] for column in self._columns]))
+        return list(map(np.concatenate, zip(*parts, strict=True)))

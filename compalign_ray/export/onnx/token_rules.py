@@ -5,8 +5,9 @@ from typing import Any
 
 from compalign_ray.corpora.languages import ANY
 from compalign_ray.corpora.tokens.tokenising import CHARACTER, MAX_PIECE, blank_tokeniser
-from compalign_ray.export.onnx.graph import Unsupported
+from compalign_ray.export.onnx.tracing import Unsupported
 
+BY_CHARACTERS = {"patterns": {}, "specials": {}, "longest_piece": MAX_PIECE, "character": "(.)"}
 _PATTERNS = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
 
 
@@ -16,7 +17,7 @@ def token_rules(language: str) -> dict[str, Any]:
 
     tokeniser = blank_tokeniser(language)
     if getattr(tokeniser, "segmenter", None) == "char":  # as spaCy's Chinese is
-        return {"patterns": {}, "specials": {}, "longest_piece": MAX_PIECE, "character": "(.)"}
+        return BY_CHARACTERS
     unsupported = Unsupported(f"spaCy's own segmenter for {language!r}, in place of `language: {ANY}`")
     if not isinstance(tokeniser, Tokenizer):
         raise unsupported

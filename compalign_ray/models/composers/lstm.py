@@ -67,7 +67,7 @@ class LSTM(nn.Module):
 
     def _gates(self, inputs: Tensor, layer: int) -> Tensor:
         """Return W_x x + b for both directions side by side."""
-        weight = self._stacked("weight_ih", layer).flatten(0, 1)
+        weight = self.stacked("weight_ih", layer).flatten(0, 1)
         return nn.functional.linear(inputs, weight, self._biases(layer).flatten())
 
     def _fused(self, word_gates: Tensor, texts: PaddedTexts) -> tuple[Tensor, Tensor, Tensor]:
@@ -75,7 +75,7 @@ class LSTM(nn.Module):
 
         def recur(gates: Tensor, layer: int) -> tuple[Tensor, Tensor, Tensor]:
             by_direction = gates.unflatten(2, (self.directions, -1))
-            return triton_lstm.recur_padded(by_direction, texts.lengths, self._stacked("weight_hh", layer))
+            return triton_lstm.recur_padded(by_direction, texts.lengths, self.stacked("weight_hh", layer))
 
         states = recur(texts.tokens(word_gates), layer=0)
         for layer in range(1, self.lstm.num_layers):
@@ -108,7 +108,8 @@ class LSTM(nn.Module):
         suffixes = ("", "_reverse")[: self.directions]
         return [getattr(self.lstm, f"{name}_l{layer}{suffix}") for suffix in suffixes]
 
-    def _stacked(self, name: str, layer: int) -> Tensor:
+    def stacked(self, name: str, layer: int) -> Tensor:
+        """Return one of a layer's weights, such as `weight_hh`, with a first axis for the directions."""
         return torch.stack(self._by_direction(name, layer))
 
     def _biases(self, layer: int) -> Tensor:
@@ -119,15 +120,15 @@ class LSTM(nn.Module):
     def _project(self, vectors: Tensor, layer: int) -> Tensor:
         from compalign_ray.models.kernels.lstm import project
 
-        return project(vectors, self._stacked("weight_ih", layer), self._biases(layer))
+        return project(vectors, self.stacked("weight_ih", layer), self._biases(layer))
 
     def _with_kernels(self, inputs: Tensor, texts: Texts) -> States:
         from compalign_ray.models.kernels.lstm import recur
 
-        every, final = recur(inputs, texts.index, texts, self._stacked("weight_hh", 0))
+        every, final = recur(inputs, texts.index, texts, self.stacked("weight_hh", 0))
         for layer in range(1, self.lstm.num_layers):
             inputs = self._project(every, layer)
-            every, final = recur(inputs, np.arange(len(every)), texts, self._stacked("weight_hh", layer))
+            every, final = recur(inputs, np.arange(len(every)), texts, self.stacked("weight_hh", layer))
         return States(texts, every, final)
 
     def _packed(self, vectors: Tensor, texts: Texts) -> States:

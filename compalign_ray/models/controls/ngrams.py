@@ -12,20 +12,17 @@ from itertools import chain
 import numpy as np
 import torch
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from compalign_ray.models.batch import Batch
 from compalign_ray.models.controls.linear import LinearModel
+from compalign_ray.models.controls.terms import character_ngrams, word_ngrams
 
 MAX_WEIGHTS = 10_000_000
 """For each of the two kinds of term. Past this many, the rarest terms are left out."""
 MAX_TERMS = 500_000
-_ANALYZERS = {
-    "words": CountVectorizer(ngram_range=(1, 2)).build_analyzer(),
-    "characters": CountVectorizer(analyzer="char_wb", ngram_range=(2, 5)).build_analyzer(),
-}
+_ANALYZERS = {"words": word_ngrams, "characters": character_ngrams}
 Vocabulary = dict[str, int]
 
 

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from compalign_ray.models.batch import Batch
+from compalign_ray.models.composers.pooling import masked_sum
 from compalign_ray.models.controls.linear import LinearModel
+from compalign_ray.models.padded_batch import AnyBatch, AnyTexts, PaddedBatch, PaddedTexts
 from compalign_ray.models.views import Views
 
 
@@ -37,14 +39,16 @@ class LinearProbe(LinearModel):
     def features(self, batch: Batch) -> np.ndarray:
         return self._standardised(self._pooled(batch)).cpu().numpy()
 
+    def predict(self, batch: AnyBatch) -> Tensor:
+        if isinstance(batch, PaddedBatch):
+            return self._standardised(self._pooled(batch)) @ self.weight + self.bias
+        return super().predict(batch)
+
     def _standardised(self, pooled: Tensor) -> Tensor:
         return (pooled - self.mean) / self.spread
 
-    def _pooled(self, batch: Batch) -> Tensor:
-        texts = batch.texts
-        index = texts.tensor(texts.index)
-        starts = texts.tensor(texts.bounds)[:-1]
-        parts = [nn.functional.embedding_bag(index, vectors, starts) for vectors in self.views(texts)]
+    def _pooled(self, batch: AnyBatch) -> Tensor:
+        parts = [_means(vectors, batch.texts) for vectors in self.views(batch.texts)] if self.views.widths else []
         if batch.text_vectors is not None:
             parts.append(batch.text_vectors)
         pooled = torch.cat(parts, dim=1)
@@ -53,3 +57,9 @@ class LinearProbe(LinearModel):
         u = pooled[0::2]
         v = pooled[1::2]
         return torch.cat([u, v, (u - v).abs(), u * v], dim=1)
+
+
+def _means(vectors: Tensor, texts: AnyTexts) -> Tensor:
+    if isinstance(texts, PaddedTexts):
+        return masked_sum(texts.tokens(vectors), texts.mask) / texts.lengths.unsqueeze(1)
+    return nn.functional.embedding_bag(texts.tensor(texts.index), vectors, texts.tensor(texts.bounds)[:-1])

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from compalign_ray.models.base import Model, Phase
-from compalign_ray.models.batch import Batch
 from compalign_ray.models.classifier import classifier_phase
 from compalign_ray.models.heads import ClassHead
 from compalign_ray.models.input_noise import InputNoise
+from compalign_ray.models.padded_batch import AnyBatch
 
 
 class TextLevel(Model):
@@ -18,10 +18,10 @@ class TextLevel(Model):
         self.head = head
         self.noise = noise
 
-    def predict(self, batch: Batch) -> Tensor:
-        texts = torch.arange(len(batch.texts.lengths), device=batch.texts.device)
-        vectors = self.noise.on_rows(cast(Tensor, batch.text_vectors), texts)
-        return self.head(vectors.new_empty(len(texts), 0), vectors)
+    def predict(self, batch: AnyBatch) -> Tensor:
+        vectors = cast(Tensor, batch.text_vectors)
+        vectors = self.noise.on_rows(vectors, torch.arange(vectors.shape[0], device=vectors.device))
+        return self.head(vectors)
 
     def phases(self) -> list[Phase]:
         return [classifier_phase(self, self.noise)]

@@ -2,22 +2,26 @@
 
 import json
 import unicodedata
+from collections import defaultdict
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from compalign_ray.export.onnx.runtime.encoders import FrozenEncoder
-from compalign_ray.export.onnx.runtime.kinds import KINDS, Decided
-from compalign_ray.export.onnx.runtime.networks import NETWORKS
-from compalign_ray.export.onnx.runtime.sessions import GRAPHS, KNOWN_WORDS, SETTINGS, Graphs
-from compalign_ray.export.onnx.runtime.texts import Texts
+from compalign_ray.corpora.tokens.limit import MAX_TOKENS, too_long
+from compalign_ray.encoders.gathering import Arrays, EncoderPass, PassSettings
+from compalign_ray.encoders.splitting import special_pieces, split_texts
+from compalign_ray.export.onnx.runtime.networks import BATCH_PIECES, NETWORKS, NewTexts
+from compalign_ray.export.onnx.runtime.sessions import GRAPHS, KNOWN_WORDS, SETTINGS, TOKEN_RULES, Graphs
 from compalign_ray.export.onnx.runtime.tokens import Tokeniser
 from compalign_ray.inference.lexicon import Lexicon
+from compalign_ray.inference.predictor import Predictor
 from compalign_ray.inference.rereading import read_unchanged
 from compalign_ray.tasks import mixing
 
 
-class OnnxModel:
+class OnnxModel(Predictor):
     """Loads the graphs of the export in `folder`. With 0 `threads` it uses every core."""
 
     def __init__(self, folder: str | Path, threads: int = 0) -> None:
@@ -25,49 +29,44 @@ class OnnxModel:
         read_unchanged(description.read_bytes, lambda: self._load(description, threads))
 
     def _load(self, description: Path, threads: int) -> None:
-        content = description.parent / json.loads(description.read_bytes()).get("staged_in", "")
-        graphs = Graphs(content / GRAPHS, threads)
+        self.description = json.loads(description.read_bytes())
+        graphs = Graphs(description.parent / self.description.get("staged_in", "") / GRAPHS, threads)
         settings = self._settings = graphs.json(SETTINGS)
-        self.labels: list[str] = settings["labels"]
-        self.columns: list[str] = settings["columns"]
-        self._kind = KINDS[settings["kind"]]
+        self.labels = self.description["labels"]
+        self.columns = self.description["columns"]
+        self.mixing = getattr(mixing, settings["mixing"])()
+        self.predicts_labels = settings["predicts_labels"]
         self._lexicon = Lexicon(**graphs.json(KNOWN_WORDS))
-        self._tokeniser = Tokeniser(graphs.json(settings["tokeniser"])) if settings["tokeniser"] else None
-        self._encoders = [FrozenEncoder(graphs, own) for own in settings["encoders"]]
-        self._networks = [NETWORKS[own["reads"]](graphs, own) for own in settings["networks"]]
+        self._token_rules = graphs.json(TOKEN_RULES)
+        self._encoders = [FrozenEncoder(graphs, encoder) for encoder in settings["encoders"]]
+        self._networks = [NETWORKS[network["reads"]](graphs, network) for network in settings["networks"]]
 
-    def predict(self, *columns: list[str]) -> tuple[list[str | None], np.ndarray]:
+    def predict(self, *columns: list[str], abstain: float | None = None) -> tuple[list[str | None], np.ndarray]:
         """Return each row's prediction, and its probability of each of `labels`. A model of pairs takes two lists.
 
-        A row without a word that the model knows has the prediction None, and every label is equally probable.
+        The prediction is None for a blank text, for one without a word that the model knows, and where the best
+        probability is under `abstain`.
         """
         if len(columns) != len(self.columns) or any(isinstance(column, str) for column in columns):
             raise ValueError(f"This model takes one list of texts for each of {self.columns}.")
-        if not any(map(len, columns)):
-            return [], np.zeros((0, len(self.labels)))
-        probabilities, answers = self.decide(*columns)
-        known = [self._lexicon.knows(self._clean(" ".join(row))) for row in zip(*columns, strict=True)]
-        probabilities = np.where(np.array(known)[:, None], probabilities, 1 / probabilities.shape[1])
-        pairs = zip(answers, known, strict=True)
-        labels = [self._kind.show(answer, self.labels) if is_known else None for answer, is_known in pairs]
-        return labels, probabilities[:, : len(self.labels)]
+        result = self.answer(list(map(list, columns)), abstain=abstain)
+        return result.labels, result.probabilities
 
-    def decide(self, *columns: list[str]) -> Decided:
-        """Return each row's probabilities, and its answer as a class's number, a mask of labels or a score."""
-        settings = self._settings
-        texts = self._read(columns)
-        decided = [self._kind.decide(*network.outputs(texts), network.settings) for network in self._networks]
-        probabilities, answers = decided[0]
-        if not settings["mixing"]:
-            return probabilities, answers
-        mixer = getattr(mixing, settings["mixing"])()
-        if ensemble := settings["ensemble"]:
-            calibrated = list(map(mixer.scaled, (own for own, _ in decided), ensemble["temperatures"]))
-            probabilities = np.tensordot(ensemble["weights"], calibrated, 1)
-            answers = mixer.decide(probabilities)
-        if settings["temperature"]:
-            probabilities = mixer.scaled(probabilities, settings["temperature"])
-        return probabilities, answers
+    def vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
+        raw = [self._clean(text) for row in zip(*columns, strict=True) for text in row]
+        for text in raw:
+            if len(text) > MAX_TOKENS and (count := len(self._tokeniser(text))) > MAX_TOKENS:
+                raise too_long(text, count)
+        reads_tokens = any("words" in network.settings for network in self._networks)
+        texts = NewTexts(raw, len(columns), list(map(self._tokeniser, raw)) if reads_tokens else [], {})
+        for encoder in self._encoders:
+            texts.views.update(encoder.views(texts))
+        votes = [self.mixing.predictions(*each.outputs(texts), each.settings["vote"]) for each in self._networks]
+        return self._mixed([vote[0] for vote in votes]) if "members" in self.description else votes[0]
+
+    @cached_property
+    def _tokeniser(self) -> Tokeniser:
+        return Tokeniser(self._token_rules)
 
     def _clean(self, text: str) -> str:
         for markup, plain in self._settings["replacements"].items():
@@ -75,9 +74,31 @@ class OnnxModel:
         form = self._settings["unicode_form"]
         return unicodedata.normalize(form, text) if form else text
 
-    def _read(self, columns: tuple[list[str], ...]) -> Texts:
-        raw = [self._clean(text) for row in zip(*columns, strict=True) for text in row]
-        texts = Texts(raw, len(columns), list(map(self._tokeniser, raw)) if self._tokeniser else [])
-        for encoder in self._encoders:
-            texts.views |= encoder.views(texts)
-        return texts
+    def _knows(self, texts: list[str]) -> np.ndarray:
+        return np.array([*map(self._lexicon.knows, texts)])
+
+
+class FrozenEncoder:
+    def __init__(self, graphs: Graphs, settings: dict[str, Any]) -> None:
+        name = settings["graph"]
+        self._settings = PassSettings(**settings["pass"])
+        self._tokenizer = graphs.tokenizer(name)
+        self._session = graphs.session(name)
+        self._head: Any = settings["has_head"] and graphs.session(f"{name}-head")
+        self._passes: dict[tuple[str, int | None], dict[str, Any]] = defaultdict(dict)
+        for view, options in settings["views"].items():
+            self._passes[options["prefix"], options["max_length"]][view] = options["wanted"]
+
+    def views(self, texts: NewTexts) -> Arrays:
+        """Compute each of the encoder's views. Those that read a text alike come from one pass."""
+        matrices: Arrays = {}
+        special = special_pieces(self._tokenizer)
+        for (prefix, max_length), views in self._passes.items():
+            split = partial(split_texts, self._tokenizer, prefix=prefix, max_length=max_length)
+            work = EncoderPass(list(views.values()), texts.raw, texts.tokens, split, special, self._settings)
+            gathered = work.gather(lambda inputs: self._session(inputs._asdict()), BATCH_PIECES)
+            matrices.update(zip(views, work.matrices(gathered, self._finish), strict=True))
+        return matrices
+
+    def _finish(self, pooled: Arrays) -> Arrays:
+        return dict(zip(pooled, self._head(pooled).values(), strict=True))

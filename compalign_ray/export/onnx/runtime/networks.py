@@ -1,136 +1,168 @@
 """Feed a trained network's graph. There is one class for each thing that a network may read."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain, count
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from compalign_ray.arrays import like_lengths
-from compalign_ray.export.onnx.runtime.encoders import TunedEncoder
+from compalign_ray.arrays import NO_ROW, like_lengths, padded
+from compalign_ray.encoders.gathering import Arrays
+from compalign_ray.encoders.splitting import cut_texts
 from compalign_ray.export.onnx.runtime.sessions import Graphs
-from compalign_ray.export.onnx.runtime.terms import Features, Tfidf, character_ngrams, with_bigrams, word_ngrams
-from compalign_ray.export.onnx.runtime.texts import Texts, Vocabulary, cut, padded, sides_of
+from compalign_ray.models.controls.terms import character_ngrams, with_bigrams, word_ngrams
+from compalign_ray.tasks.items import Items, tokens_at
+from compalign_ray.tasks.tokens import Tokens
 
-_PLACES = 8192
+BATCH_PIECES = 512  # an encoder's states for a larger batch fall out of the processor's cache
+_PLACES = 4096
 """A group of items is padded to at most this many tokens or terms."""
-Feeds = Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]
-"""Yields the numbers of some items, with the graph's inputs for them."""
+Feeds = tuple[np.ndarray, Iterator[tuple[np.ndarray, Arrays]]]
+"""The row that each item comes from; and groups of items, each as their numbers and the graph's inputs."""
+Features = tuple[np.ndarray, np.ndarray]
+"""The columns that are not zero, and their values."""
 
 
-class Network(ABC):
+class NewTexts(NamedTuple):
+    raw: list[str]
+    """Each first text of a pair is followed by its second."""
+    sides: int
+    tokens: list[list[str]]
+    """This is empty if no network reads tokens."""
+    views: Arrays
+    """The frozen encoders' vectors, with a row for each text or for each token."""
+
+
+class Network:
+    """Reads whole texts, as the vectors of frozen encoders or as the pieces of its own."""
+
     def __init__(self, graphs: Graphs, settings: dict[str, Any]) -> None:
         self.settings = settings
-        self.session = graphs.session(settings["graph"])
-        self.load(graphs)
+        name = settings["graph"]
+        self._session = graphs.session(name)
+        self._ids = dict(zip(settings.get("words", ()), count()))
+        self._tokenizers = [graphs.tokenizer(f"{name}-encoder-{n}") for n in range(len(settings.get("encoders", ())))]
 
-    def load(self, graphs: Graphs) -> None:  # noqa: B027
-        """Read what is needed beside the graph."""
-
-    @abstractmethod
-    def inputs(self, texts: Texts) -> tuple[np.ndarray, Feeds]:
-        """Return the row that each item comes from, and the inputs for all items."""
-
-    def outputs(self, texts: Texts) -> tuple[np.ndarray, np.ndarray]:
+    def outputs(self, texts: NewTexts) -> tuple[np.ndarray, np.ndarray]:
         """Return the outputs [items, classes], and the row that each item comes from."""
-        owners, feeds = self.inputs(texts)
-        numbers = []
-        outputs = []
-        for group, inputs in feeds:
-            numbers.append(group)
-            outputs += self.session.run(["outputs"], inputs)
-        return np.concatenate(outputs)[np.argsort(np.concatenate(numbers))], owners
+        owners, feeds = self.feeds(texts)
+        groups, outputs = zip(*((group, self._session(inputs)["outputs"]) for group, inputs in feeds), strict=True)
+        return np.concatenate(outputs)[np.argsort(np.concatenate(groups))], owners
 
-    def _named(self, suffix: str) -> str:
-        return f"{self.settings['graph']}.{suffix}"
-
-
-class TextVectors(Network):
-    """Reads only the frozen encoders' vectors of whole texts."""
-
-    def inputs(self, texts: Texts) -> tuple[np.ndarray, Feeds]:
+    def feeds(self, texts: NewTexts) -> Feeds:
         rows = np.arange(len(texts.raw) // texts.sides)
-        return rows, iter([(rows, self._text_vectors(texts, rows))])
+        if not self._tokenizers:
+            return rows, iter([(rows, self._text_views(texts, slice(None)))])
+        sides = texts.raw[:: texts.sides], texts.raw[1::2] if texts.sides == 2 else None
+        encoders = zip(self._tokenizers, self.settings["encoders"], strict=True)
+        cuts = [cut_texts(tokenizer, *sides, **options) for tokenizer, options in encoders]
 
-    def _text_vectors(self, texts: Texts, rows: np.ndarray) -> dict[str, np.ndarray]:
-        numbers = sides_of(rows, texts.sides)
+        def feed(group: np.ndarray) -> Arrays:
+            names = (f"{field}_{number}" for number in range(len(cuts)) for field in ("ids", "type_ids", "mask"))
+            return dict(zip(names, chain(*(pieces.take(group).padded() for pieces in cuts)), strict=True))
+
+        return rows, ((group, feed(group)) for group in like_lengths(cuts[0].lengths, BATCH_PIECES))
+
+    def _text_views(self, texts: NewTexts, numbers: np.ndarray | slice) -> Arrays:
         return {name: texts.views[view][numbers] for name, view in self.settings["text_views"].items()}
 
+    def _cut(self, texts: NewTexts) -> tuple[Tokens, Items]:
+        """A word that the model lacks is tried in lower case, and then has the id after the last word's."""
+        known = self._ids
+        ids = [known.get(token, known.get(token.lower(), len(known))) for row in texts.tokens for token in row]
+        tokens = Tokens(np.array(ids, np.int64), np.reshape([*map(len, texts.tokens)], (-1, texts.sides)))
+        return tokens, Items.of(tokens, **self.settings["cutting"])
 
-class Sequences(TextVectors):
+
+class Words(Network):
     """Reads a vector for each token, from tables in its graph or from frozen encoders, and maybe for each text."""
 
-    def load(self, graphs: Graphs) -> None:
-        self._vocabulary = Vocabulary(graphs.json(self._named("words.json")))
+    def feeds(self, texts: NewTexts) -> Feeds:
+        tokens, items = self._cut(texts)
+        token_views = self.settings["token_views"]
 
-    def inputs(self, texts: Texts) -> tuple[np.ndarray, Feeds]:
-        items = cut(texts, self.settings)
-        ids = self._vocabulary.ids(texts.words)
+        def feed(group: np.ndarray) -> Arrays:
+            places, lengths = items.take(group)
+            words = tokens_at(tokens, places)
+            # Beside a view of tokens in context, each token counts as a word of its own.
+            words, index = (words, np.arange(len(words))) if token_views else np.unique(words, return_inverse=True)
+            inputs = {name: texts.views[view][places] for name, view in token_views.items()}
+            for vectors in inputs.values():
+                vectors[places == NO_ROW] = 0
+            inputs |= {"word_ids": words, "index": padded(index, lengths), "lengths": lengths}
+            return inputs | self._text_views(texts, tokens.texts_of(items.owners[group]))
 
-        def feed(group: np.ndarray) -> dict[str, np.ndarray]:
-            spans = items.spans_of(group)
-            places = padded(spans, np.int64)
-            inputs = {"words": ids[places], "lengths": np.array([len(span) for span in spans], np.int64)}
-            inputs |= {name: texts.views[view][places] for name, view in self.settings["token_views"].items()}
-            return inputs | self._text_vectors(texts, items.owners[group])
-
-        return items.owners, ((group, feed(group)) for group in items.groups(_PLACES))
-
-
-class FineTuned(Network):
-    """Reads the vectors of its own encoders."""
-
-    def load(self, graphs: Graphs) -> None:
-        self._encoders = [TunedEncoder(graphs, settings) for settings in self.settings["encoders"]]
-
-    def inputs(self, texts: Texts) -> tuple[np.ndarray, Feeds]:
-        vectors = np.hstack([encoder.vectors(texts) for encoder in self._encoders])
-        rows = np.arange(len(vectors))
-        return rows, iter([(rows, {"vectors": vectors})])
+        return items.owners, ((group, feed(group)) for group in like_lengths(items.lengths.max(1), _PLACES))
 
 
-class _Sparse(Network):
-    def load(self, graphs: Graphs) -> None:
-        self._tfidf = Tfidf(graphs.json(self._named("terms.json")), np.load(graphs.folder / self._named("idf.npy")))
+class Ngrams(Network):
+    """Reads the raw text. Each kind of term has a block of columns, with (1 + log tf) · idf at unit length."""
 
-    def _feeds(self, features: list[Features]) -> Feeds:
-        for group in like_lengths(np.array([len(columns) + 1 for columns, _ in features]), _PLACES):
-            columns = padded([features[item][0] for item in group], np.int64)
-            yield group, {"columns": columns, "values": padded([features[item][1] for item in group], np.float32)}
+    def __init__(self, graphs: Graphs, settings: dict[str, Any]) -> None:
+        super().__init__(graphs, settings)
+        self._idf = np.load(graphs.folder / f"{settings['graph']}.idf.npy")
+        columns = count()
+        self._blocks = [dict(zip(terms, columns, strict=False)) for terms in settings.pop("terms")]
+        self._within_word = lru_cache(20_000)(lambda word: [*map(self._blocks[1].get, character_ngrams(word))])
 
+    def feeds(self, texts: NewTexts) -> Feeds:
+        owners, features = self._features(texts)
+        lengths = np.array([len(columns) for columns, _ in features])
 
-class Ngrams(_Sparse):
-    """Reads the n-grams of words and of characters in the raw text."""
+        def feed(group: np.ndarray) -> Arrays:
+            columns, values = _joined(features[item] for item in group)
+            return {"columns": padded(columns, lengths[group]), "values": padded(values, lengths[group])}
 
-    def inputs(self, texts: Texts) -> tuple[np.ndarray, Feeds]:
-        features = [self._tfidf.features(word_ngrams(text), character_ngrams(text)) for text in texts.raw]
+        return owners, ((group, feed(group)) for group in like_lengths(lengths + 1, _PLACES))
+
+    def _features(self, texts: NewTexts) -> tuple[np.ndarray, list[Features]]:
+        features = []
+        for text in texts.raw:
+            characters = chain.from_iterable(map(self._within_word, text.lower().split()))
+            features.append(_joined(map(self._weighted, (map(self._blocks[0].get, word_ngrams(text)), characters))))
         if texts.sides == 2:
-            features = list(map(self._tfidf.compared, features[0::2], features[1::2]))
-        return np.arange(len(features)), self._feeds(features)
+            features = list(map(self._compared, features[0::2], features[1::2]))
+        return np.arange(len(features)), features
+
+    def _weighted(self, found: Iterable[int | None]) -> Features:
+        counts = Counter(found)
+        del counts[None]
+        columns = np.fromiter(counts, np.int64)
+        weights = (1 + np.log(np.fromiter(counts.values(), np.float32))) * self._idf[columns]
+        return columns, weights / (np.linalg.norm(weights) or 1)
+
+    def _side_by_side(self, parts: list[Features]) -> Features:
+        return _joined((columns + number * len(self._idf), values) for number, (columns, values) in enumerate(parts))
+
+    def _compared(self, first: Features, second: Features) -> Features:
+        """Return [u, v, |u − v|, u · v]."""
+        columns = np.union1d(first[0], second[0])
+        u, v = np.zeros((2, len(columns)), np.float32)
+        u[np.searchsorted(columns, first[0])] = first[1]
+        v[np.searchsorted(columns, second[0])] = second[1]
+        return self._side_by_side([first, second, (columns, abs(u - v)), (columns, u * v)])
 
 
-class Bigrams(_Sparse):
+class Bigrams(Ngrams):
     """Reads the known tokens and their bigrams, in lower case."""
 
-    def load(self, graphs: Graphs) -> None:
-        super().load(graphs)
-        self._vocabulary = Vocabulary(graphs.json(self._named("words.json")))
-        self._folded = np.array([*map(str.lower, self._vocabulary.words), "\0 unknown"], object)
-
-    def inputs(self, texts: Texts) -> tuple[np.ndarray, Feeds]:
-        items = cut(texts, self.settings)
-        words = self._folded[self._vocabulary.ids(texts.words)]
-        features = [self._tfidf.features(with_bigrams(words[span].tolist())) for span in items.spans]
-        sides = len(features) // len(items.owners)
-        joined = [self._tfidf.side_by_side(features[start : start + sides]) for start in range(0, len(features), sides)]
-        return items.owners, self._feeds(joined)
+    def _features(self, texts: NewTexts) -> tuple[np.ndarray, list[Features]]:
+        tokens, items = self._cut(texts)
+        places, lengths = items.take(slice(None))
+        known = self.settings["words"]
+        words = [known[n].lower() if n < len(known) else "\0 unknown" for n in tokens_at(tokens, places).tolist()]
+        spans = (words[stop - length : stop] for stop, length in zip(np.cumsum(lengths), lengths, strict=True))
+        features = [self._weighted(map(self._blocks[0].get, with_bigrams(span))) for span in spans]
+        sides = items.lengths.shape[1]
+        return items.owners, [self._side_by_side(features[n : n + sides]) for n in range(0, len(features), sides)]
 
 
-NETWORKS: dict[str, type[Network]] = {
-    "text vectors": TextVectors,
-    "sequences": Sequences,
-    "pieces": FineTuned,
-    "n-grams": Ngrams,
-    "bigrams": Bigrams,
-}
+def _joined(parts: Iterable[Features]) -> Features:
+    columns, values = zip(*parts, strict=True)
+    return np.concatenate(columns), np.concatenate(values)
+
+
+NETWORKS: dict[str, type[Network]] = {"texts": Network, "words": Words, "n-grams": Ngrams, "bigrams": Bigrams}
 """The classes, by what a network's settings say that it reads."""

@@ -1,7 +1,6 @@
-"""Print each line of FILE, or of stdin, as CSV with its prediction and probabilities.
+"""Print each row of FILE, or of stdin, as CSV with its prediction and probabilities.
 
-Each line is one text, in UTF-8. For a model of pairs it is two texts with a tab between them.
-A line without a word that the model knows has an empty prediction, and equal probabilities.
+FILE is a table with the model's columns, or has a text on each line. A pair on one line has a tab between its texts.
 """
 
 import argparse
@@ -11,22 +10,17 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:  # where the runtime is, only `model.json` can say
-    from compalign_ray.export.onnx.runtime.model import OnnxModel
-
-CHUNK = 2048
-_TABLES = (".csv", ".json", ".jsonl", ".parquet", ".xlsx")
+from typing import Any
 
 
 class BadInput(Exception):
     """Something that the user supplied is wrong. The message names the place and the fix."""
 
+    exit_code = 2
 
-def load_model(folder: Path, threads: int) -> "OnnxModel":
+
+def load_model(folder: Path, threads: int) -> Any:
     """Load the model that `model.json` describes, with the runtime that was exported with it.
 
     An export puts this script in place ahead of its other files, so it must also run the model that was there before.
@@ -37,10 +31,9 @@ def load_model(folder: Path, threads: int) -> "OnnxModel":
         _check_graphs(content, description.get("files", {}))
         sys.path.insert(0, str(content))
         sys.dont_write_bytecode = True  # the folder holds only what was exported
-        from compalign_ray.export.onnx.runtime.model import OnnxModel
-
-        importlib.import_module("runtime.escaping")  # later, it may have been moved
-        return OnnxModel(folder, threads)
+        for path in sorted(content.glob("runtime/**/[a-z]*.py")):  # now, since they may be moved later
+            importlib.import_module(".".join(path.relative_to(content).with_suffix("").parts))
+        return importlib.import_module("runtime.model").OnnxModel(folder, threads)
     finally:
         if _read_description(folder) != description:  # an export has replaced the model, so start afresh
             os.execv(sys.executable, sys.orig_argv)
@@ -71,71 +64,79 @@ def _damaged(path: Path) -> BadInput:
     return BadInput(f"{path} is missing or damaged. Export or copy the model again.")
 
 
-def read_rows(file: str, columns: int) -> Iterator[list[str]]:
-    """Yield the text, or the pair, on each line."""
-    place = "stdin" if file == "-" else file
-    if file.lower().endswith(_TABLES):
-        raise BadInput(f"{file} is named like a table. Give a .txt file with a text on each line.")
-    try:
-        with open(0 if file == "-" else file, encoding="utf-8-sig", errors="surrogateescape") as lines:
-            for number, line in enumerate(lines, start=1):
-                yield _row(line.removesuffix("\n"), columns, f"{place}, line {number}")
-    except OSError as error:
-        raise BadInput(f"Cannot read {place}: {error.strerror}. Give a file with a text on each line.") from None
+def printed_rows(model: Any, given: argparse.Namespace) -> Iterator[list[str]]:
+    """Yield a header, and then each row with its answer, as `compalign-search predict` does."""
+    if not hasattr(model, "answer"):  # an export that would have replaced this model stopped after the script
+        yield [*model.columns, "prediction", *(f"p_{label}" for label in model.labels)]
+        for line in open(0 if given.file == "-" else given.file, encoding="utf-8-sig"):  # noqa: SIM115
+            row = line.rstrip("\n").split("\t", len(model.columns) - 1)
+            if len(row) < len(model.columns) or not all(map(str.strip, row)):
+                yield row
+                continue
+            (label,), (probabilities,) = model.predict(*([text] for text in row))
+            yield [*row, label or "", *(f"{p:.6f}" for p in probabilities)]
+        return
+    from compalign_ray.export.onnx.runtime.options import TableOptions
+    from compalign_ray.inference.streaming import open_by_content, open_texts, predict_rows
+    from compalign_ray.progress import Reporter
+
+    reporter: Any = Reporter()
+    reporter.note = lambda message: sys.stderr.write(f"{message}\n")
+    options: Any = TableOptions(
+        given.encoding, given.header_row or 1, bool(given.header_row), given.sheet, given.quotes
+    )
+    opener = open_by_content if given.file.lower().endswith(".tsv") else open_texts  # which may be lines of pairs
+    opening = opener(model, None if given.file == "-" else Path(given.file), options, given.lines)
+    yield from predict_rows(model, opening, top=given.top, abstain=given.abstain, reporter=reporter)
 
 
-def _row(line: str, columns: int, place: str) -> list[str]:
-    if "\0" in line or line.encode(errors="ignore").decode() != line:
-        raise BadInput(f"{place} is not text in UTF-8. Save the file in that encoding.")
-    if not line.strip():
-        return [line] + [""] * (columns - 1)
-    texts = [line] if columns == 1 else line.split("\t")
-    if len(texts) != columns:
-        raise BadInput(f"{place}: this model reads pairs. Give two texts with one tab between them.")
-    return texts
+def count(value: str) -> int:
+    if not value.isdecimal():
+        raise ValueError(value)
+    return int(value)
 
 
-def answered(model: "OnnxModel", rows: Iterator[list[str]]) -> Iterator[list[str]]:
-    """Yield a header, and then each row with its answer. If a row lacks a text, its further cells are empty."""
-    added = ["prediction", *(f"p_{label}" for label in model.labels)]
-    chunk = list(islice(rows, CHUNK))  # so that a bad file prints nothing
-    yield [*(f"input_{name}" if name in added else name for name in model.columns), *added]
-    while chunk:
-        whole = [number for number, row in enumerate(chunk) if all(text.strip() for text in row)]
-        columns = [[chunk[number][side] for number in whole] for side in range(len(model.columns))]
-        answers = {
-            number: [label or "", *(f"{p:.6f}" for p in probabilities.tolist())]
-            for number, label, probabilities in zip(whole, *model.predict(*columns), strict=True)
-        }
-        for number, row in enumerate(chunk):
-            yield row + answers.get(number, [""] * len(added))
-        chunk = list(islice(rows, CHUNK))
+def line_or_none(value: str) -> int | str:
+    return "none" if value.lower() == "none" else count(value)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", metavar="FILE", nargs="?", default="-")
-    parser.add_argument("--threads", type=int, default=0, metavar="N", help="the most cores to use; all by default")
-    parser.add_argument(
-        "--verbatim", action="store_true", help="put no apostrophe before text that a spreadsheet would run"
-    )
-    arguments = parser.parse_args()
-    if arguments.threads < 0:
-        parser.error("--threads cannot be negative")
-    os.environ.setdefault("RAYON_NUM_THREADS", str(arguments.threads))  # which the tokenizers obey
-    folder = Path(__file__).resolve().parent
+    add = parser.add_argument
+    add("file", metavar="FILE", nargs="?", default="-")
+    add("--threads", type=count, default=0, metavar="N", help="the most cores to use; all by default")
+    add("--top", type=int, metavar="K", help="print the K likeliest labels, not every probability")
+    add("--abstain", type=float, metavar="P", help="leave the prediction empty where the best probability is under P")
+    add("--verbatim", action="store_true", help="put no apostrophe before text that a spreadsheet would run")
+    add("--lines", action="store_const", const=True, help="read a text from each line")
+    add("--table", action="store_const", const=False, dest="lines", help="read a table")
+    add("--encoding", default="utf-8", help="the file's encoding, if it is not UTF-8")
+    add("--header-row", type=line_or_none, metavar="LINE", help="the header's line, below any title, or none")
+    add("--sheet", help="the sheet of an xlsx workbook")
+    add("--quotes", action=argparse.BooleanOptionalAction, help='whether " encloses cells, or is plain text')
+    given = parser.parse_args()
     try:
-        model = load_model(folder, arguments.threads)
-        from compalign_ray.report.escaping import csv_line, spreadsheet_text
-
-        for row in answered(model, read_rows(arguments.file, len(model.columns))):
-            sys.stdout.buffer.write(csv_line(row if arguments.verbatim else map(spreadsheet_text, row)).encode())
+        b"a".decode(given.encoding, "ignore")
+    except LookupError:
+        parser.error(f"--encoding: there is no {given.encoding!r}. Try utf-8, cp1252 or utf-16.")
+    os.environ.setdefault("RAYON_NUM_THREADS", str(given.threads))  # which the tokenizers obey
+    try:
+        model = load_model(Path(__file__).resolve().parent, given.threads)
+        escaping = sys.modules.get("runtime.report.escaping") or sys.modules["runtime.escaping"]
+        for row in printed_rows(model, given):
+            cells = row if given.verbatim else map(escaping.spreadsheet_text, row)
+            sys.stdout.buffer.write(escaping.csv_line(cells).encode())
         sys.stdout.flush()
-    except BadInput as error:
-        sys.stderr.write(f"Error: {error}\n")
-        return 2
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except ModuleNotFoundError as error:  # Parquet needs pyarrow, and xlsx needs openpyxl
+        sys.stderr.write(f"Error: this needs the package {error.name}. Install it with pip.\n")
+        return 2
+    except Exception as error:
+        if not hasattr(error, "exit_code"):  # which marks the errors that are raised on purpose
+            raise
+        sys.stderr.write(f"Error: {error}\n")
+        return error.exit_code
     return 0
 
 

@@ -1,0 +1,22 @@
+"""The terms of `ngram-linear`, as scikit-learn's analyzers `word` and `char_wb` find them."""
+
+import re
+from itertools import pairwise
+
+_WORD = re.compile(r"\b\w\w+\b")
+_SHORTEST, _LONGEST = 2, 5
+
+
+def with_bigrams(words: list[str]) -> list[str]:
+    return [*words, *map(" ".join, pairwise(words))]
+
+
+def word_ngrams(text: str) -> list[str]:
+    return with_bigrams(_WORD.findall(text.lower()))
+
+
+def character_ngrams(word: str) -> list[str]:
+    """Return the n-grams of one word in lower case, with a space on either side."""
+    spaced = f" {word} "
+    sizes = range(_SHORTEST, _LONGEST + 1)
+    return [spaced[start : start + size] for size in sizes for start in range(len(spaced) - size + 1)]
