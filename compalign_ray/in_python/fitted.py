@@ -14,7 +14,17 @@ from compalign_ray.progress import WARNINGS
 
 
 class FittedModel(TextClassifier):
-    """A classifier together with the results of the search that chose it."""
+    """A classifier together with the results of the search that chose it, as `api.fit` returns it.
+
+    Attributes:
+        study: The search's tables and verdict.
+
+    Example:
+        Here `fitted` is the model in the example of `api.fit`.
+
+        >>> fitted.study.summary["cell"].to_pylist()
+        ['ngram-linear']
+    """
 
     _PICKLED = (*TextClassifier._PICKLED, "study", "_dev")
 
@@ -30,6 +40,11 @@ class FittedModel(TextClassifier):
             folder: The folder or the s3:// address for the model. It must be new, empty or an earlier export.
             format: "torch"; or "onnx" or "onnx-int8", which add graphs and a `predict.py` that needs no torch. The
                 graphs are checked on the dev rows of the search, which the model keeps for this.
+
+        Example:
+            >>> fitted.save("ticket-model")
+            >>> api.load_model("ticket-model").predict(["I forgot my password"]).labels
+            ['login']
         """
         if format == "torch":
             super().save(folder)

@@ -33,6 +33,21 @@ from compalign_ray.training.card_copy import CardCopy
 
 
 class TextClassifier(ExportedModel, Predictor):
+    """An exported model that gives a text, or a pair of texts, a label, several labels or a score.
+
+    `api.load_model` returns one. It holds its tokeniser, vectors and encoders, and so needs nothing of its study.
+
+    Attributes:
+        labels: The names of the classes, in the order of the probabilities. A model of a score has none.
+        columns: The study's names for the column of its text, or for those of its two texts.
+        description: The contents of `model.json`, such as the parameters and the scores.
+
+    Example:
+        >>> model = api.load_model("review-model")
+        >>> model.columns, model.description["cell"]
+        (['text'], 'ngram-linear')
+    """
+
     def _load(self, folder: Path) -> None:
         self.format = format_of(self.description)
         if self.format.annotated:
@@ -63,6 +78,18 @@ class TextClassifier(ExportedModel, Predictor):
             second_texts: The second text of each pair, unless `texts` is a table.
             top: How many of each row's likeliest labels the result's `top` lists. By default it lists all.
             abstain: A row whose best probability is under this gets the label None.
+
+        Returns:
+            The rows' `labels`, `probabilities`, `top` and `unknown`.
+
+        Example:
+            Here `fitted` is the model in the example of `api.fit`.
+
+            >>> result = fitted.predict(["where is my refund?", None, "nice weather"])
+            >>> result.labels
+            ['billing', None, None]
+            >>> result.probabilities.shape, result.unknown.tolist()
+            ((3, 2), [False, False, True])
         """
         columns = text_columns([texts] if second_texts is None else [texts, second_texts], self.columns)
         return self.answer(columns, top=top, abstain=abstain)

@@ -63,7 +63,16 @@ class ExportedModel:
         load_whole(folder, lambda: self._open(str(folder), reporter))
 
     def save(self, folder: str | Path) -> None:
-        """Write the model to a folder or to S3, as `export` does. `api.load_model` and `predict` read it."""
+        """Write the model to a folder or to S3, as `export` does. `api.load_model` and `predict` read it.
+
+        Args:
+            folder: The folder or the s3:// address for the model. It must be new, empty or an earlier export.
+
+        Example:
+            >>> api.load_model("review-model").save("copy")
+            >>> api.load_model("copy").labels
+            ['negative', 'positive']
+        """
         place(self.files, open_destination(str(folder)), SILENT)
 
     def __getstate__(self) -> dict[str, Any]:
