@@ -256,6 +256,8 @@ def test_the_script_explains_bad_input_and_a_damaged_folder(study, tmp_path):
     assert "line 2: The text that starts 'a, a, " in alone(folder, code=1, stdin=b"good1\n" + b"a, " * 50_001)
     (tmp_path / "texts.parquet").touch()
     assert "needs the package pyarrow" in alone(folder, tmp_path / "texts.parquet", code=2)
+    (folder / "runtime/arrays.py").unlink()
+    assert "runtime is missing or damaged" in alone(folder, code=2)
     (folder / "graphs/encoder-0.onnx").write_bytes(b"")
     assert "graphs/encoder-0.onnx is missing or damaged" in alone(folder, code=2)
 

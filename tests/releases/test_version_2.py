@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -49,6 +51,15 @@ def assert_predicts_as_released(folder, family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_familys_export_predicts_as_it_did(family, project):
     assert_predicts_as_released(f"models/{family}", family)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", EXPECTED["onnx"])
+def test_an_onnx_exports_script_prints_as_it_did(family, project):
+    command = [sys.executable, f"models/{family}/predict.py"]
+    given = EXPECTED["predictions"][family][0]
+    printed = subprocess.run(command, input=given, text=True, capture_output=True, check=True).stdout
+    assert rows_of(printed) == [pytest.approx(row, abs=1e-3) for row in rows_of(EXPECTED["onnx"][family])]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

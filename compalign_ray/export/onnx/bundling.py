@@ -20,7 +20,7 @@ SHARED = {
     "tasks": "items mixing tokens",
 }
 """The modules, by package, that both `predict` and the runtime run. They need only numpy and one another."""
-_VERSIONS = {"numpy": ">=2,<3", "onnxruntime": ">=1.24,<2", "regex": ">=2024", "tokenizers": ">=0.22,<1"}
+_VERSIONS = {"numpy": ">=2,<3", "onnxruntime": ">=1.22,<2", "regex": ">=2024", "tokenizers": ">=0.22,<1"}
 """These are ranges, since the versions that this Python has may not install on another."""
 _PACKAGE = re.compile(r"\bcompalign_ray(\.export\.onnx\.runtime|\.corpora\.tables(?=\.options))?")
 """An export's package is called `runtime`. It has table options of its own, which need no pydantic."""

@@ -10,11 +10,10 @@ from typing import Any
 import onnx_ir as ir
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
-from onnxscript.optimizer import optimize
+from onnxscript import opset20 as op
+from onnxscript.function_libs.torch_lib.ops.nn import aten_scaled_dot_product_attention
 from torch import Tensor, nn
 
-OPSET = 23
-"""The first that has an operator for attention."""
 Tensors = dict[str, Tensor]
 Run = Callable[[Tensors], Iterable[Tensor]]
 Inputs = Mapping[str, tuple[torch.dtype, list[int | str]]]
@@ -37,6 +36,24 @@ class _Traced(nn.Module):
         return self.run(values)
 
 
+def _attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    """Translate the usual case of attention without the exporter's further passes for rows that are all masked."""
+    if attn_mask is None or scale is None or enable_gqa or len(key.shape) != 4:
+        return aten_scaled_dot_product_attention(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa)
+    bias = op.Where(attn_mask, 0.0, -1e30) if attn_mask.dtype == ir.DataType.BOOL else attn_mask
+    scores = op.Mul(op.MatMul(query, op.Transpose(key, perm=[0, 1, 3, 2])), scale)
+    return op.MatMul(op.Softmax(op.Add(scores, bias)), value)
+
+
 def trace(part: str, module: nn.Module, run: Run, inputs: Inputs, outputs: list[str]) -> ir.Model:
     """Return the graph of `run`, whose weights are `module`'s. If there is none, Unsupported names `part`."""
     examples = [
@@ -55,11 +72,11 @@ def trace(part: str, module: nn.Module, run: Run, inputs: Inputs, outputs: list[
                 input_names=list(inputs),
                 output_names=outputs,
                 dynamic_shapes=(axes,),
-                opset_version=OPSET,
-                optimize=False,  # its fusion of rotary embeddings gives a graph that cannot run
+                opset_version=op.version,
+                custom_translation_table={torch.ops.aten.scaled_dot_product_attention.default: _attention},
                 verbose=False,
             )
         except torch.onnx.OnnxExporterError as error:
             cause = " ".join(str(error.__cause__ or error).split())[:200]
             raise Unsupported(f"{part}, which torch's exporter refuses ({cause or 'it has no padded form'})") from None
-        return ClearMetadataAndDocStringPass()(optimize(program.model)).model  # which would name this machine's files
+        return ClearMetadataAndDocStringPass()(program.model).model  # which would name this machine's files

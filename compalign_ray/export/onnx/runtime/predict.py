@@ -28,11 +28,16 @@ def load_model(folder: Path, threads: int) -> Any:
     description = _read_description(folder)
     try:
         content = folder / description.get("staged_in", "")
-        _check_graphs(content, description.get("files", {}))
+        files = description.get("files", {})
+        _check_graphs(content, files)
         sys.path.insert(0, str(content))
         sys.dont_write_bytecode = True  # the folder holds only what was exported
-        for path in sorted(content.glob("runtime/**/[a-z]*.py")):  # now, since they may be moved later
-            importlib.import_module(".".join(path.relative_to(content).with_suffix("").parts))
+        for name in files:
+            if name.startswith("runtime/") and not name.endswith("__init__.py"):
+                try:  # now, since the file may be moved later
+                    importlib.import_module(name.removesuffix(".py").replace("/", "."))
+                except ModuleNotFoundError as error:
+                    raise _damaged(content / "runtime") if str(error.name).startswith("runtime") else error from None
         return importlib.import_module("runtime.model").OnnxModel(folder, threads)
     finally:
         if _read_description(folder) != description:  # an export has replaced the model, so start afresh
@@ -67,6 +72,8 @@ def _damaged(path: Path) -> BadInput:
 def printed_rows(model: Any, given: argparse.Namespace) -> Iterator[list[str]]:
     """Yield a header, and then each row with its answer, as `compalign-search predict` does."""
     if not hasattr(model, "answer"):  # an export that would have replaced this model stopped after the script
+        if given.top or given.abstain or given.file.lower().endswith((".csv", ".json", ".jsonl", ".parquet", ".xlsx")):
+            raise BadInput("This folder's model reads only plain lines, and takes no options. Export it again.")
         yield [*model.columns, "prediction", *(f"p_{label}" for label in model.labels)]
         for line in open(0 if given.file == "-" else given.file, encoding="utf-8-sig"):  # noqa: SIM115
             row = line.rstrip("\n").split("\t", len(model.columns) - 1)
