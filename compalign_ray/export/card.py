@@ -67,8 +67,8 @@ def model_card(model: dict[str, Any], notes: list[str], calibration: Calibration
 
 def _probabilities(calibration: Calibration) -> list[str]:
     errors = [
-        {"split": split, **{f"calibration error {when}": score_text(error) for when, error in own.items()}}
-        for split, own in calibration.errors.items()
+        {"split": split, **{f"calibration error {when}": score_text(error) for when, error in by_time.items()}}
+        for split, by_time in calibration.errors.items()
     ]
     return [
         "## Probabilities",

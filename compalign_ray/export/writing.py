@@ -162,21 +162,23 @@ def _vocabulary(
     space: Space, variant: Variant, commonest: int, store: VectorStore, reporter: Reporter
 ) -> tuple[list[str], dict[str, torch.Tensor]]:
     """Return the study's words, and then each view's commonest, which training may never have seen."""
-    own = variant.data.words
+    studied = variant.data.words
     taken = {}
     for name in variant.views:
         if name in variant.encoder_views:
             taken[name] = common_words(variant.encoder_views[name], commonest, reporter)
         else:
             spec = space.embeddings[name]
-            taken[name] = take(name, spec, variant.data, spellings(own), space.seed, reporter, store, commonest)
-    words = list(dict.fromkeys([*own, *(word for source in taken.values() for word in source.vectors)]))
+            taken[name] = take(name, spec, variant.data, spellings(studied), space.seed, reporter, store, commonest)
+    words = list(dict.fromkeys([*studied, *(word for source in taken.values() for word in source.vectors)]))
     tensors = {}
     for name, source in taken.items():
         matrix = replace(source, subwords=None).lookup(words)
-        matrix[: len(own)] = variant.views[name].matrix
+        matrix[: len(studied)] = variant.views[name].matrix
         ids = np.flatnonzero(matrix.any(1))
-        for (precision, dtype), part in zip(PRECISIONS.items(), np.split(ids, [(ids < len(own)).sum()]), strict=True):
+        for (precision, dtype), part in zip(
+            PRECISIONS.items(), np.split(ids, [(ids < len(studied)).sum()]), strict=True
+        ):
             tensors[f"{name}/{precision}"] = torch.from_numpy(matrix[part]).to(dtype)
             tensors[f"{name}/{precision}/ids"] = torch.from_numpy(part.astype(np.int32))
     return words, tensors
