@@ -97,11 +97,11 @@ class Inside:
 
     def neighbours(self, phrase: str, among: Iterator[list[str]], count: int) -> dict[str, float]:
         """By cosine, among the phrases of two words or more in the trees of `among`, which comes in chunks."""
-        (own,) = self._nodes([phrase])
-        top, nearest = int(own.forest.tops[0]), dict[str, float]()
-        itself = own.phrases()[top].lower()
+        (query,) = self._nodes([phrase])
+        top, nearest = int(query.forest.tops[0]), dict[str, float]()
+        itself = query.phrases()[top].lower()
         for nodes in (nodes for chunk in among for nodes in self._nodes(chunk)):
-            cosines, sizes = torch.cosine_similarity(nodes.vectors, own.vectors[top]).tolist(), nodes.forest.sizes
+            cosines, sizes = torch.cosine_similarity(nodes.vectors, query.vectors[top]).tolist(), nodes.forest.sizes
             for text, cosine, size in zip(nodes.phrases(), cosines, sizes, strict=True):
                 if 1 < size <= MAX_PHRASE and text.lower() != itself:
                     nearest[text] = max(cosine, nearest.get(text, -1))

@@ -37,7 +37,7 @@ def recipe_of(description: dict[str, Any], export: Path) -> Recipe:
 def edited_code(description: dict[str, Any]) -> list[str]:
     """Return a warning for each own model in a loaded export whose code has changed since it was exported."""
     networks = description.get("members", [description])
-    digests = {own["params"]["model"]: own["code_digest"] for own in networks if "code_digest" in own}
+    digests = {network["params"]["model"]: network["code_digest"] for network in networks if "code_digest" in network}
     return [
         f"The code of {name} has changed since this model was exported, so its predictions may be wrong. "
         "Put the old code back, or run the study and export again."

@@ -96,7 +96,7 @@ class Parser(ExportedModel):
                     raise InputError(f"{place}: the sentence has over {MAX_CHART_WORDS} words. Split it.")
             bare = [sentence for sentence in given if self.description["tags"] == "predicted" or "_ _" in sentence.tags]
             for sentence, tagged in zip(
-                bare, self._tagged([own.words for own in bare], SILENT, keep=False), strict=True
+                bare, self._tagged([untagged.words for untagged in bare], SILENT, keep=False), strict=True
             ):
                 sentence.tags = tagged.tags
             yield from self._written(given)
@@ -111,8 +111,8 @@ class Parser(ExportedModel):
         heads: list[int] = []
         for count in map(len, parts):
             joined = next(arcs)[:, 0].tolist()
-            for own in islice(arcs, count - 1):
-                joined += np.where(own[:, 0] == NONE, joined.index(NONE), own[:, 0] + len(joined)).tolist()
+            for part in islice(arcs, count - 1):
+                joined += np.where(part[:, 0] == NONE, joined.index(NONE), part[:, 0] + len(joined)).tolist()
             heads += joined
         classes = [word_class(tag.partition(" ")[0]) for sentence in sentences for tag in sentence.tags]
         return Dependencies(np.array(heads, np.int32), np.array(classes, np.int32))
@@ -136,7 +136,7 @@ class Parser(ExportedModel):
             )
         if self.grammar:
             examples = with_candidates(examples, self.grammar, self.candidates, SILENT, keep=False)
-        return {"new": self.with_inputs(examples, [" ".join(own) for own in words], words)}
+        return {"new": self.with_inputs(examples, [" ".join(sentence) for sentence in words], words)}
 
     def _arcs(self, sentences: list[conllu.Sentence]) -> list[np.ndarray]:
         splits = self._examples(sentences, [tag for sentence in sentences for tag in sentence.tags])
@@ -149,8 +149,11 @@ class Parser(ExportedModel):
             return []
         if self.finds_arcs:
             pairs = zip(sentences, self._arcs(sentences), strict=True)
-            return [own.with_arcs(arcs[:, 0].tolist(), [self.labels[r] for r in arcs[:, 1]]) for own, arcs in pairs]
-        trees = [Bracketed(0, own.words, [*map(conllu.finest, own.tags)]) for own in sentences]
+            return [
+                sentence.with_arcs(arcs[:, 0].tolist(), [self.labels[r] for r in arcs[:, 1]])
+                for sentence, arcs in pairs
+            ]
+        trees = [Bracketed(0, sentence.words, [*map(conllu.finest, sentence.tags)]) for sentence in sentences]
         splits = self._examples(sentences, [tag for tree in trees for tag in tree.tags])
         task = Bracketing(splits, self.shape, self.recipe, _CPU)
         outputs = [self.network.predict(batch) for batch in task.batches("new", None)]

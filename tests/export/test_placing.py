@@ -65,20 +65,20 @@ def put_newer(newer):
 
 @pytest.mark.parametrize("description", [None, b"[]", b"\xff", b'{"format_version": 1, "layers": []}'])
 def test_a_folder_that_only_resembles_an_export_is_left_alone(description, tmp_path):
-    own = {"words.json": b"[]", "README.md": b"Mine", "parser/main.py": b"pass"}
+    users_files = {"words.json": b"[]", "README.md": b"Mine", "parser/main.py": b"pass"}
     if description:
-        own["model.json"] = description
-    write_all(tmp_path, own)
+        users_files["model.json"] = description
+    write_all(tmp_path, users_files)
     assert "not a model" in invoke("export", STUDY, tmp_path, code=2).stderr
-    assert contents(tmp_path) == own
+    assert contents(tmp_path) == users_files
 
 
 def test_a_released_export_is_replaced_and_the_files_beside_it_stay(target, newer, put_newer):
-    own = {"notes.txt": b"Mine", "parser/main.py": b"pass", "text-views/mine/a": b""}
-    write_all(target, contents(V1 / "model") | own)
+    users_files = {"notes.txt": b"Mine", "parser/main.py": b"pass", "text-views/mine/a": b""}
+    write_all(target, contents(V1 / "model") | users_files)
     for _ in range(2):
         put_newer(open_destination(target))
-        assert contents(target) == contents(newer) | own
+        assert contents(target) == contents(newer) | users_files
 
 
 def test_the_parts_that_the_new_model_lacks_go(tmp_path, put_newer):

@@ -11,7 +11,7 @@ from compalign_ray.models.settings import Params, Settings, choice, number, sett
 
 
 @dataclass(frozen=True)
-class Choice:
+class FusionKind:
     build: Callable[[Sequence[int], "FusionSettings"], Fusion]
     """Takes the widths of the views and the trial's settings."""
     reads: tuple[str, ...] = ()
@@ -44,15 +44,17 @@ def _dcca(widths: Sequence[int], settings: "FusionSettings") -> Fusion:
 
 
 FUSIONS = {
-    "concatenate": Choice(lambda widths, _: Concatenate(widths)),
-    "average": Choice(lambda widths, _: Average(widths)),
-    "svd": Choice(_svd, ("latent",)),
-    "gcca": Choice(_gcca, ("latent", "cca_ridge")),
-    "kcca": Choice(_kcca, ("latent", "cca_ridge", "kcca_landmarks", "kcca_bandwidth")),
-    "dcca": Choice(_dcca, ("latent", "cca_ridge", "dcca_steps")),
-    "dme": Choice(lambda widths, settings: DynamicMeta(widths, settings.latent * len(widths)), ("latent",)),
-    "consensus-shared": Choice(lambda widths, settings: Project(widths, settings.latent, shared=True), ("latent",)),
-    "consensus-separate": Choice(lambda widths, settings: Project(widths, settings.latent, shared=False), ("latent",)),
+    "concatenate": FusionKind(lambda widths, _: Concatenate(widths)),
+    "average": FusionKind(lambda widths, _: Average(widths)),
+    "svd": FusionKind(_svd, ("latent",)),
+    "gcca": FusionKind(_gcca, ("latent", "cca_ridge")),
+    "kcca": FusionKind(_kcca, ("latent", "cca_ridge", "kcca_landmarks", "kcca_bandwidth")),
+    "dcca": FusionKind(_dcca, ("latent", "cca_ridge", "dcca_steps")),
+    "dme": FusionKind(lambda widths, settings: DynamicMeta(widths, settings.latent * len(widths)), ("latent",)),
+    "consensus-shared": FusionKind(lambda widths, settings: Project(widths, settings.latent, shared=True), ("latent",)),
+    "consensus-separate": FusionKind(
+        lambda widths, settings: Project(widths, settings.latent, shared=False), ("latent",)
+    ),
 }
 
 

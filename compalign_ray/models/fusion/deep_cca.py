@@ -37,7 +37,7 @@ def _whitened(latent: Tensor, ridge: float) -> Tensor:
     return torch.linalg.solve_triangular(torch.linalg.cholesky(scatter + diagonal), centred.T, upper=False)
 
 
-class Encoder(nn.Module):
+class ViewNetwork(nn.Module):
     """Maps a view to its latent through one hidden layer of rectified linear units."""
 
     first: Tensor
@@ -74,7 +74,7 @@ class DeepCCA(Fitted):
         self.steps = steps
         self.ridge = ridge
         latent = min(latent, HIDDEN)
-        self.encoders = nn.ModuleList(Encoder(width, latent) for width in widths)
+        self.encoders = nn.ModuleList(ViewNetwork(width, latent) for width in widths)
         self.width = latent * len(widths)
         self.reduce = Reduce([latent] * len(widths), self.width, whiten=True, ridge=ridge)
 
@@ -86,7 +86,7 @@ class DeepCCA(Fitted):
         spreads = [math.sqrt(total_variance([view]) / view.shape[1]) for view in views]
         # A view that is the same for every word has nothing to fit. An infinite spread makes its encoder ignore it.
         spreads = [spread or math.inf for spread in spreads]
-        encoders = cast(Iterable[Encoder], self.encoders)
+        encoders = cast(Iterable[ViewNetwork], self.encoders)
         for encoder in encoders:
             encoder.randomize()
         self._correlate([(view - mean) / spread for view, mean, spread in zip(views, means, spreads, strict=True)])

@@ -103,8 +103,8 @@ class _Exchange(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, states: Tensor, table: _Table, wanted: Tensor | None) -> Tensor:
-        ctx.table, ctx.wanted, ctx.own = table, wanted, slice(table.filled, table.filled + len(states))
-        table.rows[ctx.own], table.filled = states, ctx.own.stop
+        ctx.table, ctx.wanted, ctx.written = table, wanted, slice(table.filled, table.filled + len(states))
+        table.rows[ctx.written], table.filled = states, ctx.written.stop
         if wanted is not None:
             return table.rows.index_select(0, wanted)
         rows, table.rows = table.rows, states.new_empty(0)
@@ -116,4 +116,4 @@ class _Exchange(torch.autograd.Function):
             ctx.table.rows = grads[0].clone(memory_format=torch.contiguous_format)
         else:
             ctx.table.rows.index_add_(0, ctx.wanted, grads[0])
-        return ctx.table.rows[ctx.own], None, None
+        return ctx.table.rows[ctx.written], None, None
