@@ -1,11 +1,15 @@
 """`compalign-search plan`"""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from compalign_ray.cli.options import budget_option, cpus_option, json_option, set_option, with_budget
+
+if TYPE_CHECKING:
+    from compalign_ray.search.estimate import Estimate
+    from compalign_ray.space.schema import Resources
 
 
 @click.command()
@@ -77,8 +81,39 @@ def _answer(space: str, changes: tuple[str, ...], *, quick: bool) -> dict[str, A
         "expected_epochs": round(sum(expected_epochs(expansion, cost.trials).values())),
         "estimate": cost.totals,
         "stages": cost.stages,
+        **_gpu_cost(cost, expansion.space.resources),
         "notes": prepared.corpus.notes + expansion.notes,
     }
+
+
+def _gpu_cost(cost: "Estimate", resources: "Resources") -> dict[str, float | None]:
+    """Price each network as if it had a card to itself. A baseline holds the part that `resources.gpu` names."""
+    hours = None
+    if resources.gpu == 0:
+        hours = 0.0
+    elif cost.totals["gpus"]:
+        baseline_share = 0.0 if resources.gpu == "auto" else resources.gpu
+        trials = sum(cost.core_seconds[name] * (1 if cost.card_bytes[name] else baseline_share) for name in cost.trials)
+        hours = (trials + cost.stages.get("encoding", 0) * cost.totals["gpus"]) / 3600
+    price = resources.gpu_hour_price
+    return {
+        "gpu_hours": hours,
+        "gpu_hour_price": price,
+        "gpu_cost": None if hours is None or price is None else hours * price,
+    }
+
+
+def _print_gpu_cost(answer: dict[str, Any]) -> None:
+    from compalign_ray.report.compute import amount_text
+
+    hours, price = answer["gpu_hours"], answer["gpu_hour_price"]
+    if hours:
+        cost = "" if price is None else f" At {price:g} each, they cost {amount_text(answer['gpu_cost'])}."
+        click.echo(f"GPU-hours of trials and encoding: {amount_text(hours)}.{cost} Idle cards are not counted.")
+    elif hours is None and price is not None:
+        click.echo(
+            "GPU-hours and their cost need a card to time. Run `plan` on a machine with the GPU that you priced."
+        )
 
 
 def _counted(count: int, noun: str) -> str:
@@ -120,6 +155,7 @@ def _print(answer: dict[str, Any]) -> None:
             click.echo(
                 "That is for one trial at a time on a GPU. A run packs several, so it may be sooner or try more."
             )
+        _print_gpu_cost(answer)
         if cost["encoded_bytes"]:
             click.echo(f"The encoders' vectors take {decimal(cost['encoded_bytes'])} in the cache.")
     elif answer["budget"]:

@@ -10,6 +10,7 @@ import yaml
 
 from compalign_ray.report import plots
 from compalign_ray.report.abstaining import abstaining
+from compalign_ray.report.compute import compute_rows
 from compalign_ray.report.effects import Effect, axis_effects
 from compalign_ray.report.findings import Findings
 from compalign_ray.report.formats import COMPARISON_COLUMNS, caption, main_table, spread_text
@@ -19,7 +20,7 @@ from compalign_ray.report.numbers import interval_text, p_text, rate_text, score
 from compalign_ray.report.predictions import PREDICTIONS
 from compalign_ray.report.ranking import cost_of, ranked_cells, tested
 from compalign_ray.report.runs import read_texts, stored_predictions
-from compalign_ray.report.status import describe_progress, duration
+from compalign_ray.report.status import describe_progress
 from compalign_ray.report.tables import cell_row
 from compalign_ray.report.verdict import audit_verdict, tally, verdict
 from compalign_ray.store.records import Cell, Trial, cell_name, label
@@ -67,7 +68,7 @@ def render(study: Study, snapshot: Snapshot, findings: Findings) -> str:
             for key, views in description.get("coverage", {}).items()
             for name, share in views.items()
         ],
-        compute=_compute(snapshot),
+        compute=compute_rows(snapshot, description.get("space", {})),
         abstaining=abstaining(study, snapshot, next(iter(findings.tested.values()), None)),
         audit=audit_verdict(snapshot),
         looks=study.test_looks(snapshot),
@@ -235,16 +236,3 @@ def _consensus(study: Study, snapshot: Snapshot, cells: list[Cell], embeddings: 
         if "picture/latents" in arrays:
             figures[cell.title].append(plots.latents(dict(zip(views, arrays["picture/latents"], strict=True))))
     return figures
-
-
-def _compute(snapshot: Snapshot) -> dict[str, str]:
-    spent: dict[str, float] = defaultdict(float)
-    saved = 0.0
-    for trial in snapshot.trials():
-        history = snapshot.history(trial)
-        seconds = sum(record.seconds for record in history.epochs)
-        spent[trial.stage] += seconds
-        if history.pruned:
-            saved += seconds * (snapshot.plan.max_epochs / len(history.epochs) - 1)
-    rows = {f"Spent on {stage} trials": seconds for stage, seconds in spent.items()}
-    return {name: duration(seconds) for name, seconds in {**rows, "Saved by pruning, about": saved}.items() if seconds}

@@ -10,6 +10,7 @@ from uuid import uuid4
 import torch
 
 from compalign_ray.models.kernels import triton_lstm
+from compalign_ray.search.gpu_meter import GpuMeter
 from compalign_ray.search.messages import Assignment, Decision, Report
 from compalign_ray.search.scoring import score_test_split
 from compalign_ray.search.trial_context import TrialContext
@@ -63,6 +64,10 @@ class Attempt:
         self.seconds = 0.0
         """The time of its own turns."""
         self.turn_started = 0.0
+        self.gpu_meter = GpuMeter()
+        """A pack replaces it with its own, if the trial holds a part of the card."""
+        self.gpu_reading = 0.0
+        """Where that meter stood when the epoch under way began."""
         self.turns: Turns[None] = self._run()
 
     def take_turn(self) -> Future[Any] | None:
@@ -119,6 +124,7 @@ class Attempt:
             learner = yield from self._load(None)
             self.writer.send(Report(self.assignment.number, epoch_seconds=learner.time_epoch()))
             return
+        self.gpu_reading = self.gpu_meter.read()
         yield from self._finish_commit()
         self.history = yield from self._in_background(self.writer.catch_up)
         while not self.history.settled(self.trial, self.context.max_epochs):
@@ -207,6 +213,7 @@ class Attempt:
         best = self.history.best
         standing = self.history.standing
         improved = dev and (standing is None or learner.improves(dev, standing[0], -standing[1]))
+        earlier_reading, self.gpu_reading = self.gpu_reading, self.gpu_meter.read()
         beside = {f"dev/{name}": score for name, score in (dev.beside if dev else {}).items()}
         return EpochRecord(
             epoch=number,
@@ -221,6 +228,7 @@ class Attempt:
             seconds=seconds,
             finished_at=time.time(),
             node=socket.gethostname(),
+            gpu_seconds=self.gpu_reading - earlier_reading,
         )
 
     def _checkpoint_name(self, epoch: int) -> str:

@@ -67,7 +67,7 @@ def _run_trials(search: Search, resources: Resources, device: torch.device, repo
     started, next_shown = time.time(), 0.0
     with (
         Immediate() if size == FixedSize(1) else store_threads() as background,
-        closing(Pack(lambda _: context, device, size, background, reports.append)) as pack,
+        closing(Pack(lambda _: context, device, size, background, reports.append, float(device != CPU))) as pack,
     ):
         while not dispatch.done:
             if time.monotonic() >= next_shown:

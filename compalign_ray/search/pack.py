@@ -19,6 +19,7 @@ from compalign_ray.errors import StoreError
 from compalign_ray.preparation.variant import CPU
 from compalign_ray.search.attempt import Attempt
 from compalign_ray.search.failures import explain, free_memory, is_out_of_memory
+from compalign_ray.search.gpu_meter import GpuMeter
 from compalign_ray.search.messages import Assignment, Decision, Orders, Report
 from compalign_ray.search.pack_size import Footprint, PackSize
 from compalign_ray.search.trial_context import TrialContext
@@ -53,13 +54,18 @@ class Pack:
         size: PackSize,
         background: Executor,
         send: Callable[[Report], None],
+        gpu_share: float = 0.0,
     ) -> None:
-        """`contexts` gives that of a search by its number. `background` makes the requests to the store."""
+        """`contexts` gives that of a search by its number. `background` makes the requests to the store.
+
+        `gpu_share` is the part of a card that the worker holds.
+        """
         self.contexts = contexts
         self.device = device
         self.size = size
         self.background = background
         self.send = send
+        self.gpu_meter = GpuMeter(gpu_share)
         self.members: dict[int, _PackMember] = {}
         """By the number of the assignment."""
         self.running: list[_PackMember] = []
@@ -88,6 +94,7 @@ class Pack:
         """Give a turn to each trial that can go on. If none can, wait up to `patience` seconds for that."""
         if time.monotonic() >= self.next_review:
             self._review()
+        self.gpu_meter.divide_among(sum(member.attempt.assignment.uses_card for member in self.running))
         ready = [member for member in self.running if member.ready]
         for member in ready:
             self._take_turn(member)
@@ -103,7 +110,10 @@ class Pack:
 
     def _attempt(self, assignment: Assignment) -> Attempt:
         device = self.device if assignment.uses_card else CPU
-        return Attempt(assignment, self.contexts(assignment.search), device, self.background, self.send)
+        attempt = Attempt(assignment, self.contexts(assignment.search), device, self.background, self.send)
+        if assignment.uses_card:
+            attempt.gpu_meter = self.gpu_meter
+        return attempt
 
     def _review(self) -> None:
         """Start the trials that wait, oldest first and as far as there is room."""

@@ -57,7 +57,8 @@ class TrialWriter:
         """Commit the fit of the search trial that this one repeats, since fitting it again would give the same."""
         winner = TrialFiles(self.files.files, str(self.trial.repeats))
         (fitted,) = winner.history().epochs
-        record = replace(fitted, checkpoint=checkpoint_name, train_seconds=0.0, seconds=0.0, finished_at=time.time())
+        free = replace(fitted, train_seconds=0.0, seconds=0.0, gpu_seconds=0.0)
+        record = replace(free, checkpoint=checkpoint_name, finished_at=time.time())
         return self.commit_epoch(History(), record, lambda: winner.checkpoint(fitted))
 
     def commit_test(self, before: History, record: TestRecord, predictions: bytes) -> History | None:

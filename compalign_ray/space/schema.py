@@ -48,6 +48,8 @@ class Resources(Section):
     """The gigabytes of one card. If it is given, torch is not asked about the GPUs before trials start."""
     pack: Annotated[Count, Field(le=32)] | None = None
     """How many trials one worker runs at once. Left out, it is measured on a card and 1 on a CPU."""
+    gpu_hour_price: Annotated[float, BeforeValidator(no_flag), Field(ge=0, allow_inf_nan=False)] | None = None
+    """What a whole card costs for an hour, in any currency. Only `plan` and the report read it."""
 
     @property
     def threads(self) -> int:

@@ -178,6 +178,8 @@ class EpochRecord:
     """With scoring and saving."""
     finished_at: float
     node: str
+    gpu_seconds: float = 0.0
+    """Its wall time, times the part of a card that its worker held, divided among the trials of the pack."""
 
 
 @dataclass(frozen=True)

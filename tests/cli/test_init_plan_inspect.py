@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -62,6 +63,7 @@ def test_plan_counts_and_estimates():
     assert 45 + 45 * 4 < answer["expected_epochs"] < 90 * 4
     for name, value in answer["estimate"].items():
         assert value == 0 if name.startswith(("encod", "gpus")) else value > 0, name  # the demo has no encoder
+    assert answer["gpu_hours"] is None  # there is no card to time
     assert "20 cells, 20 search trials and 100 to confirm" in invoke("plan", "thesis-imdb", "--quick").stdout
 
 
@@ -81,7 +83,14 @@ def test_plan_times_networks_on_the_card_and_prices_baselines_beside_them(monkey
     answer = json.loads(invoke(*command, "--json").stdout)
     assert devices == {Trainer: card, Convex: cards.CPU}
     assert answer["stages"]["searching"] == pytest.approx(2 * 1000, rel=0.1)  # six trials on three cards
-    assert "CPUs and 3 GPUs" in invoke(*command).stdout
+    assert answer["gpu_hours"] == pytest.approx(6 * 1000 / 3600, rel=0.1)
+    assert answer["gpu_cost"] is None
+    said = invoke(*command, "--set", "resources={gpu: 0.5, gpu_hour_price: 2}").stdout
+    assert "CPUs and 3 GPUs" in said
+    hours, cost = re.search(r"GPU-hours of trials and encoding: (\S+)\. At 2 each, they cost (\S+)\. ", said).groups()
+    baseline = answer["cells"][0]["core_seconds"] / 3600
+    assert float(hours) == pytest.approx(answer["gpu_hours"] + baseline / 2, abs=0.01)
+    assert float(cost) == pytest.approx(2 * float(hours), abs=0.02)
 
 
 def test_inspect_data():

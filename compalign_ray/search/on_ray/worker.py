@@ -84,7 +84,7 @@ class Worker(tune.Trainable):
         self.poll_seconds = 0.0
         self.error: BaseException | None = None
         self.stopped = False
-        self.pack = Pack(self._context, device, size, store_threads(), self._send)
+        self.pack = Pack(self._context, device, size, store_threads(), self._send, self.request.gpu)
         threading.Thread(target=self._run_pack, name="pack", daemon=True).start()
 
     def receive(self, orders: Orders, poll_seconds: float) -> None:
