@@ -2,29 +2,24 @@
 
 import io
 import random
+import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-import boto3
-import botocore.loaders
-import botocore.session
-from botocore.config import Config
-from botocore.exceptions import ClientError, NoCredentialsError
+from botocore.exceptions import ClientError
 
 from compalign_ray.errors import StoreError
-from compalign_ray.progress import Reporter
+from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.store.files import GIVE_UP, Files
 from compalign_ray.store.lease import Lease, lease_seconds
-from compalign_ray.store.s3_faults import ERRORS, check_keys, diagnose, error_code
+from compalign_ray.store.s3_client import new_client
+from compalign_ray.store.s3_faults import Cure, Fault, diagnose, error_code
 
 T = TypeVar("T")
 MULTIPART_BYTES = 8 * 2**20
-_SERVICE_MODELS = botocore.loaders.create_loader()
-"""All clients share this, since reading S3's description would take most of the time to make each one."""
 
 
 class S3Files(Files):
@@ -36,42 +31,63 @@ class S3Files(Files):
         self.prefix = f"{prefix}/" if prefix else ""
         self.patience = patience
         """Seconds for which a request is tried again, with back-off, before it counts as failed."""
+        self._client: Any = None
+        """Is dropped when its credentials fail, so that the next request looks for new ones."""
+        self._making_client = threading.Lock()
+        self._reporter = SILENT
+        self._has_answered = False
+        self._has_asked_for_renewal = False
 
-    @cached_property
+    @property
     def client(self) -> Any:
-        """The client is made only once there are credentials, since one without them never looks again."""
-        core = botocore.session.get_session()
-        core.register_component("data_loader", _SERVICE_MODELS)
-        session = boto3.session.Session(botocore_session=core)
-        credentials = session.get_credentials()
-        if credentials is None:
-            raise NoCredentialsError
-        check_keys(credentials, self.location)
-        config = Config(
-            connect_timeout=5,
-            read_timeout=30,
-            max_pool_connections=32,
-            retries={"total_max_attempts": 1},
-            # By default boto3 sends a checksum after a chunked body, which many servers refuse or store as content.
-            request_checksum_calculation="when_required",
-            response_checksum_validation="when_required",
-        )
-        return session.client("s3", config=config)
+        with self._making_client:
+            self._client = client = self._client or new_client(self.location)
+        return client
 
     def _patiently(self, action: str, key: str, request: Callable[..., T]) -> T:
-        first_failure = None
-        pause = 0.1
+        """Go on where botocore's retries end.
+
+        Those are a few quick tries from a quota that an outage uses up. They neither cover a response's body nor
+        read a credentials file again.
+        """
+        first_failure, pause = None, 0.1
+        cures_tried: set[Cure] = set()
         while True:
             try:
-                return request(Bucket=self.bucket, Key=self.prefix + key)
-            except ERRORS as error:
-                fault = diagnose(error)
-                first_failure = first_failure or time.monotonic()
-                waited = time.monotonic() - first_failure
-                if waited >= fault.share_of_patience * self.patience or GIVE_UP.is_set():
-                    raise StoreError(f"Cannot {action} {self.place(key)}: {fault.explanation}") from None
+                result = request(Bucket=self.bucket, Key=self.prefix + key)
+            except Exception as error:
+                if (fault := diagnose(error)) is None:
+                    raise
+            else:
+                self._has_answered, self._has_asked_for_renewal = True, False
+                return result
+            if fault.cure in (Cure.RENEWAL, Cure.OTHER_KEYS):
+                self._client = None
+            first_failure = first_failure or time.monotonic()
+            again = fault.cure in cures_tried
+            if time.monotonic() - first_failure >= self._seconds_to_wait(fault.cure, again) or GIVE_UP.is_set():
+                raise StoreError(f"Cannot {action} {self.place(key)}: {fault.explanation}")
+            if again and fault.cure is Cure.RENEWAL:
+                self._ask_for_renewal(fault)
+            cures_tried.add(fault.cure)
             GIVE_UP.wait(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, 5)
+
+    def _seconds_to_wait(self, cure: Cure, again: bool) -> float:
+        """`again` says whether the request has already failed in this way."""
+        if cure is Cure.NONE or (cure is Cure.OTHER_KEYS and again):
+            return 0
+        if cure is Cure.RENEWAL and not self._has_answered:
+            return self.patience / 10  # credentials that have never worked are more likely wrong than late
+        return self.patience
+
+    def _ask_for_renewal(self, fault: Fault) -> None:
+        if not self._has_asked_for_renewal:
+            self._has_asked_for_renewal = True
+            minutes = self._seconds_to_wait(fault.cure, again=True) / 60
+            self._reporter.note(
+                f"Cannot use {self.location}: {fault.explanation} The run waits up to {minutes:g} minutes for that."
+            )
 
     def read(self, key: str) -> bytes | None:
         def request(**where: str) -> bytes | None:
@@ -155,4 +171,5 @@ class S3Files(Files):
         super().check_writable()
 
     def exclusive(self, reporter: Reporter) -> AbstractContextManager[Callable[[], None]]:
+        self._reporter = reporter
         return Lease(self, reporter)

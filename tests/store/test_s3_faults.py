@@ -1,80 +1,12 @@
-"""Credentials, certificates and checksums, against a small HTTPS server on loopback."""
-
-import datetime
-import ipaddress
-import ssl
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+"""What S3's answers, certificates and broken connections lead to."""
 
 import pytest
-from botocore.credentials import EnvProvider
-from botocore.exceptions import CredentialRetrievalError
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from botocore.exceptions import ReadTimeoutError
 
 from compalign_ray.errors import StoreError
-from compalign_ray.store import s3
 from compalign_ray.store.location import PATIENT, open_files
-from tests.support import invoke
 
-
-class OneObject(BaseHTTPRequestHandler):
-    """Stores a body as it comes, like the servers that know nothing of trailing checksums."""
-
-    protocol_version = "HTTP/1.1"
-
-    def do_PUT(self):
-        self.server.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.answer(b"")
-
-    def do_GET(self):
-        self.answer(self.server.body)
-
-    def answer(self, body):
-        self.server.headers += [name.lower() for name in self.headers]
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("Connection", "close")
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-def write_certificate(path):
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=test")
-    now = datetime.datetime.now(datetime.UTC)
-    day = datetime.timedelta(days=1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    host = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    certificate = builder.add_extension(host, critical=False).sign(key, hashes.SHA256())
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(certificate.public_bytes(pem) + private)
-
-
-@pytest.fixture
-def server(tmp_path, monkeypatch):
-    write_certificate(tmp_path / "server.pem")
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tmp_path / "server.pem")
-    with ThreadingHTTPServer(("127.0.0.1", 0), OneObject) as server:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        server.body = b"stored"
-        server.headers = []
-        monkeypatch.setenv("AWS_ENDPOINT_URL", f"https://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("AWS_CA_BUNDLE", str(tmp_path / "server.pem"))
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-@pytest.fixture
-def no_second_try(monkeypatch):
-    monkeypatch.setattr(s3.GIVE_UP, "wait", lambda _: pytest.fail("the request was tried again"))
+BAD_TLS_RECORD = b"\x17\x03\x03\x00\x20" + bytes(32)
 
 
 def test_a_body_goes_over_https_as_it_is(server):
@@ -98,41 +30,70 @@ def test_an_unreadable_bundle_is_named_at_once(name, server, no_second_try, tmp_
         open_files("s3://bucket/x", PATIENT).read("key")
 
 
-@pytest.mark.parametrize("error", [None, CredentialRetrievalError(provider="test", error_msg="busy")])
-def test_one_missed_credential_lookup_is_tried_again(error, server, monkeypatch):
-    load = EnvProvider.load
+@pytest.mark.slow
+def test_what_passes_is_waited_out_and_not_blamed_on_credentials(server, pauses):
+    files = open_files("s3://bucket/x", patience=200)
+    for status, code in [
+        (400, "RequestLimitExceeded"),
+        (403, "RequestLimitExceeded"),
+        (400, "ThrottlingException"),
+        (400, "RequestTimeout"),
+        (409, "ConditionalRequestConflict"),
+        (408, ""),
+        (429, ""),
+        (503, "SlowDown"),
+        (522, ""),
+    ]:
+        server.faults = [("refuse", status, code)] * 5
+        with pytest.raises(StoreError, match=rf": {code or status}\. Try again later\.$"):
+            files.read("key")
+        assert files.read("key") == b"stored"
 
-    def miss_once(_):
-        monkeypatch.setattr(EnvProvider, "load", load)
-        if error:
-            raise error
 
-    monkeypatch.setattr(EnvProvider, "load", miss_once)
-    assert open_files("s3://bucket/x", PATIENT).write("key", b"new") is None
-    assert server.body == b"new"
+def test_what_lasts_gets_its_own_advice_at_once(server, no_second_try):
+    files = open_files("s3://bucket/x", PATIENT)
+    for status, code, advice in [
+        (403, "RequestTimeTooSkewed", "Set this machine's clock"),
+        (400, "IllegalLocationConstraintException", "AWS_DEFAULT_REGION"),
+        (400, "InvalidBucketName", "correct its name"),
+        (400, "KeyTooLongError", "Check the address"),
+        (501, "NotImplemented", "Upgrade"),
+        (507, "XMinioStorageFull", "Free some space"),
+    ]:
+        server.faults = [("refuse", status, code)]
+        with pytest.raises(StoreError, match=f"{code}.*{advice}") as error:
+            files.write("key", b"")
+        assert "credentials" not in str(error.value) and "hunter2" not in str(error.value)
 
 
-def test_missing_credentials_are_reported_after_a_few_tries(monkeypatch):
-    lookups = []
-    monkeypatch.setattr(EnvProvider, "load", lambda _: lookups.append(1))
-    assert "no credentials were found" in invoke("status", "s3://bucket/x", code=1).stderr
-    assert len(lookups) <= 5
+def test_botocore_repeats_a_failed_request_but_not_one_that_timed_out(server, no_second_try, monkeypatch):
+    def time_out(**_):
+        tries.append(1)
+        raise ReadTimeoutError(endpoint_url="")
+
+    monkeypatch.delenv("AWS_MAX_ATTEMPTS")
+    server.faults = [("refuse", 500, "InternalError")]
+    files, tries = open_files("s3://bucket/x", patience=0), []
+    assert files.read("key") == b"stored"
+    files.client.meta.events.register("before-send.s3", time_out)
+    with pytest.raises(StoreError, match="does not answer"):
+        files.read("key")
+    assert tries == [1]
 
 
-@pytest.mark.parametrize(
-    ("name", "value", "cause"),
-    [
-        ("AWS_ACCESS_KEY_ID", "hunter2\r", "a carriage return"),
-        ("AWS_SECRET_ACCESS_KEY", "hunter2\r", "a carriage return"),
-        ("AWS_SESSION_TOKEN", "hunter2\n", "a line break"),
-        ("AWS_SECRET_ACCESS_KEY", "\ufeffhunter2", "an invisible character"),
-        ("AWS_SECRET_ACCESS_KEY", "hunter2 ", "a space"),
-        ("AWS_SECRET_ACCESS_KEY", '"hunter2"', "quotation marks"),
-        ("AWS_ACCESS_KEY_ID", "hunter2…", "a character that is not ASCII"),
-    ],
-)
-def test_a_stray_character_in_a_key_is_named_and_the_key_is_not(name, value, cause, no_second_try, monkeypatch):
-    monkeypatch.setenv(name, value)
-    stderr = invoke("status", "s3://bucket/x", code=2).stderr
-    assert f"{name} in the environment has {cause}" in stderr
-    assert "hunter2" not in stderr
+@pytest.mark.parametrize("garbage", [BAD_TLS_RECORD, b""], ids=["tls", "cut"])
+def test_a_body_that_breaks_off_is_fetched_again(garbage, server, pauses, tmp_path):
+    files = open_files("s3://bucket/x", patience=100)
+    server.faults = [("break_off", garbage)] * 3
+    with pytest.raises(StoreError, match="Check the network"):
+        files.read("key")
+    assert files.read("key") == b"stored"
+    server.faults = [("break_off", garbage)]
+    files.download("key", tmp_path / "copy")
+    assert (tmp_path / "copy").read_bytes() == b"stored"
+
+
+def test_a_web_page_in_place_of_a_listing_points_to_the_endpoint(server, pauses):
+    server.body = b"<html><body>Sign in<br>"
+    with pytest.raises(StoreError, match="AWS_ENDPOINT_URL"):
+        open_files("s3://bucket/x").names("")
