@@ -11,8 +11,9 @@ spec:
   shutdownAfterJobFinishes: true
   # If the search fails or the head is evicted, one new cluster resumes the study.
   backoffLimit: 1
-  # The cost cap: after a day the cluster is deleted, whether or not the search has ended.
-  activeDeadlineSeconds: 86400
+  # The cost cap: after 12 hours the cluster is deleted, whether or not the search has ended, and no new one follows.
+  # KubeRay starts this clock again for the cluster that resumes a failure, so the two can last a day in all.
+  activeDeadlineSeconds: 43200
   rayClusterSpec:
     rayVersion: "2.61.0"
     # Without a token, any pod that reaches the head could run code with this job's credentials.

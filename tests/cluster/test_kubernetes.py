@@ -41,6 +41,10 @@ def test_each_pod_fits_the_schema_of_kubernetes_which_refuses_a_misspelt_key(nam
         validate({"spec": template["spec"] | {"containers": [container(name) | {"volumeMount": []}]}})
 
 
+def test_all_tries_of_the_job_together_last_a_day_at_most():
+    assert (1 + JOB["backoffLimit"]) * JOB["activeDeadlineSeconds"] <= 24 * 3600
+
+
 def test_the_job_names_the_pinned_ray():
     assert CLUSTER["rayVersion"] == version("ray")
 
