@@ -66,7 +66,7 @@ def fit(
     test: Any = None,
     encoder: str | Path | bool = True,
     vectors: Sequence[str | Path] = (),
-    refit: bool = False,
+    refit: bool | None = None,
     out: str | Path | None = None,
     changes: Sequence[str] = (),
     in_process: bool = False,
@@ -84,7 +84,7 @@ def fit(
         test: A table for the final scores. By default it is a tenth of `table`.
         encoder: An encoder's name on the hub or its folder; True for a MiniLM; or False to stay offline.
         vectors: Vector files, or names such as "glove-840b".
-        refit: Whether to train the chosen model again, on train and dev together.
+        refit: Whether to train the chosen model again, on train and dev together. The default is that of `export`.
         out: A folder or an s3:// address that keeps the study and its report. The same call then resumes it.
         changes: Each is what `--set` takes.
         in_process: Whether to run the trials in this process, with no Ray.
@@ -194,7 +194,7 @@ def export(
     *,
     cell: str | None = None,
     cheapest: bool = False,
-    refit: bool = False,
+    refit: bool | None = None,
     format: str = "torch",
     words: int = COMMONEST,
     changes: Sequence[str] = (),
@@ -204,9 +204,10 @@ def export(
     Args:
         out: The folder or the s3:// address of the study. Its corpus and vector files are read once more.
         folder: The folder or the s3:// address for the model. It must be new, empty or an earlier export.
-        cell: The name of the cell to export. By default it is the recommended one, the best on dev.
+        cell: The name of the cell to export. By default it is the recommended one.
         cheapest: Whether to take the fastest of the cells that are tied for best.
-        refit: Whether to train the model again, on train and dev together.
+        refit: Whether to train the model again, on train and dev together. By default it is, unless that is
+            impossible or would take over 15 minutes.
         format: "torch"; or "onnx" or "onnx-int8", which add a graph and a `predict.py` that needs no torch.
         words: How many of each view's commonest words get a vector, beside the study's own words.
         changes: Each is what `--set` takes, and says where an input is now.

@@ -10,7 +10,12 @@ import click
 @click.argument("model_dir")
 @click.option("--cell", help="The cell to export, as `plan` names it.  [default: the recommended one]")
 @click.option("--cheapest", is_flag=True, help="Export the fastest of the cells that are tied for best.")
-@click.option("--refit", is_flag=True, help="Train the model again, on train and dev together.")
+@click.option(
+    "--refit/--no-refit",
+    default=None,
+    help="Train the model again on train and dev together, or keep the study's weights.  [default: refit, unless "
+    "that is impossible or would take over 15 minutes]",
+)
 @click.option(
     "--format",
     type=click.Choice(["torch", "onnx", "onnx-int8"]),
@@ -32,7 +37,7 @@ def export(
     model_dir: str,
     cell: str | None,
     cheapest: bool,
-    refit: bool,
+    refit: bool | None,
     format: str,
     words: int,
     changes: tuple[str, ...],
@@ -53,9 +58,8 @@ def export(
     )
     if "folds" in model:
         scores += f", pooled over {model['folds']} folds"
-    if refit:
-        scores += f", before it was refitted on {model['refit']['examples']:,} examples"
-    click.echo(f"Wrote {model['cell']} ({scores}) to {model_dir}: {decimal(exported.size)}. To use it:")
+    refitted = f", refitted on {model['refit']['examples']:,} examples," if "refit" in model else ""
+    click.echo(f"Wrote {model['cell']} ({scores}){refitted} to {model_dir}: {decimal(exported.size)}. To use it:")
     click.echo(f"  {shlex.join(['compalign-search', 'predict', model_dir, 'FILE'])}")
     if format != "torch":
         script = shlex.quote(f"{model_dir.rstrip('/')}/predict.py")

@@ -10,8 +10,8 @@ from compalign_ray.report.numbers import beside_text, score_text
 from compalign_ray.store.records import label
 
 REFITTED = (
-    "**These weights were refitted** on {splits} ({examples:,} examples), and have not been scored. Every score on "
-    "this card belongs to the study's model, which has the same parameters and was trained on train alone."
+    "**These weights were refitted** on {splits} ({examples:,} examples). {test} The dev score and the temperature "
+    "come from the study's model, which has the same parameters and was trained on train alone."
 )
 POOLED = (
     "The study had {folds} folds. The test score is that of their pooled predictions, each fold having chosen on its "
@@ -55,7 +55,8 @@ def model_card(model: dict[str, Any], notes: list[str], calibration: Calibration
     if "folds" in model:
         paragraphs.append(POOLED.format(folds=model["folds"]))
     if refit := model.get("refit"):
-        paragraphs.append(REFITTED.format(splits=" + ".join(refit["splits"]), examples=refit["examples"]))
+        test = "No row is left to test them on." if "test" in refit["splits"] else "Any test score here is their own."
+        paragraphs.append(REFITTED.format(splits=" + ".join(refit["splits"]), examples=refit["examples"], test=test))
     if model["params"].get("trees") == "given":
         paragraphs.append(GIVEN_TREES)
     if parses and model["tags"] == "given":

@@ -16,7 +16,6 @@ from compalign_ray.corpora.rows import text_columns
 from compalign_ray.errors import CompalignError, InputError, suggest
 from compalign_ray.export.choosing import choose
 from compalign_ray.export.locations import located_space
-from compalign_ray.export.refitting import Refitter
 from compalign_ray.export.writing import COMMONEST, INCOMPLETE, write_model
 from compalign_ray.inference.ensemble import load_any_model
 from compalign_ray.inference.held_files import HeldFiles, write_contents
@@ -55,7 +54,7 @@ def export_model(
     reporter: Reporter = SILENT,
     *,
     cheapest: bool = False,
-    refit: bool = False,
+    refit: bool | None = None,
     format: str = "torch",
 ) -> Exported:
     """Export the best model of the study in `out`. Each of `changes` says where one of its inputs is now."""
@@ -71,9 +70,8 @@ def export_model(
     fold = choice.runs[0].study
     space = located_space(fold, [runs[0].trial for runs in choice.networks], changes, reporter)
     _check_parser_is_elsewhere(space, target)
-    refitter = Refitter(space, fold.description() or {}, reporter) if refit else None
     with _assembling() as folder:
-        description = write_model(folder, choice, space, commonest, reporter, refitter)
+        description = write_model(folder, choice, space, commonest, reporter, refit)
         _complete(folder, description, format, partial(dev_rows, space), reporter)
         size = sum(path.stat().st_size for path in files_in(folder))
         place(load_any_model(folder).files, target, reporter)  # only a model that loads replaces another

@@ -46,6 +46,12 @@ def trial_alone(space: Space, trial: Trial) -> Expansion:
     return Expansion(space, [CellDraft(trial.cell, {}, [trial.params])], {})
 
 
+def is_edited(model: str, description: dict[str, Any]) -> bool:
+    """Say whether the model is a user's own, with other code than the study trained."""
+    stored = stored_models(description).get(model)
+    return stored is not None and own_code(model).digest() != stored.digest
+
+
 def _check_model(name: str, description: dict[str, Any], reporter: Reporter) -> None:
     """Import a user's own model from where the study found it, and say so if it has been edited since."""
     stored = stored_models(description).get(name)
@@ -54,7 +60,7 @@ def _check_model(name: str, description: dict[str, Any], reporter: Reporter) -> 
         find_model(name)
     except ValueError as error:
         raise InputError(f"The model {name} is needed to export it, from this folder or installed. {error}") from None
-    if stored and own_code(name).digest() != stored.digest:
+    if is_edited(name, description):
         reporter.note(
             f"The code of {name} has changed since it was trained, so the export may not repeat the study's scores. "
             "To train the new code, run the study again."

@@ -17,7 +17,8 @@ from compalign_ray.export.calibrating import Calibration, calibrate
 from compalign_ray.export.card import model_card
 from compalign_ray.export.choosing import Choice
 from compalign_ray.export.inputs import prepare_again
-from compalign_ray.export.refitting import Refitter
+from compalign_ray.export.refitting import Network, refit_if_wanted
+from compalign_ray.export.scoring import RefitScore, score_refit
 from compalign_ray.inference.encoders import save_encoders, untrained
 from compalign_ray.inference.folder import PRECISIONS, trained_network
 from compalign_ray.inference.held_files import write_contents
@@ -47,31 +48,29 @@ INCOMPLETE = (
 
 
 def write_model(
-    folder: Path, choice: Choice, space: Space, commonest: int, reporter: Reporter, refitter: Refitter | None = None
+    folder: Path, choice: Choice, space: Space, commonest: int, reporter: Reporter, refit: bool | None
 ) -> dict[str, Any]:
     """Write the model's files into the empty `folder`, and return its description.
 
     The study's corpus and vector files are read once more. Every file written here becomes part of the export.
-    With a `refitter`, the weights are trained again, and the scores and the calibration remain the study's.
+    A refitted model has its own test score. Its dev score and its temperature remain the study's.
     """
     snapshot, trial, kind = choice.snapshot, choice.trial, space.task.kind
+    runs = [runs[0] for runs in choice.networks]
+    studied = [_studied(run, space, reporter) for run in runs]
+    refitted = refit_if_wanted(refit, choice.networks, space, reporter)
+    scored = score_refit(refitted, choice, kind.mixing) if refitted else None
     parts = []
     encoded_views: dict[str, EncoderView] = {}
-    for number, runs in enumerate(choice.networks):
-        run = runs[0]
-        store = StoredVectors(run.study.files)
-        studied = run.study.description() or {}
-        fold = space.model_copy(update={"task": space.task.model_copy(update={"fold": _fold_of(studied)})})
-        variant = original = prepare_again(fold, run.trial, studied, store, reporter)
-        weights = model_weights(run.checkpoint())
-        if refitter:
-            chosen = {name: _mean_weight(runs, name) for name in kind.chosen_on_dev}
-            variant, weights = refitter.refit(run.trial, run.best, chosen)
+    for number, (run, network) in enumerate(zip(runs, refitted.networks if refitted else studied, strict=True)):
         place = folder / MEMBERS / str(number) if trial.members else folder
-        parts.append(_write_network(place, run.trial, weights, variant, fold, commonest, store, reporter))
+        variant, store = network.variant, StoredVectors(run.study.files)
+        parts.append(_write_network(place, run.trial, network.weights, variant, space, commonest, store, reporter))
         encoded_views |= variant.encoded_views
     description = parts[0]
-    calibration = _calibration(choice, kind.mixing, original) if kind.mixing and kind.predicts_labels else None
+    calibration = None
+    if kind.mixing and kind.predicts_labels:
+        calibration = _calibration(choice, kind.mixing, studied[-1].variant, scored)
     if trial.members and kind.mixing:
         description = {
             "params": trial.params,
@@ -87,6 +86,7 @@ def write_model(
         "trial": trial.id,
         "epoch": choice.runs[0].best.epoch,
         **choice.scores(),
+        **(scored.described() if scored else {}),
         "labels": snapshot.plan.labels,
         "columns": space.task.columns,
         "header": space.task.has_header,
@@ -96,7 +96,7 @@ def write_model(
         "tags": space.task.tags,
         **description,
         **(calibration.described() if calibration else {}),
-        **(refitter.described() if refitter else {}),
+        **({"refit": refitted.described()} if refitted else {}),
         "encoder_views": save_encoders(folder, encoded_views, weights=True),
         "exported_by": __version__,
     }
@@ -105,21 +105,23 @@ def write_model(
     return description
 
 
-def _fold_of(description: dict[str, Any]) -> int | None:
-    return description["space"]["task"].get("fold")
+def _studied(run: FoldRun, space: Space, reporter: Reporter) -> Network:
+    """Return a run's weights with its fold's data, which are checked against the study's record of them."""
+    described = run.study.description() or {}
+    task = space.task.model_copy(update={"fold": described["space"]["task"].get("fold")})
+    fold = space.model_copy(update={"task": task})
+    variant = prepare_again(fold, run.trial, described, StoredVectors(run.study.files), reporter)
+    return Network(variant, model_weights(run.checkpoint()))
 
 
-def _mean_weight(runs: list[FoldRun], name: str) -> torch.Tensor:
-    return torch.stack([model_weights(run.checkpoint())[name] for run in runs]).mean(0)
-
-
-def _calibration(choice: Choice, mixing: Mixing, variant: Variant) -> Calibration:
+def _calibration(choice: Choice, mixing: Mixing, variant: Variant, scored: RefitScore | None) -> Calibration:
     """Under folds no test split can judge the temperature, since each has rows that are dev in another fold."""
     run = choice.runs[0]
     if choice.is_pooled and (dev := pooled_dev(choice.runs)):
         return calibrate(mixing, dev, None)
     arrays = outputs(run.trial, run.study.trial(run.trial), run.history, variant)
-    return calibrate(mixing, Answers.of(arrays, DEV), Answers.of(arrays) if "label" in arrays else None)
+    test = Answers.of(arrays) if "label" in arrays else None
+    return calibrate(mixing, Answers.of(arrays, DEV), scored.answers if scored else test)
 
 
 def _write_network(

@@ -51,7 +51,7 @@ def encoded(space, runner=None):
 
 def assert_export_repeats(space, tmp_path):
     snapshot = run_here(space, tmp_path / "out")
-    api.export(tmp_path / "out", tmp_path / "model")
+    api.export(tmp_path / "out", tmp_path / "model", refit=False)
     model = api.load_model(tmp_path / "model")
     (trial,) = snapshot.confirmations(snapshot.plan.cells[0])
     stored = stored_predictions(read_study(tmp_path / "out"), snapshot, trial)["probabilities"]

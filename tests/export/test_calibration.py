@@ -22,9 +22,9 @@ SPACE = ("grid={model: [ngram-linear, sum-of-words], views: [A]}", "fixed={}", "
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("calibration")
     run_here(tiny_space(*SPACE), folder / "out")
-    api.export(folder / "out", folder / "recommended")
-    api.export(folder / "out", folder / "single", cell="sum-of-words A")
-    api.export(folder / "out", folder / "ensemble", cell="ensemble")
+    api.export(folder / "out", folder / "recommended", refit=False)
+    api.export(folder / "out", folder / "single", cell="sum-of-words A", refit=False)
+    api.export(folder / "out", folder / "ensemble", cell="ensemble", refit=False)
     return folder
 
 

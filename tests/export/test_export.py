@@ -47,7 +47,7 @@ def rows(result):
 def test_every_kind_of_model_repeats_its_stored_test_predictions(changes, tmp_path):
     space = tiny_space(*changes, "samples=1", "asha.max_epochs=1", "task.limit.test=null", "confirm.seeds=2")
     snapshot = run_here(space, tmp_path / "out")
-    api.export(tmp_path / "out", tmp_path / "model")
+    api.export(tmp_path / "out", tmp_path / "model", refit=False)
     best = max(snapshot.confirmations(snapshot.plan.cells[0]), key=lambda trial: snapshot.history(trial).standing)
     stored = stored_predictions(read_study(tmp_path / "out"), snapshot, best)
     shutil.rmtree(tmp_path / "out")

@@ -78,7 +78,7 @@ def assert_same_as_torch(folder):
 def assert_every_cell_converts(space, tmp_path):
     cells = run_here(space, tmp_path / "out").plan.cells
     for cell in cells:
-        api.export(tmp_path / "out", tmp_path / "model", cell=cell.name, format="onnx")
+        api.export(tmp_path / "out", tmp_path / "model", cell=cell.name, format="onnx", refit=False)
         assert_same_as_torch(tmp_path / "model")
     return cells
 
@@ -121,7 +121,7 @@ def test_the_lectures_tasks(corpus, tmp_path):
 @pytest.mark.parametrize("family", ["tfidf", "own"])
 def test_a_retired_model_and_a_users_own(family, tmp_path):
     with unpacked(FIXTURES / "v2", tmp_path):
-        api.export(f"studies/{family}", "again", format="onnx")
+        api.export(f"studies/{family}", "again", format="onnx", refit=False)
         assert_same_as_torch(tmp_path / "again")
 
 

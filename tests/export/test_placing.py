@@ -51,7 +51,7 @@ def newer(tmp_path_factory):
     """An export that predicts otherwise than the released one."""
     folder = tmp_path_factory.mktemp("newer")
     cells = api.read(STUDY).summary["cell"].to_pylist()
-    api.export(STUDY, folder, cell=next(cell for cell in cells if cell != "align-embed-shared A+C"))
+    api.export(STUDY, folder, cell=next(cell for cell in cells if cell != "align-embed-shared A+C"), refit=False)
     assert answer(folder) != answer(V1 / "model")
     return folder
 
@@ -171,7 +171,7 @@ def test_a_first_export_that_was_killed_does_not_block_the_next(tmp_path, newer,
 @pytest.mark.slow
 def test_a_model_goes_to_s3_and_predicts_from_there(bucket, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    printed = invoke("export", STUDY, f"{bucket}/model/", "--cell", "align-embed-shared A+C").stdout
+    printed = invoke("export", STUDY, f"{bucket}/model/", "--cell", "align-embed-shared A+C", "--no-refit").stdout
     assert f"predict {bucket}/model/ FILE" in printed
     assert contents(f"{bucket}/model").keys() == NAMES
     expected = calibrated(answer(V1 / "model"), api.load_model(f"{bucket}/model"))

@@ -36,7 +36,7 @@ def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     with tarfile.open(V1.with_name("v2") / "project.tar.xz") as archive:
         archive.extractall(folder, filter="data")
-    api.export(STUDY, folder / "onnx", cell="sum-of-words A+C", format="onnx")
+    api.export(STUDY, folder / "onnx", cell="sum-of-words A+C", format="onnx", refit=False)
     return {"torch": V1 / "model", "onnx": folder / "onnx", "released": folder / "models/ngrams", "all": folder}
 
 

@@ -50,7 +50,7 @@ def test_both_forms_of_unicode_get_the_same_answers_from_a_model_of_decomposed_t
     if rule == "composed":
         assert numbers(snapshot) == numbers(study(tmp_path / "nfc", TEXTS, in_form("NFD", LABELS)))
     for cell in snapshot.plan.cells:
-        api.export(tmp_path / "nfd" / "study", tmp_path / "model", cell=cell.name, format="onnx")
+        api.export(tmp_path / "nfd" / "study", tmp_path / "model", cell=cell.name, format="onnx", refit=False)
         model = api.load_model(tmp_path / "model")
         expected = model.predict(in_form("NFD", TEXTS))
         assert expected.labels == LABELS

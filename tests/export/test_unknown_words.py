@@ -57,7 +57,7 @@ def test_each_kind_of_model_answers_only_where_it_has_grounds(family, project):
 
 @pytest.mark.slow
 def test_the_command_and_the_script_leave_its_prediction_empty(tmp_path):
-    api.export(FIXTURES / "v1/study", tmp_path, format="onnx")
+    api.export(FIXTURES / "v1/study", tmp_path, format="onnx", refit=False)
     result = invoke("predict", tmp_path, input="zzz qqq\ngood1 word7\n")
     for printed in (result.stdout, alone(tmp_path, stdin=b"zzz qqq\ngood1 word7\n")):
         assert "\nzzz qqq,,0.500000,0.500000\ngood1 word7,positive," in printed

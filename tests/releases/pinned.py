@@ -48,5 +48,7 @@ def assert_keeps_flags(name, released):
     command = main
     for word in name.split()[1:]:
         command = command.commands[word]
-    offered = [" ".join([*param.opts, *param.secondary_opts]) for param in command.params]
+    # A flag may gain its negation.
+    spellings = ((" ".join(param.opts), " ".join([*param.opts, *param.secondary_opts])) for param in command.params)
+    offered = [flag for both in spellings for flag in dict.fromkeys(both)]
     assert [flag for flag in offered if flag in released] == released

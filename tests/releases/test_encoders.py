@@ -47,7 +47,7 @@ def test_a_stored_study_goes_on_without_the_truncate_dim_that_it_ignored(project
 
 @pytest.mark.parametrize("family", ["probe", "fine-tuned"])
 def test_an_export_loads_without_an_inspection(family, project, monkeypatch):
-    api.export(f"studies/{family}", "again")
+    api.export(f"studies/{family}", "again", refit=False)
     monkeypatch.delattr(inspection, "cached")
     old, new = (api.load_model(folder).predict(["good1 word7"]).labels for folder in (f"models/{family}", "again"))
     assert old == new != [None]

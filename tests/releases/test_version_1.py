@@ -53,7 +53,7 @@ def test_the_study_opens_whole(study, indexed):
 
 def test_the_study_reports_exports_and_goes_on_from_its_checkpoints(study, tmp_path):
     assert "not resolved" in invoke("report", study).stdout
-    api.export(study, tmp_path / "model", cell="align-embed-shared A+C")
+    api.export(study, tmp_path / "model", cell="align-embed-shared A+C", refit=False)
     model = api.load_model(tmp_path / "model")
     np.testing.assert_allclose(model.predict(TEXTS).probabilities, calibrated(PROBABILITIES, model), atol=1e-4)
     before, space = committed(study), read_study(study).description()["space"]
@@ -114,7 +114,7 @@ def test_each_familys_study_has_nothing_left_to_run_exports_and_extends(family, 
     before = committed(out)
     assert run_here(load_space(f"{family}.yaml"), out).complete
     assert committed(out) == before
-    api.export(out, "again")
+    api.export(out, "again", refit=False)
     assert_predicts_as_released("again", family)
     longer = run_here(load_space(f"{family}.yaml", ["asha.max_epochs=3", "confirm.seeds=0"]), out)
     assert committed(out).keys() - before.keys() == {(longer.trials()[0].id, 3)}
@@ -123,7 +123,7 @@ def test_each_familys_study_has_nothing_left_to_run_exports_and_extends(family, 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", NOT_RESUMED)
 def test_a_study_that_cannot_be_resumed_still_exports(family, project):
-    api.export(f"studies/{family}", "again")
+    api.export(f"studies/{family}", "again", refit=False)
     assert_predicts_as_released("again", family)
 
 

@@ -17,7 +17,7 @@ V2 = FIXTURES / "v2"
 EXPECTED = json.loads((V2 / "expected.json").read_text())
 FAMILIES = list(EXPECTED["predictions"])
 PARSERS = ("dependencies", "brackets")
-EXPORT_OPTIONS = {"ensemble": {"cell": "ensemble"}, "refitted": {"refit": True}}
+EXPORT_OPTIONS = {"ensemble": {"cell": "ensemble", "refit": False}, "refitted": {"refit": True}}
 
 
 @pytest.fixture
@@ -84,11 +84,11 @@ def test_each_familys_study_has_nothing_left_to_run_and_exports(family, project)
     out = f"studies/{family}"
     before = epochs_in(out)
     if has_ensemble := "ensemble" in EXPECTED["scores"][family]:
-        api.export(out, "again", **EXPORT_OPTIONS.get(family, {}))
+        api.export(out, "again", **EXPORT_OPTIONS.get(family, {"refit": False}))
     assert run_here(load_space(f"{family}.yaml"), out).complete
     assert epochs_in(out) == before
     assert (project / out / "report.html").exists()
-    api.export(out, "remade" if has_ensemble else "again", **EXPORT_OPTIONS.get(family, {}))
+    api.export(out, "remade" if has_ensemble else "again", **EXPORT_OPTIONS.get(family, {"refit": False}))
     if family != "folds":  # the release exported the first fold's model
         assert_predicts_as_released("again", family)
 
@@ -96,7 +96,7 @@ def test_each_familys_study_has_nothing_left_to_run_and_exports(family, project)
 @pytest.mark.slow
 @pytest.mark.parametrize("family", NOT_RESUMED)
 def test_a_study_that_cannot_be_resumed_still_exports(family, project):
-    api.export(f"studies/{family}", "again")
+    api.export(f"studies/{family}", "again", refit=False)
     assert_predicts_as_released("again", family)
 
 

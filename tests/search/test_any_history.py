@@ -138,9 +138,9 @@ class Histories(RuleBasedStateMachine):
     @precondition(lambda self: self.trained_on == self.rows["train.csv"])
     @rule(kill=st.integers(0, 15) | st.none())
     def export(self, kill):
-        api.export(self.out, "whole")
+        api.export(self.out, "whole", refit=False)
         self.kept = pickle.dumps(api.load_model("whole"))
-        self._replace_model(lambda: api.export(self.out, "model"), kill)
+        self._replace_model(lambda: api.export(self.out, "model", refit=False), kill)
 
     @rule(kill=st.integers(0, 15) | st.none())
     def save(self, kill):

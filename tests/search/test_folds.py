@@ -112,9 +112,9 @@ def test_the_report_scores_the_pooled_predictions_of_all_folds(out):
 
 
 def test_an_export_has_the_pooled_score_and_a_refit_has_every_row(out, tmp_path):
-    invoke("export", out, tmp_path / "model", "--cheapest")
+    invoke("export", out, tmp_path / "model", "--cheapest", "--no-refit")
     assert "The study had 3 folds" in (tmp_path / "model/README.md").read_text()
-    invoke("export", out, tmp_path / "refitted", "--refit")
+    invoke("export", out, tmp_path / "refitted")
     model = json.loads((tmp_path / "refitted/model.json").read_text())
     assert model["refit"]["examples"] == ROWS
     assert f"cell is {model['cell']}," in api.read(out).verdict[0]
@@ -122,7 +122,7 @@ def test_an_export_has_the_pooled_score_and_a_refit_has_every_row(out, tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [[], ["--refit"]])
+@pytest.mark.parametrize("options", [[], ["--no-refit"]])
 def test_an_exported_ensemble_has_the_members_of_all_folds_and_the_pooled_score(options, table, monkeypatch, tmp_path):
     chosen = iter([[1.0, 0.0], [0.4, 0.6], [0.1, 0.9]])
     monkeypatch.setattr("compalign_ray.search.ensemble.greedy_weights", lambda *_: np.array(next(chosen)))
@@ -145,7 +145,7 @@ def test_an_exported_ensemble_has_the_members_of_all_folds_and_the_pooled_score(
 def test_an_exports_settings_epochs_and_temperature_come_from_all_folds(table, tmp_path):
     changes = ("grid={model: [sum-of-words], views: [A]}", "samples=4", "asha={max_epochs: 4, grace_epochs: 4}")
     snapshot = run_here(tiny_space(task(table), *changes), tmp_path / "out")
-    api.export(tmp_path / "out", tmp_path / "model")
+    api.export(tmp_path / "out", tmp_path / "model", refit=False)
     model = api.load_model(tmp_path / "model").description
     (cell,) = snapshot.plan.cells
 

@@ -103,7 +103,7 @@ def test_a_task_is_learned_reported_and_its_export_repeats_the_test_predictions(
     (trial,) = snapshot.confirmations(snapshot.plan.cells[0])
     assert snapshot.history(trial).test.score > 0.8
     assert ("negation (" in (tmp_path / "out/report.html").read_text()) == (kind == "sst")
-    api.export(tmp_path / "out", tmp_path / "model")
+    api.export(tmp_path / "out", tmp_path / "model", refit=False)
     rows = prepare(space, SILENT).corpus.splits["test"].to_pydict()
     model = api.load_model(tmp_path / "model")
     result = model.predict(
@@ -170,7 +170,7 @@ def test_a_model_that_needs_what_the_task_lacks_is_refused(kind, changes, messag
 @needs_parser
 def test_looking_inside_an_exported_tree_lstm(tmp_path):
     run_here(lecture_space(tmp_path, "sst", "asha.max_epochs=8", "confirm.seeds=0"), tmp_path / "out")
-    api.export(tmp_path / "out", model := tmp_path / "model")
+    api.export(tmp_path / "out", model := tmp_path / "model", refit=False)
     nodes = json.loads(invoke("inspect", "tree", model, "(2 (2 is) (2 (2 not) (2 great)))", "--json").stdout)
     assert [(node["depth"], node["phrase"], node["label"], "forget_gate" in node) for node in nodes] == [
         (0, "is not great", "very negative", False),

@@ -94,7 +94,7 @@ def test_a_study_learns_reports_and_exports_what_predict_repeats(tmp_path, targe
     assert f"test {snapshot.plan.metric}" in (tmp_path / "out/report.html").read_text()
     assert snapshot.plan.cells[-1].name == "ensemble"
     for cell in snapshot.plan.cells:
-        api.export(tmp_path / "out", tmp_path / "model", cell=cell.name)
+        api.export(tmp_path / "out", tmp_path / "model", cell=cell.name, refit=False)
         description = api.load_model(tmp_path / "model").description
         test = read_study(tmp_path / "out").snapshot().histories[description["trial"]].test
         rows = list(csv.DictReader(io.StringIO(invoke("predict", tmp_path / "model", tmp_path / "test.csv").stdout)))

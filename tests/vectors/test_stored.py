@@ -56,7 +56,7 @@ def test_a_study_resumes_exports_and_takes_a_new_test_split_on_another_cpu(kind,
     out = tmp_path / "out"
     first = run_here(space_of(kind), out)
     before = committed(out)
-    api.export(out, tmp_path / "here")
+    api.export(out, tmp_path / "here", refit=False)
     (tmp_path / "test.csv").write_text(generate("test.csv", SILENT).read_text().replace("word", "wordy"))
     other_test = space_of(kind, f"task.test={tmp_path}/test.csv")
     expected = prepare(other_test, SILENT).test_hashes()
@@ -65,7 +65,7 @@ def test_a_study_resumes_exports_and_takes_a_new_test_split_on_another_cpu(kind,
     train_as_another_cpu(monkeypatch)
     assert run_here(space_of(kind), out).complete
     assert committed(out) == before
-    api.export(out, tmp_path / "there")
+    api.export(out, tmp_path / "there", refit=False)
     assert api.load_model(tmp_path / "here").files.contents() == api.load_model(tmp_path / "there").files.contents()
     plan = run_here(other_test, out).plan
     assert plan.cells[0].trials == first.plan.cells[0].trials
