@@ -88,6 +88,19 @@ def run_here(space, out, *, steps=None, reporter=SILENT, elapsed=None):
     return read_study(out).snapshot()
 
 
+def weigh_ensembles(patch, *weights):
+    """Give each ensemble in turn the next of `weights` or, without any, give all its cells an equal share."""
+    from compalign_ray.search.selection import Selection
+
+    given = iter(weights)
+
+    def select(_mixing, dev, _out_of_fold):
+        shares = np.array(next(given, [1 / len(dev)] * len(dev)))
+        return Selection(shares, shares[:, None].repeat(dev.shape[2], 1))
+
+    patch.setattr("compalign_ray.search.ensemble.select", select)
+
+
 def read_study(out):
     from compalign_ray.store.folds import open_study
 

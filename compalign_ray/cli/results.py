@@ -113,7 +113,9 @@ def _print_cells(snapshot: Snapshot, findings: Findings) -> None:
     print_table(header, [[rows[cell][name] for name in header] for cell in order], _LEAST_NEEDED)
     last = ", with collapsed cells last" if COLLAPSED in header else ""
     facts = "".join(f" Every row has {key} {first[key]}." for key in shared)
-    click.echo(f"\n{caption(snapshot, findings)} Rows are in order of dev score{last}.{facts}")
+    click.echo(
+        f"\n{caption(snapshot, findings)} After the recommended cell, rows are in order of dev score{last}.{facts}"
+    )
 
 
 def _print_verdict(snapshot: Snapshot, findings: Findings) -> None:

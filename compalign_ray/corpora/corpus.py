@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from compalign_ray.corpora import spellings
-from compalign_ray.corpora.folds import UNTESTED, draw_folds
+from compalign_ray.corpora.folds import UNTESTED, assign_folds, draw_folds
 from compalign_ray.corpora.languages import language_notes
 from compalign_ray.corpora.rows import COPY, contents, read_rows
 from compalign_ray.corpora.splitting import hold_out, related, stratified
@@ -26,6 +26,11 @@ HELD_OUT = 0.1
 MAX_CLASSES = 2000
 BLOCK = "block"
 """Under folds, this column numbers runs of rows that stay together in every fold, so that they are encoded once."""
+INNER_FOLD = "inner fold"
+"""In a small table's train split, this column has each row's fold for cross-validation inside train."""
+INNER_FOLDS = 5
+SMALL_DEV = 250
+"""Train gets those folds if the dev split that was drawn from it has fewer rows than this."""
 _LEAST_SPARED = 10
 """The fewest rows of a dev or test split that has only some of the classes, because all are small."""
 
@@ -64,10 +69,13 @@ def load_corpus(task: TaskSpec, seed: int, reporter: Reporter) -> Corpus:
     check_labels(splits, labels, task)
     if isinstance(task.folds, int):
         notes += _draw_fold(splits, task, task.folds, seed)
+    draws_dev = not len(splits["dev"]) and task.dev_from == "train" and not task.reader.annotated
     notes += _draw_missing_splits(splits, task, seed)
     if task.reader.annotated:
         labels = task.reader.classes(task, splits["train"])
     _apply_limits(splits, labels, task, seed)
+    if draws_dev and len(splits["dev"]) < SMALL_DEV and len(splits["train"]) < SMALL_DEV / HELD_OUT:
+        splits["train"] = _with_inner_folds(splits["train"], task, seed)
     if task.reader.annotated:
         labels = sorted(pc.list_flatten(splits["train"]["names"]).unique().to_pylist())
     unlabelled = read_unlabelled(fetch(task.unlabelled, reporter), task) if task.unlabelled else None
@@ -90,7 +98,7 @@ def _generator(seed: int, purpose: str) -> np.random.Generator:
 def _draw_fold(splits: dict[str, pa.Table], task: TaskSpec, count: int, seed: int) -> list[str]:
     """Make one fold the test split, the first unless `task.fold` names another, and return the notes for the user."""
     rows = splits["train"]
-    classes = [list(task.kind.classes_in([label])) for label in rows["label"].to_pylist()]
+    classes = _classes_by_row(rows, task)
     folds = draw_folds(_strata(rows, task), _groups(rows, task), classes, count, HELD_OUT, _generator(seed, "folds"))
     if not np.isin(np.arange(count), folds.of_row).all():
         raise InputError(
@@ -107,6 +115,17 @@ def _draw_fold(splits: dict[str, pa.Table], task: TaskSpec, count: int, seed: in
     if untested := int((folds.of_row == UNTESTED).sum()):
         return [f"{untested:,} rows are never tested, since they or their groups have a class that no other fold has."]
     return []
+
+
+def _classes_by_row(rows: pa.Table, task: TaskSpec) -> list[list[str]]:
+    return [list(task.kind.classes_in([label])) for label in rows["label"].to_pylist()]
+
+
+def _with_inner_folds(rows: pa.Table, task: TaskSpec, seed: int) -> pa.Table:
+    """Add the column INNER_FOLD, unless there are too few distinct rows or groups to fill every fold."""
+    rng = _generator(seed, "inner folds")
+    folds = assign_folds(_strata(rows, task), _groups(rows, task), _classes_by_row(rows, task), INNER_FOLDS, rng)
+    return rows.append_column(INNER_FOLD, pa.array(folds)) if np.isin(np.arange(INNER_FOLDS), folds).all() else rows
 
 
 def _draw_missing_splits(splits: dict[str, pa.Table], task: TaskSpec, seed: int) -> list[str]:

@@ -43,6 +43,19 @@ def draw_folds(
     rng: np.random.Generator,
 ) -> Folds:
     """`classes` has each row's classes. Every fold's dev split is about `dev_share` of all rows."""
+    of_row = assign_folds(strata, groups, classes, count, rng)
+    lenders = math.ceil(2 * dev_share * count)  # so that no fold lends more than half of its rows
+    lent = np.zeros(len(of_row), bool)
+    for fold in np.unique(of_row[of_row != UNTESTED]):
+        rows = np.flatnonzero(of_row == fold)
+        lent[rows] = hold_out([strata[row] for row in rows.tolist()], groups[rows], dev_share * count / lenders, rng)
+    return Folds(count, of_row, lent, lenders)
+
+
+def assign_folds(
+    strata: Sequence[str], groups: np.ndarray, classes: Sequence[Iterable[str]], count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return each row's fold, or UNTESTED."""
     of_row = _deal(strata, groups, count, rng)
     # A class whose rows are all in one fold would be tested on a model that has never seen it.
     folds_of_class = defaultdict(set)
@@ -51,13 +64,7 @@ def draw_folds(
             folds_of_class[name].add(fold)
     lone = [any(len(folds_of_class[name]) == 1 for name in names) for names in classes]
     of_row[np.isin(groups, groups[lone])] = UNTESTED
-
-    lenders = math.ceil(2 * dev_share * count)  # so that no fold lends more than half of its rows
-    lent = np.zeros(len(of_row), bool)
-    for fold in np.unique(of_row[of_row != UNTESTED]):
-        rows = np.flatnonzero(of_row == fold)
-        lent[rows] = hold_out([strata[row] for row in rows.tolist()], groups[rows], dev_share * count / lenders, rng)
-    return Folds(count, of_row, lent, lenders)
+    return of_row
 
 
 def _deal(strata: Sequence[str], groups: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

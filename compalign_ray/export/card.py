@@ -75,7 +75,8 @@ def _probabilities(calibration: Calibration) -> list[str]:
         "## Probabilities",
         f"They are scaled by a temperature of {calibration.temperature:.2f}, which was fitted on dev and changes no "
         f"label. The calibration error is the mean gap between confidence and accuracy, over {BINS} bins. "
-        "Chance alone makes it larger on a small split.",
+        "Chance alone makes it larger on a small split. For linear models that were cross-validated, dev here includes "
+        "their out-of-fold answers on train.",
         _table(errors),
         "`predict --abstain P` gives no prediction where the best probability is under P. Choose P from these "
         "results on dev:",

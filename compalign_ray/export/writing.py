@@ -33,7 +33,6 @@ from compalign_ray.report.shipping import FoldRun, pooled_dev
 from compalign_ray.search.outputs import outputs
 from compalign_ray.space.schema import Space
 from compalign_ray.store.records import Trial
-from compalign_ray.store.trial_files import DEV
 from compalign_ray.store.vectors import StoredVectors, VectorStore
 from compalign_ray.tasks.mixing import Mixing
 from compalign_ray.training.learner import model_weights
@@ -121,7 +120,7 @@ def _calibration(choice: Choice, mixing: Mixing, variant: Variant, scored: Refit
         return calibrate(mixing, dev, None)
     arrays = outputs(run.trial, run.study.trial(run.trial), run.history, variant)
     test = Answers.of(arrays) if "label" in arrays else None
-    return calibrate(mixing, Answers.of(arrays, DEV), scored.answers if scored else test)
+    return calibrate(mixing, Answers.held_out([arrays]), scored.answers if scored else test)
 
 
 def _write_network(

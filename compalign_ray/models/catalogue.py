@@ -73,7 +73,7 @@ def _ngram_linear(context: Context) -> Model:
 
 
 def _linear_probe(context: Context) -> Model:
-    return LinearProbe(context.views, siamese=context.siamese)
+    return LinearProbe(context.views, context.text_width, siamese=context.siamese)
 
 
 def _fine_tune(context: Context) -> Model:
@@ -143,7 +143,8 @@ CATALOGUE = {
     "paragraph-vector": _head_alone(DOC2VEC),
     "sentence-encoder": _head_alone(ENCODER),
     "ngram-linear": Entry(_ngram_linear, (), inputs=RAW_TEXT, uses_gpu=False, **_CONVEX),
-    "linear-probe": Entry(_linear_probe, (), inputs=FROZEN_VECTORS, **_CONVEX),
+    "linear-probe": Entry(_linear_probe, (), revision=2, inputs=FROZEN_VECTORS, **_CONVEX),
+    "named-probe": Entry(_linear_probe, (), inputs=replace(text_vectors(ENCODER), label_names=True), **_CONVEX),
     "fine-tune": Entry(
         _fine_tune,
         _WHOLE_TEXTS,

@@ -25,6 +25,8 @@ class Inputs:
     """Whether it reads each text as one, so that a text cannot be cut into windows or phrases, or joined to another."""
     raw_text: bool = False
     """Whether it reads the texts as they were written, in `Batch.raw`."""
+    label_names: bool = False
+    """Whether it also trains on the labels' names, which are a split of their own."""
     fine_tunes: bool = False
     """Whether it trains the encoders that its views name, and so reads `Batch.pieces` and none of their vectors."""
 

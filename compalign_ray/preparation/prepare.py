@@ -124,7 +124,8 @@ def _variant(
     if parse:
         data, grammar = _parsed(space, corpus, recipes, reporter)
     else:
-        data = encode(corpus, recipes[0].params["preprocess"], task.model_copy(update={"tags": "given"}), reporter)
+        untagged = task.model_copy(update={"tags": "given"})
+        data = encode(corpus, recipes[0].params["preprocess"], untagged, reporter, label_names=_reads_names(recipes))
         grammar = None
 
     inputs = make_inputs(corpus, data, reporter)
@@ -168,11 +169,16 @@ def _variant(
     )
 
 
+def _reads_names(recipes: list[Recipe]) -> bool:
+    return any(recipe.entry.inputs.label_names for recipe in recipes)
+
+
 def _parsed(space: Space, corpus: Corpus, recipes: list[Recipe], reporter: Reporter) -> tuple[Encoded, Grammar | None]:
     """Return the tokens with the trees that `recipes` read, and the grammar that proposed any of them."""
     structures = sorted({structure for recipe in recipes if (structure := structure_of(recipe))})
     preprocess = recipes[0].params["preprocess"]
-    data = encode(corpus, preprocess, space.task, reporter, structures, _own_parser(space, reporter))
+    parser = _own_parser(space, reporter)
+    data = encode(corpus, preprocess, space.task, reporter, structures, parser, label_names=_reads_names(recipes))
     candidates = max(map(candidates_wanted, recipes))
     return _with_grammar(data, candidates, reporter) if candidates else (data, None)
 

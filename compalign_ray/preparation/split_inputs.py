@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from compalign_ray.corpora.corpus import SPLITS, Corpus
-from compalign_ray.corpora.tokens.encoding import Encoded, split_texts
+from compalign_ray.corpora.tokens.encoding import Encoded, name_texts, split_texts
 from compalign_ray.corpora.tokens.pipelines import content_key
 from compalign_ray.encoders.tokenizer import Tokenizer
 from compalign_ray.encoders.view import EncoderView
@@ -15,7 +15,7 @@ from compalign_ray.preparation.variant import RAW
 from compalign_ray.progress import Reporter
 from compalign_ray.space.view_spec import ViewSpec
 from compalign_ray.store.vectors import VectorStore
-from compalign_ray.tasks.examples import UNLABELLED, RawTexts
+from compalign_ray.tasks.examples import LABEL_NAMES, UNLABELLED, RawTexts
 from compalign_ray.vectors.encoder_words import word_matrix
 from compalign_ray.vectors.text_views import TextView, embed_split, paragraph_vectors, text_key
 from compalign_ray.vectors.views import ViewMatrix, build_view, measured
@@ -34,6 +34,8 @@ class SplitInputs:
         self.texts = {split: split_texts(rows) for split, rows in corpus.splits.items()}
         if corpus.unlabelled is not None:
             self.texts[UNLABELLED] = corpus.unlabelled
+        if LABEL_NAMES in data.splits:
+            self.texts[LABEL_NAMES] = name_texts(corpus)
         self.matrices: dict[str, ViewMatrix] = {}
         self.text_views: dict[str, TextView] = {}
         self.keys: dict[str, dict[str, list[Any]]] = {}
@@ -82,7 +84,7 @@ class SplitInputs:
 
     def add_text_view(self, name: str, kind: str, view: TextView) -> None:
         self.text_views[name] = view
-        for split in SPLITS:
+        for split in [split for split in self.texts if split != UNLABELLED]:
             vectors = embed_split(view, self.texts[split], self.data, split, self.reporter)
             self._change(split, text_views=self.data.splits[split].text_views | {name: vectors})
             self.widths[kind][name] = vectors.shape[1]

@@ -13,11 +13,11 @@ from compalign_ray.identity import digest, view_names
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.preparation.own_models import current_models, stored_models
 from compalign_ray.preparation.prepare import Prepared
-from compalign_ray.preparation.variant import RAW
+from compalign_ray.preparation.variant import FOLDS, RAW
 from compalign_ray.space.expansion import CellDraft, Expansion
 from compalign_ray.space.parameters import declared
 from compalign_ray.store.records import Cell, PlanRecord, Trial
-from compalign_ray.tasks.examples import UNLABELLED
+from compalign_ray.tasks.examples import LABEL_NAMES, UNLABELLED
 from compalign_ray.tasks.needs import reads_unlabelled, structure_of
 from compalign_ray.training.setup import LEARNERS
 
@@ -61,6 +61,10 @@ class TrialIds:
             inputs += [UNLABELLED, *(f"{UNLABELLED} view {name}" for name in views)]
         if structure := structure_of(recipe):
             inputs.append(str(structure))
+        if recipe.entry.inputs.label_names:
+            inputs.append(LABEL_NAMES)
+        if LEARNERS[recipe.entry.learner].cross_validates and FOLDS in self.hashes[recipe.params["preprocess"]]:
+            inputs.append(FOLDS)
         return inputs
 
     def _code(self, recipe: Recipe) -> list[Any]:

@@ -9,13 +9,14 @@ import torch
 
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.corpora.tokens.encoding import Encoded
+from compalign_ray.corpora.tokens.pipelines import content_key
 from compalign_ray.encoders.view import EncoderView
 from compalign_ray.identity import digest, view_names
 from compalign_ray.models.inputs import TOKENS, WORDS
 from compalign_ray.models.parsers.grammar import Grammar
 from compalign_ray.models.settings import Params
 from compalign_ray.models.views import share
-from compalign_ray.tasks.examples import UNLABELLED
+from compalign_ray.tasks.examples import LABEL_NAMES, UNLABELLED
 from compalign_ray.tasks.shape import Shape
 from compalign_ray.training.learner import Learner
 from compalign_ray.training.setup import build_learner
@@ -25,6 +26,7 @@ from compalign_ray.vectors.views import ViewMatrix
 CPU = torch.device("cpu")
 RAW = "raw text"
 """The name of that input among the hashes."""
+FOLDS = "folds of train"
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,10 @@ class Variant:
         hashes |= {name: digest(keys["train"], keys["dev"]) for name, keys in self.keys.items()}
         for structure, forest in splits["train"].forests.items():
             hashes[str(structure)] = digest(*forest.arrays(), *splits["dev"].forests[structure].arrays())
+        if splits["train"].folds is not None:
+            hashes[FOLDS] = digest(splits["train"].folds)
+        if LABEL_NAMES in splits:
+            hashes[LABEL_NAMES] = digest(content_key(self.texts[LABEL_NAMES]))
         if UNLABELLED in splits:
             hashes[UNLABELLED] = self.data.content_hash(UNLABELLED)
             for name, view in self.views.items():
@@ -88,7 +94,8 @@ class Variant:
 
     def test_hashes(self) -> dict[str, str]:
         """Hash what only confirm trials see, but for the tokens. A view's key is its bare name."""
-        hashes = {name: digest(view.matrix[self.data.known["dev"] :]) for name, view in self.views.items()}
+        words = slice(self.data.known["dev"], self.data.known["test"])
+        hashes = {name: digest(view.matrix[words]) for name, view in self.views.items()}
         hashes |= {name.removeprefix("view "): digest(keys["test"]) for name, keys in self.keys.items()}
         for structure, forest in self.data.splits["test"].forests.items():
             if structure.source == "given":  # other trees follow from the tokens

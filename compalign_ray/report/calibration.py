@@ -1,13 +1,14 @@
 """How far a classifier's probabilities can be trusted, and the temperature that makes them honest."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from compalign_ray.report.numbers import score_text
+from compalign_ray.store.trial_files import DEV, OUT_OF_FOLD
 from compalign_ray.tasks.mixing import Mixing
 
 BINS = 15
@@ -44,6 +45,14 @@ class Answers:
     def of(cls, arrays: Mapping[str, np.ndarray], prefix: str = "") -> Self:
         """Take them from a trial's stored arrays."""
         return cls(*(arrays[prefix + name] for name in ("label", "prediction", "probabilities")))
+
+    @classmethod
+    def held_out(cls, trials: Iterable[Mapping[str, np.ndarray]]) -> Self:
+        """Join some trials' answers on dev and, where they were cross-validated, on train."""
+        parts = [
+            cls.of(arrays, prefix) for arrays in trials for prefix in (DEV, OUT_OF_FOLD) if f"{prefix}label" in arrays
+        ]
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     @property
     def are_sets(self) -> bool:

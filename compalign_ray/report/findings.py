@@ -47,7 +47,7 @@ class Findings:
     """The keys of each mapping are the names of cells."""
 
     tested: dict[str, Tested] = field(default_factory=dict)
-    """The cells that have test scores, the best on dev first."""
+    """The cells that have test scores, the recommended one first."""
     comparisons: dict[str, Comparison] = field(default_factory=dict)
     tied: dict[str, bool] = field(default_factory=dict)
     """Whether a cell is tied for best, for each cell that has seeds enough to say."""

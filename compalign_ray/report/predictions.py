@@ -16,7 +16,7 @@ PREDICTIONS = "predictions.parquet"
 
 
 def predictions_table(study: Study, snapshot: Snapshot, findings: Findings) -> pa.Table:
-    """Each cell speaks through the seed that `export` would take. `prediction` is that of the best cell on dev."""
+    """Each cell speaks through the seed that `export` would take. `prediction` is that of the recommended cell."""
     if not findings.tested:
         raise InputError(
             f"No run in {study.files.location} has scored the test split, so there are no predictions. "

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from compalign_ray.store.records import Cell, TestRecord, Trial
+from compalign_ray.store.records import ENSEMBLE, Cell, TestRecord, Trial
 from compalign_ray.store.snapshot import Snapshot
 
 
@@ -75,25 +75,28 @@ def dev_score(snapshot: Snapshot, cell: Cell) -> float | None:
     return fmean(scores) if scores else None
 
 
-def _ranked_as(snapshot: Snapshot, cell: Cell) -> Cell:
-    """Return the one member of an ensemble that has only one, and any other cell itself."""
-    members = {name for trial in cell.trials for name in trial.members or ()}
-    return snapshot.cells.get(min(members), cell) if len(members) == 1 else cell
+def ensemble_members(snapshot: Snapshot) -> set[str]:
+    """Name the cells that the study's ensemble is made of, in any fold."""
+    return {name for cell in snapshot.plan.cells for trial in cell.trials for name in trial.members}
 
 
 def ranked_cells(snapshot: Snapshot) -> list[Cell]:
-    """Return the cells that have a score, the best on dev first.
+    """Return the cells that have a score, the recommended one first and the rest by their dev scores.
 
-    One whose seeds diverged at once comes after, and one that collapsed comes last, whatever its score.
-    An ensemble of one cell comes just after that cell, though calibration has given it a lower loss.
+    The best of many dev scores is partly luck, so an ensemble leads whatever its own score is. Its weights have already
+    made way for any cell that is clearly better. If only one cell is left in it, that cell comes just before it.
+    One whose seeds diverged at once comes after the others, and one that collapsed comes last.
     """
+    members = ensemble_members(snapshot)
+    leading = [ENSEMBLE, *members] if len(members) == 1 else [ENSEMBLE]
 
     def rank(cell: Cell) -> tuple[float, ...]:
-        standings = _standings(snapshot, _ranked_as(snapshot, cell))
+        standings = _standings(snapshot, cell)
         scored = [standing for standing in standings if standing]
         # Rounding lets equal means tie, so that the loss decides between them.
         means = (round(fmean(part), 12) for part in zip(*scored, strict=True))
-        return not has_collapsed(snapshot, cell), len(scored) / len(standings), *means
+        place = leading.index(cell.name) if cell.name in leading else -1
+        return not has_collapsed(snapshot, cell), place, len(scored) / len(standings), *means
 
     return sorted((cell for cell in snapshot.plan.cells if snapshot.leader(cell)), key=rank, reverse=True)
 

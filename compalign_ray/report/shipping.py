@@ -62,9 +62,6 @@ def _best_run(study: Study, snapshot: Snapshot, cell: Cell) -> FoldRun | None:
 
 
 def pooled_dev(runs: list[FoldRun]) -> Answers | None:
-    """Join each run's answers on its own fold's dev split. Return None if none of the runs has stored them."""
+    """Join each run's answers on its own fold's held-out rows. Return None if none of the runs has stored them."""
     stored = [arrays for run in runs if f"{DEV}label" in (arrays := run.predictions())]
-    if not stored:
-        return None
-    names = [name for name in stored[0] if name.startswith(DEV)]
-    return Answers.of({name: np.concatenate([arrays[name] for arrays in stored]) for name in names}, DEV)
+    return Answers.held_out(stored) if stored else None

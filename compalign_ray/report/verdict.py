@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from compalign_ray.report.findings import Comparison, Findings, fastest_tied
 from compalign_ray.report.numbers import p_text, points, rate_text, score_text, size_text, time_text
-from compalign_ray.report.ranking import cost_of, has_collapsed, ranked_cells, recommended_cell
+from compalign_ray.report.ranking import cost_of, ensemble_members, has_collapsed, ranked_cells, recommended_cell
 from compalign_ray.report.statistics import ALPHA, MAX_SEEDS, MIN_SEEDS, Difference
-from compalign_ray.store.records import Cell
+from compalign_ray.store.records import ENSEMBLE, Cell
 from compalign_ray.store.snapshot import Snapshot
 
 MAX_NAMED = 3
@@ -60,7 +60,11 @@ def below_majority(findings: Findings, cell: Cell) -> str:
 
 def _recommendation(snapshot: Snapshot, findings: Findings, best: Cell) -> str:
     sentence = f"The recommended cell{'' if snapshot.complete else ' so far'} is {best.name}"
-    if len(snapshot.plan.cells) > 1:
+    if best.name == ENSEMBLE:
+        sentence += ", which no single cell clearly beats on dev"
+    elif ensemble_members(snapshot) == {best.name}:
+        sentence += ", which no mixture of cells improves on dev"
+    elif len(snapshot.plan.cells) > 1:
         sentence += ", the best on dev"
     if best.name in findings.tested:
         runs = findings.tested[best.name].runs

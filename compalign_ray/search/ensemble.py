@@ -3,6 +3,7 @@
 import hashlib
 import socket
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from uuid import uuid4
@@ -13,24 +14,25 @@ import safetensors.numpy
 from compalign_ray.identity import digest
 from compalign_ray.metrics import METRICS
 from compalign_ray.preparation.prepare import Prepared
-from compalign_ray.report.calibration import best_temperature
+from compalign_ray.report.calibration import Answers
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.outputs import outputs
-from compalign_ray.search.selection import cross_fitted_weights, greedy_weights
+from compalign_ray.search.selection import select
 from compalign_ray.store.records import ENSEMBLE, Cell, EpochRecord, TestRecord, Trial, mixture_text
-from compalign_ray.store.trial_files import DEV
+from compalign_ray.store.trial_files import DEV, OUT_OF_FOLD
 from compalign_ray.tasks.mixing import Mixing
 
-REVISION = 2
+REVISION = 3
+_PREFIXES = {"test": "", "dev": DEV, "train": OUT_OF_FOLD}
+"""How the names of each split's stored arrays start. Only a trial that was cross-validated has train's."""
 
 
 @dataclass(frozen=True)
 class _Seed:
-    """One confirm trial of a member, with its probabilities calibrated on dev."""
+    """One confirm trial of a member, with its probabilities calibrated on held-out rows."""
 
     temperature: float
-    dev: np.ndarray
-    test: np.ndarray
+    probabilities: dict[str, np.ndarray]
     record: TestRecord
 
 
@@ -62,19 +64,24 @@ class _Builder:
             [member_seeds[number % len(member_seeds)] for member_seeds in calibrated] for number in range(count)
         ]
         """For each of the ensemble's seeds, that of each candidate. A candidate with fewer seeds repeats them."""
-        evidence = np.array(
-            [[mixing.evidence(self.labels["dev"], member.dev) for member in seed] for seed in self.seeds]
-        )
-        self.weights = greedy_weights(mixing, evidence.swapaxes(0, 1))
-        self.fold_weights = cross_fitted_weights(mixing, evidence.swapaxes(0, 1))
-        if np.count_nonzero(self.weights) == 1:  # it is that cell, and has its dev score
-            self.fold_weights = np.broadcast_to(self.weights[:, None], self.fold_weights.shape)
+        evidence = np.array([self._evidence(seeds, "dev") for seeds in zip(*self.seeds, strict=True)])
+        out_of_fold = {
+            number: self._evidence(seeds[:1], "train")
+            for number, seeds in enumerate(calibrated)
+            if "train" in seeds[0].probabilities
+        }
+        selection = select(mixing, evidence, out_of_fold)
+        self.weights = selection.weights
+        self.fold_weights = selection.held_out
+
+    def _evidence(self, seeds: Sequence[_Seed], split: str) -> np.ndarray:
+        return np.array([self.mixing.evidence(self.labels[split], seed.probabilities[split]) for seed in seeds])
 
     def build(self) -> Cell:
         trial = self._search_trial()
         # Dev is scored with weights that were chosen without each example, or the ensemble would always look best.
         held_out = [
-            sum(w[:, None] * member.dev for w, member in zip(self.fold_weights, seed, strict=True))
+            sum(w[:, None] * member.probabilities["dev"] for w, member in zip(self.fold_weights, seed, strict=True))
             for seed in self.seeds
         ]
         standings = [self._score("dev", np.asarray(probabilities)) for probabilities in held_out]
@@ -109,11 +116,13 @@ class _Builder:
             raise ValueError(f"{trial.id} has no test score.")
         variant = self.prepared.variants[trial.params["preprocess"]]
         arrays = outputs(trial, self.ledger.study.trial(trial), history, variant)
-        self.labels = {"dev": arrays[f"{DEV}label"], "test": arrays["label"]}
-        dev = arrays[f"{DEV}probabilities"]
-        temperature = best_temperature(self.mixing, self.labels["dev"], dev)
-        test = self.mixing.scaled(arrays["probabilities"], temperature)
-        return _Seed(temperature, self.mixing.scaled(dev, temperature), test, record)
+        temperature = Answers.held_out([arrays]).temperature(self.mixing)
+        probabilities = {}
+        for split, prefix in _PREFIXES.items():
+            if f"{prefix}label" in arrays:
+                self.labels[split] = arrays[f"{prefix}label"]
+                probabilities[split] = self.mixing.scaled(arrays[f"{prefix}probabilities"], temperature)
+        return _Seed(temperature, probabilities, record)
 
     def _score(self, split: str, probabilities: np.ndarray) -> tuple[float, float]:
         labels = self.labels[split]
@@ -128,8 +137,9 @@ class _Builder:
         name = uuid4().hex[:12]
         stored = files.history()
         mixed = {
-            "dev": np.tensordot(weights, [member.dev for member in members], 1),
-            "test": np.tensordot(weights, [member.test for member in members], 1),
+            split: np.tensordot(weights, [member.probabilities[split] for member in members], 1)
+            for split in _PREFIXES
+            if all(split in member.probabilities for member in members)
         }
         if not stored.epochs:
             files.describe(trial)
@@ -153,7 +163,8 @@ class _Builder:
             files.commit_epoch(epoch, state)
         if trial.stage == "confirm" and not stored.test:
             arrays = {}
-            for split, prefix in (("test", ""), ("dev", DEV)):
+            for split in mixed:
+                prefix = _PREFIXES[split]
                 arrays[f"{prefix}label"] = self.labels[split]
                 arrays[f"{prefix}prediction"] = self.mixing.decide(mixed[split])
                 arrays[f"{prefix}probabilities"] = mixed[split].astype(np.float32)

@@ -10,7 +10,7 @@ from compalign_ray.preparation.variant import CPU
 from compalign_ray.search.memory import size_key
 from compalign_ray.search.trial_context import TrialContext
 from compalign_ray.store.records import TestRecord, Trial
-from compalign_ray.store.trial_files import DEV
+from compalign_ray.store.trial_files import DEV, OUT_OF_FOLD
 from compalign_ray.training.learner import Learner
 
 TIMED_SECONDS = 0.5
@@ -35,6 +35,7 @@ def score_test_split(learner: Learner, trial: Trial, context: TrialContext, file
     size = sum(tensor.nbytes for tensor in learner.model.state_dict().values())
     arrays = {**test.examples, **{f"picture/{name}": array for name, array in learner.diagnostics().items()}}
     arrays |= {DEV + name: array for name, array in dev.examples.items()}
+    arrays |= {OUT_OF_FOLD + name: array for name, array in learner.out_of_fold().items()}
     record = TestRecord(test.score, test.loss if math.isfinite(test.loss) else None, file_name, dict(test.beside))
     input_costs = context.input_costs[trial.params["preprocess"]].for_trial(trial.params)
     return record.costing({f"model {trial.repeats}": [size, ms], **input_costs}), safetensors.numpy.save(arrays)

@@ -31,6 +31,9 @@ def check_model(space: Space, model: str) -> None:
     wanted = space.task.kind.output
     if entry.trees and "trees" in entry.parameters():
         raise fault_at(space, "model", f"{model} reads trees, so it cannot call a parameter `trees`. Rename that.")
+    if entry.inputs.label_names and (space.task.paired or not space.task.kind.predicts_labels):
+        fault = "learns from the labels' names, so it needs a task that labels single texts. Use linear-probe."
+        raise fault_at(space, "model", f"{model} {fault}")
     if entry.output == wanted:
         return
     formats = [

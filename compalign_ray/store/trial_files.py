@@ -19,6 +19,8 @@ from compalign_ray.store.records import FORMAT_VERSION, EpochRecord, History, Te
 
 DEV = "dev/"
 """Starts the names of the dev split's arrays among a confirm trial's predictions."""
+OUT_OF_FOLD = "out-of-fold/"
+"""Starts the names of train's arrays there, if the trial was cross-validated."""
 Migration = Callable[[dict[str, Any], int], None]
 """A function of `migration`, which takes a record and the version of its format."""
 

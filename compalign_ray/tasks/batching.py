@@ -16,7 +16,7 @@ from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.trees.forest import NONE
 from compalign_ray.models.trees.levels import Levels
 from compalign_ray.models.views import side_by_side
-from compalign_ray.tasks.examples import UNLABELLED, Examples
+from compalign_ray.tasks.examples import LABEL_NAMES, UNLABELLED, Examples
 from compalign_ray.tasks.items import Items, tokens_at
 from compalign_ray.tasks.needs import reads_phrases, reads_unlabelled, structure_of
 from compalign_ray.tasks.padding import SAMPLED_BATCHES, Padder
@@ -45,10 +45,11 @@ class Batcher(Task):
         self.shape = shape
         self.recipe = recipe
         self.device = device
+        reads = {UNLABELLED: reads_unlabelled(recipe), LABEL_NAMES: recipe.entry.inputs.label_names}
         self.splits = {
             name: examples.only(recipe, structure_of(recipe))
             for name, examples in splits.items()
-            if name != UNLABELLED or reads_unlabelled(recipe)
+            if reads.get(name, True)
         }
         self.size = recipe.pick(BatchSettings).batch_size
         self.parts = 1

@@ -16,6 +16,8 @@ from compalign_ray.tasks.tokens import Tokens
 
 UNLABELLED = "unlabelled"
 """The split that only the consensus steps read. Its examples are single texts."""
+LABEL_NAMES = "label names"
+"""The split in which each label has one example, its own name."""
 
 
 class Structure(NamedTuple):
@@ -64,6 +66,8 @@ class Examples(Tokens):
     pieces: dict[str, Pieces] = field(default_factory=dict)
     """The examples as the encoder of each view that is fine-tuned cuts them."""
     raw: RawTexts | None = None
+    folds: np.ndarray | None = None
+    """In a small table's train split, each example's fold for cross-validation, or -1 if every fit has to have it."""
 
     @property
     def tagged(self) -> Syntax:

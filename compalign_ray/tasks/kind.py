@@ -47,6 +47,8 @@ class TaskKind:
     """Turns the labels as a corpus has them, and the classes, into the array that is stored with the tokens."""
     classes_in: Callable[[Sequence[Any]], Iterable[str]] = iter
     """Lists the classes that some labels name, with repeats."""
+    one_of_each: Callable[[Sequence[str]], list[Any]] = list
+    """Gives, for each class, the label of an example that has just that class."""
     strata: Callable[[Sequence[Any]], list[str]] = list
     """Gives each of some labels the group that is kept in proportion when a split is drawn."""
     tally: Callable[[Sequence[Any]], Counter[str]] = Counter

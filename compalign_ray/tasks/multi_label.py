@@ -93,6 +93,7 @@ MULTI_LABEL = TaskKind(
     has_classes=False,
     targets=label_masks,
     classes_in=chain.from_iterable,
+    one_of_each=lambda classes: [[name] for name in classes],
     strata=rarest_labels,
     tally=lambda values: Counter(chain.from_iterable(values)),
     rescaled=True,

@@ -2,12 +2,14 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
+import safetensors.torch
 import torch
 
 from compalign_ray.models.base import Model
@@ -15,7 +17,9 @@ from compalign_ray.models.controls.linear import LinearModel
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Settings, number, setting
 from compalign_ray.tasks.batching import Batcher
+from compalign_ray.tasks.examples import LABEL_NAMES
 from compalign_ray.tasks.task import Evaluation
+from compalign_ray.training.cross_validation import CrossValidation, answers_in_folds, loss_in_folds
 from compalign_ray.training.lane import Work
 from compalign_ray.training.learner import Epoch, Learner, model_weights
 
@@ -28,6 +32,8 @@ MAX_MOVES = 6
 """The search for C multiplies or divides it by C_FACTOR, at most this often."""
 USUAL_FITS = 3
 TIMED_EXAMPLES = 1000
+_OUT_OF_FOLD = "out-of-fold scores"
+"""Their name in a checkpoint."""
 
 
 def _check_c(value: Any) -> Any:
@@ -47,20 +53,27 @@ class ConvexSettings(Settings):
 class _Fit:
     c: float
     scale: float
-    """The factor that made logits of its margins."""
-    weight: np.ndarray
-    bias: np.ndarray
-    dev: Evaluation
+    """The factor that makes logits of its margins."""
+    merit: float
+    """What the search for C compares. Higher is better."""
+    solution: tuple[np.ndarray, np.ndarray] | None = None
+    """The weights and the biases."""
+    out_of_fold: np.ndarray | None = None
+    """If it was cross-validated, it has these scores for train in place of a solution."""
 
 
 class Convex(Learner):
+    """C is chosen on dev or, if train has folds, by cross-validation. The weights are fitted on all of train."""
+
     parameter_groups = (ConvexSettings,)
+    cross_validates = True
     model: LinearModel
     task: Batcher
 
     def __init__(self, model: LinearModel, task: Batcher, settings: ConvexSettings) -> None:
         super().__init__(model, task)
         self.settings = settings
+        self.scores_out_of_fold: np.ndarray | None = None
 
     @classmethod
     def of(cls, model: Model, task: Batcher, recipe: Recipe, seed: int) -> Self:
@@ -77,26 +90,34 @@ class Convex(Learner):
     @torch.no_grad()
     def _fit_best(self) -> Epoch:
         start = time.perf_counter()
-        problem = self._problem(self.model.fit_features(self.task.batches("train", None)))
-        dev = [self.model.features(batch) for batch in self.task.batches("dev", None)]
-        if self.settings.C == AUTO:
-            best = self._search(problem, dev)
+        features = self._fit_features()
+        problem = self._problem(features)
+        if (folds := self._folds()) is None:
+            dev = [self.model.features(batch) for batch in self.task.batches("dev", None)]
+            best = self._search(partial(self._fit_on_dev, problem, dev))
         else:
-            best = self._fit(problem, dev, float(self.settings.C))
-        self.model.weight = torch.from_numpy(best.weight)
-        self.model.bias = torch.from_numpy(best.bias)
+            validation = CrossValidation(features, folds, lambda rows: self._problem(features[rows], rows))
+            best = self._search(partial(self._fit_in_folds, problem, validation))
+            self.scores_out_of_fold = best.out_of_fold
+        self._adopt(best.scale, *(best.solution or problem.solve(best.c)))
         return Epoch({"fit/C": best.c, "fit/scale": best.scale}, time.perf_counter() - start, self.evaluate("dev"))
 
     @torch.no_grad()
     def repeat(self, epoch: int, chosen: Mapping[str, float]) -> bool:
-        problem = self._problem(self.model.fit_features(self.task.batches("train", None)))
-        weight, bias = problem.solve(chosen["fit/C"])
-        self.model.weight = torch.from_numpy(chosen["fit/scale"] * weight)
-        self.model.bias = torch.from_numpy(chosen["fit/scale"] * bias)
+        self._adopt(chosen["fit/scale"], *self._problem(self._fit_features()).solve(chosen["fit/C"]))
         return True
+
+    def out_of_fold(self) -> dict[str, np.ndarray]:
+        return {} if self.scores_out_of_fold is None else answers_in_folds(self.task, self.scores_out_of_fold)
+
+    def state(self) -> dict[str, torch.Tensor]:
+        scores = self.scores_out_of_fold
+        return super().state() | ({} if scores is None else {_OUT_OF_FOLD: torch.from_numpy(scores)})
 
     def restore(self, checkpoint: bytes) -> None:
         self.model.load_state_dict(model_weights(checkpoint))
+        scores = safetensors.torch.load(checkpoint).get(_OUT_OF_FOLD)
+        self.scores_out_of_fold = None if scores is None else scores.numpy()
 
     @torch.no_grad()
     def time_epoch(self) -> float:
@@ -111,38 +132,51 @@ class Convex(Learner):
         weight, _ = problem.solve(self.model.usual_c)
         self.model.weight = torch.from_numpy(weight)
         fits = USUAL_FITS if self.settings.C == AUTO else 1
+        if (folds := self._folds()) is not None:
+            fits = fits * int(folds.max()) + 1  # each of k folds is (k - 1) / k of a fit
         # A sample of a sorted file lacks some classes, and the time grows with their number too.
         scale = examples / len(rows) * self.task.shape.classes / max(len(problem.present), 1)
         return seconds + fits * scale * (time.perf_counter() - start)
 
+    def _folds(self) -> np.ndarray | None:
+        return self.task.splits["train"].folds if self.cross_validates else None
+
+    def _training_splits(self) -> list[str]:
+        return [split for split in ("train", LABEL_NAMES) if split in self.task.splits]
+
+    def _fit_features(self) -> Any:
+        batches = (self.task.batches(split, None) for split in self._training_splits())
+        return self.model.fit_features(chain.from_iterable(batches))
+
+    def _adopt(self, scale: float, weight: np.ndarray, bias: np.ndarray) -> None:
+        self.model.weight = torch.from_numpy(scale * weight)
+        self.model.bias = torch.from_numpy(scale * bias)
+
     def _problem(self, features: Any, rows: np.ndarray | slice = slice(None)) -> "Problem":
         from compalign_ray.training.solvers import PROBLEMS
 
-        targets = self.task.targets(self.task.splits["train"].labels[rows])
+        labels = np.concatenate([self.task.splits[split].labels for split in self._training_splits()])
+        targets = self.task.targets(labels[rows])
         weights = self.task.class_weights("train")
         class_weights = None if weights is None else weights.numpy()
         return PROBLEMS[self.task.problem](self.model.loss, features, targets, self.task.shape.classes, class_weights)
 
-    def _search(self, problem: "Problem", dev: list[Any]) -> _Fit:
-        """From the model's usual C, go down and then up for as long as the fit does better on dev."""
-
-        def merit(fit: _Fit) -> float:
-            return -fit.dev.loss if problem.judged_by_loss else fit.dev.score
-
-        first = best = self._fit(problem, dev, self.model.usual_c)
+    def _search(self, fit_at: Callable[[float], _Fit]) -> _Fit:
+        """Take the given C. Or else, from the model's usual one, go down and then up while the fit gets better."""
+        if self.settings.C != AUTO:
+            return fit_at(float(self.settings.C))
+        first = best = fit_at(self.model.usual_c)
         for factor in (1 / C_FACTOR, C_FACTOR):
             for _ in range(MAX_MOVES):
-                fit = self._fit(problem, dev, best.c * factor)
-                if merit(fit) <= merit(best):
+                fit = fit_at(best.c * factor)
+                if fit.merit <= best.merit:
                     break
                 best = fit
             if best is not first:
                 break
         return best
 
-    def _fit(self, problem: "Problem", dev: list[Any], c: float) -> _Fit:
-        from compalign_ray.training.solvers import minimum
-
+    def _fit_on_dev(self, problem: "Problem", dev: list[Any], c: float) -> _Fit:
         weight, bias = problem.solve(c)
         scores = [torch.from_numpy(np.asarray(features @ weight) + bias) for features in dev]
 
@@ -150,7 +184,21 @@ class Convex(Learner):
             return self.task.evaluate("dev", [factor * part for part in scores])
 
         # An SVM's margins are no logits. They are scaled to have the least loss on dev.
-        factor = 1.0
-        if problem.margins:
-            factor = math.exp(minimum(lambda log: scaled(math.exp(log)).loss, math.log(0.5), math.log(10)))
-        return _Fit(c, factor, factor * weight, factor * bias, scaled(factor))
+        scale = _best_scale(lambda factor: scaled(factor).loss) if problem.margins else 1.0
+        result = scaled(scale)
+        return _Fit(c, scale, -result.loss if problem.judged_by_loss else result.score, solution=(weight, bias))
+
+    def _fit_in_folds(self, problem: "Problem", validation: CrossValidation, c: float) -> _Fit:
+        """Judge by the loss, since on so few rows the metric moves in steps that would stop the search early.
+
+        Logits are scaled first as margins are, or the loss would blame a strong penalty for their being small.
+        """
+        scores = validation.scores(c)
+        scale = 1.0 if problem.judged_by_loss else _best_scale(lambda factor: loss_in_folds(self.task, factor * scores))
+        return _Fit(c, scale, -loss_in_folds(self.task, scale * scores), out_of_fold=scale * scores)
+
+
+def _best_scale(loss_at: Callable[[float], float]) -> float:
+    from compalign_ray.training.solvers import minimum
+
+    return math.exp(minimum(lambda log: loss_at(math.exp(log)), math.log(0.5), math.log(10)))

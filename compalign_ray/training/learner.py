@@ -35,6 +35,8 @@ class Learner(ABC):
     revision: ClassVar[int] = 1
     """Part of the id of each trial that it fits. Raise it when the same parameters would give other numbers."""
     parameter_groups: ClassVar[tuple[type[Settings], ...]] = ()
+    cross_validates: ClassVar[bool] = False
+    """Whether it uses the folds that a small table's train split has."""
 
     def __init__(self, model: Model, task: Task) -> None:
         self.model = model
@@ -97,6 +99,10 @@ class Learner(ABC):
         yield from until_idle(self.task.device)
         with torch.no_grad():
             return self.task.evaluate(split, outputs)
+
+    def out_of_fold(self) -> dict[str, np.ndarray]:
+        """Return per-example results for train, each from a fit that left the example out, if it has made such fits."""
+        return {}
 
     def improves(self, dev: Evaluation, best_score: float, best_loss: float) -> bool:
         """Say whether `dev` beats the best epoch so far. Equal scores are decided by the loss."""

@@ -2,13 +2,15 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from torch import Tensor, get_num_threads
 
 from compalign_ray.training.card_solver import TorchLogisticRegression
@@ -16,6 +18,16 @@ from compalign_ray.training.card_solver import TorchLogisticRegression
 MAX_ITERATIONS = 10_000
 _NEVER = -30.0
 """The score of a class that no training example has."""
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding them takes longer than a small fit does."""
+    return ThreadpoolController()
+
+
+def _limited_threads() -> AbstractContextManager[object]:
+    return _thread_pools().limit(limits=get_num_threads())
 
 
 class Problem:
@@ -54,7 +66,7 @@ class Problem:
         bias[self.present] = 0
         if len(self.present) > 1:
             # It warns that many classes with few examples each might be a regression.
-            with threadpool_limits(get_num_threads()), warnings.catch_warnings(action="ignore", category=UserWarning):
+            with _limited_threads(), warnings.catch_warnings(action="ignore", category=UserWarning):
                 self.solver.set_params(C=c).fit(self.features, self.labels, self.shares)
             # Of two classes, only the second gets a score.
             scored = self.present[-len(self.solver.coef_) :]
@@ -93,7 +105,7 @@ class ScoresProblem:
 
     def solve(self, c: float) -> tuple[np.ndarray, np.ndarray]:
         # It warns of a matrix that is nearly singular, at a C that the search then leaves.
-        with threadpool_limits(get_num_threads()), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        with _limited_threads(), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             ridge = Ridge(alpha=1 / c).fit(self.features, self.targets)
         return ridge.coef_[:, None].astype(np.float32), np.array([ridge.intercept_], np.float32)
 

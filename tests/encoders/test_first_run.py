@@ -12,13 +12,12 @@ from compalign_ray.encoders.encoder import Encoder
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.demo import generate
 from compalign_ray.preparation import encoding
-from compalign_ray.search import ensemble
 from compalign_ray.search.budget import BudgetPlan
 from compalign_ray.space import first_encoder
 from compalign_ray.space.loading import load_space
 from compalign_ray.training import cards
 from tests.encoders.tiny import tiny_encoder
-from tests.support import Notes, invoke, read_study, run_here
+from tests.support import Notes, invoke, read_study, run_here, weigh_ensembles
 
 pytestmark = pytest.mark.slow
 SHORT = ("samples=1", "asha.max_epochs=1", "confirm.seeds=1", "task.limit={train: 64, dev: 20}", "precision=float32")
@@ -34,7 +33,7 @@ def space(tmp_path, monkeypatch):
 
 
 def test_the_ensemble_holds_its_encoder_once_and_runs_it_once(space, tmp_path, monkeypatch):
-    monkeypatch.setattr(ensemble, "greedy_weights", lambda _, evidence: np.full(len(evidence), 1 / len(evidence)))
+    weigh_ensembles(monkeypatch)
     snapshot = run_here(space(), "out")
     assert (snapshot.plan.name, snapshot.plan.metric, snapshot.complete) == ("mine", "macro-f1", True)
     models = dict.fromkeys(cell.values["model"] for cell in snapshot.plan.cells)

@@ -20,7 +20,7 @@ from compalign_ray.export.onnx.runtime.model import OnnxModel
 from tests.encoders.tiny import tiny_encoder
 from tests.lecture import lecture_space
 from tests.releases.pinned import FIXTURES, unpacked
-from tests.support import invoke, run_here, tiny_space, write_csv
+from tests.support import invoke, run_here, tiny_space, weigh_ensembles, write_csv
 from tests.training.test_table_targets import space_of
 from tests.treebanks import treebank_space
 
@@ -194,14 +194,10 @@ def study(views, tmp_path_factory, quick_exporter):
     grid = "grid={model: [ngram-linear, linear-probe, lstm-classify, fine-tune], views: [P, T+P]}"
     with pytest.MonkeyPatch.context() as patch:
         # Every cell gets a share, as it seldom would on so little data.
-        patch.setattr("compalign_ray.search.ensemble.greedy_weights", equal_weights)
+        weigh_ensembles(patch)
         run_here(tiny_space(views, grid, *SHORT, "confirm.ensemble=true"), folder / "out")
     invoke("export", folder / "out", folder / "model", "--cell", "ensemble", "--format", "onnx")
     return folder
-
-
-def equal_weights(_mixing, evidence):
-    return np.full(len(evidence), 1 / len(evidence))
 
 
 def alone(folder, *arguments, code=0, stdin=b""):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
 from compalign_ray.report.calibration import best_temperature
 from compalign_ray.report.ranking import ranked_cells
-from compalign_ray.search.selection import cross_fitted_weights, greedy_weights
+from compalign_ray.search.selection import PRIOR_ROWS, cross_fitted_weights, greedy_weights, select
 from compalign_ray.tasks.mixing import Mixing
 from tests.support import committed, read_study, run_here, tiny_space
 
@@ -58,7 +60,7 @@ def test_it_is_compared_and_priced_with_a_shared_view_counted_once(study):
 
 def test_its_export_repeats_its_test_score(study, tmp_path):
     out, _ = study
-    api.export(out, tmp_path, cell="ensemble")
+    api.export(out, tmp_path)
     model = api.load_model(tmp_path)
     test = load_corpus(tiny_space(*SPACE).space.task, 0, SILENT).splits["test"]
     labels = model.predict(test["text"]).labels
@@ -90,6 +92,36 @@ def test_selection_finds_the_mixture_that_made_the_labels_and_leaves_out_noise()
     labels = rng.multinomial(1, 0.7 * members[0] + 0.3 * members[1]).argmax(1)
     evidence = np.array([[Mixing().evidence(labels, member)] for member in members])
     np.testing.assert_allclose(greedy_weights(Mixing(), evidence), [0.7, 0.3, 0], atol=0.04)
+
+
+def test_the_weights_start_from_those_that_were_chosen_out_of_fold():
+    rng = np.random.default_rng(0)
+    dev = rng.uniform(0.2, 0.8, (3, 1, 19))
+    dev[2] = 0.9  # which is no clear lead on so few rows
+    out_of_fold = {0: np.full((1, 500), 0.5), 1: np.full((1, 500), 0.6)}
+    share = PRIOR_ROWS / (PRIOR_ROWS + 19)
+    np.testing.assert_allclose(select(Mixing(), dev, out_of_fold).weights, [0, share, 1 - share])
+
+
+@pytest.mark.parametrize(("lead", "members"), [(0.01, 2), (0.2, 1)])
+def test_one_cell_replaces_the_mixture_only_if_it_is_clearly_better(lead, members):
+    dev = np.random.default_rng(0).uniform(0.3, 0.7, (2, 1, 100))
+    dev[1] += lead
+    selection = select(Mixing(), dev, {0: np.full((1, 500), 0.5)})
+    assert np.count_nonzero(selection.weights) == members and selection.weights[1] > 0
+
+
+def test_it_is_recommended_though_a_cell_has_a_better_dev_score(study):
+    out, snapshot = study
+    histories = dict(snapshot.histories)
+    for trial in snapshot.confirmations(snapshot.cells["ngram-linear"]):
+        history = histories[trial.id]
+        histories[trial.id] = replace(history, epochs=[replace(history.best, dev_score=1.0)])
+    assert [cell.name for cell in ranked_cells(replace(snapshot, histories=histories))[:2]] == [
+        "ensemble",
+        "ngram-linear",
+    ]
+    assert api.read(out).verdict[0].startswith("The recommended cell is ensemble, which no single cell clearly beats")
 
 
 def test_cross_fitting_removes_the_gain_of_selecting_among_noise():

@@ -23,7 +23,7 @@ from compalign_ray.search.folds import folds_to_run, one_fold, settle_folds
 from compalign_ray.tasks.mixing import Mixing
 from tests.encoders.tiny import tiny_encoder
 from tests.search.test_budget import Simulated
-from tests.support import committed, invoke, read_study, run_here, tiny_space, write_csv
+from tests.support import committed, invoke, read_study, run_here, tiny_space, weigh_ensembles, write_csv
 
 ROWS = 120
 SPACE = (
@@ -124,8 +124,7 @@ def test_an_export_has_the_pooled_score_and_a_refit_has_every_row(out, tmp_path)
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--no-refit"]])
 def test_an_exported_ensemble_has_the_members_of_all_folds_and_the_pooled_score(options, table, monkeypatch, tmp_path):
-    chosen = iter([[1.0, 0.0], [0.4, 0.6], [0.1, 0.9]])
-    monkeypatch.setattr("compalign_ray.search.ensemble.greedy_weights", lambda *_: np.array(next(chosen)))
+    weigh_ensembles(monkeypatch, [1.0, 0.0], [0.4, 0.6], [0.1, 0.9])
     snapshot = run_here(tiny_space(task(table), *SPACE, "confirm.seeds=1"), tmp_path / "out")
     assert [fold.cells["ensemble"].trials[0].members["ngram-linear"] for fold in snapshot.folds] == [1, 0.4, 0.1]
     notes = " ".join(snapshot.plan.notes)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from compalign_ray.corpora.corpus import Corpus
+from compalign_ray.corpora.corpus import INNER_FOLD, Corpus
+from compalign_ray.corpora.label_names import as_text
 from compalign_ray.corpora.readers.brackets import Tree
 from compalign_ray.corpora.rows import text_columns
 from compalign_ray.corpora.task import TaskSpec
@@ -15,7 +16,7 @@ from compalign_ray.corpora.tokens.reader import Parse, Reader, interleave, spell
 from compalign_ray.identity import digest
 from compalign_ray.models.parsers.inventory import Inventory
 from compalign_ray.progress import Reporter
-from compalign_ray.tasks.examples import UNLABELLED, Examples, Structure
+from compalign_ray.tasks.examples import LABEL_NAMES, UNLABELLED, Examples, Structure
 from compalign_ray.tasks.tokens import BLANK, RESERVED_WORDS
 
 
@@ -46,6 +47,10 @@ def split_texts(rows: pa.Table, column: str = "text") -> pa.Array:
     return interleave([rows[name.replace("text", column)].combine_chunks() for name in text_columns(rows)])
 
 
+def name_texts(corpus: Corpus) -> pa.Array:
+    return pa.array(map(as_text, corpus.labels), pa.large_string())
+
+
 def fold_case(words: list[str]) -> np.ndarray:
     """Return, for each word, the id of the first that differs from it only in case."""
     first: dict[str, int] = {}
@@ -65,7 +70,10 @@ def encode(
     reporter: Reporter,
     structures: Iterable[Structure] = (),
     parser: Parse | None = None,
+    *,
+    label_names: bool = False,
 ) -> Encoded:
+    """With `label_names`, those are a last split, whose words move no other."""
     vocabulary = {word: number for number, word in enumerate(RESERVED_WORDS)}
 
     def word_id(word: str) -> int:
@@ -84,7 +92,13 @@ def encode(
         labels = task.kind.targets(rows["label"].to_pylist(), corpus.labels)
         trees = _given_trees(rows, task) if preprocess == "given" else None
         splits[name] = reader.read(name, split_texts(rows), labels, trees, corpus.node_classes)[0]
+        if INNER_FOLD in rows.column_names:
+            splits[name] = replace(splits[name], folds=rows[INNER_FOLD].to_numpy())
         known[name] = len(vocabulary)
+    if label_names:
+        labels = task.kind.targets(task.kind.one_of_each(corpus.labels), corpus.labels)
+        splits[LABEL_NAMES] = replace(reader, structures=()).read(LABEL_NAMES, name_texts(corpus), labels)[0]
+        known[LABEL_NAMES] = len(vocabulary)
     data = Encoded(list(vocabulary), splits, known)
     return _annotated(data, corpus, task, reporter) if task.reader.annotated else data
 
