@@ -118,7 +118,7 @@ def _lines_with_encoder(
     text, tokens, words = (_unused(name, given_views) for name in ("text", "tokens", "words"))
     source = _quoted(encoder.source)
     views = {text: f"{{encoder: {source}}}  # a vector for each text"}
-    models = ["ngram-linear", "linear-probe"]
+    models = ["ngram-linear", "linear-probe", *(["named-probe"] if summary.names_can_help else [])]
     in_order = []
     if encoder.layers:
         middle = -(-encoder.layers // 2)

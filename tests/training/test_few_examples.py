@@ -15,9 +15,15 @@ from compalign_ray.progress import SILENT
 from compalign_ray.report.calibration import best_temperature
 from compalign_ray.tasks.examples import LABEL_NAMES
 from compalign_ray.tasks.mixing import Mixing
-from tests.support import read_study, run_here, tiny_space, write_csv
+from tests.encoders.tiny import tiny_encoder
+from tests.support import invoke, read_study, run_here, tiny_space, write_csv
 
 NAMES = ["bad_film", "good_film", "theDog"]
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    return tiny_encoder(tmp_path_factory.mktemp("few") / "encoder")
 
 
 @pytest.fixture
@@ -93,6 +99,16 @@ def test_a_small_tables_ensemble_is_calibrated_on_all_its_rows_and_exports(table
 def test_names_count_as_words_only_if_the_words_tell_them_apart():
     assert are_words(NAMES) and are_words(["спам", "счёт"])
     assert not any(map(are_words, [["0", "1"], ["LABEL_0", "LABEL_1", "LABEL_2"], ["a", "b"]]))
+
+
+@pytest.mark.slow
+def test_init_adds_the_names_where_labels_have_few_examples(table, encoder, monkeypatch):
+    def space():
+        return invoke("init", table, "--text", "text", "--label", "label", "--encoder", encoder, "--out", "-").stdout
+
+    assert "linear-probe, named-probe" in space()
+    monkeypatch.setattr("compalign_ray.corpora.guessing.summary.FEW_EXAMPLES", 20)
+    assert "named-probe" not in space()
 
 
 def test_names_cannot_be_examples_of_pairs_or_of_numbers(table):

@@ -119,6 +119,8 @@ def test_a_study_learns_reports_and_exports_what_predict_repeats(tmp_path, targe
 def test_every_classifier_takes_the_target(tmp_path, target):
     encoder = tiny_encoder(tmp_path / "encoder")
     models = [name for name, entry in CATALOGUE.items() if entry.output == "logits" and name != "su-rnn"]
+    if target == "score":
+        models.remove("named-probe")
     views = f"embeddings={{A: {{words: {encoder}}}, B: {{learn: 8}}, P: {{encoder: {encoder}}}, D: {{train: doc2vec}}}}"
     changes = (f"grid={{model: [{', '.join(models)}]}}", views, "fixed={hidden: 4, latent: 4, trees: balanced}")
     space = space_of(

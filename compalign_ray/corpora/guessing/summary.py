@@ -2,17 +2,21 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from statistics import median
 
 import pyarrow.compute as pc
 
 from compalign_ray.corpora import spellings
 from compalign_ray.corpora.corpus import SPLITS, check_classes, check_labels
 from compalign_ray.corpora.guessing.columns import word_count
+from compalign_ray.corpora.label_names import are_words
 from compalign_ray.corpora.languages import language_notes
 from compalign_ray.corpora.rows import read_rows, text_columns
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.errors import InputError
 from compalign_ray.progress import Reporter
+
+FEW_EXAMPLES = 30
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,12 @@ class Summary:
     def uneven(self) -> bool:
         """Whether each row has one class, and some are much commoner than others."""
         return self.task.kind.has_classes and max(self.classes.values()) >= 3 * min(self.classes.values())
+
+    @property
+    def names_can_help(self) -> bool:
+        """Whether the labels' names are words, and most labels have so few examples that one more counts."""
+        suits = self.task.kind.predicts_labels and not self.task.paired
+        return suits and are_words(self.classes) and median(self.classes.values()) <= FEW_EXAMPLES
 
     def sentence(self) -> str:
         task = self.task
