@@ -19,6 +19,7 @@ NAMES = [
     "own_table",
     "shipping",
     "verdict",
+    "choosing",
     "gpu",
 ]
 

@@ -67,9 +67,9 @@ class Cells:
     """For each network, probabilities of the shape (rates, search or confirm seed, epochs, pool, classes)."""
 
 
-def train_cells(sample: Sample, draw: int) -> Cells:
+def train_cells(sample: Sample) -> Cells:
     texts, labels, vectors = sample.read()
-    order = np.random.default_rng(draw).permutation(len(labels))
+    order = np.random.default_rng(0).permutation(len(labels))
     train = order[sample.firsts(labels[order], sample.train)]
     train = train[np.argsort(labels[train], kind="stable")]  # so that dealing them into folds stratifies
     pool = np.setdiff1d(order, train)

@@ -96,7 +96,8 @@ class _Builder:
         members = {name: float(weight) for name, weight in zip(self.candidates, self.weights, strict=True) if weight}
         # No confirm trial's id is hashed, since those depend on the test split.
         content = [
-            (seeds[0].repeats, len(seeds), seeds[0].epochs(self.plan.max_epochs)) for seeds in self.candidates.values()
+            (seeds[0].repeats, seeds[0].seed, len(seeds), seeds[0].epochs(self.plan.max_epochs))
+            for seeds in self.candidates.values()
         ]
         return Trial(
             f"ensemble-{digest(REVISION, content, members)[:16]}",

@@ -39,7 +39,7 @@ def test_the_ensemble_holds_its_encoder_once_and_runs_it_once(space, tmp_path, m
     models = dict.fromkeys(cell.values["model"] for cell in snapshot.plan.cells)
     assert list(models) == ["ngram-linear", "linear-probe", "lstm-classify", "fine-tune", "ensemble"]
 
-    api.export("out", "model", cell="ensemble")
+    api.export("out", "model", cell="ensemble", refit=False)
     assert [path.parts[-3:-1] for path in (tmp_path / "model").rglob("model.safetensors")] == [("encoders", "0")]
     passes = []
     encode = Encoder.encode

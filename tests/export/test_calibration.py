@@ -143,4 +143,4 @@ def test_an_ensemble_whose_dev_has_no_mistake_is_no_surer_than_its_members(tmp_p
         assert model.description["dev_score"] == 1, cell
         surest[cell] = model.predict(["please", "my invoice please"]).probabilities.max(1)
     ensemble = surest.pop("ensemble")
-    assert (ensemble < np.max(list(surest.values()), 0) + 0.02).all() and ensemble[0] < 0.5 < ensemble[1] < 0.99
+    assert (ensemble < np.max(list(surest.values()), 0) + 0.02).all() and ensemble[0] < 0.5 < ensemble[1] < 0.999

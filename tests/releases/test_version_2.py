@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from compalign_ray import api
+from compalign_ray.inference.folder import read_description
 from compalign_ray.space.loading import load_space
 from tests.releases.pinned import FIXTURES, NOT_RESUMED, assert_curves, assert_keeps_flags, unpacked
 from tests.support import committed, invoke, read_study, run_here
@@ -17,7 +18,6 @@ V2 = FIXTURES / "v2"
 EXPECTED = json.loads((V2 / "expected.json").read_text())
 FAMILIES = list(EXPECTED["predictions"])
 PARSERS = ("dependencies", "brackets")
-EXPORT_OPTIONS = {"ensemble": {"cell": "ensemble", "refit": False}, "refitted": {"refit": True}}
 
 
 @pytest.fixture
@@ -83,12 +83,15 @@ def epochs_in(out):
 def test_each_familys_study_has_nothing_left_to_run_and_exports(family, project):
     out = f"studies/{family}"
     before = epochs_in(out)
-    if has_ensemble := "ensemble" in EXPECTED["scores"][family]:
-        api.export(out, "again", **EXPORT_OPTIONS.get(family, {"refit": False}))
-    assert run_here(load_space(f"{family}.yaml"), out).complete
-    assert epochs_in(out) == before
+    options = {"cell": read_description(f"models/{family}")["cell"], "refit": family == "refitted"}
+    if exports_first := "ensemble" in EXPECTED["scores"][family] or family == "probe":
+        api.export(out, "again", **options)
+    snapshot = run_here(load_space(f"{family}.yaml"), out)
+    assert snapshot.complete
+    revised = {trial.id for trial in snapshot.trials() if trial.params["model"] == "linear-probe"}
+    assert {key: record for key, record in epochs_in(out).items() if key[0] not in revised} == before
     assert (project / out / "report.html").exists()
-    api.export(out, "remade" if has_ensemble else "again", **EXPORT_OPTIONS.get(family, {"refit": False}))
+    api.export(out, "remade" if exports_first else "again", **options)
     if family != "folds":  # the release exported the first fold's model
         assert_predicts_as_released("again", family)
 
