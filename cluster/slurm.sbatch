@@ -36,7 +36,20 @@ mkdir -m 700 "$RAY_TMPDIR"
 
 # This script runs on the job's first node, which becomes the head.
 head=$SLURMD_NODENAME
-host=$(scontrol show node "$head" | sed -n 's/.*NodeAddr=\([^ ]*\).*/\1/p')
+if ((SLURM_JOB_NUM_NODES > 1)); then
+  # Debian and Ubuntu map a node's own name to 127.0.1.1, so take the address from which this node reaches a worker.
+  worker=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | grep -vxF "$head" | sed -n 1p)
+  host=$(python -c '
+import socket, sys
+with socket.socket(type=socket.SOCK_DGRAM) as probe:
+    probe.connect((sys.argv[1], 9))  # which only chooses a route, and sends nothing
+    print(probe.getsockname()[0])
+' "$(scontrol show node "$worker" | sed -n 's/.*NodeAddr=\([^ ]*\).*/\1/p')")
+else
+  # A single node needs no network, and this keeps Ray on loopback.
+  host=127.0.0.1
+  export RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0
+fi
 port=${COMPALIGN_RAY_PORT:-6379}
 ray=(ray symmetric-run --address "$host:$port" --min-nodes "$SLURM_JOB_NUM_NODES" --disable-usage-stats)
 

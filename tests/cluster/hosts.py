@@ -62,6 +62,7 @@ class Host:
         self.address = address
         self.home = folder / "home"
         self.tmp = folder / "tmp"
+        self.hosts_file = folder / "hosts"
         self.environment = environment | {"HOME": HOME, "PATH": os.environ["PATH"], "USER": USER}
         self.home.mkdir(parents=True)
         self.tmp.mkdir()
@@ -77,7 +78,7 @@ class Host:
         # The login is root under another name, with another home.
         passwd = f"{USER}:*:0:0::{HOME}:/bin/bash\n{Path('/etc/passwd').read_text()}"
         (folder / "passwd").write_text(passwd)
-        (folder / "hosts").write_text(f"127.0.0.1 localhost\n{self.address} {self.name}\n")
+        self.hosts_file.write_text(f"127.0.0.1 localhost\n{self.address} {self.name}\n")
         steps = [
             ["hostname", self.name],
             ["ip", "link", "set", "lo", "up"],
@@ -86,7 +87,7 @@ class Host:
             ["mkdir", HOME, "/run/sshd"],
             ["mount", "--bind", self.home, HOME],
             ["mount", "--bind", folder / "passwd", "/etc/passwd"],
-            ["mount", "--bind", folder / "hosts", "/etc/hosts"],
+            ["mount", "--bind", self.hosts_file, "/etc/hosts"],
         ]
         # The new /tmp must not hide a checkout or an interpreter that lies under the old one.
         for needed in (CHECKOUT, Path(sys.prefix), Path(sys.base_prefix), Path(shutil.which("minio")).parent):

@@ -1,4 +1,7 @@
-"""cluster/slurm.sbatch under a real Slurm, with the laptop as its controller and two compute nodes."""
+"""cluster/slurm.sbatch under a real Slurm, with the laptop as its controller and two compute nodes.
+
+Slurm knows the nodes by name, and each maps its own name to 127.0.1.1, as Debian and Ubuntu do.
+"""
 
 import json
 import re
@@ -30,8 +33,8 @@ SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 AuthInfo=cred_expire=10
 GresTypes=gpu
-NodeName=head NodeAddr={{head}} CPUs=2 RealMemory=8000 Gres=gpu:1
-NodeName=worker NodeAddr={{worker}} CPUs=2 RealMemory=8000 Gres=gpu:1
+NodeName=head CPUs=2 RealMemory=8000 Gres=gpu:1
+NodeName=worker CPUs=2 RealMemory=8000 Gres=gpu:1
 PartitionName=all Nodes=ALL Default=YES
 """
 CHANGES = (
@@ -55,7 +58,9 @@ def lab(lab):
     lab.laptop.environment["COMPALIGN_LEASE_SECONDS"] = "15"  # sbatch hands it on
     key = secrets.token_bytes(64)
     for host in hosts:
-        (host.home / "slurm.conf").write_text(SETTINGS.format(**{each.name: each.address for each in hosts}))
+        (host.home / "slurm.conf").write_text(SETTINGS.format(laptop=lab.laptop.address))
+        names = [f"{'127.0.1.1' if each is host else each.address} {each.name}\n" for each in hosts]
+        host.hosts_file.write_text("".join(["127.0.0.1 localhost\n", *names]))
         (host.home / "gres.conf").write_text("Name=gpu File=/dev/null\n")  # a GPU that exists only in Slurm's books
         (host.home / "munge.key").write_bytes(key)
         host.run("mkdir", "/run/munge", f"{HOME}/slurm-state", f"{HOME}/slurm-spool")
@@ -120,6 +125,14 @@ def test_a_requeued_job_resumes_on_both_nodes_and_leaves_nothing_behind(lab):
     assert len(token) == 64
     texts = [output(lab, job), *commands, *(path.read_text(errors="replace") for path in logs if path.is_file())]
     assert not any(secret in text for text in texts for secret in (token, lab.node_secret))
+
+
+def test_a_job_on_one_node_runs_its_search(lab):
+    changes = (f"--set={change}" for change in (*CHANGES, "samples=1", "asha={max_epochs: 1}"))
+    job = submit(lab, "demo", "--out", f"{OUT}-alone", *changes, options=["--nodes=1", "--nodelist=head"])
+    assert exit_code(lab, job) == "0:0", output(lab, job)
+    assert {row["node"] for row in trials(lab.objects("parquet$"), f"{STUDY}-alone")} == {"head"}
+    wait_for_ray_to_end((lab.head,))
 
 
 def test_the_exit_code_of_a_job_is_that_of_the_search(lab):
