@@ -17,6 +17,7 @@ NAMES = [
     "study",
     "scale",
     "own_table",
+    "five_lines",
     "shipping",
     "verdict",
     "choosing",

@@ -3,82 +3,88 @@
 Each result is kept in the folder that COMPALIGN_RESULTS names, so an interrupted benchmark goes on from there.
 """
 
+import argparse
 import json
-import os
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from benchmarks.data import DATA
 from benchmarks.measuring import cli, watch
+from benchmarks.tables import RESULTS, Table
 from compalign_ray import api
-from compalign_ray.corpora.corpus import load_corpus
-from compalign_ray.progress import SILENT
-from compalign_ray.space.loading import load_space
-
-RESULTS = Path(os.environ.get("COMPALIGN_RESULTS", "studies/first-runs")).absolute()
 
 
 @dataclass(frozen=True)
-class Table:
-    name: str
-    train: str
-    """A file in DATA, with the test split and perhaps a dev split beside it."""
-    metric: str
+class FirstRun:
+    table: Table
+    budget: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.table.name}-{self.budget}"
+
+    @property
+    def study(self) -> Path:
+        return RESULTS / self.name / "study"
 
     def space(self) -> Path:
         """Return the space that `init` writes."""
-        space = RESULTS / f"{self.name}.yaml"
+        space = RESULTS / f"{self.table.name}.yaml"
         if not space.exists():
-            RESULTS.mkdir(parents=True, exist_ok=True)
-            train = DATA / self.train
-            files = {split: train.with_stem(split) for split in ("dev", "test")}
-            options = [word for split, file in files.items() if file.exists() for word in (f"--{split}", file)]
-            subprocess.run(cli("init", train, *options, "--metric", self.metric, "--out", space), check=True)
+            files = self.table.files()
+            train = files.pop("train")
+            options = [word for split, file in files.items() for word in (f"--{split}", file)]
+            subprocess.run(cli("init", train, *options, "--metric", self.table.metric, "--out", space), check=True)
         return space
 
-    def split(self, name: str) -> tuple[list[str], list]:
-        """Return the texts and the labels of one of the study's splits."""
-        rows = load_corpus(load_space(self.space()).space.task, 0, SILENT).splits[name]
-        return rows["text"].to_pylist(), rows["label"].to_pylist()
-
-    def study(self, budget: str) -> Path:
-        return RESULTS / f"{self.name}-{budget}" / "study"
-
-    def model(self, budget: str) -> Path:
-        return RESULTS / f"{self.name}-{budget}-model"
-
-    def run(self, budget: str) -> dict:
+    def result(self) -> dict:
         """Run the study from a cold cache and export the cell that it recommends, unless that has been done."""
-        return kept(f"{self.name}-{budget}-run", partial(self._run, budget))
+        return kept(f"{self.name}-run", self._run)
 
-    def _run(self, budget: str) -> dict:
-        study = self.study(budget)
-        cache = {"COMPALIGN_CACHE": str(study.with_name("cache"))}
-        watched = watch(cli("run", self.space(), "--budget", budget, "--cpus", 2, "--out", study), **cache)
-        (RESULTS / f"{self.name}-{budget}.txt").write_text(watched.stdout)
-        subprocess.run(cli("export", study, self.model(budget)), env=os.environ | cache, check=True)
-        chosen = json.loads((self.model(budget) / "model.json").read_text())["cell"]
-        (cell,) = (row for row in api.read(study).summary.to_pylist() if row["cell"] == chosen)
-        return {"seconds": watched.seconds, "cpu": watched.cpu_seconds, "memory": watched.peak, "cell": cell}
+    def model(self) -> Path:
+        self.result()
+        return RESULTS / f"{self.name}-model"
+
+    def outcome(self) -> str:
+        run = self.result()
+        cell = run["cell"]
+        return f"{cell['cell']}; {cell['test_mean']:.3f} over its seeds; ended after {run['seconds']:.0f} s"
+
+    def _run(self) -> dict:
+        model = RESULTS / f"{self.name}-model"
+        cache = {"COMPALIGN_CACHE": str(self.study.with_name("cache"))}
+        run = watch(cli("run", self.space(), "--budget", self.budget, "--cpus", 2, "--out", self.study), **cache)
+        (RESULTS / f"{self.name}.txt").write_text(run.stdout)
+        export = watch(cli("export", self.study, model), **cache)
+        chosen = json.loads((model / "model.json").read_text())["cell"]
+        (cell,) = (row for row in api.read(self.study).summary.to_pylist() if row["cell"] == chosen)
+        return {"seconds": run.seconds, "cpu": run.cpu_seconds + export.cpu_seconds, "memory": run.peak, "cell": cell}
 
 
-BANKING = Table("banking77", "banking77/train.csv", "accuracy")
-BANKING_10 = Table("banking77-10", "banking77/train-10.csv", "accuracy")
-EMOTION = Table("emotion", "tweeteval-emotion/train.csv", "macro-f1")
-CLINC = Table("clinc150", "clinc150/train.csv", "accuracy")
-NLU = Table("nlupp", "nlupp-banking/train.jsonl", "micro-f1")
-
-
-def kept(name: str, measure: Callable[[], dict]) -> dict:
+def kept(name: str, measure: Callable[[], dict], *, wanted: bool = True) -> dict:
+    """Return the result of this name. If there is none yet, it is measured if `wanted`, and is otherwise empty."""
     path = RESULTS / f"{name}.json"
-    if not path.exists():
+    if wanted and not path.exists():
+        RESULTS.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(measure()))
-    return json.loads(path.read_text())
+    return json.loads(path.read_text()) if path.exists() else {}
 
 
-def outcome(run: dict) -> str:
-    cell = run["cell"]
-    return f"{cell['cell']}; {cell['test_mean']:.3f} over its seeds; ended after {run['seconds']:.0f} s"
+def sides_parser(description: str, tables: Sequence[Table]) -> argparse.ArgumentParser:
+    """Return the arguments of a benchmark that sets our first runs beside other tools."""
+    parser = argparse.ArgumentParser(description=description)
+    by_name = {table.name: table for table in tables}
+
+    def corpus(name: str) -> Table:
+        return by_name.get(name) or parser.error(f"There is no corpus {name}. Choose from: {', '.join(by_name)}.")
+
+    parser.add_argument("tables", nargs="*", type=corpus, default=tables, metavar="CORPUS", help=", ".join(by_name))
+    parser.add_argument(
+        "--measure",
+        nargs="*",
+        choices=["ours", "theirs"],
+        default=["ours", "theirs"],
+        help="Ours needs two idle cores. Theirs counts CPU time, and needs none. With neither, kept results are shown.",
+    )
+    return parser

@@ -20,9 +20,10 @@ from sklearn.metrics import accuracy_score, f1_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.data import DATA
-from benchmarks.first_runs import BANKING, BANKING_10, CLINC, EMOTION, NLU, RESULTS, Table, kept, outcome
+from benchmarks.first_runs import FirstRun, kept
 from benchmarks.measuring import cli, cpu_seconds, seconds, show
 from benchmarks.peers import MINILM
+from benchmarks.tables import BANKING, BANKING_10, CLINC, EMOTION, NLU, RESULTS, Table
 from compalign_ray import api
 from compalign_ray.export.onnx.runtime.model import OnnxModel
 from compalign_ray.report.calibration import Answers
@@ -32,7 +33,7 @@ TIMED_TEXTS = 1000
 REPEATS = 5
 TURNS = 12
 RELEASE_SPACE = f"""
-task: {{format: table, train: {DATA / BANKING_10.train}, label: category, limit: {{train: 500, dev: 60, test: 20}}}}
+task: {{format: table, train: {DATA / BANKING_10.source}, label: category, limit: {{train: 500, dev: 60, test: 20}}}}
 embeddings: {{P: {{encoder: {MINILM}}}, T: {{tokens: {MINILM}}}, G: {{path: {DATA / "vectors/glove.zip"}}}}}
 grid: {{model: [ngram-linear, linear-probe, lstm-classify], views: [P, T, G]}}
 samples: 1
@@ -51,21 +52,25 @@ OUTSIDE_SHARE = 1000 / 5500
 
 
 def exported(table: Table, budget: str, name: str, **options) -> Path:
-    table.run(budget)
-    folder = RESULTS / f"{table.name}-{budget}-{name}"
+    run = FirstRun(table, budget)
+    run.result()
+    folder = RESULTS / f"{run.name}-{name}"
     if not (folder / "model.json").exists():
-        api.export(table.study(budget), folder, **options)
+        api.export(run.study, folder, **options)
     return folder
 
 
 def several_labels() -> dict:
-    return {"NLU++ banking, 10m": outcome(NLU.run("10m"))}
+    return {"NLU++ banking, 10m": FirstRun(NLU, "10m").outcome()}
 
 
 def refitting() -> dict:
     texts, labels = BANKING_10.split("test")
-    found = {"Banking77 with ten examples an intent, 5m": outcome(BANKING_10.run("5m"))}
-    folders = {"Its export": BANKING_10.model("5m"), "With --refit": exported(BANKING_10, "5m", "refit", refit=True)}
+    found = {"Banking77 with ten examples an intent, 5m": FirstRun(BANKING_10, "5m").outcome()}
+    folders = {
+        "Its export": FirstRun(BANKING_10, "5m").model(),
+        "With --refit": exported(BANKING_10, "5m", "refit", refit=True),
+    }
     for cell in ("ensemble", "linear-probe text"):
         folders[f"With --refit --cell '{cell}'"] = exported(BANKING_10, "5m", f"refit-{cell}", refit=True, cell=cell)
     for name, folder in folders.items():
@@ -76,8 +81,7 @@ def refitting() -> dict:
 def calibration() -> dict:
     found = {}
     for table in (BANKING, EMOTION):
-        table.run("10m")
-        model = api.load_model(table.model("10m"))
+        model = api.load_model(FirstRun(table, "10m").model())
         texts, labels = table.split("test")
         scaled = model.predict(texts).probabilities
         after = Answers(np.array([model.labels.index(label) for label in labels]), scaled.argmax(1), scaled)
@@ -89,8 +93,7 @@ def calibration() -> dict:
 
 def abstaining() -> dict:
     """Choose P on dev with its 100 out-of-scope queries, and score the abstentions on test with its 1,000."""
-    CLINC.run("10m")
-    model = api.load_model(CLINC.model("10m"))
+    model = api.load_model(FirstRun(CLINC, "10m").model())
 
     def confidences(split: str) -> tuple[np.ndarray, np.ndarray]:
         inside = CLINC.split(split)[0]
