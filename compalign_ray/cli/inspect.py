@@ -58,10 +58,11 @@ def data(space: str, changes: tuple[str, ...], as_json: bool) -> None:
     from compalign_ray.cli.results import print_table
     from compalign_ray.preparation.inspect_data import describe_data
     from compalign_ray.preparation.prepare import prepare
+    from compalign_ray.space.language import with_guessed_language
     from compalign_ray.space.loading import load_space
 
     with terminal() as reporter:
-        answer = describe_data(prepare(load_space(space, changes), reporter, parse=False))
+        answer = describe_data(prepare(with_guessed_language(load_space(space, changes)), reporter, parse=False))
     if as_json:
         click.echo(json.dumps(answer, indent=2))
         return

@@ -38,9 +38,12 @@ def _answer(space: str, changes: tuple[str, ...], *, quick: bool) -> dict[str, A
     from compalign_ray.models.recipe import Recipe
     from compalign_ray.search.estimate import estimate, expected_epochs, prepare_to_estimate
     from compalign_ray.search.folds import folds_to_run, one_fold, settle_folds
+    from compalign_ray.space.language import with_guessed_language
     from compalign_ray.space.loading import load_space
 
     expansion = settle_folds(load_space(space, changes))
+    if not quick:
+        expansion = with_guessed_language(expansion)
     folds = folds_to_run(expansion)
     if folds:
         expansion = one_fold(expansion, 1)

@@ -88,18 +88,25 @@ def language_notes(language: str, texts: Sequence[Any]) -> list[str]:
             "without spaces into characters."
         ]
     sample = sample_of(texts)
+    if not (misfit := script_misfit(language, sample)):
+        return []
+    found = detect(sample)
+    return [
+        f"task.language is {language}, but {misfit}. They look like {found.name}: "
+        f"set `language: {found.code}`, and use vectors or an encoder that know it."
+    ]
+
+
+def script_misfit(language: str, sample: list[str]) -> str | None:
+    """Say how the script of some texts does not suit a language's tokeniser, or return None if it does."""
     splits_any = language == ANY or (language != ENGLISH and _spacy_class(language).lang in _SEGMENTED)
     if not splits_any and (share := _share(SPACELESS, sample)) >= _NOTABLE:
         fault = "a script without spaces, so whole phrases become single tokens and coverage means nothing"
     elif language == ENGLISH and (share := _share(r"[^\P{L}\p{Latin}]", sample)) >= 0.5:
         fault = "another script than English"
     else:
-        return []
-    found = detect(sample)
-    return [
-        f"task.language is {language}, but {share:.0%} of the texts are in {fault}. They look like {found.name}: "
-        f"set `language: {found.code}`, and use vectors or an encoder that know it."
-    ]
+        return None
+    return f"{share:.0%} of the texts are in {fault}"
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The rules that turn a corpus's files into splits. A study keeps the rules that it began with."""
+"""The rules that turn a corpus's files into splits, and a space into trials. A study keeps those it began with."""
 
 import unicodedata
 from typing import Literal
@@ -7,7 +7,7 @@ from compalign_ray.section import Section
 
 
 class Rules(Section):
-    """The defaults are for new studies. A change that would give a study other rows is a new value here."""
+    """The defaults are for new studies. A change that would give a study other rows or trials is a new value here."""
 
     splitting: Literal["like-copies", "exact-copies"] = "like-copies"
     """How splits are drawn. Both rules stratify, and differ in the copies of a text that they keep together."""
@@ -19,6 +19,8 @@ class Rules(Section):
     """Whether a label such as [0, 1, 0] marks the class at place 1, or lists the classes 0 and 1."""
     class_numbers: Literal["named", "as-given"] = "named"
     """Whether the class numbers in a Parquet file get the names that are stored with them."""
+    defaults: Literal["best-known", "general"] = "best-known"
+    """Whether a model's defaults are the best that are known for this task, or the same on every task."""
 
     def normalised(self, text: str) -> str:
         return unicodedata.normalize("NFC", text) if self.unicode == "composed" else text

@@ -9,6 +9,7 @@ from compalign_ray.models.entry import Entry
 from compalign_ray.models.finding import find_model
 from compalign_ray.models.recipe import COMMON
 from compalign_ray.models.settings import Check, Parameter, Settings
+from compalign_ray.space.best_known import best_known
 from compalign_ray.tasks.kinds import KINDS
 from compalign_ray.tasks.settings import PairSettings, PhraseSettings, TextSettings, TreeSettings, WindowSettings
 from compalign_ray.training.setup import LEARNERS
@@ -51,7 +52,7 @@ def declared(model: str, task: TaskSpec) -> dict[str, Parameter]:
     for name, parameter in entry.parameters().items():
         shared = parameters.get(name)
         parameters[name] = replace(parameter, check=_both(parameter.check, shared.check)) if shared else parameter
-    defaults |= entry.defaults
+    defaults |= {**entry.defaults, **best_known(model, task)}
     return {
         name: replace(parameter, default=defaults.get(name, parameter.default))
         for name, parameter in parameters.items()

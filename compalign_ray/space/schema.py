@@ -93,8 +93,10 @@ class Space(Section):
 
     def resolved(self) -> dict[str, Any]:
         """Return a document that would give this space again, with every default that applies."""
+        task = self.task.model_dump(exclude_defaults=True)
+        task |= self.task.model_dump(include={"language"}, exclude_unset=True)  # left out, it would be guessed
         brief = {
-            "task": self.task.model_dump(exclude_defaults=True) | {"rules": self.task.rules.model_dump()},
+            "task": task | {"rules": self.task.rules.model_dump()},
             "embeddings": {
                 name: view.model_dump(mode="json", exclude_defaults=True) for name, view in self.embeddings.items()
             },

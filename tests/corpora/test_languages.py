@@ -52,6 +52,21 @@ def test_a_space_that_says_english_gets_a_warning(tmp_path, language, fault):
     assert "task.language is" not in str(load(table(tmp_path, language), language=language).notes)
 
 
+@pytest.mark.slow
+def test_a_space_that_names_no_language_gets_that_of_its_script_and_its_study_keeps_it(tmp_path):
+    changes = (
+        f"task={{format: table, train: {table(tmp_path, 'zh')}}}",
+        "grid={model: [ngram-linear]}",
+        "embeddings={}",
+    )
+    first = run_here(tiny_space(*changes), tmp_path / "out")
+    assert "so the language is zh" in str(first.plan.notes)
+    assert "task.language is" not in str(first.plan.notes)
+    assert run_here(tiny_space(*changes), tmp_path / "out").plan.cells == first.plan.cells
+    run_here(tiny_space(*changes, "task.language=en"), tmp_path / "english")
+    assert "task.language is en" in str(run_here(tiny_space(*changes), tmp_path / "english").plan.notes)
+
+
 @pytest.mark.skipif(importlib.util.find_spec("pythainlp") is not None, reason="spaCy's segmenter for Thai is installed")
 def test_a_script_is_split_without_its_segmenter_in_training_and_in_the_export(tmp_path):
     task = f"task={{format: table, train: {table(tmp_path, 'th')}, language: th}}"

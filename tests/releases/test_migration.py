@@ -29,6 +29,7 @@ def test_a_study_keeps_the_rules_and_the_precision_of_its_release(release):
         "annotations": "first",
         "label_vectors": "as-lists",
         "class_numbers": "as-given" if release == "v1" else "named",
+        "defaults": "general",
     }
 
 

@@ -32,6 +32,7 @@ def _study_2_to_3(description: dict[str, Any]) -> None:
         "annotations": "first",
         "label_vectors": "as-lists",
         "class_numbers": "named" if names_classes else "as-given",
+        "defaults": "general",
     }
     description["own_models"] = {
         name: {"folder": model["folder"], "digest": model["latest"]}
