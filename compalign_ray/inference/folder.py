@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import safetensors.torch
 import torch
@@ -24,6 +24,7 @@ from compalign_ray.inference.manifest import (
     FILES,
     MEMBERS,
     STAGED_IN,
+    SUBWORDS,
     TEXT_VIEWS,
     VECTORS,
     WEIGHTS,
@@ -36,12 +37,15 @@ from compalign_ray.inference.rereading import read_unchanged
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.models.base import Model
 from compalign_ray.models.settings import Params
+from compalign_ray.models.shards import Shards
+from compalign_ray.models.views import FrozenView, SubwordView, Views
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.store.location import open_files
 from compalign_ray.tasks.examples import Examples, RawTexts
 from compalign_ray.tasks.kinds import KINDS
 from compalign_ray.tasks.shape import Shape
 from compalign_ray.training.setup import Encoders, build_model
+from compalign_ray.vectors.subwords import Subwords
 from compalign_ray.vectors.text_views import load_text_view
 
 T = TypeVar("T")
@@ -127,13 +131,26 @@ class ExportedModel:
         with reading(WEIGHTS):
             weights = safetensors.torch.load((folder / WEIGHTS).read_bytes())
         self.network = trained_network(self.params, self.shape, matrices, weights, untrained(self.tuned.views))
+        with reading(SUBWORDS):
+            names = self.description["subword_views"]
+            self.subwords = {name: Subwords.load(folder / SUBWORDS / f"{name}.npz") for name in names}
+        self._let_views_take_subwords()
+
+    def _let_views_take_subwords(self) -> None:
+        names = [name for name in self.recipe.frozen_views if name not in self.shape.text_widths]
+        for views in [module for module in self.network.modules() if isinstance(module, Views)]:
+            for number, name in enumerate(names):
+                if name in self.subwords:
+                    views.tables[number] = SubwordView(name, cast(FrozenView, views.tables[number]))
 
     def with_inputs(self, examples: Examples, texts: list[str], tokens: list[list[str]]) -> Examples:
         """Add to some texts' tokens all else that the model reads."""
         vectors = {name: view.embed(texts, tokens, SILENT) for name, view in self.text_views.items()}
         raw = RawTexts.of(texts) if self.recipe.entry.inputs.raw_text else None
         examples = self.frozen.add_to(replace(examples, text_views=vectors, raw=raw), texts, tokens)
-        return self.tuned.add_to(examples, texts)
+        unseen = {name: subwords.of_tokens(tokens, self.ids) for name, subwords in self.subwords.items()}
+        brought = {name: Shards([vectors]) for name, vectors in unseen.items() if vectors.any()}
+        return self.tuned.add_to(replace(examples, token_views=examples.token_views | brought), texts)
 
     def normalised(self, text: str) -> str:
         """Put a text in the form of Unicode that the model was trained on."""

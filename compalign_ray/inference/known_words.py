@@ -33,7 +33,7 @@ def known_words(networks: Sequence[ExportedModel]) -> dict[str, list[str]]:
             *model.tuned.tokenizers.values(),
         ]
         tokenizers |= {tokenizer.files.identity: tokenizer for tokenizer in encoders}
-        if encoders or model.recipe.entry.inputs.raw_text:
+        if encoders or model.subwords or model.recipe.entry.inputs.raw_text:
             divisible.update(trained)
     for tokenizer in tokenizers.values():
         divisible.update(tokenizer.words(sys.maxsize))

@@ -18,6 +18,7 @@ WEIGHTS = "weights.safetensors"
 VECTORS = "vectors.safetensors"
 GRAMMAR = "grammar.safetensors"
 TEXT_VIEWS = "text-views"
+SUBWORDS = "subwords"
 PARSER = "parser"
 MEMBERS = "members"
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from compalign_ray.models.padded_batch import AnyTexts
+from compalign_ray.models.padded_batch import AnyTexts, PaddedTexts
 from compalign_ray.models.settings import Settings, flag, setting
 
 COMMON_NORM = 8.0
@@ -91,6 +91,25 @@ class TokenView(View):
     def read(self, texts: AnyTexts, words: Tensor) -> Tensor:
         vectors = texts.token_view(self.name).float()
         return COMMON_NORM * nn.functional.normalize(vectors) if self.normalize else vectors
+
+
+class SubwordView(View):
+    """An exported view, for which a batch may bring the vectors of tokens that its table lacks."""
+
+    def __init__(self, name: str, table: FrozenView) -> None:
+        super().__init__()
+        self.name = name
+        self.table = table
+        self.width = table.width
+
+    def forward(self, words: Tensor) -> Tensor:
+        return self.table(words)
+
+    def read(self, texts: AnyTexts, words: Tensor) -> Tensor:
+        if self.name not in (texts.token_vectors if isinstance(texts, PaddedTexts) else texts.token_views):
+            return self(words)
+        brought = texts.token_view(self.name).float()
+        return torch.where((brought != 0).any(1, keepdim=True), self.table.scale * brought, self(words))
 
 
 class Views(nn.Module):

@@ -16,6 +16,7 @@ from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import Member, explained, is_about_data, members
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.vectors.formats import MAX_DIM, open_stream
+from compalign_ray.vectors.subwords import Buckets
 
 _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 _PICKLE_MAGIC = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
@@ -33,6 +34,8 @@ class Taken:
     dim: int
     vectors: dict[str, np.ndarray]
     subwords: Callable[[str], np.ndarray] | None = None
+    buckets: Buckets | None = None
+    """What an export needs in order to repeat `subwords` without the source's library."""
 
     def lookup(self, words: list[str]) -> np.ndarray:
         """Each word's exact form, then its lower case, then its subwords, else zeros."""
@@ -163,8 +166,11 @@ def _load_model(path: Path, place: str, *, fasttext: bool, pickle: bool) -> Any:
 def from_gensim(vectors: Any, wanted: Collection[str], first: int = 0, prefix: str = "") -> Taken:
     keys = [(key, str(key).removeprefix(prefix)) for key in vectors.index_to_key if str(key).startswith(prefix)]
     kept = {word: vectors[key] for row, (key, word) in enumerate(keys) if row < first or word in wanted}
-    subwords = (lambda word: vectors.get_vector(prefix + word)) if getattr(vectors, "bucket", 0) else None
-    return Taken(len(keys), vectors.vector_size, kept, subwords)
+    if not getattr(vectors, "bucket", 0):
+        return Taken(len(keys), vectors.vector_size, kept)
+    options = {"shortest": vectors.min_n, "longest": vectors.max_n, "prefix": prefix}
+    buckets = Buckets("fasttext", options, vectors.vectors_ngrams)
+    return Taken(len(keys), vectors.vector_size, kept, lambda word: vectors.get_vector(prefix + word), buckets)
 
 
 def from_spacy(name: str, wanted: Collection[str], first: int = 0) -> Taken:
@@ -181,4 +187,9 @@ def from_spacy(name: str, wanted: Collection[str], first: int = 0) -> Taken:
     rows = sorted(vocab.vectors.key2row.items(), key=lambda entry: entry[1])
     words = [vocab.strings[key] for key, _ in rows if key in vocab.strings]
     kept = {word: vocab.get_vector(word) for row, word in enumerate(words) if row < first or word in wanted}
-    return Taken(len(words), vocab.vectors.shape[1], kept, vocab.get_vector if vocab.vectors.mode == "floret" else None)
+    table = vocab.vectors
+    if table.mode != "floret":
+        return Taken(len(words), table.shape[1], kept)
+    options = {"shortest": table.minn, "longest": table.maxn, "marks": [table.bow, table.eow]}
+    options |= {"count": table.hash_count, "seed": table.hash_seed}
+    return Taken(len(words), table.shape[1], kept, vocab.get_vector, Buckets("floret", options, table.data))

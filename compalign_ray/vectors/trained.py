@@ -19,6 +19,7 @@ from compalign_ray.store.migration.vectors import kept_rows
 from compalign_ray.store.vectors import Arrays, VectorStore
 from compalign_ray.tasks.examples import UNLABELLED
 from compalign_ray.vectors.sources import Taken, spellings
+from compalign_ray.vectors.subwords import Buckets, untrained_buckets
 
 SUBWORD_BUCKETS = 200_000
 _SUBWORD_LENGTHS = {"min_n": 3, "max_n": 6}
@@ -82,10 +83,15 @@ class WordVectors:
         from gensim.models.fasttext import FastTextKeyedVectors
 
         subwords = FastTextKeyedVectors(dim, bucket=SUBWORD_BUCKETS, **_SUBWORD_LENGTHS)
-        subwords.vectors_ngrams = _untrained_buckets(dim, seed)
+        subwords.vectors_ngrams = untrained_buckets(SUBWORD_BUCKETS, dim, seed)
         subwords.vectors_ngrams[self.bucket_ids] = self.buckets
         pinned = dict(zip(self.pinned_words, self.pinned, strict=True))
-        return Taken(len(self.words), dim, vectors, lambda word: pinned[word] if word in pinned else subwords[word])
+        changed = np.isin(np.arange(SUBWORD_BUCKETS), self.bucket_ids)
+        options = {"shortest": subwords.min_n, "longest": subwords.max_n}
+        buckets = Buckets("fasttext", options, self.buckets, changed, seed)
+        return Taken(
+            len(self.words), dim, vectors, lambda word: pinned[word] if word in pinned else subwords[word], buckets
+        )
 
     def agreeing_with(self, words: list[str], matrix: np.ndarray, seed: int) -> Self:
         """Return these vectors, changed so that `words`, which include all of their own, get the rows of `matrix`."""
@@ -131,11 +137,6 @@ class _Sentences:
                     yield self.words[split.tokens[at : min(at + _LONGEST, start + length)]].tolist()
 
 
-def _untrained_buckets(dim: int, seed: int) -> np.ndarray:
-    """Draw the subwords' vectors as gensim does before training."""
-    return (np.random.default_rng(seed + 1).random((SUBWORD_BUCKETS, dim), np.float32) * 2 - 1) / dim
-
-
 def _train(name: str, spec: ViewSpec, data: Encoded, seed: int, reporter: Reporter) -> WordVectors:
     """Train skip-gram on one thread. With more, the same seed gives other vectors, and so other trial ids."""
     from gensim.models import FastText, Word2Vec
@@ -167,7 +168,8 @@ def _train(name: str, spec: ViewSpec, data: Encoded, seed: int, reporter: Report
             buckets = no_rows
         else:
             learned = FastText(bucket=SUBWORD_BUCKETS, **_SUBWORD_LENGTHS, **options).wv
-            bucket_ids = np.flatnonzero((learned.vectors_ngrams != _untrained_buckets(spec.dim, seed)).any(1))
+            untrained = untrained_buckets(SUBWORD_BUCKETS, spec.dim, seed)
+            bucket_ids = np.flatnonzero((learned.vectors_ngrams != untrained).any(1))
             buckets = learned.vectors_ngrams[bucket_ids]
     has_subwords = np.array([spec.train == "fasttext"])
     return WordVectors(learned.index_to_key, learned.vectors, has_subwords, bucket_ids, buckets, [], no_rows)

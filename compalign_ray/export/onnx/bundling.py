@@ -18,6 +18,7 @@ SHARED = {
     "models": "pieces controls/terms",
     "report": "escaping",
     "tasks": "items mixing tokens",
+    "vectors": "subwords",
 }
 """The modules, by package, that both `predict` and the runtime run. They need only numpy and one another."""
 _VERSIONS = {"numpy": ">=2,<3", "onnxruntime": ">=1.22,<2", "regex": ">=2024", "tokenizers": ">=0.22,<1"}

@@ -87,6 +87,8 @@ class Converter:
         self.save(name, graph)
         if "idf" in settings:
             np.save(self.folder / f"{name}.idf.npy", settings.pop("idf"))
+        for input_name, view in settings.get("subword_views", {}).items():
+            member.subwords[view].save(self.folder / f"{name}.{input_name}.npz")
         for number, view in enumerate(member.recipe.tuned_encoders):
             self._holds_encoder(name, graph, f"{name}-encoder-{number}", member.tuned.tokenizers[view].as_json())
         return settings | {"graph": name}

@@ -45,7 +45,11 @@ def _padded_inputs(model: TextClassifier) -> tuple[Inputs, dict[str, Any]]:
     rows = "joined_texts" if shape.paired and cutting(model.recipe)["pairing"] == "joined" else "texts"
     inputs: dict[str, Any] = {n: (torch.float32, [rows, shape.text_widths[v]]) for n, v in text_views.items()}
     inputs |= {name: (torch.float16, ["words", shape.token_widths[view]]) for name, view in token_views.items()}
+    subword_views = {f"subwords_{n}": view for n, view in enumerate(views) if view in model.subwords}
+    for name, view in subword_views.items():
+        inputs[name] = torch.float16, ["words", model.subwords[view].buckets.vectors.shape[1]]
     settings: dict[str, Any] = {"reads": "texts", "text_views": text_views, "token_views": token_views, "encoders": []}
+    settings["subword_views"] = subword_views
     for number, name in enumerate(model.recipe.tuned_encoders):
         view = model.tuned.views[name]
         limit = min(view.max_length or view.files.layout.limit, view.files.layout.limit)
@@ -62,7 +66,7 @@ def _padded_inputs(model: TextClassifier) -> tuple[Inputs, dict[str, Any]]:
 def _padded_batch(given: Tensors, settings: dict[str, Any]) -> PaddedBatch:
     sequences = []
     if "index" in given:
-        vectors = {view: given[name] for name, view in settings["token_views"].items()}
+        vectors = {view: given[name] for name, view in (settings["token_views"] | settings["subword_views"]).items()}
         sequences.append(PaddedTexts(given["word_ids"], given["index"], given["lengths"], token_vectors=vectors))
     numbers = range(len(settings["encoders"]))
     pieces = [PaddedPieces(*(given[f"{field}_{number}"] for field in PaddedPieces._fields)) for number in numbers]

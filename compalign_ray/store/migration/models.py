@@ -13,6 +13,7 @@ def migrate_model(description: dict[str, Any], version: int, folder: Files) -> N
         _model_1_to_2(description, folder)
     if version < 3:
         add_layouts(description, folder)
+        description["subword_views"] = []
 
 
 def _model_1_to_2(description: dict[str, Any], folder: Files) -> None:

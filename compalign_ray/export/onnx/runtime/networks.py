@@ -15,6 +15,7 @@ from compalign_ray.export.onnx.runtime.sessions import Graphs
 from compalign_ray.models.controls.terms import character_ngrams, with_bigrams, word_ngrams
 from compalign_ray.tasks.items import Items, tokens_at
 from compalign_ray.tasks.tokens import Tokens
+from compalign_ray.vectors.subwords import Subwords
 
 BATCH_PIECES = 512  # an encoder's states for a larger batch fall out of the processor's cache
 _PLACES = 4096
@@ -79,16 +80,22 @@ class Network:
 class Words(Network):
     """Reads a vector for each token, from tables in its graph or from frozen encoders, and maybe for each text."""
 
+    def __init__(self, graphs: Graphs, settings: dict[str, Any]) -> None:
+        super().__init__(graphs, settings)
+        files = {name: f"{settings['graph']}.{name}.npz" for name in settings.get("subword_views", ())}
+        self._subwords = {name: Subwords.load(graphs.folder / file) for name, file in files.items()}
+
     def feeds(self, texts: NewTexts) -> Feeds:
         tokens, items = self._cut(texts)
-        token_views = self.settings["token_views"]
+        by_token = {name: texts.views[view] for name, view in self.settings["token_views"].items()}
+        by_token |= {name: subwords.of_tokens(texts.tokens, self._ids) for name, subwords in self._subwords.items()}
 
         def feed(group: np.ndarray) -> Arrays:
             places, lengths = items.take(group)
             words = tokens_at(tokens, places)
-            # Beside a view of tokens in context, each token counts as a word of its own.
-            words, index = (words, np.arange(len(words))) if token_views else np.unique(words, return_inverse=True)
-            inputs = {name: texts.views[view][places] for name, view in token_views.items()}
+            # Beside vectors that are given for each token, every token counts as a word of its own.
+            words, index = (words, np.arange(len(words))) if by_token else np.unique(words, return_inverse=True)
+            inputs = {name: vectors[places] for name, vectors in by_token.items()}
             for vectors in inputs.values():
                 vectors[places == NO_ROW] = 0
             inputs |= {"word_ids": words, "index": padded(index, lengths), "lengths": lengths}
