@@ -22,7 +22,17 @@ from compalign_ray.export.scoring import RefitScore, score_refit
 from compalign_ray.inference.encoders import save_encoders, untrained
 from compalign_ray.inference.folder import PRECISIONS, trained_network
 from compalign_ray.inference.held_files import write_contents
-from compalign_ray.inference.manifest import CARD, GRAMMAR, MEMBERS, PARSER, TEXT_VIEWS, VECTORS, WEIGHTS, WORDS
+from compalign_ray.inference.manifest import (
+    CARD,
+    GRAMMAR,
+    MEMBERS,
+    PARSER,
+    SUBWORDS,
+    TEXT_VIEWS,
+    VECTORS,
+    WEIGHTS,
+    WORDS,
+)
 from compalign_ray.inference.own_code import describe_code
 from compalign_ray.inference.parser import Parser
 from compalign_ray.models.recipe import Recipe
@@ -38,6 +48,7 @@ from compalign_ray.tasks.mixing import Mixing
 from compalign_ray.training.learner import model_weights
 from compalign_ray.vectors.encoder_words import common_words
 from compalign_ray.vectors.sources import spellings
+from compalign_ray.vectors.subwords import Subwords
 from compalign_ray.vectors.views import take
 
 COMMONEST = 100_000
@@ -137,7 +148,7 @@ def _write_network(
     folder.mkdir(parents=True, exist_ok=True)
     matrices = {name: torch.tensor(view.matrix) for name, view in variant.views.items()}
     trained_network(trial.params, variant.shape, matrices, weights, untrained(variant.tuned_views))
-    words, vectors = _vocabulary(space, variant, commonest, store, reporter)
+    words, vectors, subwords = _vocabulary(space, variant, commonest, store, reporter)
     description = {
         "params": trial.params,
         "shape": variant.shape.stored(),
@@ -145,6 +156,7 @@ def _write_network(
         "own_parser": bool(space.task.parser and Recipe(trial.params).entry.trees),
         **describe_code(trial.params["model"]),
         "text_views": {name: space.embeddings[name].text_kind for name in variant.text_views},
+        "subword_views": list(subwords),
         "tuned_views": save_encoders(folder, variant.tuned_views, weights=False),
     }
     (folder / WORDS).write_bytes(json.dumps(words, ensure_ascii=False).encode())
@@ -156,13 +168,19 @@ def _write_network(
         write_contents(folder / PARSER, Parser(str(space.task.parser), reporter).files.contents())
     for name, view in variant.text_views.items():
         view.save(folder / TEXT_VIEWS / name)
+    for name, of_view in subwords.items():
+        of_view.save(folder / SUBWORDS / f"{name}.npz")
     return description
 
 
 def _vocabulary(
     space: Space, variant: Variant, commonest: int, store: VectorStore, reporter: Reporter
-) -> tuple[list[str], dict[str, torch.Tensor]]:
-    """Return the study's words, and then each view's commonest, which training may never have seen."""
+) -> tuple[list[str], dict[str, torch.Tensor], dict[str, Subwords]]:
+    """Return the words, their vectors, and the subwords of the views that have any.
+
+    The study's words come first, and then each view's commonest, which training may never have seen. If `commonest`
+    is 0, no other word gets a vector, and so there are no subwords.
+    """
     studied = variant.data.words
     taken = {}
     for name in variant.views:
@@ -173,8 +191,11 @@ def _vocabulary(
             taken[name] = take(name, spec, variant.data, spellings(studied), space.seed, reporter, store, commonest)
     words = list(dict.fromkeys([*studied, *(word for source in taken.values() for word in source.vectors)]))
     tensors = {}
+    subwords = {}
     for name, source in taken.items():
         matrix = replace(source, subwords=None).lookup(words)
+        if source.buckets and commonest:
+            subwords[name] = Subwords(source.buckets, matrix.any(1), len(studied))
         matrix[: len(studied)] = variant.views[name].matrix
         ids = np.flatnonzero(matrix.any(1))
         for (precision, dtype), part in zip(
@@ -182,4 +203,4 @@ def _vocabulary(
         ):
             tensors[f"{name}/{precision}"] = torch.from_numpy(matrix[part]).to(dtype)
             tensors[f"{name}/{precision}/ids"] = torch.from_numpy(part.astype(np.int32))
-    return words, tensors
+    return words, tensors, subwords

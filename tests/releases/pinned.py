@@ -11,6 +11,8 @@ import pytest
 from compalign_ray.cli import main
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+GENERAL_DEFAULTS = "task.rules.defaults=general"
+"""With this change, a new study has the defaults of the releases."""
 NOT_RESUMED = ("tfidf", "own")
 """One family's model is retired, and the other's trials have new ids. test_migration.py runs those studies."""
 

@@ -19,7 +19,7 @@ from compalign_ray.space.expansion import expand
 from compalign_ray.space.loading import load_space
 from compalign_ray.space.schema import Space
 from tests.lecture import needs_parser
-from tests.releases.pinned import FIXTURES, NOT_RESUMED, assert_curves, assert_keeps_flags, unpacked
+from tests.releases.pinned import FIXTURES, GENERAL_DEFAULTS, NOT_RESUMED, assert_curves, assert_keeps_flags, unpacked
 from tests.support import calibrated, committed, invoke, read_study, run_here
 
 V1 = FIXTURES / "v1"
@@ -145,7 +145,9 @@ def test_every_model_trains_to_its_released_curve(name, project):
         shutil.copy("studies/encoder/study.json", "out")
     space = Path(f"{name}.yaml")
     space.write_text(space.read_text().replace("  - tfidf-linear\n", ""))
-    assert_curves(run_here(load_space(space), "out"), EXPECTED["curves"][name], but={*CORRECTED, RETIRED})
+    assert_curves(
+        run_here(load_space(space, [GENERAL_DEFAULTS]), "out"), EXPECTED["curves"][name], but={*CORRECTED, RETIRED}
+    )
 
 
 @pytest.mark.slow
@@ -154,7 +156,7 @@ def test_every_model_trains_to_its_released_curve(name, project):
 def test_each_released_space_gives_the_same_cells_and_trial_ids(name, project):
     released = EXPECTED["shipped"][name]
     Path("space.yaml").write_text(released["space"].replace(f", {RETIRED}", ""))
-    expansion = load_space("space.yaml", released["changes"])
+    expansion = load_space("space.yaml", [*released["changes"], GENERAL_DEFAULTS])
     cells = {}
     for cell in make_plan(expansion, prepare(expansion, SILENT)).cells:
         cells.setdefault(cell.trials[0].params["model"], []).append([cell.name, [trial.id for trial in cell.trials]])

@@ -11,7 +11,7 @@ import pytest
 from compalign_ray import api
 from compalign_ray.inference.folder import read_description
 from compalign_ray.space.loading import load_space
-from tests.releases.pinned import FIXTURES, NOT_RESUMED, assert_curves, assert_keeps_flags, unpacked
+from tests.releases.pinned import FIXTURES, GENERAL_DEFAULTS, NOT_RESUMED, assert_curves, assert_keeps_flags, unpacked
 from tests.support import committed, invoke, read_study, run_here
 
 V2 = FIXTURES / "v2"
@@ -113,7 +113,7 @@ def test_the_stopped_study_goes_on_and_ends_as_the_release_would_have(project):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["words", "fusion", "tokens", "fine-tuned", "multi-label", "score"])
 def test_a_new_study_trains_to_the_released_curves(name, project):
-    assert_curves(run_here(load_space(f"{name}.yaml"), "out"), EXPECTED["curves"][name])
+    assert_curves(run_here(load_space(f"{name}.yaml", [GENERAL_DEFAULTS]), "out"), EXPECTED["curves"][name])
 
 
 @pytest.mark.parametrize("name", EXPECTED["flags"])
