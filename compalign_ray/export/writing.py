@@ -195,7 +195,7 @@ def _vocabulary(
     for name, source in taken.items():
         matrix = replace(source, subwords=None).lookup(words)
         if source.buckets and commonest:
-            subwords[name] = Subwords(source.buckets, matrix.any(1), len(studied))
+            subwords[name] = Subwords(source.buckets, np.asarray(matrix.any(1)), len(studied))
         matrix[: len(studied)] = variant.views[name].matrix
         ids = np.flatnonzero(matrix.any(1))
         for (precision, dtype), part in zip(

@@ -106,6 +106,10 @@ class Subwords:
     studied: int
     """So many words come first in that vocabulary, and keep the vectors that the study gave them."""
 
+    @property
+    def width(self) -> int:
+        return self.buckets.vectors.shape[1]
+
     def save(self, path: Path) -> None:
         """Write one file, in which the buckets are float16."""
         buckets = self.buckets
@@ -132,7 +136,7 @@ class Subwords:
         """Return a vector for each token, which is zeros where the row of the vocabulary `ids` counts instead."""
         places: dict[str, int] = {}
         index = [places.setdefault(token, len(places)) for text in texts for token in text]
-        vectors = np.zeros((len(places), self.buckets.vectors.shape[1]), np.float16)
+        vectors = np.zeros((len(places), self.width), np.float16)
         for token, place in places.items():
             row = ids.get(token, ids.get(token.lower()))
             if row is None or not (self.own[row] or (token in ids and row < self.studied)):

@@ -46,8 +46,7 @@ def _padded_inputs(model: TextClassifier) -> tuple[Inputs, dict[str, Any]]:
     inputs: dict[str, Any] = {n: (torch.float32, [rows, shape.text_widths[v]]) for n, v in text_views.items()}
     inputs |= {name: (torch.float16, ["words", shape.token_widths[view]]) for name, view in token_views.items()}
     subword_views = {f"subwords_{n}": view for n, view in enumerate(views) if view in model.subwords}
-    for name, view in subword_views.items():
-        inputs[name] = torch.float16, ["words", model.subwords[view].buckets.vectors.shape[1]]
+    inputs |= {name: (torch.float16, ["words", model.subwords[view].width]) for name, view in subword_views.items()}
     settings: dict[str, Any] = {"reads": "texts", "text_views": text_views, "token_views": token_views, "encoders": []}
     settings["subword_views"] = subword_views
     for number, name in enumerate(model.recipe.tuned_encoders):
