@@ -69,10 +69,9 @@ def refitting() -> dict:
     found = {"Banking77 with ten examples an intent, 5m": FirstRun(BANKING_10, "5m").outcome()}
     folders = {
         "Its export": FirstRun(BANKING_10, "5m").model(),
-        "With --refit": exported(BANKING_10, "5m", "refit", refit=True),
+        "With --no-refit": exported(BANKING_10, "5m", "no-refit", refit=False),
+        "With --cell 'linear-probe text'": exported(BANKING_10, "5m", "probe", cell="linear-probe text"),
     }
-    for cell in ("ensemble", "linear-probe text"):
-        folders[f"With --refit --cell '{cell}'"] = exported(BANKING_10, "5m", f"refit-{cell}", refit=True, cell=cell)
     for name, folder in folders.items():
         found[name] = f"{accuracy_score(labels, api.load_model(folder).predict(texts).labels):.3f}"
     return found
