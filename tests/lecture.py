@@ -65,6 +65,6 @@ def lecture_space(folder, kind, *changes):
         "grid={model: [tree-lstm]}",
         "search={}",
         "samples=1",
-        "fixed={hidden: 8, lr: 0.05, lr_decay: 1, batch_size: 16, input_dropout: 0}",
+        "fixed={hidden: 8, lr: 0.05, lr_decay: 1, batch_size: 16, input_dropout: 0, dropout: 0}",
         *changes,
     )

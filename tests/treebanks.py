@@ -33,5 +33,6 @@ def treebank_space(folder, kind, *changes):
         "search={}",
         "samples=1",
         "fixed={hidden: 16, word_width: 16, lr: 0.007, lr_decay: 1, batch_size: 16, input_dropout: 0, dropout: 0}",
+        "fixed.context_layers=0",
         *changes,
     )
