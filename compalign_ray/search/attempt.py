@@ -55,6 +55,8 @@ class Attempt:
         self.has_scored = False
         """Whether that learner has ended an epoch."""
         self.has_given_up = False
+        self.is_pausing = False
+        """Whether it only writes, until it has ended or the driver has decided."""
         self.parts = 1
         """Each batch is taken in so many smaller steps."""
         self.commit: Future[History | None] | None = None
@@ -68,7 +70,7 @@ class Attempt:
         """A pack replaces it with its own, if the trial holds a part of the card."""
         self.gpu_reading = 0.0
         """Where that meter stood when the epoch under way began."""
-        self.turns: Turns[None] = self._run()
+        self.turns: Turns[None] = self._run(assignment.history)
 
     def take_turn(self) -> Future[Any] | None:
         """Do a little work, and return what the next turn has to wait for. Raises StopIteration at the end."""
@@ -83,6 +85,11 @@ class Attempt:
     def restart(self) -> None:
         """Let go of the learner. The next turn starts again from the last checkpoint."""
         self._replace_turns(self._run())
+
+    def make_room(self) -> None:
+        """Let go of the learner, unless it has come into use again."""
+        if self.is_pausing:
+            self.learner = None
 
     def halve_steps(self) -> bool:
         """Restart with each batch in twice as many parts, or return False if it cannot be divided further."""
@@ -119,20 +126,22 @@ class Attempt:
     def _in_background(self, call: Callable[..., Result], *arguments: Any) -> Turns[Result]:
         return _result_of(self.background.submit(call, *arguments))
 
-    def _run(self) -> Turns[None]:
+    def _run(self, known: History | None = None) -> Turns[None]:
         if self.trial.stage == "timing":
             learner = yield from self._load(None)
             self.writer.send(Report(self.assignment.number, epoch_seconds=learner.time_epoch()))
             return
         self.gpu_reading = self.gpu_meter.read()
         yield from self._finish_commit()
-        self.history = yield from self._in_background(self.writer.catch_up)
+        self.history = known or (yield from self._in_background(self.writer.catch_up))
+        if known and not known.epochs:
+            self.commit = self.background.submit(self.writer.describe)
         while not self.history.settled(self.trial, self.context.max_epochs):
-            if (yield from self._is_pruned()):
-                yield from self._in_background(self.writer.prune, self.history)
+            if (yield from self._is_pruned()) and (yield from self._in_background(self.writer.prune, self.history)):
                 return
+            self.is_pausing = False
             try:
-                won = yield from self.advance()
+                won = (yield from self.advance()) and (yield from self._wait_unless_training_on())
             except DamagedTrial:
                 # Another attempt may have moved on and deleted the checkpoint that this one wanted.
                 if (yield from self._in_background(self.writer.files.history)) == self.history:
@@ -155,14 +164,30 @@ class Attempt:
         return decision is Decision.PRUNE
 
     def advance(self) -> Turns[bool]:
-        """Do the next epoch or, for a confirm trial that has them all, the test. Return False if another was first."""
+        """Do the next epoch, or a confirm trial's test, and start its commit. Return False if another was first."""
         trial = self.trial
         if self.history.trained(trial, self.context.max_epochs):
             return (yield from self._test())
         if trial.deterministic and trial.stage == "confirm" and trial.last_epoch == 1:
+            yield from self._finish_commit()
             self.commit = self.background.submit(self.writer.adopt_winners_fit, self._checkpoint_name(1))
             return (yield from self._finish_commit())
         return (yield from self._train())
+
+    def _wait_unless_training_on(self) -> Turns[bool]:
+        """Wait for an epoch's commit unless the next epoch can start at once. Return False if another was first."""
+        trains_on = not (
+            self.history.trained(self.trial, self.context.max_epochs) or self.writer.is_at_a_rung(self.history)
+        )
+        if trains_on and self.commit and not self.commit.done():
+            return True
+        return (yield from self._finish_commit())
+
+    def _pause(self) -> None:
+        """Offer its place, ahead of the report of its commit. On a card, the pack's other trials use the time."""
+        if self.device.type == "cpu":
+            self.is_pausing = True
+            self.writer.send(Report(self.assignment.number, pausing=True))
 
     def _finish_commit(self) -> Turns[bool]:
         """Wait for the commit that is under way, if there is one, and say whether it was the first."""
@@ -200,12 +225,11 @@ class Attempt:
         if not (yield from self._finish_commit()):
             return False
         record = self._record(learner, epoch, train_seconds=share * epoch.seconds, seconds=self._clock() - start)
-        self.commit = self.background.submit(self.writer.commit_epoch, self.history, record, dump)
-        self.history = History([*self.history.epochs, record])
-        goes_on = not self.history.trained(self.trial, self.context.max_epochs)
-        if goes_on and not self.writer.is_at_a_rung(self.history) and not self.commit.done():
-            return True
-        return (yield from self._finish_commit())
+        before, self.history = self.history, History([*self.history.epochs, record])
+        if self.writer.is_at_a_rung(self.history) or self.history.settled(self.trial, self.context.max_epochs):
+            self._pause()
+        self.commit = self.background.submit(self.writer.commit_epoch, before, record, dump)
+        return True
 
     def _record(self, learner: Learner, epoch: Epoch, *, train_seconds: float, seconds: float) -> EpochRecord:
         number = len(self.history.epochs) + 1
@@ -240,5 +264,6 @@ class Attempt:
         record, predictions = score_test_split(
             learner, self.trial, self.context, f"predictions-{self.name}.safetensors"
         )
+        self._pause()
         self.commit = self.background.submit(self.writer.commit_test, self.history, record, predictions)
-        return (yield from self._finish_commit())
+        return True

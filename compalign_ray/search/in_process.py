@@ -18,7 +18,7 @@ from compalign_ray.progress import Reporter
 from compalign_ray.search.background import Immediate, store_threads
 from compalign_ray.search.dispatch import Dispatch
 from compalign_ray.search.executor import Search
-from compalign_ray.search.ledger import Ledger
+from compalign_ray.search.ledger import Ledger, clerks_working
 from compalign_ray.search.messages import Report
 from compalign_ray.search.pack import Pack
 from compalign_ray.search.pack_size import FixedSize, pack_size
@@ -66,16 +66,19 @@ def _run_trials(search: Search, resources: Resources, device: torch.device, repo
     reports: deque[Report] = deque()
     started, next_shown = time.time(), 0.0
     with (
+        clerks_working([ledger]),
         Immediate() if size == FixedSize(1) else store_threads() as background,
         closing(Pack(lambda _: context, device, size, background, reports.append, float(device != CPU))) as pack,
     ):
         while not dispatch.done:
-            if time.monotonic() >= next_shown:
-                ledger.check_lease()
+            is_due = time.monotonic() >= next_shown
+            if is_due or pack.capacity != ledger.plan.seats:
+                ledger.resize(1, pack.capacity, {})
+            if is_due:
+                ledger.study.clerk.check()
                 ledger.show(reporter, started)
                 next_shown = time.monotonic() + 1
             if reports or len(pack.members) < pack.capacity:
-                ledger.resize(1, pack.capacity, {})
                 pack.obey(dispatch.answer(0, [reports.popleft() for _ in range(len(reports))], pack.capacity))
                 ledger.plan.seconds_left()  # which raises once the time is up
             pack.take_turns(PATIENCE_SECONDS)

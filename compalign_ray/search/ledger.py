@@ -1,11 +1,12 @@
 """Keep the queue of a plan's trials, and decide what follows from their results. Workers make the trials' writes.
 
 It starts from the store alone, so starting, resuming, extending and retrying are one thing.
+While trials run it decides from memory, and waits for no request.
 """
 
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from statistics import fmean
 
@@ -15,12 +16,13 @@ from compalign_ray.report.status import describe_progress, leaderboard
 from compalign_ray.search.messages import Decision, Report
 from compalign_ray.search.plan import Plan
 from compalign_ray.search.rungs import Rungs
+from compalign_ray.search.trial_queue import TrialQueue
 from compalign_ray.store import events
 from compalign_ray.store.records import History, PlanRecord, Trial
 from compalign_ray.store.study import READERS, Study
 
 INDEX_EVERY = 100
-"""At most this many finished trials are missing from the index, and so are read one by one."""
+"""The index is written again after so many trials have finished. Those that it lacks are read one by one."""
 
 
 class Ledger:
@@ -33,11 +35,13 @@ class Ledger:
         self.snapshot = study.snapshot(record)
         self.max_epochs = record.max_epochs
         self.rungs = Rungs(record.rungs, record.reduction_factor)
-        self.queue: deque[Trial] = deque()
+        self.queue = TrialQueue()
         self.indexable = {trial_id: self.snapshot.histories[trial_id] for trial_id in study.indexed}
         self.unindexed = 0
         self.stored = set(study.files.names("trials"))
         """The trials that earlier runs started."""
+        self.in_doubt = set(self.stored)
+        """The trials that may have committed more than the snapshot has."""
         if study.index_outdated:  # before the folder is made again, and the old entry looks true
             study.write_index(self.indexable)
         self._follow(plan.first(self.snapshot))
@@ -50,15 +54,25 @@ class Ledger:
     def start(self, slots: int, unencoded: dict[str, float | None]) -> None:
         """Tell the plan that there are `slots` workers, and which views there was no time to encode."""
         self.plan.slots = self.plan.seats = slots
+        self._choose_order()
         self._follow(self.plan.start(self.snapshot, unencoded))
 
     def resize(self, slots: int, seats: int, widths: dict[str, int]) -> None:
-        """Tell the plan how many workers there are now, and how many trials their packs can hold."""
+        """Tell the plan how many workers there are now, and how many trials their packs can hold. It may plan again."""
         plan = self.plan
-        grown = seats > plan.seats
         plan.slots, plan.seats, plan.widths = slots, seats, widths
-        if grown:
-            self._follow(plan.more_seats(self.snapshot))
+        self._choose_order()
+        self._follow(plan.more_seats(self.snapshot))
+
+    def hand_out(self, trial: Trial) -> History | None:
+        """Remove the queue's next trial, and return its history unless the store may have more."""
+        self.queue.pop(trial.cell)
+        return None if trial.id in self.in_doubt else self.snapshot.history(trial)
+
+    def put_back(self, trial: Trial) -> None:
+        """Queue a trial that has lost its place on a worker, ahead of the others."""
+        if self.plan.wants(trial):
+            self.queue.add(trial, self._chain(trial), first=True)
 
     def take(self, trial: Trial, report: Report) -> Decision:
         """Take a worker's report of a trial, and say what the worker should do with the trial."""
@@ -77,7 +91,7 @@ class Ledger:
     def fail_without_worker(self, trial: Trial, message: str) -> None:
         """Record the failure of a trial whose worker is gone."""
         if trial.stage != "timing":
-            self.study.trial(trial).fail(message)
+            self.study.clerk.submit(trial.id, lambda: self.study.trial(trial).fail(message))
         self.take(trial, Report(assignment=-1, failure=message))
 
     def has_lost_while_waiting(self, trial: Trial) -> bool:
@@ -118,8 +132,12 @@ class Ledger:
             self.unindexed = 0
 
     def _judge(self, trial: Trial, history: History) -> Decision:
-        passed = self._enter_rungs(trial, history, since=len(self.snapshot.history(trial).epochs))
+        known_epochs = len(self.snapshot.history(trial).epochs)
+        passed = self._enter_rungs(trial, history, since=known_epochs)
+        for record in history.epochs[known_epochs:]:
+            self.queue.time(trial.cell, record.seconds)
         self.snapshot.histories[trial.id] = history
+        self.in_doubt.discard(trial.id)
         if history.settled(trial, self.max_epochs):
             self._index(trial, history)
             self._follow(self.plan.after(self.snapshot, trial))
@@ -129,9 +147,19 @@ class Ledger:
         if not self.plan.wants(trial):
             return Decision.STOP
         if self._has_to_wait(trial):
-            self.queue.append(trial)
+            self.queue.add(trial, self._chain(trial))
             return Decision.STOP
         return Decision.CONTINUE
+
+    def _choose_order(self) -> None:
+        """One worker ends at the same time in any order. Pooled rungs need the cells shuffled."""
+        self.queue.longest_first = self.plan.is_fixed and self.plan.slots > 1 and not self.pooled
+
+    def _chain(self, trial: Trial) -> int:
+        """Return the most epochs that lie ahead of a trial, with those of a confirmation that has to wait for it."""
+        epochs = trial.epochs(self.max_epochs)
+        is_confirmed = trial.stage == "search" and self.snapshot.plan.seeds > 0 and not trial.deterministic
+        return max(epochs - len(self.snapshot.history(trial).epochs), 1) + is_confirmed * epochs
 
     def _group(self, trial: Trial) -> str:
         """Return the name of the trials that compete with this one at each rung."""
@@ -148,8 +176,8 @@ class Ledger:
         if not self._is_at_a_rung(trial):
             return False
         epochs = len(self.snapshot.history(trial).epochs)
-        rivals = (other for other in self.queue if other.stage == "search" and self._group(other) == self._group(trial))
-        return any(len(self.snapshot.history(rival).epochs) <= epochs for rival in rivals)
+        rivals = self.queue if self.pooled else self.queue.of_cell(trial.cell)
+        return any(rival.stage == "search" and len(self.snapshot.history(rival).epochs) <= epochs for rival in rivals)
 
     def _turn(self, trial: Trial) -> tuple[int, float]:
         """Sort trials as an earlier run had them: the running, the new, and then those that wait at each rung."""
@@ -166,25 +194,36 @@ class Ledger:
             wanted = [more for trial in finished for more in self.plan.after(self.snapshot, trial)]
         self.adopt(self.plan.record)
         if self.snapshot.plan.budget:
-            self.queue = deque(filter(self.plan.wants, self.queue))
+            self.queue.keep(self.plan.wants)
 
     def _enqueue(self, trials: list[Trial]) -> list[Trial]:
-        """Queue the unfinished trials, and return the others. Finish what a driver that died may have left undone."""
+        """Queue the unfinished trials, and return the others."""
+        if self.study.clerk.is_working:
+            for trial in trials:
+                if trial.id in self.snapshot.histories and trial.id not in self.indexable:
+                    del self.snapshot.histories[trial.id]
+                    self.in_doubt.add(trial.id)  # so its worker reads it, and finishes what was left undone
+        else:
+            self._read_earlier(trials)
+        for trial in trials:
+            self._enter_rungs(trial, self.snapshot.history(trial), since=0)
+        for trial in sorted((trial for trial in trials if trial.id not in self.indexable), key=self._turn):
+            self.queue.add(trial, self._chain(trial))
+        return [trial for trial in trials if trial.id in self.indexable]
+
+    def _read_earlier(self, trials: list[Trial]) -> None:
+        """Read what earlier runs have left of the trials, and finish what a worker that died has left undone."""
         histories = self.snapshot.histories
         stored = self.study.histories(
             [trial for trial in trials if trial.id not in histories and trial.id in self.stored]
         )
         histories.update(stored)
-        for trial in trials:
-            self._enter_rungs(trial, self.snapshot.history(trial), since=0)
         behind = [trial for trial in trials if trial.id in histories and trial.id not in self.indexable]
         with ThreadPoolExecutor(READERS) as pool:
             histories.update(zip((trial.id for trial in behind), pool.map(self._catch_up, behind), strict=True))
         for trial in behind:
             if histories[trial.id].settled(trial, self.max_epochs):
                 self._index(trial, histories[trial.id])
-        self.queue += sorted((trial for trial in trials if trial.id not in self.indexable), key=self._turn)
-        return [trial for trial in trials if trial.id in self.indexable]
 
     def _catch_up(self, trial: Trial) -> History:
         history = self.snapshot.histories[trial.id]
@@ -213,6 +252,15 @@ class Ledger:
         self.unindexed += 1
         if self.unindexed >= INDEX_EVERY:
             self.write_index()
+
+
+@contextmanager
+def clerks_working(ledgers: Sequence[Ledger]) -> Iterator[None]:
+    """While trials run, leave each ledger's writes and the check of its lease to its study's clerk."""
+    with ExitStack() as clerks:
+        for ledger in ledgers:
+            clerks.enter_context(ledger.study.clerk.working(ledger.check_lease))
+        yield
 
 
 def show_all(ledgers: Sequence[Ledger], reporter: Reporter, since: float, doing: str = "") -> None:

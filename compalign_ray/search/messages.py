@@ -12,6 +12,8 @@ class Decision(Enum):
     PRUNE = auto()
     STOP = auto()
     """The trial has ended, is no longer wanted, or goes back to the queue to wait for its rivals."""
+    MAKE_ROOM = auto()
+    """Another trial takes its place in the pack, while it finishes its writes."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Assignment:
     """The name of its TensorBoard run."""
     known_epochs: int = 0
     """How many of its epochs the driver has judged."""
+    history: History | None = None
+    """What it has committed, if the driver is sure of that. Otherwise the worker reads it from the store."""
     uses_card: bool = False
     """Whether it trains on the worker's GPU, if the worker has one."""
     prune: bool = False
@@ -35,10 +39,12 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Report:
-    """One of: what a trial has committed, what a timing found, why the trial cannot go on, or why the run cannot."""
+    """One of: what a trial has committed, that it pauses, what a timing found, or why it or the run cannot go on."""
 
     assignment: int
     history: History | None = None
+    pausing: bool = False
+    """Whether it has stopped computing, and only writes until it has ended or the driver has decided."""
     epoch_seconds: float | None = None
     failure: str | None = None
     fatal: str | None = None

@@ -38,6 +38,8 @@ class _PackMember:
     blocked_by: Future[Any] | None = None
     most_trials: float = math.inf
     """The largest pack in which it may run, which falls each time that it runs out of memory."""
+    is_leaving: bool = False
+    """Whether it has made room for another trial, and only writes."""
 
     @property
     def ready(self) -> bool:
@@ -79,15 +81,18 @@ class Pack:
         """Is set when a trial that was blocked can go on."""
 
     def obey(self, orders: Orders) -> None:
+        for assignment in orders.assignments:
+            self.members[assignment.number] = _PackMember(self._attempt(assignment))
         for number, decision in orders.decisions.items():
             if number not in self.members:
                 continue
             if decision is Decision.STOP:
                 self._remove(self.members[number])
+            elif decision is Decision.MAKE_ROOM:
+                self.members[number].is_leaving = True
+                self.members[number].attempt.make_room()
             else:
                 self.members[number].attempt.decision.set_result(decision)
-        for assignment in orders.assignments:
-            self.members[assignment.number] = _PackMember(self._attempt(assignment))
         self._review()
 
     def take_turns(self, patience: float) -> None:
@@ -118,21 +123,24 @@ class Pack:
     def _review(self) -> None:
         """Start the trials that wait, oldest first and as far as there is room."""
         self.next_review = time.monotonic() + REVIEW_SECONDS
-        self.capacity = len(self.members)
         for member in self.members.values():
             if member.lane:
                 continue
-            if not self._has_room(member.most_trials):
-                self.capacity = len(self.running)
+            if not member.is_leaving and not self._has_room(member.most_trials):
+                self.capacity = len(self._computing())
                 return
             device = member.attempt.device
             member.lane = self.free_lanes[device].pop() if self.free_lanes[device] else Lane(device)
             self.running.append(member)
-        self.capacity += self._has_room(math.inf)
+        self.capacity = len(self._computing()) + self._has_room(math.inf)
+
+    def _computing(self) -> list[_PackMember]:
+        return [member for member in self.running if not member.is_leaving]
 
     def _has_room(self, most_trials: float) -> bool:
-        most = min([most_trials, *(member.most_trials for member in self.running)])
-        return len(self.running) < most and self.size.has_room([member.footprint for member in self.running])
+        computing = self._computing()
+        most = min([most_trials, *(member.most_trials for member in computing)])
+        return len(computing) < most and self.size.has_room([member.footprint for member in computing])
 
     def _take_turn(self, member: _PackMember) -> None:
         assert member.lane is not None

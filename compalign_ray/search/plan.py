@@ -11,6 +11,9 @@ from compalign_ray.store.snapshot import Snapshot
 class Plan(ABC):
     """A plan writes nothing itself. The ledger stores its `record` whenever that is replaced."""
 
+    is_fixed = False
+    """Whether `first` gives all its search trials. They may then start in any order."""
+
     def __init__(self, record: PlanRecord) -> None:
         self.record = record
         self.slots = 1
@@ -65,6 +68,8 @@ class Plan(ABC):
 
 class GridPlan(Plan):
     """Wants every trial of every cell and then, as each cell ends, its winner's confirmations and its audits."""
+
+    is_fixed = True
 
     def __init__(self, record: PlanRecord) -> None:
         super().__init__(record)

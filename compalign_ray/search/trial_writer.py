@@ -36,9 +36,16 @@ class TrialWriter:
         unfinished = not history.trained(self.trial, self.context.max_epochs)
         return unfinished and self.trial.stage == "search" and len(history.epochs) in self.context.rungs
 
+    def describe(self) -> History:
+        self.files.describe(self.trial)
+        return History()
+
     def catch_up(self) -> History:
         """Read what the trial has committed. An attempt that died may have committed more than the driver knows."""
         history = self.files.history()
+        if history.failure:
+            self.files.forget_failure()
+            history = replace(history, failure=None)
         if not history.epochs:
             self.files.describe(self.trial)
         if len(history.epochs) > self.reported_epochs or history.settled(self.trial, self.context.max_epochs):
@@ -46,6 +53,9 @@ class TrialWriter:
         return history
 
     def commit_epoch(self, before: History, record: EpochRecord, dump: Callable[[], bytes] | None) -> History | None:
+        if self.is_at_a_rung(before) and not self.files.decide(len(before.epochs), passes=True):
+            self.files.prune(len(before.epochs))  # for the attempt that decided so, which may have died since
+            return None
         checkpoint = dump() if dump else None
         if checkpoint:
             record = replace(record, checkpoint_sha256=hashlib.sha256(checkpoint).hexdigest())
@@ -66,7 +76,9 @@ class TrialWriter:
             return None
         return self._announce(replace(before, test=record))
 
-    def prune(self, before: History) -> History:
+    def prune(self, before: History) -> History | None:
+        if not self.files.decide(len(before.epochs), passes=False):
+            return None
         self.files.prune(len(before.epochs))
         return self._announce(replace(before, pruned=True))
 

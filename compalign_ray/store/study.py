@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from compalign_ray.errors import InputError, StoreError
+from compalign_ray.store.clerk import Clerk
 from compalign_ray.store.files import Files
 from compalign_ray.store.migration.studies import migrate_study
 from compalign_ray.store.records import History, PlanRecord, Trial
@@ -38,6 +39,8 @@ def _decode_histories(data: bytes, place: str) -> Mapping[str, History]:
 class Study:
     def __init__(self, files: Files) -> None:
         self.files = files
+        self.clerk = Clerk()
+        """Writes the plan, the index and the time spent."""
         self.token = ""
         """Names the run that this process writes for."""
         self.indexed: set[str] = set()
@@ -99,14 +102,14 @@ class Study:
         self.join(token)
 
     def write_plan(self, plan: PlanRecord) -> None:
-        self.files.write("plan.json", encode(vars(plan), indent=None))
+        self._replace("plan.json", vars(plan))
 
     def seconds_spent(self) -> float:
         """Return how long the study's runs under a budget have taken so far."""
         return (self._load(SPENT) or {}).get("seconds", 0.0)
 
     def write_seconds_spent(self, seconds: float) -> None:
-        self.files.write(SPENT, encode({"seconds": seconds}))
+        self._replace(SPENT, {"seconds": seconds})
 
     def join(self, token: str) -> None:
         """From now on, write only while the study is still there and belongs to the run that has this token."""
@@ -185,4 +188,7 @@ class Study:
             return {}
 
     def write_index(self, histories: Mapping[str, History]) -> None:
-        self.files.write("index.json", encode({"trials": histories}, indent=None))
+        self._replace("index.json", {"trials": dict(histories)})
+
+    def _replace(self, key: str, record: dict[str, Any]) -> None:
+        self.clerk.submit(key, lambda: self.files.write(key, encode(record, indent=None)))

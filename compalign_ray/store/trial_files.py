@@ -2,6 +2,7 @@
 
 An attempt writes its checkpoint under a name of its own, then creates the epoch's record if there is
 none. A record is never changed, so a second attempt at the same trial can only lose and start over.
+The decision at a rung is written once too, before anything follows from it.
 """
 
 import hashlib
@@ -114,6 +115,13 @@ class TrialFiles:
             return safetensors.numpy.load(self.files.read(self._key(record.predictions)) or b"")
         except safetensors.SafetensorError:
             raise self._damaged(record.predictions) from None
+
+    def decide(self, epoch: int, *, passes: bool) -> bool:
+        """Record whether the trial passes the rung at `epoch`. Return False if the opposite is recorded."""
+        name = f"rung-{epoch}.json"
+        if self.files.create(self._key(name), encode({"passes": passes})):
+            return True
+        return self._record(name, lambda passes: passes) == passes
 
     def prune(self, epoch: int) -> None:
         self.files.write(self._key("pruned.json"), encode({"epoch": epoch}))

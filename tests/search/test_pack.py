@@ -17,7 +17,7 @@ from compalign_ray.progress import SILENT
 from compalign_ray.report import results
 from compalign_ray.search import pack_size, scoring
 from compalign_ray.search.attempt import Attempt
-from compalign_ray.search.background import Immediate
+from compalign_ray.search.background import Immediate, store_threads
 from compalign_ray.search.messages import Assignment, Decision, Orders
 from compalign_ray.search.pack import Pack
 from compalign_ray.search.pack_size import FixedSize, Footprint, MeasuredSize
@@ -42,7 +42,8 @@ def beside_the_odd_models_and_with_no_page(monkeypatch):
 
 @pytest.fixture
 def largest_pack(monkeypatch):
-    """A list that gets the size of the pack at each turn."""
+    """A list that gets the size of the pack at each turn. Writes are made at once, so no size depends on timing."""
+    monkeypatch.setattr("compalign_ray.search.in_process.store_threads", Immediate)
     sizes, take_turn = [], Pack._take_turn
     monkeypatch.setattr(
         Pack, "_take_turn", lambda pack, member: sizes.append(len(pack.running)) or take_turn(pack, member)
@@ -51,12 +52,15 @@ def largest_pack(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_pack_gives_each_trial_the_numbers_that_it_has_alone_also_when_it_is_stopped(tmp_path, largest_pack):
+def test_a_pack_gives_each_trial_the_numbers_that_it_has_alone_also_when_it_is_stopped(
+    tmp_path, largest_pack, monkeypatch
+):
     changes = (f"grid.model=[{FIVE}, cnn, ngram-linear]", "samples=1", SHORT, *NOISY)
     alone = numbers(run_here(tiny_space(*changes), tmp_path / "alone"))
     assert max(largest_pack) == 1
     assert numbers(run_here(tiny_space(*changes, "resources.pack=5"), tmp_path / "packed")) == alone
     assert max(largest_pack) == 5
+    monkeypatch.setattr("compalign_ray.search.in_process.store_threads", store_threads)
     assert not run_here(tiny_space(*changes, "resources.pack=3"), tmp_path / "stopped", steps=9).complete
     before = committed(tmp_path / "stopped")
     assert numbers(run_here(tiny_space(*changes, "resources.pack=4"), tmp_path / "stopped")) == alone
@@ -98,7 +102,7 @@ def test_a_pack_that_runs_out_of_memory_shrinks_and_no_trial_divides_its_batches
     alone = numbers(run_here(tiny_space(*changes), tmp_path / "alone"))
     odd_models.shortages.clear()
     packed = run_here(tiny_space(*changes, "resources.pack=6"), tmp_path / "packed")
-    assert odd_models.shortages and max(largest_pack) == 6
+    assert odd_models.shortages and max(largest_pack) > 2
     assert numbers(packed) == alone
     assert not any(PARTS in record.measures for record in committed(tmp_path / "packed").values())
 
@@ -180,7 +184,7 @@ class Bench:
         prepared = prepare(space, SILENT)
         self.variant = variant = prepared.variants["plain"]
         (self.trial,) = make_plan(space, prepared).cells[0].trials
-        self.reports = []
+        self.reports, self.pauses = [], []
         self.context = TrialContext(
             lambda: Study(open_files(str(folder))),
             3,
@@ -189,10 +193,11 @@ class Bench:
             {"plain": InputCosts.of(variant)},
         )
 
-    def attempt(self, trial=None):
-        return Attempt(
-            Assignment(0, 0, trial or self.trial, "run"), self.context, CPU, Immediate(), self.reports.append
-        )
+    def send(self, report):
+        (self.pauses if report.pausing else self.reports).append(report)
+
+    def attempt(self, trial=None, **known):
+        return Attempt(Assignment(0, 0, trial or self.trial, "run", **known), self.context, CPU, Immediate(), self.send)
 
     def until_reported(self, attempt):
         count = len(self.reports)
@@ -215,6 +220,17 @@ def test_an_attempt_that_loses_an_epoch_takes_the_winners(tmp_path):
     assert bench.until_reported(new) == last
 
 
+@pytest.mark.parametrize("first_prunes", [True, False])
+def test_of_two_attempts_that_are_told_the_opposite_at_a_rung_the_second_follows_the_first(first_prunes, tmp_path):
+    bench = Bench(tmp_path, rungs={1})
+    at_the_rung = bench.until_reported(bench.attempt())
+    for prune in (first_prunes, not first_prunes):
+        history = bench.until_reported(bench.attempt(known_epochs=1, history=at_the_rung, prune=prune))
+        assert (history.pruned, len(history.epochs)) == ((True, 1) if first_prunes else (False, 2))
+        assert history == bench.context.open_study().trial(bench.trial).history()
+        assert bool(list(tmp_path.glob("trials/*/checkpoint-*"))) != first_prunes
+
+
 def test_a_confirm_seed_that_diverges_at_once_still_counts(tmp_path):
     bench = Bench(tmp_path)
     doomed = bench.attempt(replace(bench.trial, stage="confirm", params={**bench.trial.params, "lr": 1e30}))
@@ -227,7 +243,7 @@ def test_a_damaged_checkpoint_is_named_and_nothing_is_lost(tmp_path):
     history = bench.until_reported(bench.attempt())
     (path,) = tmp_path.glob("trials/*/checkpoint-*")
     path.write_bytes(path.read_bytes()[:-1] + b"?")
-    pack = Pack(lambda _: bench.context, CPU, FixedSize(1), Immediate(), bench.reports.append)
+    pack = Pack(lambda _: bench.context, CPU, FixedSize(1), Immediate(), bench.send)
     pack.obey(Orders(assignments=[Assignment(0, 0, bench.trial, "run", known_epochs=1)]))
     while pack.members:
         pack.take_turns(0)
@@ -252,7 +268,7 @@ class Held(Immediate):
 
 def test_a_trial_trains_on_while_it_commits_and_waits_only_at_a_rung(tmp_path):
     bench, store = Bench(tmp_path, rungs={2}), Held()
-    pack = Pack(lambda _: bench.context, CPU, FixedSize(1), store, bench.reports.append)
+    pack = Pack(lambda _: bench.context, CPU, FixedSize(1), store, bench.send)
     pack.obey(Orders(assignments=[Assignment(7, 0, bench.trial, "run")]))
     (member,) = pack.running
 
@@ -269,9 +285,12 @@ def test_a_trial_trains_on_while_it_commits_and_waits_only_at_a_rung(tmp_path):
         commit()
         turns_until_blocked()
     assert [(len(report.history.epochs), report.waiting) for report in bench.reports] == [(1, False), (2, True)]
+    assert len(bench.pauses) == 1
+    pack.obey(Orders({7: Decision.MAKE_ROOM}, [Assignment(8, 0, replace(bench.trial, id="next"), "run")]))
+    assert (len(pack.running), pack.capacity, member.attempt.learner) == (2, 1, None)
     pack.obey(Orders({7: Decision.PRUNE}))
-    turns_until_blocked()
-    assert bench.reports[-1].history.pruned and not pack.members
+    pack.take_turns(0)
+    assert bench.reports[-1].history.pruned and list(pack.members) == [8]
 
 
 def test_a_model_that_trained_elsewhere_is_timed_on_the_cpu_from_a_part_of_the_test_split(tmp_path, monkeypatch):

@@ -18,10 +18,7 @@ from compalign_ray.search.ledger import show_all
 from compalign_ray.search.on_ray.fleet import Fleet
 from compalign_ray.search.on_ray.health import RayHealth
 from compalign_ray.search.on_ray.nodes import live_nodes
-
-POLL_SECONDS = 0.2
-POLLS_A_SECOND = 100
-"""A worker without news asks for orders after POLL_SECONDS, or later where all would ask more often than this."""
+from compalign_ray.search.on_ray.switchboard import Switchboard
 
 
 class Halt(BaseException):
@@ -83,18 +80,14 @@ class Scheduler(_Detached, FIFOScheduler):
         self.fleet = fleet
         self.stopper = stopper
         self.next_look = 0.0
+        self.switchboard: Switchboard | None = None
 
     def on_trial_result(self, controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        number = trial.config["worker"].number
-        if self.stopper.error:
-            return self.STOP
+        """Take a worker's only result, which says that it has started."""
+        self.switchboard = self.switchboard or Switchboard(self.fleet, controller, self.stopper)
         with self.stopper.catching():
-            orders = self.fleet.answer(number, result.pop("status"))
-            if not self.fleet.is_spare(number):
-                poll_seconds = max(POLL_SECONDS, len(self.fleet.workers) / POLLS_A_SECOND)
-                self.fleet.workers[number].actor.receive.remote(orders, poll_seconds)
-                return self.CONTINUE
-        self.fleet.remove(number)
+            if not self.stopper.error and self.switchboard.answer(trial, result.pop("status")):
+                return self.NOOP
         return self.STOP
 
     def choose_trial_to_run(self, controller: Any) -> None:
@@ -117,11 +110,6 @@ class Watcher(_Detached, tune.Callback):
         self.health = health
         self.reporter = reporter
         self.started, self.next_shown = time.time(), 0.0
-        self.failed_starts = 0
-        """How many workers in a row have failed to start, with no result from any other in between."""
-
-    def on_trial_result(self, iteration: int, trials: list[Any], trial: Any, result: Any, **info: Any) -> None:
-        self.failed_starts = 0
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         number = trial.config["worker"].number
@@ -138,8 +126,8 @@ class Watcher(_Detached, tune.Callback):
         if number not in self.fleet.workers:
             return
         with self.stopper.catching():
-            self.failed_starts += self.fleet.workers[number].actor is None
-            if self.failed_starts >= MOST_LOSSES * len(self.fleet.workers):
+            self.fleet.failed_starts += self.fleet.workers[number].actor is None
+            if self.fleet.failed_starts >= MOST_LOSSES * len(self.fleet.workers):
                 raise CompalignError(f"No worker can start: {last_line} Check that every node has the same install.")
             self.fleet.lose(number, f"{summary}\n\n{trial.get_error()}")
 
@@ -149,12 +137,11 @@ class Watcher(_Detached, tune.Callback):
             return
         with self.stopper.catching():
             for ledger in self.ledgers:
+                ledger.study.clerk.check()
                 ledger.plan.seconds_left()  # which raises once the time is up
             start = time.monotonic()
             if start >= self.next_shown:
                 self.fleet.see(live_nodes())
-                for ledger in self.ledgers:
-                    ledger.check_lease()
                 show_all(self.ledgers, self.reporter, self.started, self._doing())
                 # A large study takes longer to sum up, so it is summed up less often.
                 self.next_shown = start + max(1.0, 100 * (time.monotonic() - start))
@@ -168,6 +155,6 @@ class Watcher(_Detached, tune.Callback):
     def _doing(self) -> str:
         if running := sum(map(len, self.fleet.dispatch.held.values())):
             return f"; {running} running"
-        if any(self.fleet.placement.live_places(spec.request) for spec in self.fleet.starting):
+        if any(self.fleet.placement.live_places(spec.request) for spec in self.fleet.starting.values()):
             return "; waiting for a worker to start"
         return "; waiting for the autoscaler to start a node"

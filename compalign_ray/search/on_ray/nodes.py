@@ -16,7 +16,7 @@ from compalign_ray.training.cards import Card, inspect_card
 JOIN_SECONDS = 300
 ASKING_SECONDS = 120
 MAX_WAITING = 256
-"""Workers that wait for a place at one time. The autoscaler sees only these."""
+"""Stands for the number of nodes or workers, where a cluster sets no limit."""
 NODE_ID = "ray.io/node-id"
 """The label that Ray gives every node."""
 

@@ -21,6 +21,7 @@ from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
 from compalign_ray.search.dispatch import Dispatch
 from compalign_ray.search.executor import Search
+from compalign_ray.search.ledger import clerks_working
 from compalign_ray.search.on_ray.control import Halt, Scheduler, Searcher, Stopper, Watcher
 from compalign_ray.search.on_ray.encoding import run_jobs
 from compalign_ray.search.on_ray.fleet import Fleet
@@ -71,9 +72,9 @@ class Cluster:
             return
         put: Put = put_once() if len(searches) > 1 else ray.put  # hashing a large view takes time
         shared = [SharedSearch.of(search, put) for search in searches]
-        self._tune(
-            Fleet(dispatch, placement), SharedRun(shared, self.shipment, self.resources, self.precision), scratch
-        )
+        run = SharedRun(shared, self.shipment, self.resources, self.precision)
+        with clerks_working(dispatch.ledgers):
+            self._tune(Fleet(dispatch, placement), run, scratch)
 
     def _tune(self, fleet: Fleet, run: SharedRun, scratch: Path) -> None:
         # Tune would copy the driver's AWS keys into each worker's runtime environment, which Ray logs.

@@ -1,4 +1,4 @@
-"""The Tune trainable that runs a pack. Each of Tune's steps carries the pack's latest reports to the driver."""
+"""The Tune trainable that runs a pack."""
 
 import os
 import socket
@@ -48,17 +48,17 @@ class SharedRun:
 
 @dataclass(frozen=True)
 class WorkerStatus:
-    """The result of one of Tune's steps."""
+    """A worker's message to the driver."""
 
     reports: list[Report]
     capacity: int
     actor: Any = None
-    """In the first result, the handle through which the driver sends its orders."""
+    """In the first message, the handle through which the driver sends its orders."""
     note: str = ""
 
 
 class Worker(tune.Trainable):
-    """The pack has a thread of its own, so that it trains on while a result is on its way."""
+    """The pack has a thread of its own, so that it trains on while a message is on its way."""
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
@@ -81,29 +81,28 @@ class Worker(tune.Trainable):
         self.inbox: deque[Orders] = deque()
         self.outbox: deque[Report] = deque()
         self.news = threading.Event()
-        self.poll_seconds = 0.0
         self.error: BaseException | None = None
         self.stopped = False
         self.pack = Pack(self._context, device, size, store_threads(), self._send, self.request.gpu)
         threading.Thread(target=self._run_pack, name="pack", daemon=True).start()
 
-    def receive(self, orders: Orders, poll_seconds: float) -> None:
-        """Take the driver's answer. Without news, the next result is due after `poll_seconds`."""
-        self.poll_seconds = poll_seconds
-        self.inbox.append(orders)
-        self.pack.wake.set()
-
     def step(self) -> dict[str, Any]:
-        if self.iteration == 0:
-            return {
-                "status": WorkerStatus([], self.pack.capacity, ray.get_runtime_context().current_actor, self._note())
-            }
-        self.news.wait(self.poll_seconds)
+        """Say that the worker has started. Tune asks for a second step only after an exchange has failed."""
+        if self.iteration:
+            raise self.error or RuntimeError("The driver has lost touch with this worker.")
+        return {"status": WorkerStatus([], self.pack.capacity, ray.get_runtime_context().current_actor, self._note())}
+
+    def exchange(self, orders: Orders, poll_seconds: float) -> WorkerStatus:
+        """Take the driver's answer, and return as soon as there is news, or else after `poll_seconds`."""
+        if orders.decisions or orders.assignments:
+            self.inbox.append(orders)
+            self.pack.wake.set()
+        self.news.wait(poll_seconds)
         self.news.clear()
         reports = [self.outbox.popleft() for _ in range(len(self.outbox))]
         if self.error and not reports:
             raise self.error
-        return {"status": WorkerStatus(reports, self.pack.capacity)}
+        return WorkerStatus(reports, self.pack.capacity)
 
     def cleanup(self) -> None:
         self.stopped = True
