@@ -1,214 +1,184 @@
-"""How busy 8, 64 and 512 workers would be: a simulation from the costs of real runs on a local Ray.
+"""How many reports the driver answers, and how busy 8, 64 and 512 workers would be. It needs `minio` on PATH.
 
-One driver takes every worker's reports in turn. A worker commits an epoch while it trains the next, and waits for the
-store and the driver only at a rung and between trials. That is what is simulated, with the product's own rungs and one
-trial in each worker. What Ray itself spends on hundreds of actors is not measured, and is left out.
+Both real runs have a local Ray, and MinIO with 30 ms added to each request. Their trials only sleep.
 """
 
-import heapq
 import itertools
-import tempfile
-import threading
 import time
-from collections import Counter, deque
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cache
 from statistics import median
+from typing import TYPE_CHECKING
 from unittest.mock import patch
 
-import numpy as np
-
-from benchmarks.measuring import show
-from compalign_ray.search.attempt import Attempt
-from compalign_ray.search.driver import run_study
-from compalign_ray.search.in_process import InProcess
+from benchmarks.distant_s3 import distant_s3
+from benchmarks.measuring import seconds, show
+from benchmarks.sleeping import PROCESS_SECONDS, Epochs, MemoryFiles, SleepingStudy, sleeping_context, slept
+from compalign_ray.cores import usable_cores
+from compalign_ray.progress import SILENT
+from compalign_ray.search.executor import Search
+from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.on_ray import executor
 from compalign_ray.search.on_ray.runtime import ray_session
-from compalign_ray.search.rungs import Rungs
-from compalign_ray.space.loading import load_space
-from compalign_ray.store.disk import DiskFiles
+from compalign_ray.store.location import PATIENT, open_files
+from compalign_ray.store.study import Study
 
+if TYPE_CHECKING:  # it imports Ray, which has to wait until its switches are set
+    from benchmarks.simulation import Costs
+
+DELAY = 0.03
+CELLS = 100
+REAL_WORKERS = 8
 WORKERS = (8, 64, 512)
-EPOCH_SECONDS = (2, 60)
-"""About those of `benchmarks.study`, and of one of the thesis's models on all of IMDB."""
-REQUEST_SECONDS = {"a shared disk": 0.0, "S3": 0.025}
-"""What one request adds. That of S3 is assumed, since no real bucket has been timed."""
-CELLS, TRIALS, SEEDS, EPOCHS, RUNGS, FACTOR = 100, 40, 3, 9, (1, 3), 3
-MEASURED_TRIALS = 80
-TINY = (
-    "task.limit={train: 32, dev: 16, test: 16}",
-    "grid={model: [sum-of-words], views: [A]}",
-    "confirm.seeds=0",
-    f"samples={MEASURED_TRIALS}",
-)
-
-
-REQUESTS = ("read", "write", "create", "delete", "names")
+BRIEF = Epochs(0.002)
+EPOCHS = (Epochs(2), Epochs(60), Epochs(60, spread=4))
+"""About those of `benchmarks.study`, and of the thesis's models on all of IMDB."""
 
 
 @dataclass(frozen=True)
-class Costs:
-    """Each is a pair: the cost of every epoch, and of every trial."""
+class SharedSleepers:
+    """Takes the place of a `SharedSearch`."""
 
-    driver_seconds: tuple[float, float]
-    driver_requests: tuple[float, float]
-    worker_requests: tuple[float, float]
-    start_seconds: float
-    """From Tune's first step to the first result."""
+    out: str | None
+    """Without one, each worker writes into its own memory."""
+    token: str
+    epochs: Epochs
 
+    def context(self, _: object):
+        return sleeping_context(cache(self._join), self.epochs, time.sleep)
 
-class _Meter:
-    """Counts what the driver's thread spends inside Tune's loop, from the first result on."""
-
-    def __init__(self) -> None:
-        self.spent: Counter[str] = Counter()
-        self.first_step = self.first_result = 0.0
-        self.stepping = False
-
-    def timed(self, step):
-        def wrapper(controller):
-            self.first_step = self.first_step or time.monotonic()
-            if not self.first_result and any(trial.run_metadata.last_result for trial in controller.get_trials()):
-                self.first_result = time.monotonic()
-            self.stepping = bool(self.first_result)
-            start = time.thread_time()
-            step(controller)
-            self.spent["seconds"] += self.stepping * (time.thread_time() - start)
-            self.stepping = False
-
-        return wrapper
-
-    def counted(self, request):
-        def wrapper(*arguments):
-            self.spent["requests"] += self.stepping and threading.current_thread() is threading.main_thread()
-            return request(*arguments)
-
-        return wrapper
-
-
-def _run_metered(space, out: str, meter: _Meter) -> None:
-    @contextmanager
-    def metered(*arguments):
-        with ray_session(*arguments) as scratch, ExitStack() as patches:
-            from ray.tune.execution.tune_controller import TuneController  # once Ray's switches are set
-
-            patches.enter_context(patch.object(TuneController, "step", meter.timed(TuneController.step)))
-            for name in REQUESTS:
-                patches.enter_context(patch.object(DiskFiles, name, meter.counted(getattr(DiskFiles, name))))
-            yield scratch
-
-    with patch.object(executor, "ray_session", metered):
-        run_study(space, out, executor.OnRay())
-
-
-def _count_worker_requests(space, out: str, meter: _Meter) -> None:
-    """Run the study in this process, where the requests of a pack's turns can be counted."""
-    take_turn = Attempt.take_turn
-
-    def counted_turn(attempt):
-        meter.stepping = True
-        try:
-            return take_turn(attempt)
-        finally:
-            meter.stepping = False
-
-    with ExitStack() as patches:
-        patches.enter_context(patch.object(Attempt, "take_turn", counted_turn))
-        for name in REQUESTS:
-            patches.enter_context(patch.object(DiskFiles, name, meter.counted(getattr(DiskFiles, name))))
-        run_study(space, out, InProcess())
-
-
-def measure() -> Costs:
-    """Run the same trials for one epoch and for six. The difference is the cost of five epochs."""
-    drivers, workers = [_Meter(), _Meter()], [_Meter(), _Meter()]
-    for epochs, driver, worker in zip((1, 6), drivers, workers, strict=True):
-        space = load_space("demo", [*TINY, f"asha={{max_epochs: {epochs}, grace_epochs: {epochs}}}"])
-        with tempfile.TemporaryDirectory() as out:
-            _run_metered(space, f"{out}/ray", driver)
-            _count_worker_requests(space, f"{out}/here", worker)
-
-    def split(meters: list[_Meter], name: str) -> tuple[float, float]:
-        one, six = (meter.spent[name] / MEASURED_TRIALS for meter in meters)
-        return (six - one) / 5, one - (six - one) / 5
-
-    start = median(meter.first_result - meter.first_step for meter in drivers)
-    return Costs(split(drivers, "seconds"), split(drivers, "requests"), split(workers, "requests"), start)
+    def _join(self) -> Study:
+        if self.out is None:
+            return Study(MemoryFiles())
+        study = Study(open_files(self.out, PATIENT))
+        study.join(self.token)
+        return study
 
 
 @dataclass
-class _Trial:
-    cell: int
-    quality: float | None
-    """None for a confirmation, which no rung stops."""
-    epochs: int = 0
-    pruned: bool = False
+class Meter:
+    """Watches the driver from the moment at which every worker has started. It gives none a trial before that."""
+
+    marks: list[tuple[float, float]] = field(default_factory=list)
+    """The wall time and the driver's CPU time at each message."""
+    launch_seconds: float = 0.0
+    """The driver's CPU time in Tune's calls that ask for a worker's place and make its actor."""
+
+    @property
+    def seconds(self) -> float:
+        return self.marks[-1][0] - self.marks[0][0]
+
+    @property
+    def cpu_seconds(self) -> float:
+        return self.marks[-1][1] - self.marks[0][1]
+
+    def watching(self, answer):
+        def watched(fleet, number, status):
+            if not self.marks and fleet.starting:
+                return answer(fleet, number, replace(status, capacity=0))
+            orders = answer(fleet, number, status)
+            self.marks.append((time.perf_counter(), time.process_time()))
+            return orders
+
+        return watched
+
+    def launching(self, call):
+        def timed(*arguments, **keywords):
+            start = time.thread_time()
+            result = call(*arguments, **keywords)
+            self.launch_seconds += (not self.marks and result != 0) * (time.thread_time() - start)
+            return result
+
+        return timed
 
 
-def simulate(workers: int, epoch_seconds: float, costs: Costs, latency: float) -> list[float]:
-    """Return the study's seconds, and the shares of them in which the workers and the driver are busy."""
-    report_cost, trial_cost = np.add(costs.driver_seconds, np.multiply(latency, costs.driver_requests))
-    commit_wait, start_wait = np.multiply(latency, costs.worker_requests)
-    rng = np.random.default_rng(0)
-    queue = deque(_Trial(int(cell), rng.normal()) for cell in rng.permutation(np.repeat(range(CELLS), TRIALS)))
-    queued = Counter((trial.cell, 0) for trial in queue)
-    unfinished = Counter(trial.cell for trial in queue)
-    rungs = Rungs(RUNGS, FACTOR)
-    reports: list[tuple[float, int, _Trial]] = []
-    order = itertools.count()
-    now, driving, working = costs.start_seconds, 0.0, 0.0
+def run_on_ray(study: SleepingStudy, out: str, epochs: Epochs, *, writing: bool) -> tuple[Ledger, Meter]:
+    meter = Meter()
 
-    def train(trial: _Trial, start: float) -> None:
-        nonlocal working
-        seconds = epoch_seconds * rng.lognormal(0, 0.2)
-        working += seconds
-        heapq.heappush(reports, (start + seconds + commit_wait, next(order), trial))
+    @contextmanager
+    def metered(*arguments):
+        with ray_session(*arguments) as scratch, ExitStack() as patches:
+            # Ray's switches are set by now.
+            from ray.air.execution._internal.actor_manager import RayActorManager
+            from ray.tune.execution.tune_controller import TuneController
 
-    def prune(trial: _Trial, start: float) -> None:
-        """Recording that takes its worker about as long as a commit."""
-        trial.pruned = True
-        heapq.heappush(reports, (start + commit_wait, next(order), trial))
+            from compalign_ray.search.on_ray.fleet import Fleet
+            from compalign_ray.search.on_ray.shared import SharedSearch
 
-    while queue or reports:
-        while queue and len(reports) < workers:
-            trial = queue.popleft()
-            queued[trial.cell, trial.epochs] -= trial.quality is not None
-            now += trial_cost
-            driving += trial_cost
-            has_lost = trial.epochs and not rungs.passes(str(trial.cell), trial.epochs, (trial.quality, 0))
-            # A trial that goes on first reads its records and its checkpoint.
-            (prune if has_lost else train)(trial, now + start_wait + latency * trial.epochs)
-        sent, _, trial = heapq.heappop(reports)
-        now = max(now, sent) + report_cost
-        driving += report_cost
-        trial.epochs += not trial.pruned
-        if trial.pruned or trial.epochs == EPOCHS:
-            unfinished[trial.cell] -= 1
-            if not unfinished[trial.cell]:
-                queue.extend(_Trial(trial.cell, None) for _ in range(SEEDS))
-        elif trial.quality is None or trial.epochs not in RUNGS:
-            train(trial, sent - commit_wait)
-        elif not rungs.record(str(trial.cell), trial.epochs, (trial.quality, 0)):
-            prune(trial, now)
-        elif any(queued[trial.cell, done] for done in range(trial.epochs + 1)):
-            queue.append(trial)
-            queued[trial.cell, trial.epochs] += 1
-        else:
-            train(trial, now)
-    return [now, working / (now * workers), driving / now]
+            shared = SharedSleepers(out if writing else None, ledger.study.token, epochs)
+            patches.enter_context(patch.object(SharedSearch, "of", lambda *_: shared))
+            patches.enter_context(patch.object(Fleet, "answer", meter.watching(Fleet.answer)))
+            for owner, name in (
+                (TuneController, "add_trial"),
+                (TuneController, "_schedule_trial_actor"),
+                (RayActorManager, "_try_start_actors"),
+            ):
+                patches.enter_context(patch.object(owner, name, meter.launching(getattr(owner, name))))
+            yield scratch
+
+    files = open_files(out, PATIENT)
+    with files.exclusive(SILENT) as check_lease, patch.object(executor, "ray_session", metered):
+        ledger = study.ledger(files, check_lease)
+        executor.OnRay().run([Search(ledger, study.prepared)], study.expansion, SILENT)
+    if failures := ledger.snapshot.failures():
+        raise RuntimeError(next(iter(failures)))
+    return ledger, meter
+
+
+def measure(bucket: str) -> "tuple[Costs, list[list[object]]]":
+    """Answer a whole study's reports as fast as they come. Return the simulation's costs, and a table's rows."""
+    from benchmarks.simulation import Costs
+
+    files = open_files(bucket)
+    request = median(seconds(lambda: files.write("probe", b"")) for _ in range(21))
+    study = SleepingStudy.of(CELLS, f"resources.cpu={usable_cores() / REAL_WORKERS}")
+    ledger, meter = run_on_ray(study, f"{bucket}/fast", BRIEF, writing=False)
+    records = [record for history in ledger.snapshot.histories.values() for record in history.epochs]
+    costs = Costs(
+        request,
+        message=meter.cpu_seconds / len(meter.marks),
+        launch=meter.launch_seconds / REAL_WORKERS,
+        start=min(record.measures[PROCESS_SECONDS] for record in records),
+    )
+    rate = len(records) / meter.seconds
+    return costs, [
+        ["Epoch reports a second (must 256, aim 1,000)", f"{rate:,.0f}" + ("" if rate >= 256 else " (below)")],
+        ["The driver's CPU time for an epoch report", f"{1000 * meter.cpu_seconds / len(records):.2f} ms"],
+        ["The same for a worker's message", f"{1000 * costs.message:.2f} ms"],
+        ["The same to launch a worker", f"{1000 * costs.launch:.0f} ms"],
+        ["A worker's CPU time to start", f"{costs.start:.1f} s"],
+        ["A request", f"{1000 * request:.0f} ms"],
+    ]
+
+
+def compare(bucket: str, costs: "Costs") -> list[list[object]]:
+    """Run a small study whose workers make all their writes, and simulate the same one."""
+    from benchmarks.simulation import Simulation
+
+    study = SleepingStudy.of(2, f"resources.cpu={usable_cores() / REAL_WORKERS}")
+    ledger, meter = run_on_ray(study, f"{bucket}/writing", EPOCHS[0], writing=True)
+    usage = Simulation(study, REAL_WORKERS, EPOCHS[0], replace(costs, launch=0, start=0)).run()
+    runs = {"Real": (meter.seconds, sum(slept(ledger))), "Simulated": (usage.seconds, usage.busy)}
+    return [[name, f"{span:.0f}", f"{busy / span / REAL_WORKERS:.0%}"] for name, (span, busy) in runs.items()]
+
+
+def simulate(costs: "Costs") -> list[list[object]]:
+    from benchmarks.simulation import Simulation
+
+    study, rows = SleepingStudy.of(CELLS), []
+    for epochs, workers in itertools.product(EPOCHS, WORKERS):
+        usage = Simulation(study, workers, epochs, costs).run()
+        spans = (workers * usage.seconds, usage.held, usage.held - usage.starting)
+        name = f"{epochs.seconds} s" + (", unequal cells" if epochs.spread > 1 else "")
+        rows.append([name, workers, f"{usage.seconds:,.0f}", *(f"{usage.busy / span:.0%}" for span in spans)])
+    return rows
 
 
 def main() -> None:
-    costs = measure()
-    rows = [
-        ["The driver's CPU time", *(f"{1000 * seconds:.1f} ms" for seconds in costs.driver_seconds)],
-        ["The driver's requests", *(f"{count:.1f}" for count in costs.driver_requests)],
-        ["The worker's requests", *(f"{count:.1f}" for count in costs.worker_requests)],
-    ]
-    show(f"Costs. A worker starts in {costs.start_seconds:.1f} s", ["", "An epoch", "A trial"], rows)
-    rows = []
-    for (store, latency), epoch in itertools.product(REQUEST_SECONDS.items(), EPOCH_SECONDS):
-        runs = [simulate(workers, epoch, costs, latency) for workers in WORKERS]
-        rows.append([store, f"{epoch} s", *(f"{busy:.0%} ({driver:.0%})" for _, busy, driver in runs)])
-    header = ["Store", "Epoch", *(f"{workers} workers" for workers in WORKERS)]
-    show(f"Busy workers (and driver) in {CELLS} cells of {TRIALS} trials", header, rows)
+    with distant_s3(DELAY) as bucket:
+        costs, rows = measure(bucket)
+        show(f"The driver, with {REAL_WORKERS} workers that write to memory", ["", "Measured"], rows)
+        show(f"{REAL_WORKERS} started workers that write to S3", ["", "Seconds", "Busy"], compare(bucket, costs))
+    header = ["An epoch", "Workers", "Seconds", "Of all workers", "Of those held", "Of those held, once started"]
+    show(f"The share of time in epochs, in {CELLS} simulated cells", header, simulate(costs))
