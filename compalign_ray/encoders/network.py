@@ -143,6 +143,7 @@ class Network(nn.Module):
         self.pooling = layout.pooling
         self.uses_type_ids = layout.uses_type_ids
         self.ignores_padding = layout.ignores_padding
+        self.layer_width = layout.width
         self.width = layout.width * len(layout.pooling)
         config = transformer.config
         causal = getattr(config, "is_decoder", False) or getattr(config, "is_causal", False)

@@ -107,7 +107,7 @@ _PARSING = {"lr": 2e-3, "lr_decay": 0.8, "batch_size": 32, "input_dropout": 0.2}
 """Defaults, chosen on the dev splits of IMDB, of SST and of UD English EWT."""
 _CONVEX: dict[str, Any] = {"learner": "convex", "deterministic": True}
 _UNTRAINED: dict[str, Any] = {"inputs": WORD_IDS, "output": SPANS, "ranges": {}, "uses_gpu": False}
-_FINE_TUNING = {"lr": 1e-4, "batch_size": 32, "weight_decay": 0.01, "clip": 1.0, "dropout": 0.1}
+_FINE_TUNING = {"batch_size": 32, "weight_decay": 0.01, "clip": 1.0, "dropout": 0.1}
 
 
 def _head_alone(view_kind: str) -> Entry:
@@ -152,7 +152,6 @@ CATALOGUE = {
         learner="fine-tuner",
         revision=2,
         defaults=_FINE_TUNING,
-        ranges={"lr": {"loguniform": [3e-5, 3e-4]}},
     ),
     "transition-parser": Entry(
         TransitionParser,

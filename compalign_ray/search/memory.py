@@ -15,7 +15,8 @@ MEASURED_EXAMPLES = 8
 LONGEST_BATCH = 3
 """The margin for a batch of long texts, for padding, and for cuDNN's own work space."""
 SCORING_BYTES = 1_500_000_000
-_SIZELESS = {"lr", "lr_decay", "weight_decay", "noise", "dropout", "input_dropout", "select", "class_weights"}
+_RATES = {"lr", "lr_factor", "lr_decay", "weight_decay"}
+_SIZELESS = {*_RATES, "noise", "dropout", "input_dropout", "select", "class_weights"}
 
 
 def size_key(params: Params) -> str:

@@ -274,11 +274,12 @@ def _notes(space: Space, choices: Choices, cells: list[CellDraft], used: set[str
         )
     if idle := [name for name in (*space.grid, *space.search, *space.fixed) if name not in used]:
         notes.append(f"No trial of this space uses {', '.join(idle)}.")
-    rates = [trial["lr"] for cell in cells for trial in (*cell.trials, *cell.preview) if Recipe(trial).tuned_encoders]
-    if max(rates, default=0) > MAX_FINE_TUNING_LR:
+    tuning = [trial for cell in cells for trial in (*cell.trials, *cell.preview) if Recipe(trial).tuned_encoders]
+    rate, model = max(((trial["lr"] or 0, trial["model"]) for trial in tuning), default=(0, ""))
+    if rate > MAX_FINE_TUNING_LR:
         notes.append(
-            f"fine-tune has an lr of up to {max(rates):g}, which can undo an encoder's pretraining. To give it a rate "
-            "of its own, add `overrides: [{where: {model: fine-tune}, set: {lr: 1e-4}}]`."
+            f"{model} has an lr of up to {rate:g}, which can undo an encoder's pretraining. To give it the rate that "
+            f"suits its encoder, add `overrides: [{{where: {{model: {model}}}, set: {{lr: none}}}}]`."
         )
     for model in filter(is_own, choices.models):
         if shared := sorted(find_model(model).parameters().keys() & COMMON):

@@ -7,6 +7,8 @@ from compalign_ray.models.settings import Parameter
 from compalign_ray.space.sampling import Distribution
 
 LR_FACTOR = 4
+ENCODER_LR_FACTOR = 2
+"""A network's rate is searched within the first factor of its default, and a pretrained encoder's within the second."""
 MOST_DROPOUT = 0.5
 
 
@@ -23,9 +25,14 @@ def default_ranges(entry: Entry, parameters: Mapping[str, Parameter]) -> dict[st
 def _usual(parameters: Mapping[str, Parameter]) -> dict[str, dict[str, list[float]]]:
     ranges = {}
     if "lr" in parameters:
-        rate = parameters["lr"].default
-        ranges["lr"] = {"loguniform": [rate / LR_FACTOR, rate * LR_FACTOR]}
+        if parameters["lr"].default is None:  # the rate follows from the size of a pretrained encoder
+            return {"lr_factor": _around(parameters["lr_factor"].default, ENCODER_LR_FACTOR)}
+        ranges["lr"] = _around(parameters["lr"].default, LR_FACTOR)
     for name in ("dropout", "input_dropout"):
         if name in parameters and isinstance(parameters[name].default, float):
             ranges[name] = {"uniform": [0.0, max(MOST_DROPOUT, parameters[name].default)]}
     return ranges
+
+
+def _around(default: float, factor: float) -> dict[str, list[float]]:
+    return {"loguniform": [default / factor, default * factor]}

@@ -1,17 +1,36 @@
 """The trainer with the schedule that a pretrained encoder needs: a linear warm-up, and then a linear decay to zero."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Self, cast
 
 from compalign_ray.models.base import Model
+from compalign_ray.models.fine_tuned import FineTuned
 from compalign_ray.models.recipe import Recipe
-from compalign_ray.models.settings import Settings, number, setting, whole
+from compalign_ray.models.settings import Settings, number, or_none, setting, whole
 from compalign_ray.tasks.task import Task
 from compalign_ray.training.trainer import Trainer, TrainerSettings
+
+SMALL_WIDTH = 384
+SMALL_RATE = 1e-4
+RATE_LIMITS = (1e-5, 3e-4)
+
+
+def usual_rate(width: int) -> float:
+    """Return the peak learning rate that suits an encoder of this width. It falls with the width's square.
+
+    Example:
+        >>> [f"{usual_rate(width):.1e}" for width in (128, 384, 768, 1024)]
+        ['3.0e-04', '1.0e-04', '2.5e-05', '1.4e-05']
+    """
+    lowest, highest = RATE_LIMITS
+    return min(max(SMALL_RATE * (SMALL_WIDTH / width) ** 2, lowest), highest)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScheduleSettings(Settings):
+    lr: float | None = setting(None, or_none(TrainerSettings.parameters()["lr"].check))
+    """The peak rate. None is `lr_factor` times the usual rate of the widest encoder."""
+    lr_factor: float = setting(1.0, number(1e-3, 1e3), applies=lambda params: params["lr"] is None)
     decay_epochs: int = setting(3, whole(1, 1000))
     """The rate reaches zero at the end of this epoch, which is therefore the trial's last."""
     warmup: float = setting(0.1, number(0, 0.9))
@@ -29,7 +48,10 @@ class FineTuner(Trainer):
 
     @classmethod
     def of(cls, model: Model, task: Task, recipe: Recipe, seed: int) -> Self:
-        return cls(model, task, recipe.pick(TrainerSettings), seed, recipe.pick(ScheduleSettings))
+        schedule = recipe.pick(ScheduleSettings)
+        width = max(encoder.layer_width for encoder in cast(FineTuned, model).encoders)
+        peak = schedule.lr or schedule.lr_factor * usual_rate(width)
+        return cls(model, task, replace(recipe.pick(TrainerSettings), lr=peak), seed, schedule)
 
     @classmethod
     def last_epoch(cls, recipe: Recipe) -> int:

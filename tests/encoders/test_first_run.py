@@ -82,7 +82,7 @@ def test_init_sizes_the_space_for_a_large_card(gigabytes, language, name, sample
     assert {view.encoder_name for view in written.space.embeddings.values()} == {f"sentence-transformers/{name}"}
     trials = {cell.values["model"]: cell.trials for cell in written.cells}
     assert [trial["hidden"] for trial in trials["lstm-classify"]] == [hidden] * samples
-    assert all(trial["lr"] <= 5e-5 for trial in trials["fine-tune"]) == ("base" in name)
+    assert [trials["fine-tune"][0][key] for key in ("lr", "lr_factor")] == [None, 1]
 
 
 def test_without_the_hub_init_says_so_and_writes_an_offline_space(tmp_path, monkeypatch):
