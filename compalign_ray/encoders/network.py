@@ -1,7 +1,7 @@
 """The modules of an encoder: its transformer, its pooling, and what follows the pooling."""
 
 from collections.abc import Callable, Collection
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from compalign_ray.encoders.blocks import blocks_of, embed, run_padded
 from compalign_ray.encoders.files import EncoderFiles
 from compalign_ray.encoders.layout import Layout, read_settings
 from compalign_ray.encoders.loading import explained, load_transformer, read_weights
+from compalign_ray.encoders.upper_layers import UpperLayers, freeze_lower_layers
 
 # Where a family keeps its blocks, if the first argument of block n is known to be the states of layer n.
 _BLOCKS = {
@@ -24,8 +26,7 @@ _BLOCKS = {
     "t5": "block",
     "xlm-roberta": "encoder.layer",
 }
-# The families that take a ready mask of four dimensions in every release of transformers 5.
-_TAKE_READY_MASK = {"bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta"}
+Perturb = Callable[[Tensor], Tensor]
 
 
 class _HighEnough(Exception):
@@ -145,41 +146,66 @@ class Network(nn.Module):
         self.ignores_padding = layout.ignores_padding
         self.layer_width = layout.width
         self.width = layout.width * len(layout.pooling)
-        config = transformer.config
-        causal = getattr(config, "is_decoder", False) or getattr(config, "is_causal", False)
-        self.capturable = config.model_type in {*_TAKE_READY_MASK, "mpnet"} and not causal
+        self.capturable = bool(blocks_of(transformer))
         """Whether it can run without a look at any value. Given a plain mask, transformers looks for padding."""
+        self.upper: UpperLayers | None = None
+
+    def tune_only_upper_layers(self, share: float) -> None:
+        """From now on, train just this share of the layers, and without dropout, which is slow on a CPU."""
+        frozen = freeze_lower_layers(self.transformer, share)
+        for module in self.transformer.modules():
+            if isinstance(module, nn.Dropout):
+                module.p = 0.0
+        if self.capturable:
+            self.upper = UpperLayers(self.transformer, frozen)
+
+    def keep_frozen_states(self, ids: Tensor, type_ids: Tensor | None, mask: Tensor) -> None:
+        """Keep what the frozen layers make of some training texts on the CPU, if the family and the room allow it."""
+        if self.upper and self.upper.has_room:
+            with self._autocast(ids.device):
+                self.upper.keep(ids, self._known_types(type_ids), mask)
 
     def forward(
         self,
         ids: Tensor,
         type_ids: Tensor | None,
         mask: Tensor,
-        perturb: Callable[[Tensor], Tensor] = torch.clone,
+        perturb: Perturb = torch.clone,
         *,
         static: bool = False,
     ) -> Tensor:
         """Map pieces [batch, time], padded on the right with any valid id, to float32 vectors [batch, width].
 
-        `perturb` may change the pieces' embeddings, [batch, time, width], before positions are added. With `static`, a
-        capturable network looks at no value even on a CPU. On a GPU it never does, since it would have to wait.
+        `perturb` may change the pieces' embeddings, [batch, time, width], before positions are added, or else the
+        states that `upper` trains on. With `static`, a capturable network looks at no value even on a CPU. On a GPU it
+        never does, since it would have to wait.
         """
-        ready = self.capturable and (static or mask.device.type != "cpu")
-        inputs = {"input_ids": ids.long(), "attention_mask": additive_mask(mask) if ready else mask.long()}
-        if self.uses_type_ids and type_ids is not None:
-            inputs["token_type_ids"] = type_ids.long()
-        embeddings = self.transformer.get_input_embeddings()
-        with (
-            embeddings.register_forward_hook(lambda _module, _ids, vectors: perturb(vectors)),
-            torch.autocast(ids.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"),
-        ):
-            if ready and self.transformer.config.model_type == "mpnet":
-                states = _mpnet_states(self.transformer, inputs["input_ids"], inputs["attention_mask"])
-            elif self.ignores_padding:
-                states = self.transformer(**inputs).last_hidden_state
-            else:
-                states = _unpadded_states(self.transformer, inputs)
+        with self._autocast(ids.device):
+            states = self._states(ids.long(), self._known_types(type_ids), mask.bool(), perturb, static)
         return pool(states.float(), self.pooling, mask.bool(), mask.bool())
+
+    def _autocast(self, device: torch.device) -> AbstractContextManager[Any]:
+        return torch.autocast(device.type, torch.bfloat16, enabled=self.precision == "bfloat16")
+
+    def _known_types(self, type_ids: Tensor | None) -> Tensor | None:
+        """Return the type ids if the transformer reads such."""
+        return type_ids.long() if self.uses_type_ids and type_ids is not None else None
+
+    def _states(self, ids: Tensor, type_ids: Tensor | None, mask: Tensor, perturb: Perturb, static: bool) -> Tensor:
+        """Return the last layer's states, [batch, time, width]."""
+        if self.upper:
+            return self.upper.states(ids, type_ids, mask, perturb, static)
+        embeddings = self.transformer.get_input_embeddings()
+        with embeddings.register_forward_hook(lambda _module, _ids, vectors: perturb(vectors)):
+            if self.capturable and (static or not mask.is_cpu):
+                states = embed(self.transformer, ids, type_ids)
+                return run_padded(self.transformer, blocks_of(self.transformer), states, mask)
+            inputs = {"input_ids": ids, "attention_mask": mask.long()}
+            if type_ids is not None:
+                inputs["token_type_ids"] = type_ids
+            if self.ignores_padding:
+                return self.transformer(**inputs).last_hidden_state
+            return _unpadded_states(self.transformer, inputs)
 
 
 def _unpadded_states(transformer: Any, inputs: dict[str, Tensor]) -> Tensor:
@@ -193,25 +219,6 @@ def _unpadded_states(transformer: Any, inputs: dict[str, Tensor]) -> Tensor:
         states = transformer(**{name: rows[lengths == length, :length] for name, rows in inputs.items()})
         parts.append(nn.functional.pad(states.last_hidden_state, (0, 0, 0, time - length)))
     return torch.cat(parts)[lengths.argsort(stable=True).argsort()]
-
-
-def _mpnet_states(transformer: Any, ids: Tensor, ready_mask: Tensor) -> Tensor:
-    """Run MPNet's layers one by one, since only they take a ready mask in every release of transformers 5."""
-    encoder = transformer.encoder
-    steps = torch.arange(ids.shape[1], device=ids.device)
-    buckets = encoder.relative_position_bucket(steps - steps.unsqueeze(1))
-    # [1, heads, time, time]
-    bias = encoder.relative_attention_bias(buckets).permute(2, 0, 1).unsqueeze(0)
-    states = transformer.embeddings(input_ids=ids)
-    for layer in encoder.layer:
-        states = layer(states, attention_mask=ready_mask, position_bias=bias)[0]
-    return states
-
-
-def additive_mask(mask: Tensor) -> Tensor:
-    """Turn a mask [batch, time] into what attention adds to its scores: [batch, 1, time, time]."""
-    bias = torch.zeros(mask.shape, device=mask.device).masked_fill_(~mask.bool(), torch.finfo(torch.bfloat16).min)
-    return bias[:, None, None, :].expand(-1, -1, mask.shape[1], -1)
 
 
 def load_network(files: EncoderFiles, weights: bool = True, precision: str = "float32") -> Network:
