@@ -13,6 +13,7 @@ from compalign_ray.models.composers.cnn import CNN
 from compalign_ray.models.composers.last_state import LastState
 from compalign_ray.models.composers.sum_of_words import SumOfWords
 from compalign_ray.models.context import Context
+from compalign_ray.models.contrastive import ContrastiveTuned, Prototypes, PrototypeSettings
 from compalign_ray.models.controls.probe import LinearProbe
 from compalign_ray.models.controls.text_level import TextLevel
 from compalign_ray.models.controls.tfidf import TfidfLinear
@@ -20,7 +21,7 @@ from compalign_ray.models.entry import ARCS, SPANS, Entry
 from compalign_ray.models.fine_tuned import FineTuned
 from compalign_ray.models.fusion import FusionSettings, LatentSettings, Project
 from compalign_ray.models.fusion.consensus import ConsensusSettings
-from compalign_ray.models.heads import HeadSettings
+from compalign_ray.models.heads import ClassHead, HeadSettings
 from compalign_ray.models.input_noise import InputNoiseSettings
 from compalign_ray.models.inputs import (
     DOC2VEC,
@@ -37,6 +38,7 @@ from compalign_ray.models.parsers.controls import LikeliestTree, RightBranching
 from compalign_ray.models.parsers.cvg import CandidateSettings, Reranker
 from compalign_ray.models.parsers.scored import BeamSettings, MarginSettings, ScoredTreeParser
 from compalign_ray.models.parsers.transition import TransitionParser, TransitionSettings
+from compalign_ray.models.quick_tuned import FastHead, QuickTuned, UpperLayerSettings
 from compalign_ray.models.settings import Settings
 from compalign_ray.models.thesis.align_attention import AlignAttention
 from compalign_ray.models.trees.child_sum_tree_lstm import ChildSumTreeLSTM
@@ -76,11 +78,32 @@ def _linear_probe(context: Context) -> Model:
     return LinearProbe(context.views, context.text_width, siamese=context.siamese)
 
 
-def _fine_tune(context: Context) -> Model:
+def _encoders(context: Context) -> tuple[list[Any], int]:
+    """Load the encoders that a trial trains, and add up their widths."""
     encoders: list[Any] = [load() for load in context.encoders]
+    return encoders, sum(encoder.width for encoder in encoders)
+
+
+def _encoder_head(context: Context, width: int) -> ClassHead:
     # An encoder reads a pair as one sequence.
-    head = replace(context, siamese=False).head(sum(encoder.width for encoder in encoders))
-    return FineTuned(encoders, head, context.input_noise())
+    return replace(context, siamese=False).head(width)
+
+
+def _fine_tune(context: Context) -> Model:
+    encoders, width = _encoders(context)
+    return FineTuned(encoders, _encoder_head(context, width), context.input_noise())
+
+
+def _quick_tune(context: Context) -> Model:
+    encoders, width = _encoders(context)
+    head = FastHead(_encoder_head(context, width))
+    return QuickTuned(encoders, head, context.input_noise(), UpperLayerSettings.pick(context.params))
+
+
+def _contrastive_tune(context: Context) -> Model:
+    encoders, width = _encoders(context)
+    head = Prototypes(width, context.classes, PrototypeSettings.pick(context.params))
+    return ContrastiveTuned(encoders, head, context.input_noise(), UpperLayerSettings.pick(context.params))
 
 
 def _align_embed(context: Context, *, shared: bool) -> Model:
@@ -107,6 +130,7 @@ _PARSING = {"lr": 2e-3, "lr_decay": 0.8, "batch_size": 32, "input_dropout": 0.2}
 """Defaults, chosen on the dev splits of IMDB, of SST and of UD English EWT."""
 _CONVEX: dict[str, Any] = {"learner": "convex", "deterministic": True}
 _UNTRAINED: dict[str, Any] = {"inputs": WORD_IDS, "output": SPANS, "ranges": {}, "uses_gpu": False}
+_TUNES_ENCODERS: dict[str, Any] = {"inputs": ENCODERS, "learner": "fine-tuner"}
 _FINE_TUNING = {"batch_size": 32, "weight_decay": 0.01, "clip": 1.0, "dropout": 0.1}
 
 
@@ -145,13 +169,19 @@ CATALOGUE = {
     "ngram-linear": Entry(_ngram_linear, (), inputs=RAW_TEXT, uses_gpu=False, **_CONVEX),
     "linear-probe": Entry(_linear_probe, (), revision=2, inputs=FROZEN_VECTORS, **_CONVEX),
     "named-probe": Entry(_linear_probe, (), inputs=replace(text_vectors(ENCODER), label_names=True), **_CONVEX),
-    "fine-tune": Entry(
-        _fine_tune,
-        _WHOLE_TEXTS,
-        inputs=ENCODERS,
-        learner="fine-tuner",
-        revision=2,
-        defaults=_FINE_TUNING,
+    "fine-tune": Entry(_fine_tune, _WHOLE_TEXTS, revision=2, defaults=_FINE_TUNING, **_TUNES_ENCODERS),
+    "quick-tune": Entry(
+        _quick_tune,
+        (*_WHOLE_TEXTS, UpperLayerSettings),
+        defaults=_FINE_TUNING | {"lr_factor": 4.0, "decay_epochs": 2, "select": "loss"},
+        **_TUNES_ENCODERS,
+    ),
+    "contrastive-tune": Entry(
+        _contrastive_tune,
+        (InputNoiseSettings, PrototypeSettings, UpperLayerSettings),
+        defaults=_FINE_TUNING | {"tuned_share": 1.0, "lr_factor": 1.5, "batch_size": 16, "select": "loss"},
+        needs_classes=True,
+        **_TUNES_ENCODERS,
     ),
     "transition-parser": Entry(
         TransitionParser,

@@ -41,6 +41,8 @@ class Entry:
     """What to search if a space does not say, spelled as in `search`. None is `lr` and the dropouts."""
     uses_gpu: bool = True
     """Whether a GPU makes it faster. If not, `gpu: auto` gives it none."""
+    needs_classes: bool = False
+    """Whether it suits only a task in which each example has exactly one class."""
 
     def parameters(self) -> dict[str, Parameter]:
         """Return the parameters that the model owns."""

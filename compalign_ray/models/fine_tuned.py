@@ -1,6 +1,6 @@
 """A pretrained encoder that is trained with the task's head."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, Self
@@ -13,7 +13,6 @@ from compalign_ray.arrays import like_lengths
 from compalign_ray.models.base import Model, Phase
 from compalign_ray.models.batch import Batch
 from compalign_ray.models.classifier import classifier_phase
-from compalign_ray.models.heads import ClassHead
 from compalign_ray.models.input_noise import InputNoise
 from compalign_ray.models.padded_batch import AnyBatch, PaddedBatch, PaddedPieces
 from compalign_ray.models.pieces import Pieces
@@ -40,29 +39,40 @@ class _Group(NamedTuple):
 class FineTuned(Model):
     """Each encoder maps padded pieces to one vector for each example. The head reads those side by side."""
 
-    def __init__(self, encoders: Sequence[nn.Module], head: ClassHead, noise: InputNoise) -> None:
+    def __init__(self, encoders: Sequence[nn.Module], head: nn.Module, noise: InputNoise) -> None:
         super().__init__()
         self.encoders = nn.ModuleList(encoders)
         self.head = head
         self.noise = noise
         self.capturable = all(encoder.capturable for encoder in encoders)
 
+    def before_epoch(self, epoch: int, batches: Callable[[], Iterable[Batch]]) -> Iterator[None]:
+        """Do what an epoch needs first, and yield between its parts. `batches` gives the train split in order."""
+        yield from ()
+
+    def group_places(self, device: torch.device) -> int:
+        return PADDED_PLACES[device.type]
+
     def derive(self, batch: Batch) -> list[list[np.ndarray]]:
         """Return, for each encoder, the order that undoes its grouping, and then the arrays of each group."""
         derived = []
         for pieces in batch.pieces:
-            groups = like_lengths(pieces.lengths, PADDED_PLACES[batch.texts.device.type])
+            groups = like_lengths(pieces.lengths, self.group_places(batch.texts.device))
             padded = [_Group.of(pieces.take(group)) for group in groups]
             derived.append([np.argsort(np.concatenate(groups)), *chain(*padded)])
         return derived
 
     def predict(self, batch: AnyBatch) -> Tensor:
+        return self.head(self.roots(batch))
+
+    def roots(self, batch: AnyBatch) -> Tensor:
+        """Return the encoders' vectors side by side, (examples, width)."""
         if isinstance(batch, PaddedBatch):
             roots = [self._encode_padded(*pair) for pair in zip(self.encoders, batch.pieces, strict=True)]
         else:
             pairs = zip(self.encoders, batch.derived or self.derive(batch), strict=True)
             roots = [self._encode(encoder, *batch.texts.send(*arrays)) for encoder, arrays in pairs]
-        return self.head(torch.cat(roots, dim=1))
+        return torch.cat(roots, dim=1)
 
     def phases(self) -> list[Phase]:
         return [classifier_phase(self, self.noise)]

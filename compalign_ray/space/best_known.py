@@ -23,6 +23,7 @@ KNOWN = [
     Known(
         {"target": "multi-label"}, ("lstm-classify", "bilstm-max", "sum-of-words", "align-embed-separate"), {"lr": 1e-2}
     ),
+    Known({"target": "multi-label"}, ("fine-tune",), {"lr_factor": 3.0, "decay_epochs": 5}),
     Known(_SST, (*_TREES, "lstm", "cnn", "sum-of-words"), {"input_dropout": 0.4, "dropout": 0.2}),
     Known(
         _SST,

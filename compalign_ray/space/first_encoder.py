@@ -20,7 +20,6 @@ class FoundEncoder:
     """Its name on the hub, or its folder."""
     layers: int | None
     """None if only sentence-transformers can run it, so that it gives no view of tokens and cannot be fine-tuned."""
-    width: int = 0
 
 
 def has_large_card() -> bool:
@@ -45,8 +44,7 @@ def find_encoder(named: str | None, language: str, reporter: Reporter) -> FoundE
     if named and os.path.isdir(named):
         source = os.path.abspath(named)
     try:
-        layout = locate(source, None, reporter).layout
-        return FoundEncoder(source, layout.layers, layout.width)
+        return FoundEncoder(source, locate(source, None, reporter).layout.layers)
     except NeedsSentenceTransformers:
         return FoundEncoder(source, None)
     except CompalignError as error:

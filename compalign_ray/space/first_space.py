@@ -23,8 +23,9 @@ SMALL_WORDS = 300_000
 LARGE_WORDS = 3_000_000
 LONG_WORDS = 500_000
 """A small encoder takes some minutes for this many words on two cores."""
-BASE_WIDTH = 768
-"""An encoder as wide as BERT-base is fine-tuned at lower rates than a small one."""
+MANY_LABELS = 20
+"""With more labels than this, a new head needs more steps than `quick-tune` takes."""
+_SOBOL = "sampler: sobol  # a cell's first trial has its model's defaults, and later ones search its usual ranges"
 _NOT_IN_YAML = re.compile(r"[\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _PLAIN_KEYS = ("header_row", "target")
 """Their values are checked words or numbers, which need no quotes."""
@@ -119,8 +120,11 @@ def _lines_with_encoder(
     source = _quoted(encoder.source)
     views = {text: f"{{encoder: {source}}}  # a vector for each text"}
     models = ["ngram-linear", "linear-probe", *(["named-probe"] if summary.names_can_help else [])]
+    tuner = _tuner(summary, size) if encoder.layers else None
+    # An LSTM starts from nothing, and with few examples it stays behind the probe.
+    reads_tokens = tuner not in (None, "contrastive-tune")
     in_order = []
-    if encoder.layers:
+    if encoder.layers and reads_tokens:
         middle = -(-encoder.layers // 2)
         views[tokens] = f"{{tokens: {source}, layer: {middle}}}  # one for each token, from a middle layer"
         in_order = [tokens, f"{tokens}+{text}"]
@@ -128,11 +132,11 @@ def _lines_with_encoder(
             views[words] = f"{{words: {source}}}  # one for each word, which is quick to make when the others are not"
             in_order.append(words)
     if given_views:
-        in_order += ["+".join(given_views), "+".join([*given_views, tokens if encoder.layers else text])]
+        in_order += ["+".join(given_views), "+".join([*given_views, tokens if reads_tokens else text])]
     if in_order:
         models.append("lstm-classify")
-    if encoder.layers:
-        models.append("fine-tune")
+    if tuner:
+        models.append(tuner)
     lines = [
         "embeddings:",
         *(f"  {_quoted(name)}: {view}" for name, view in (views | given_views).items()),
@@ -140,7 +144,7 @@ def _lines_with_encoder(
         "  # The first two are strong baselines, and every cell is compared with the first.",
         f"  model: [{', '.join(models)}]",
         f"  views: {_quoted([text, *in_order])}  # each model takes those that it can read",
-        "sampler: sobol  # a cell's first trial has its model's defaults, and later ones search its usual ranges",
+        _SOBOL,
         f"samples: {size.samples}  # trials for each cell; with `run --budget`, time decides instead",
         "fixed:",
         f"  batch_size: {_batch_size(summary)}",
@@ -154,20 +158,14 @@ def _lines_with_encoder(
             "  - where: {model: lstm-classify}",
             f"    set: {{hidden: {hidden}, lr_decay: 0.8, input_noise: {{kind: adversarial, scale: 0.5}}}}",
         ]
-    base_sized = encoder.width >= BASE_WIDTH
-    if in_order and summary.task.target == "multi-label":
-        lines += [
-            "  # Each of several labels is rare, and networks learn them in time only at higher rates.",
-            "  - {where: {model: lstm-classify}, set: {lr: {loguniform: [5e-3, 2e-2]}}}",
-        ]
-        if encoder.layers:
-            rates = "[5e-5, 1.5e-4]" if base_sized else "[2e-4, 5e-4]"
-            lines.append(f"  - {{where: {{model: fine-tune}}, set: {{lr: {{loguniform: {rates}}}, decay_epochs: 5}}}}")
-    elif base_sized:
-        lines.append(
-            "  - {where: {model: fine-tune}, set: {lr: {loguniform: [1e-5, 5e-5]}}}  # a large encoder's rates"
-        )
     return [*lines, "precision: auto  # bfloat16 where the GPU or the processor has it", *_closing_lines(size)]
+
+
+def _tuner(summary: Summary, size: _Size) -> str:
+    """Return the model that tunes the encoder. Each takes much of a budget, so a space has just one."""
+    if summary.has_few_examples and summary.task.kind.has_classes:
+        return "contrastive-tune"
+    return "fine-tune" if size.on_card or len(summary.classes) > MANY_LABELS else "quick-tune"
 
 
 def _offline_lines(summary: Summary, size: _Size, given_views: dict[str, str], *, balanced: bool) -> list[str]:
@@ -186,9 +184,7 @@ def _offline_lines(summary: Summary, size: _Size, given_views: dict[str, str], *
         "grid:",
         "  # The first two are controls: no vectors, and no word order. The others are compared with the first.",
         f"  model: [{', '.join(models)}]",
-        "search:",
-        f"  lr: {{loguniform: {'[5e-3, 2e-2]' if summary.task.target == 'multi-label' else '[1e-3, 1e-2]'}}}",
-        "sampler: sobol  # a cell's first trial has its model's default, and later ones spread over the range",
+        _SOBOL,
         f"samples: {size.samples}  # trials for each cell; with `run --budget`, time decides instead",
         "fixed:",
         f"  hidden: {size.hidden}",

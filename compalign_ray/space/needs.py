@@ -34,6 +34,8 @@ def check_model(space: Space, model: str) -> None:
     if entry.inputs.label_names and (space.task.paired or not space.task.kind.predicts_labels):
         fault = "learns from the labels' names, so it needs a task that labels single texts. Use linear-probe."
         raise fault_at(space, "model", f"{model} {fault}")
+    if entry.needs_classes and wanted == LOGITS and not space.task.kind.has_classes:
+        raise fault_at(space, "model", f"{model} needs a task with one class for each example. Use quick-tune.")
     if entry.output == wanted:
         return
     formats = [

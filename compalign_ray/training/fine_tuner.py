@@ -1,13 +1,19 @@
 """The trainer with the schedule that a pretrained encoder needs: a linear warm-up, and then a linear decay to zero."""
 
+import time
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self, cast
+
+import torch
 
 from compalign_ray.models.base import Model
 from compalign_ray.models.fine_tuned import FineTuned
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Settings, number, or_none, setting, whole
 from compalign_ray.tasks.task import Task
+from compalign_ray.training.lane import Work
+from compalign_ray.training.learner import Epoch
 from compalign_ray.training.trainer import Trainer, TrainerSettings
 
 SMALL_WIDTH = 384
@@ -39,6 +45,7 @@ class ScheduleSettings(Settings):
 
 class FineTuner(Trainer):
     parameter_groups = (*Trainer.parameter_groups, ScheduleSettings)
+    model: FineTuned
 
     def __init__(
         self, model: Model, task: Task, settings: TrainerSettings, seed: int, schedule: ScheduleSettings
@@ -56,6 +63,14 @@ class FineTuner(Trainer):
     @classmethod
     def last_epoch(cls, recipe: Recipe) -> int:
         return recipe.pick(ScheduleSettings).decay_epochs
+
+    def run_epoch(self, epoch: int) -> Work[Epoch]:
+        start = time.perf_counter()
+        torch.set_flush_denormal(True)  # as in the epoch itself, whatever ran before
+        yield from self.model.before_epoch(epoch, partial(self.task.batches, "train", None))
+        seconds = time.perf_counter() - start
+        result = yield from super().run_epoch(epoch)
+        return replace(result, seconds=seconds + result.seconds)
 
     def rate(self, epoch: int, step: int) -> float:
         # The middle of the step, as a share of all steps.

@@ -17,7 +17,7 @@ from compalign_ray.space import first_encoder
 from compalign_ray.space.loading import load_space
 from compalign_ray.training import cards
 from tests.encoders.tiny import tiny_encoder
-from tests.support import Notes, invoke, read_study, run_here, weigh_ensembles
+from tests.support import Notes, invoke, read_study, run_here, weigh_ensembles, write_csv
 
 pytestmark = pytest.mark.slow
 SHORT = ("samples=1", "asha.max_epochs=1", "confirm.seeds=1", "task.limit={train: 64, dev: 20}", "precision=float32")
@@ -37,7 +37,7 @@ def test_the_ensemble_holds_its_encoder_once_and_runs_it_once(space, tmp_path, m
     snapshot = run_here(space(), "out")
     assert (snapshot.plan.name, snapshot.plan.metric, snapshot.complete) == ("mine", "macro-f1", True)
     models = dict.fromkeys(cell.values["model"] for cell in snapshot.plan.cells)
-    assert list(models) == ["ngram-linear", "linear-probe", "lstm-classify", "fine-tune", "ensemble"]
+    assert list(models) == ["ngram-linear", "linear-probe", "lstm-classify", "quick-tune", "ensemble"]
 
     api.export("out", "model", cell="ensemble", refit=False)
     assert [path.parts[-3:-1] for path in (tmp_path / "model").rglob("model.safetensors")] == [("encoders", "0")]
@@ -73,7 +73,7 @@ def test_cells_are_left_out_when_encoding_does_not_fit(space, monkeypatch):
 )
 def test_init_sizes_the_space_for_a_large_card(gigabytes, language, name, samples, hidden, tmp_path, monkeypatch):
     def locate(source, *_):
-        return SimpleNamespace(layout=SimpleNamespace(layers=12, width=768 if "base" in source else 384))
+        return SimpleNamespace(layout=SimpleNamespace(layers=12))
 
     monkeypatch.setattr(files, "locate", locate)
     monkeypatch.setattr(cards, "inspect_card", lambda: cards.Card(memory=gigabytes * 10**9))
@@ -82,7 +82,23 @@ def test_init_sizes_the_space_for_a_large_card(gigabytes, language, name, sample
     assert {view.encoder_name for view in written.space.embeddings.values()} == {f"sentence-transformers/{name}"}
     trials = {cell.values["model"]: cell.trials for cell in written.cells}
     assert [trial["hidden"] for trial in trials["lstm-classify"]] == [hidden] * samples
-    assert [trials["fine-tune"][0][key] for key in ("lr", "lr_factor")] == [None, 1]
+    assert list(trials)[-1] == ("fine-tune" if "base" in name else "quick-tune")
+
+
+@pytest.mark.parametrize(
+    ("classes", "rows", "networks"),
+    [
+        (3, 10, ["contrastive-tune"]),
+        (3, 40, ["lstm-classify", "quick-tune"]),
+        (25, 40, ["lstm-classify", "fine-tune"]),
+    ],
+)
+def test_init_chooses_how_to_tune_the_encoder_by_the_table(classes, rows, networks, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "locate", lambda *_: SimpleNamespace(layout=SimpleNamespace(layers=6)))
+    table = [(f"the text with number {row}", row % classes) for row in range(classes * rows)]
+    write_csv(tmp_path / "a.csv", [("text", "label"), *table])
+    invoke("init", tmp_path / "a.csv", "--text", "text", "--label", "label", "--out", tmp_path / "a.yaml")
+    assert load_space(str(tmp_path / "a.yaml")).models == ["ngram-linear", "linear-probe", *networks]
 
 
 def test_without_the_hub_init_says_so_and_writes_an_offline_space(tmp_path, monkeypatch):

@@ -76,6 +76,7 @@ def assert_export_repeats(space, tmp_path):
         ["grid={model: [linear-probe], views: [P+T+S]}"],
         ["grid={model: [fine-tune]}", "fixed.input_noise=adversarial"],
         ["grid={model: [fine-tune]}", "task.text2=TEXT", "fixed.input_noise=rayleigh"],
+        ["grid={model: [contrastive-tune]}", "task.text2=TEXT", "fixed.input_noise=adversarial"],
     ],
     ids=" ".join,
 )

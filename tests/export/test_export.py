@@ -30,7 +30,8 @@ def rows(result):
         *(
             pytest.param([f"grid.model=[{name}]"], marks=[needs_parser] * bool(entry.trees))
             for name, entry in CATALOGUE.items()
-            if name not in ("sentence-encoder", "named-probe", "fine-tune")
+            if name not in ("sentence-encoder", "named-probe")
+            and not entry.inputs.fine_tunes
             and entry.output == "logits"  # these have tests of their own
         ),
         ["grid.model=[cnn]", "fixed.tune_embeddings=true", "fixed.head_hidden=4"],

@@ -44,8 +44,11 @@ def test_captured_epochs_give_what_eager_ones_do(name, changes, graphs):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["bert", "mpnet"])
-def test_so_does_fine_tuning_on_its_schedule(family, graphs, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "family"),
+    [("fine-tune", "bert"), ("fine-tune", "mpnet"), ("quick-tune", "mpnet"), ("contrastive-tune", "bert")],
+)
+def test_so_does_fine_tuning_on_its_schedule(name, family, graphs, tmp_path):
     def load():
         network = load_network(locate(str(folder)))
         for module in network.modules():
@@ -54,7 +57,7 @@ def test_so_does_fine_tuning_on_its_schedule(family, graphs, tmp_path):
         return network
 
     folder = tiny_encoder(tmp_path, family=family)
-    build = partial(classifier, "fine-tune", encoder=load, lr=0.01, decay_epochs=2, warmup=0.4, clip=1.0)
+    build = partial(classifier, name, encoder=load, lr=0.01, decay_epochs=2, warmup=0.4, clip=1.0)
     learner = build()
     assert_close(train(learner), train(eager(build())), rtol=1e-3, atol=1e-4)
     assert (learner.notes, graphs.replayed) == ([], 5)

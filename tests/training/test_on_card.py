@@ -49,9 +49,10 @@ def test_captured_epochs_give_what_a_cpus_do(name, changes, precision):
 def test_fine_tuning_is_captured_with_its_dropout(family, precision, tmp_path):
     products = "float32" if precision == "float32" else "bfloat16"
     load = partial(load_network, locate(str(tiny_encoder(tmp_path, family=family))), precision=products)
-    learner = classifier("fine-tune", CARD, encoder=load, clip=1.0)
-    assert learner.advance(1).dev is not None
-    assert_captured(learner)
+    for name in ("fine-tune", "quick-tune", "contrastive-tune"):
+        learner = classifier(name, CARD, encoder=load, clip=1.0)
+        assert learner.advance(1).dev is not None
+        assert_captured(learner)
 
 
 @pytest.mark.parametrize(("name", "changes"), RANDOM_CASES, ids=str)

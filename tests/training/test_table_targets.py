@@ -12,6 +12,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 
 from compalign_ray import api
+from compalign_ray.errors import InputError
 from compalign_ray.metrics import METRICS
 from compalign_ray.models.catalogue import CATALOGUE
 from compalign_ray.preparation.prepare import prepare
@@ -119,6 +120,9 @@ def test_a_study_learns_reports_and_exports_what_predict_repeats(tmp_path, targe
 def test_every_classifier_takes_the_target(tmp_path, target):
     encoder = tiny_encoder(tmp_path / "encoder")
     models = [name for name, entry in CATALOGUE.items() if entry.output == "logits" and name != "su-rnn"]
+    with pytest.raises(InputError, match="contrastive-tune needs a task with one class for each example"):
+        space_of(tmp_path, target, "grid={model: [contrastive-tune]}")
+    models.remove("contrastive-tune")
     if target == "score":
         models.remove("named-probe")
     views = f"embeddings={{A: {{words: {encoder}}}, B: {{learn: 8}}, P: {{encoder: {encoder}}}, D: {{train: doc2vec}}}}"

@@ -105,7 +105,8 @@ def test_so_does_fine_tuning_and_its_ready_mask_changes_nothing(family, tmp_path
         patch.setattr(network.Network, "forward", partialmethod(network.Network.forward, static=True))
         assert_close(on_cpu.evaluate("dev").examples["probabilities"], plain)
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: torch.enable_grad())  # `meta` has none
-    assert traffic(classifier("fine-tune", META, encoder=load, input_noise=ADVERSARIAL, clip=1.0)) == {"transfers": 1}
+    for name in ("fine-tune", "contrastive-tune"):
+        assert traffic(classifier(name, META, encoder=load, input_noise=ADVERSARIAL, clip=1.0)) == {"transfers": 1}
 
 
 @pytest.mark.slow

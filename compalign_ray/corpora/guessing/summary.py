@@ -34,10 +34,14 @@ class Summary:
         return self.task.kind.has_classes and max(self.classes.values()) >= 3 * min(self.classes.values())
 
     @property
+    def has_few_examples(self) -> bool:
+        """Whether most of its labels have only a few rows each."""
+        return self.task.kind.predicts_labels and median(self.classes.values()) <= FEW_EXAMPLES
+
+    @property
     def names_can_help(self) -> bool:
         """Whether the labels' names are words, and most labels have so few examples that one more counts."""
-        suits = self.task.kind.predicts_labels and not self.task.paired
-        return suits and are_words(self.classes) and median(self.classes.values()) <= FEW_EXAMPLES
+        return self.has_few_examples and not self.task.paired and are_words(self.classes)
 
     def sentence(self) -> str:
         task = self.task
