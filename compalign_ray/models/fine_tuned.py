@@ -41,7 +41,7 @@ class FineTuned(Model):
 
     def __init__(self, encoders: Sequence[nn.Module], head: nn.Module, noise: InputNoise) -> None:
         super().__init__()
-        self.encoders = nn.ModuleList(encoders)
+        self.encoders: Any = nn.ModuleList(encoders)
         self.head = head
         self.noise = noise
         self.capturable = all(encoder.capturable for encoder in encoders)
