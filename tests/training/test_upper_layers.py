@@ -114,5 +114,7 @@ def test_the_search_keeps_near_that_rate():
     factors = [trial["lr_factor"] for trial in cell.trials]
     assert {trial["lr"] for trial in cell.trials} == {None}
     assert factors[0] == 1 and 0.5 <= min(factors) < 1 < max(factors) <= 2
-    (cell,) = tiny_space(*changes, "fixed.lr=3e-5").cells
-    assert [(trial["lr"], "lr_factor" in trial) for trial in cell.trials] == [(3e-5, False)]
+    own_range = "overrides=[{where: {model: fine-tune}, set: {lr: {loguniform: [1e-5, 9e-5]}}}]"
+    (cell,) = tiny_space(*changes, own_range).cells
+    assert list(cell.ranges) == ["lr"]
+    assert cell.trials[0]["lr"] == pytest.approx(3e-5) and "lr_factor" not in cell.trials[0]
