@@ -40,7 +40,7 @@ def answers_in_folds(task: Batcher, scores: np.ndarray) -> dict[str, np.ndarray]
     """Turn out-of-fold scores into the arrays of `Evaluation.examples`, for the examples that are in a fold."""
     train = task.splits["train"]
     probabilities, predictions = task.predictions("train", [torch.from_numpy(scores)])
-    arrays = {"label": train.labels, "prediction": predictions, "probabilities": probabilities.astype(np.float32)}
+    arrays = {"label": train.labels, "prediction": predictions, "probabilities": probabilities}
     return {name: array[np.asarray(train.folds) >= 0] for name, array in arrays.items()}
 
 
