@@ -4,6 +4,7 @@ import ipaddress
 import json
 import os
 import urllib.parse
+from contextlib import suppress
 from types import SimpleNamespace
 
 import psutil
@@ -32,14 +33,16 @@ CHANGES = (
 def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("local")
     (home := folder / "home").mkdir()
-    out, addresses, actors = folder / "my study", set(), set()
+    out, addresses, actors = folder / "my study", set(), {}
     # The product has to set Ray's switches itself. The usage report's address stays on loopback in any case.
-    env = {k: v for k, v in os.environ.items() if k != "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"}
+    env = {k: v for k, v in os.environ.items() if k not in ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "RAY_worker_niceness")}
     env |= {"HOME": str(home), "MPLCONFIGDIR": str(folder / "fonts")}
 
     def watch():
         family = command.family()
-        actors.update(workers(family))
+        for actor in workers(family):
+            with suppress(psutil.Error):
+                actors[actor] = actor.nice()
         pids = {process.pid for process in (command.process, *family)}
         connections = [connection for connection in psutil.net_connections() if connection.pid in pids]
         addresses.update(end.ip for c in connections for end in (c.laddr, c.raddr) if end)
@@ -81,6 +84,10 @@ def test_ray_stays_on_loopback_out_of_home_and_reuses_its_actors(study):
     assert all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses), addresses
     assert list(study.home.iterdir()) == []
     assert 0 < len(study.actors) <= os.cpu_count() + len(study.trials) // 3
+
+
+def test_workers_do_not_give_way_to_other_programs(study):
+    assert set(study.actors.values()) == {os.nice(0)}
 
 
 def test_results_go_to_stdout_and_ray_says_nothing(study):

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from compalign_ray.cores import environment
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
 from compalign_ray.search.estimate import resident_bytes
@@ -65,9 +64,7 @@ class OnRay:
     ) -> Iterator[tuple["Cluster", Path]]:
         """Yield the cluster, and a scratch folder."""
         reporter.trials("starting Ray" if self.local else "joining the cluster", 0, None)
-        # A local Ray's workers give way to every other program, which a run with a time limit cannot afford.
-        priority = {"RAY_worker_niceness": "0"} if expansion.space.budget else {}
-        with environment(**priority), ray_session(self.address, sum(map(resident_bytes, data))) as scratch:
+        with ray_session(self.address, sum(map(resident_bytes, data))) as scratch:
             # Ray reads its switches when it is imported, so this comes after they are set.
             from compalign_ray.search.on_ray.tuning import Cluster
 

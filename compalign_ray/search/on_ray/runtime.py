@@ -16,6 +16,7 @@ from typing import Any
 from compalign_ray.cores import environment, usable_cores
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.search.on_ray.janitor import clearing_up
+from compalign_ray.search.on_ray.local_node import patient_start
 
 REAL_HOME = "COMPALIGN_REAL_HOME"
 _TOKEN = secrets.token_hex(32)
@@ -95,7 +96,7 @@ def _start(scratch: Path, shared_bytes: int) -> None:
     token.write_text(_TOKEN)
     homes = {"HOME": str(scratch), REAL_HOME: str(Path.home()), "PYTHONUSERBASE": site.getuserbase()}
     try:
-        with environment(**homes, **_ONE_THREAD):
+        with environment(**homes, **_ONE_THREAD), patient_start():
             _init(
                 address="local",
                 include_dashboard=False,
