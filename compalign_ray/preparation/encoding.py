@@ -6,7 +6,7 @@ goes on from there, and no process holds more than a few shards in its private m
 
 import math
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -24,17 +24,21 @@ from compalign_ray.identity import digest
 from compalign_ray.inputs.cache import store_matrix, stored_matrix
 from compalign_ray.models.inputs import TOKENS
 from compalign_ray.models.shards import Shards
+from compalign_ray.preparation.encoding_pace import EncodingPace
 from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import Reporter
 from compalign_ray.tasks.examples import UNLABELLED
 
 SHARD_BYTES = 60_000
 """A shard has about this much text: some seconds of a small encoder's work on one core, and 10 MB of a token view."""
-TIMED_BYTES = {"cpu": 4000, "cuda": SHARD_BYTES}
+FIRST_TIMED_BYTES = 2000
+TIMED_SECONDS = 2.0
 _CACHE = "encodings"
 _TIMES = "encoding-times"
 TRIAL_SHARE = 0.15
 """Under a time limit, an encoder's pace is judged once this share of the limit has passed."""
+OVERRUN = 0.25
+"""The limit grows by up to this share as the work gets done, since stopping near the end would waste all of it."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ class Output:
     """One for each of the job's views."""
     cpu_seconds: float
     """What the job takes on a CPU, also if a card did it. It counts towards a model's `predict_ms`."""
+    seconds: float
+    """The wall time that it took, without loading the encoder."""
 
 
 Results = Iterable[tuple[int, Output] | None]
@@ -73,10 +79,10 @@ class JobRunner:
 
     def __call__(self, job: EncodeJob) -> Output:
         encoder = self.encoder(job.views[0])
-        start = time.process_time()
+        cpu_start, start = time.process_time(), time.perf_counter()
         matrices = encode_views(encoder, job.views, job.texts, job.tokens)
-        seconds = time.process_time() - start
-        return Output(matrices, self._seconds_on_cpu(job) if encoder.uses_card else seconds)
+        cpu_seconds, seconds = time.process_time() - cpu_start, time.perf_counter() - start
+        return Output(matrices, self._seconds_on_cpu(job) if encoder.uses_card else cpu_seconds, seconds)
 
     def encoder(self, view: EncoderView) -> Encoder:
         key = (view.files.identity, view.precision)
@@ -164,7 +170,7 @@ class Encodings:
         """
         needs: dict[tuple[Any, ...], float] = {}
         if self.missing and limit > 0:
-            with reporter.stage("Encoding", sum(parts[0].shard.size for parts in self.missing)) as report:
+            with reporter.stage("Encoding", 1) as report:
                 needs = self._run(run_jobs, report, limit)
             if any(parts[0].matrix is None for parts in self.missing):
                 reporter.note("Encoding was stopped, since all of it would not fit the budget. What is done is kept.")
@@ -176,16 +182,21 @@ class Encodings:
         }
 
     def _run(self, run_jobs: RunJobs, report: Callable[[float], None], limit: float) -> dict[tuple[Any, ...], float]:
+        """Run the missing jobs, and `report` the share of their time that has passed."""
         start = time.monotonic()
-        left: Counter[tuple[Any, ...]] = Counter()
-        for parts in self.missing:
-            left[parts[0].view.reading] += parts[0].shard.size
-        total = left.total()
-        firsts: dict[tuple[Any, ...], tuple[float, int]] = {}
-        jobs = (parts[0].shard.job([part.view for part in parts]) for parts in self.missing)
-        for result in run_jobs(jobs, len(self.missing)):
+        pace = EncodingPace(
+            (parts[0].view.reading, _work(parts[0].view), parts[0].shard.size) for parts in self.missing
+        )
+
+        def jobs() -> Iterator[EncodeJob]:
+            for parts in self.missing:
+                pace.start_job()
+                yield parts[0].shard.job([part.view for part in parts])
+
+        allowed = limit
+        for result in run_jobs(jobs(), len(self.missing)):
             if result is None:
-                if time.monotonic() - start > limit:
+                if time.monotonic() - start > allowed:
                     return {}
                 continue
             number, output = result
@@ -194,14 +205,13 @@ class Encodings:
                 store_matrix(_TIMES, part.key, np.array([[output.cpu_seconds]]))
                 part.matrix = store_matrix(_CACHE, part.key, matrix)
             reading = parts[0].view.reading
-            left[reading] -= parts[0].shard.size
-            report(total - left.total())
-            # The pace is taken from an encoder's first result on, which leaves out the start of the workers.
+            pace.end_job(reading, parts[0].shard.size, output.seconds)
             now = time.monotonic() - start
-            since, left_then = firsts.setdefault(reading, (now, left[reading]))
-            ahead = (now - since) * left[reading] / max(left_then - left[reading], 1)
-            if left.total() and now > TRIAL_SHARE * limit and now + ahead > limit:
-                return {reading: now + ahead}
+            report(now / (now + pace.all_seconds_left()))
+            end = now + pace.seconds_left(reading)
+            allowed = limit * (1 + OVERRUN * now / end)
+            if pace.left.total() and now > TRIAL_SHARE * limit and end > allowed:
+                return {reading: end}
         return {}
 
     def rehearse(self, device: str) -> float:
@@ -269,10 +279,15 @@ def _runs_within(blocks: np.ndarray, sizes: np.ndarray) -> Iterator[slice]:
 
 
 def _seconds_a_byte(runner: JobRunner, job: EncodeJob, clock: Callable[[], float] = time.perf_counter) -> float:
+    """Time as many of a job's texts as take about TIMED_SECONDS. Fewer would be padded far more than a shard's are."""
     sizes = job.sizes
-    first = next(runs(sizes, TIMED_BYTES[runner.device]))
     encoder = runner.encoder(job.views[0])
+
+    def rate(most_bytes: int) -> float:
+        first = next(runs(sizes, most_bytes))
+        start = clock()
+        encode_views(encoder, job.views, job.texts[first], job.tokens and job.tokens[first])
+        return (clock() - start) / sizes[first].sum()
+
     encode_views(encoder, job.views, ["a"], job.tokens and [["a"]])  # loads its kernels
-    start = clock()
-    encode_views(encoder, job.views, job.texts[first], job.tokens and job.tokens[first])
-    return (clock() - start) / sizes[first].sum()
+    return rate(max(int(TIMED_SECONDS / max(rate(FIRST_TIMED_BYTES), 1e-9)), FIRST_TIMED_BYTES))
