@@ -15,6 +15,7 @@ NAMES = [
     "memory",
     "many_trials",
     "study",
+    "budget",
     "scale",
     "own_table",
     "five_lines",

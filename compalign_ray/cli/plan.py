@@ -50,17 +50,14 @@ def _answer(space: str, changes: tuple[str, ...], *, quick: bool) -> dict[str, A
     cells = expansion.cells
     asha = expansion.space.asha
     seeds = expansion.space.confirm.seeds
-
-    def confirmations(cells: list[Any]) -> int:
-        return sum(min(seeds, 1) if Recipe(cell.trials[0]).entry.deterministic else seeds for cell in cells)
-
+    confirm_runs = (min(seeds, 1) if Recipe(cell.trials[0]).entry.deterministic else seeds for cell in cells)
     answer: dict[str, Any] = {
         "cells": [
             {"cell": c.name, "views": c.views, "trials": len(c.trials), "reference": expansion.reference_of(c)}
             for c in cells
         ],
         "trials": sum(len(cell.trials) for cell in cells),
-        "confirm_trials": confirmations(cells),
+        "confirm_trials": sum(confirm_runs),
         "rungs": asha.rungs(),
         "max_epochs": asha.max_epochs,
         "expected_epochs": round(sum(expected_epochs(expansion).values())),
@@ -77,10 +74,9 @@ def _answer(space: str, changes: tuple[str, ...], *, quick: bool) -> dict[str, A
         name = cell["cell"]
         cell["trials"] = cost.trials.get(name, 0)
         cell |= {"core_seconds": cost.core_seconds[name], "gpu_bytes": cost.card_bytes[name]}
-    running = [cell for cell in cells if cell.name in cost.trials]
     return answer | {
         "trials": sum(cost.trials.values()),
-        "confirm_trials": confirmations(running),
+        "confirm_trials": cost.confirm_trials,
         "expected_epochs": round(sum(expected_epochs(expansion, cost.trials).values())),
         "estimate": cost.totals,
         "stages": cost.stages,

@@ -75,7 +75,7 @@ def caption(snapshot: Snapshot, findings: Findings) -> str:
     sentences = [f"Results of {plan.name}."]
     steady = [cell.trials[0].deterministic for cell in plan.cells]
     if plan.seeds and not all(steady):
-        seeds = f"the mean of {plan.seeds} fresh seeds, on test with their s.d" if plan.seeds > 1 else "of a fresh seed"
+        seeds = f"the mean of {plan.seeds} seeds, on test with their s.d" if plan.seeds > 1 else "of one seed"
         sentences.append(f"Scores are {seeds}.")
     if plan.seeds > 1 and any(steady):
         sentences.append("A score without ± is of a model that no seed changes.")

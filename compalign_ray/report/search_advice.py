@@ -37,7 +37,13 @@ def _left_out(snapshot: Snapshot) -> list[str]:
 def _cut_short(snapshot: Snapshot) -> list[str]:
     winners = filter(None, map(snapshot.winner, snapshot.plan.cells))
     cut = [trial.cell for trial in winners if trial.most_seeds and not trial.members]
-    return [f"Time ran out before these cells had all their seeds: {_listed(cut)}."] if cut else []
+    notes = [f"Time ran out before these cells had all their seeds: {_listed(cut)}."] if cut else []
+    if snapshot.plan.unconfirmed:
+        notes.append(
+            "Time ran out before the latest trials of these cells could be confirmed, so the tables leave those out: "
+            f"{_listed(snapshot.plan.unconfirmed)}. A larger --budget takes them up."
+        )
+    return notes
 
 
 def _memory(snapshot: Snapshot) -> list[str]:
@@ -66,10 +72,13 @@ def _few_trials(snapshot: Snapshot) -> list[str]:
             f"These cells had fewer than {ENOUGH_TRIALS} trials, which is too few to judge a model at its best: "
             f"{_listed(few)}. Run the study again with {fix}, which keeps what is done."
         )
-    sizes = [len(cell.trials) for cell in tuned if _could_have_more(cell)]
-    if plan.budget and sizes and max(sizes) > min(sizes) + 1:
+    sizes = {cell.name: len(cell.trials) for cell in tuned if _could_have_more(cell)}
+    fewest = min(sizes.values(), default=0)
+    ahead = [f"{name} ({sizes[name]})" for name in sorted(sizes, key=lambda n: -sizes[n]) if sizes[name] > fewest]
+    if plan.budget and ahead:
         notes.append(
-            f"Cells have {min(sizes)} to {max(sizes)} trials, which favours the larger ones. More time evens them out."
+            f"Budgets were unequal, which favours the cells that had more trials than {fewest}: {_listed(ahead)}. "
+            "They got the time that was too short for a trial of every cell."
         )
     return notes
 

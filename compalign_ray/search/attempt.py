@@ -168,9 +168,9 @@ class Attempt:
         trial = self.trial
         if self.history.trained(trial, self.context.max_epochs):
             return (yield from self._test())
-        if trial.deterministic and trial.stage == "confirm" and trial.last_epoch == 1:
+        if trial.adopts_fit and (fit := (yield from self._in_background(self.writer.winners_fit))):
             yield from self._finish_commit()
-            self.commit = self.background.submit(self.writer.adopt_winners_fit, self._checkpoint_name(1))
+            self.commit = self.background.submit(self.writer.adopt_fit, self.history, fit, self._checkpoint_name)
             return (yield from self._finish_commit())
         return (yield from self._train())
 

@@ -1,107 +1,132 @@
-"""The plan that spends a time limit: controls first, then the cheapest cells, then equal rounds."""
+"""The plan that spends a time limit. It decides again whenever a trial ends, and about once a second."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from statistics import median
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 
-from compalign_ray.report.status import epochs_ahead, survival
+from compalign_ray.search.allotment import Rank, rank_of
 from compalign_ray.search.clock import Clock, OutOfTime
+from compalign_ray.search.confirmed import confirmed_part
 from compalign_ray.search.draws import Draws
-from compalign_ray.search.forecast import Price, finish_time
+from compalign_ray.search.forecast import Job, Workload, closing_seconds, scoring_epochs
+from compalign_ray.search.next_trials import Limits, NextTrials, timing_of
+from compalign_ray.search.outlook import Outlook
+from compalign_ray.search.pricing import Prices
 from compalign_ray.search.rounds import RoundsPlan
 from compalign_ray.store.records import Cell, History, PlanRecord, Trial
 from compalign_ray.store.snapshot import Snapshot
 
 MAX_ROUNDS = 1000
-ADD_UNTIL = 1.0
-KEEP_UNTIL = 1.04
-STOP_AT = 1.08
-"""As shares of the budget: work is added if it would end by the first, and given up if it would end after the second.
-At the third, trials are stopped."""
+CHALLENGE_UNTIL = 0.95
+ADD_UNTIL = 0.98
+KEEP_UNTIL = 1.01
+STOP_AT = 1.025
+"""These are shares of the budget, at which the report would be written. A run that would end before the first gets
+challengers. Work is added if it would end by the second, and given up if it would end after the third.
+At the fourth, trials are stopped."""
 ENCODING_SHARE = 0.6
 """The most of the time left that the encoding stage may take."""
-CLOSING_SECONDS = 4.0
-CLOSING_TRIAL_SECONDS = 0.02
-"""The ensemble, the statistics and the report take the first, and the second for each trial."""
+REVIEW_SECONDS = 0.5
 
 
-def closing_seconds(trials: int) -> float:
-    return CLOSING_SECONDS + CLOSING_TRIAL_SECONDS * trials
+@dataclass(frozen=True)
+class Setting:
+    """What a budget's plan has to know of its study."""
 
+    clock: Clock
+    examples: dict[str, int]
+    """The size of each split."""
+    read: Callable[[Sequence[Trial]], dict[str, History]]
+    """Gets histories from the store."""
+    finished: Collection[str] = ()
+    """The ids of the trials that earlier runs have ended, which are never given up."""
+    fold: int | None = None
+    start_seconds: float = 0.0
+    """How long the executor takes to start on an idle machine."""
 
-def is_control(cell: Cell) -> bool:
-    return cell.reference is None or cell.trials[0].deterministic
-
-
-def admission_order(cells: Sequence[Cell], seconds: Callable[[Cell], float]) -> list[Cell]:
-    return sorted(cells, key=lambda cell: (not is_control(cell), seconds(cell)))
+    @property
+    def is_later_fold(self) -> bool:
+        """Whether earlier folds have run its cells. Each is lost unless it runs here too, so all count as promising."""
+        return (self.fold or 1) > 1
 
 
 class BudgetPlan(RoundsPlan):
-    """Work is added only if it can end in time together with the confirmations that every started cell still needs."""
+    """`NextTrials` chooses what to add. This keeps the cells, and gives up what has fallen behind."""
 
     def __init__(
-        self,
-        whole: PlanRecord,
-        draws: dict[str, Draws],
-        earlier: dict[str, list[Trial]],
-        clock: Clock,
-        test_epochs: float,
-        read: Callable[[Sequence[Trial]], dict[str, History]],
+        self, whole: PlanRecord, draws: dict[str, Draws], earlier: dict[str, list[Trial]], setting: Setting
     ) -> None:
-        """`read` gets histories from the store."""
         self.waiting: dict[str, Cell] = {}
         """The cells that have not been started."""
         self.needs: dict[str, float | None] = {}
         """What each of them would add to the run, in seconds."""
         super().__init__(whole, draws, earlier, dict.fromkeys(draws, MAX_ROUNDS))
         self.budget = whole.budget or 0.0
-        self.clock = clock
-        self.test_epochs = test_epochs
-        self.read = read
-        self.timed: dict[str, float] = {}
-        """Each cell's seconds for an epoch, as a few steps suggested."""
-        self.began: dict[str, tuple[int, float]] = {}
-        """For each trial that should be running: its count of epochs, and since when it has had that."""
-        self.given_up = False
-        """Whether the run has fallen behind, and so adds nothing more."""
+        self.setting = setting
+        self.clock = setting.clock
+        self.prices = Prices(scoring_epochs(setting.examples), self.clock.slowness())
+        latest = Rank.PROMISING if setting.is_later_fold else Rank.OTHER
+        self.ranks = {
+            name: min(rank_of(cell.trials[0].params, is_reference=cell.reference is None), latest)
+            for name, cell in self.cells.items()
+        }
+        self.blocked: set[str] = set()
+        """The cells whose views there was no time to encode."""
         self.promised: str | None = None
         """The control that the budget was accepted for, until it is confirmed. The run does not stop before that."""
-        self.waiting = {name: self.cells.pop(name) for name in self.order if name not in earlier}
+        self.reserved: dict[str, int] = {}
+        """How many confirm runs each cell had time for when a search trial was last added."""
+        self.secured: dict[str, int] = {}
+        """The most confirm runs that any winner of each cell has been given."""
+        self.first_timings: set[str] = set()
+        """The timings that every decision waits for. Ordinary cells are timed only once there is time for them."""
+        self.challengers: set[str] = set()
+        self.stopping: list[float] = []
+        """For each trial that was given up while it ran, the time at which its epoch should end."""
+        self.reviewed = (-math.inf, 0)
+        """The time of the last decision, and the seats that there were."""
+        for name in self.order:
+            if name not in earlier:
+                cell = self.cells.pop(name)
+                first = replace(cell.trials[0], counts_as_seed=not cell.trials[0].deterministic)
+                self.waiting[name] = replace(cell, trials=[first])
         self._write_record()
 
     def admit(self, name: str, epoch_seconds: float) -> None:
         """Start a control that has been priced already, and see it through even if time runs out."""
         self.promised = name
-        self.timed[name] = epoch_seconds
+        self.prices.timed[name] = epoch_seconds
         self.cells[name] = self.waiting.pop(name)
         self._write_record()
 
     def encoding_seconds(self) -> float:
-        return ENCODING_SHARE * (self._time_until(ADD_UNTIL) - sum(self.timed.values()))
+        # The workers that train start only afterwards, which is about half of the executor's start.
+        starting = self.clock.slowness() * self.setting.start_seconds / 2
+        return ENCODING_SHARE * (self._time_until(ADD_UNTIL) - starting - sum(self.prices.timed.values()))
 
     def start(self, snapshot: Snapshot, unencoded: dict[str, float | None]) -> list[Trial]:
-        blocked = {}
+        unpriced = []
         for name, cell in (self.cells | self.waiting).items():
             trial = cell.trials[0]
             frozen = [view for view in self.draws[name].views if f"encoder {view}" not in trial.inputs]
+            self.prices.remember(snapshot, cell.trials[-8:])
             if lacking := [unencoded[view] for view in frozen if view in unencoded]:
-                blocked[name] = lacking[0] and lacking[0] / ENCODING_SHARE
-        self.full |= blocked.keys()
-        self.needs |= blocked
-        self.open = {key: trial for key, trial in self.open.items() if trial.cell not in blocked}
-        self.followed |= {name: len(self.cells[name].trials) for name in blocked if name in self.cells}
-        unpriced = [
-            cell.trials[0]
-            for name, cell in (self.cells | self.waiting).items()
-            if name not in blocked and self._price(snapshot, cell) is None
-        ]
-        timings = self._ask([replace(trial, id=f"timing-{trial.id}", stage="timing") for trial in unpriced])
-        return timings + super().start(snapshot, unencoded)
+                self.blocked.add(name)
+                self.needs[name] = lacking[0] and lacking[0] / ENCODING_SHARE
+            elif not self.prices.knows(name) and (name in self.cells or self.ranks[name] < Rank.OTHER):
+                unpriced.append(timing_of(trial))
+        self.full |= self.blocked
+        self.open = {key: trial for key, trial in self.open.items() if trial.cell not in self.blocked}
+        self.first_timings = {trial.id for trial in unpriced}
+        return self._ask(unpriced) + super().start(snapshot, unencoded)
 
     def priced(self, snapshot: Snapshot, timing: Trial, epoch_seconds: float) -> list[Trial]:
-        self.timed[timing.cell] = epoch_seconds
+        self.prices.timed[timing.cell] = epoch_seconds
         return self.after(snapshot, timing)
+
+    def review(self, snapshot: Snapshot) -> list[Trial]:
+        when, seats = self.reviewed
+        return self._decide(snapshot) if seats != self.seats or self.clock.now() >= when + REVIEW_SECONDS else []
 
     def may_grow(self) -> bool:
         return bool(self.open) or not self.started
@@ -116,135 +141,132 @@ class BudgetPlan(RoundsPlan):
         return max(self.budget - self.clock.now(), 0.0)
 
     def close(self, snapshot: Snapshot) -> None:
-        """Cut each cell back to what is confirmed, which changes nothing unless trials had to be stopped."""
+        """Cut each cell back to what is confirmed."""
+        outlook = self._outlook(snapshot)
+        unconfirmed = []
         for name, cell in list(self.cells.items()):
-            if confirmed := self._confirmed_part(snapshot, cell):
-                self.cells[name] = confirmed
+            if part := confirmed_part(snapshot, cell, self.setting.read, self.setting.finished):
+                self.cells[name] = part
+                unconfirmed += [name] if any(map(snapshot.outcome, cell.trials[len(part.trials) :])) else []
             else:
-                self.needs.setdefault(name, self._forecast(snapshot, cell.trials[:1], alone=True))
-                self.waiting[name] = self.cells.pop(name)
+                self._send_back(name)
+        for name in filter(self.prices.knows, self.waiting.keys() - self.blocked):
+            self.needs[name] = outlook.first_claim(self.waiting[name], self.ranks[name]).seconds
         self._write_record()
+        self.record = replace(self.record, unconfirmed=unconfirmed)
         super().close(snapshot)
 
     def _decide(self, snapshot: Snapshot) -> list[Trial]:
-        if self.promised and self._confirmed_part(snapshot, self.cells[self.promised]):
+        self.reviewed = (self.clock.now(), self.seats)
+        wanted = self._keep_promise(snapshot)
+        if self.first_timings & self.open.keys():
+            return wanted
+        self._watch(snapshot)
+        while late := self._next_to_give_up(self._outlook(snapshot)):
+            self._give_up(late)
+        while len(self.open) <= self.seats and (chosen := self._choose(snapshot)):
+            wanted += self._ask(chosen)
+        self._watch(snapshot)
+        return wanted
+
+    def _keep_promise(self, snapshot: Snapshot) -> list[Trial]:
+        outlook = self._outlook(snapshot)
+        due = outlook.due(self.cells[self.promised]) if self.promised else None
+        if due is not None and all(map(snapshot.outcome, due)):
             self.promised = None
-        # Cells are admitted cheapest first, so all the prices have to be known.
-        if any(trial.stage == "timing" for trial in self.open.values()):
-            return []
-        self._note_progress(snapshot)
-        self._give_up_rounds(snapshot)
-        admitted = [] if self.given_up else self._admit_cells(snapshot)
-        return admitted + super()._decide(snapshot)
+        return self._ask([trial for trial in due or () if not outlook.is_asked(trial)])
 
-    def _admit_cells(self, snapshot: Snapshot) -> list[Trial]:
-        admitted = []
-        candidates = [cell for name, cell in self.waiting.items() if name not in self.full]
-        for cell in admission_order(candidates, lambda cell: self._forecast(snapshot, cell.trials, alone=True)):
-            if self._affords(snapshot, cell.trials):
-                self.cells[cell.name] = self.waiting.pop(cell.name)
-                admitted += self._ask(cell.trials)
-            else:
-                self.needs[cell.name] = self._forecast(snapshot, cell.trials, alone=True)
-        if admitted:
-            self._write_record()
-        return admitted
-
-    def _affords(self, snapshot: Snapshot, trials: list[Trial]) -> bool:
-        return not self.given_up and self._forecast(snapshot, trials) <= self._time_until(ADD_UNTIL)
-
-    def _give_up_rounds(self, snapshot: Snapshot) -> None:
-        """If the run has fallen behind, withdraw the latest trials that have yet to finish an epoch."""
-        while self._forecast(snapshot, []) > self._time_until(KEEP_UNTIL):
-            latest = [cell.trials[-1] for cell in self.cells.values() if len(cell.trials) > 1]
-            spare = [trial for trial in latest if trial.id in self.open and not snapshot.history(trial).epochs]
-            if not spare:
-                return
-            self.given_up = True
-            for trial in spare:
-                del self.open[trial.id]
-                self.cells[trial.cell] = replace(self.cells[trial.cell], trials=self.cells[trial.cell].trials[:-1])
-            self._write_record()
-
-    def _note_progress(self, snapshot: Snapshot) -> None:
+    def _watch(self, snapshot: Snapshot) -> None:
         """Trials start in the order in which they were asked for, so the first open ones are running."""
-        running = list(self.open.values())[: self.slots]
-        self.began = {
-            trial.id: self.began.get(trial.id, (len(snapshot.history(trial).epochs), self.clock.now()))
-            for trial in running
-        }
+        self.prices.watch(snapshot, list(self.open.values())[: self.seats], self.slots, self.clock.now())
 
-    def _forecast(self, snapshot: Snapshot, added: list[Trial], *, alone: bool = False) -> float:
-        """Return the seconds until `added` and, unless it is `alone`, all open work have ended and been confirmed."""
-        cells = self.cells | self.waiting
-        trials = added if alone else [*self.open.values(), *added]
-        names = {trial.cell for trial in trials if trial.stage == "search"}
-        if not alone:
-            names |= {name for name, cell in self.cells.items() if self.followed.get(name) != len(cell.trials)}
-        prices = {name: self._price(snapshot, cells[name]) or Price(0, 0) for name in names | {t.cell for t in trials}}
-        queued = []
+    def _choose(self, snapshot: Snapshot) -> list[Trial]:
+        """Return the next trials, having put the search trials among them into their cells."""
+        self._draw_upcoming(snapshot)
+        outlook = self._outlook(snapshot)
+        cells = self._unblocked(self.cells)
+        for name, cell in cells.items():
+            asked = sum(trial.stage == "confirm" and outlook.is_asked(trial) for trial in outlook.due(cell) or ())
+            self.secured[name] = max(self.secured.get(name, 0), asked)
+        choice = NextTrials(
+            outlook=outlook,
+            under_way=self._under_way(outlook),
+            limits=Limits(*map(self._time_until, (CHALLENGE_UNTIL, ADD_UNTIL, KEEP_UNTIL, STOP_AT))),
+            seats=self.seats,
+            cells=cells,
+            waiting=self._unblocked(self.waiting),
+            upcoming=self._growing(),
+            ranks=self.ranks,
+            secured=self.secured,
+            dev_examples=self.setting.examples["dev"],
+        )
+        # A cell that only just fits one fold would hardly fit them all.
+        chosen = choice.planned() or ([] if self.setting.fold else choice.long_shot())
+        if not chosen and (challenger := choice.challenger()):
+            self.challengers.add(challenger.id)
+            chosen = [challenger]
+        if searching := [trial for trial in chosen if trial.stage == "search"]:
+            further = self._add([trial for trial in searching if trial.cell in self.cells])
+            self.reserved = choice.allotment.seeds | {trial.cell: self.record.seeds for trial in further}
+            for name in [trial.cell for trial in searching if trial.cell in self.waiting]:
+                self.cells[name] = self.waiting.pop(name)
+            self._write_record()
+        return chosen
+
+    def _next_to_give_up(self, outlook: Outlook) -> Trial | None:
+        """Return a trial that cannot end in time or, if the confirm runs no longer fit, the latest further trial."""
+        trials = [t for t in self.open.values() if t.cell != self.promised and t.id not in self.setting.finished]
+        stop = self._time_until(STOP_AT)
         for trial in trials:
-            seconds = self._seconds(snapshot, cells[trial.cell], trial, prices[trial.cell])
-            queued += [(trial.cell, seconds)] * self.widths.get(trial.cell, 1)
-        later: dict[str, Sequence[float]] = {}
-        for name in names:
-            trial = cells[name].trials[0]
-            epochs = 0 if trial.deterministic else trial.epochs(self.record.max_epochs)
-            seeds = self.record.seeds_for(trial)
-            # In a full pack an epoch takes little of its worker's time, but no seed ends sooner than it would alone.
-            unpacked = Price(self.timed.get(name, 0.0) if self.seats > self.slots else 0.0, self.test_epochs)
-            seconds = max(prices[name].confirming(epochs), unpacked.confirming(epochs) / max(seeds, 1))
-            later[name] = [seconds] * seeds * self.widths.get(name, 1)
-        return finish_time(queued, later, self.slots)
+            if trial.stage != "audit" and self.prices.has_epochs(trial.cell) and outlook.seconds(trial) > stop:
+                return trial
+        further = [t for t in trials if t.stage == "search" and t.id != self.cells[t.cell].trials[0].id]
+        if not further:
+            return None
+        cells = self._unblocked(self.cells)
+        seeds = {name: outlook.seeds(cell)[: self.reserved.get(name)] for name, cell in cells.items()}
+        is_behind = self._under_way(outlook).plus(later=seeds).seconds() > self._time_until(KEEP_UNTIL)
+        return further[-1] if is_behind else None
 
-    def _seconds(self, snapshot: Snapshot, cell: Cell, trial: Trial, price: Price) -> float:
-        """Return the seconds that a trial still needs."""
-        record = self.record
-        done = len(snapshot.history(trial).epochs)
-        most = trial.epochs(record.max_epochs)
+    def _give_up(self, trial: Trial) -> None:
+        del self.open[trial.id]
+        if trial.id in self.prices.running:
+            epoch_seconds = self.prices.of(trial).epoch_seconds
+            self.stopping.append(self.clock.now() + epoch_seconds - self.prices.spent_on_epoch(trial))
+        cell = self.cells[trial.cell]
         if trial.stage == "confirm":
-            seconds = price.confirming(0 if trial.deterministic else most - done)
+            self.secured.pop(cell.name, None)
+        elif others := [other for other in cell.trials if other.id != trial.id]:
+            self.cells[cell.name] = replace(cell, trials=others)
         else:
-            passing = survival(len(cell.trials), record.reduction_factor, in_rounds=True)
-            passing = passing if trial.stage == "search" else 1.0
-            seconds = price.training(epochs_ahead(done, most, record.rungs, passing))
-        if trial.id in self.began:
-            epochs, since = self.began[trial.id]
-            in_this_epoch = self.clock.now() - since - (done - epochs) * price.epoch_seconds
-            seconds -= min(max(in_this_epoch, 0), price.epoch_seconds)
-        return max(seconds, 0)
+            self._send_back(cell.name)
+        self._write_record()
 
-    def _price(self, snapshot: Snapshot, cell: Cell) -> Price | None:
-        """Price a cell by its latest epochs, or by its timed steps if it has run none."""
-        seconds = [record.seconds for trial in cell.trials[-8:] for record in snapshot.history(trial).epochs]
-        if seconds:
-            return Price(median(seconds), self.test_epochs)
-        return Price(self.timed[cell.name], self.test_epochs) if cell.name in self.timed else None
+    def _under_way(self, outlook: Outlook) -> Workload:
+        latest, now = max(self._time_until(STOP_AT), 0.0), self.clock.now()
+        self.stopping = [end for end in self.stopping if end > now]
+        jobs = [Job("", end - now) for end in self.stopping]
+        for trial in self.open.values():
+            is_awaited = trial.stage == "search" and trial.id not in self.challengers
+            jobs.append(Job(trial.cell, min(outlook.seconds(trial), latest), is_awaited))
+        return Workload(self.slots, jobs, widths=self.widths)
+
+    def _unblocked(self, cells: dict[str, Cell]) -> dict[str, Cell]:
+        return {name: cell for name, cell in cells.items() if name not in self.blocked}
+
+    def _send_back(self, name: str) -> None:
+        cell = self.cells.pop(name)
+        self.waiting[name] = replace(cell, trials=cell.trials[:1])
+
+    def _outlook(self, snapshot: Snapshot) -> Outlook:
+        return Outlook(snapshot, self.prices, self.open, self.challengers, is_packed=self.seats > self.slots)
 
     def _time_until(self, share: float) -> float:
         """Return the seconds that trials have, if the run is to end at a share of the budget."""
         trials = sum(len(cell.trials) + self.record.seeds for cell in self.cells.values())
-        return share * self.budget - closing_seconds(trials) - self.clock.now()
-
-    def _confirmed_part(self, snapshot: Snapshot, cell: Cell) -> Cell | None:
-        """Return the cell with as many of its trials as have ended and have a winner with a test score."""
-        ended = [trial for trial in cell.trials if snapshot.outcome(trial)]
-        for count in range(len(ended), 0, -1):
-            part = replace(cell, trials=ended[:count])
-            seeds = snapshot.confirmations(part)
-            snapshot.histories.update(self.read([trial for trial in seeds if trial.id not in snapshot.histories]))
-            outcomes = [snapshot.outcome(trial) for trial in seeds]
-            if all(outcomes):  # also a cell whose trials failed, which the user has to hear of
-                return part
-            if outcomes[0]:
-                got = outcomes.index(None)
-                trials = [replace(t, most_seeds=got) if t.id == seeds[0].repeats else t for t in part.trials]
-                return replace(part, trials=trials)
-        return None
-
-    def _left_out(self) -> dict[str, float | None]:
-        return {name: self.needs.get(name) for name in self.order if name in self.waiting}
+        return share * self.budget - self.clock.slowness() * closing_seconds(trials) - self.clock.now()
 
     def _write_record(self) -> None:
         super()._write_record()
-        self.record = replace(self.record, left_out=self._left_out())
+        left_out = {name: self.needs.get(name) for name in self.order if name in self.waiting}
+        self.record = replace(self.record, left_out=left_out)

@@ -18,6 +18,7 @@ from compalign_ray.search.clock import Clock, OutOfTime, Stopwatch, stopwatch
 from compalign_ray.search.earlier_trials import EarlierTrials
 from compalign_ray.search.ensemble import add_ensemble
 from compalign_ray.search.executor import Executor, Search
+from compalign_ray.search.executors import executor_within
 from compalign_ray.search.folds import folds_to_run, run_folds, settle_folds
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.plans import BudgetTooSmall, choose_plan
@@ -54,6 +55,8 @@ def _run(expansion: Expansion, session: Session, executor: Executor, reporter: R
     study = session.study
     expansion = settle_folds(with_study_rules(expansion, study), study)
     expansion = with_study_precision(expansion, study, executor, reporter)
+    if budget := expansion.space.budget:
+        executor = executor_within(executor, (budget - elapsed()) / max(folds_to_run(expansion), 1), elapsed)
     if not folds_to_run(expansion):
         run = _Run(expansion, study, session, executor, reporter, elapsed)
         _search([run], session, executor, reporter)

@@ -5,7 +5,7 @@ has ended stays in its cell for as long as the space allows its parameters, and 
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -43,8 +43,10 @@ class EarlierTrials:
                 self.planned.setdefault(_key(params), {})[cell.name] = params
         self.others: dict[tuple[str, str], Allowed] = {}
         """The other trials of earlier runs, by their sampler and their parameters."""
+        self.seed_ids: set[str] = set()
+        """The trials that an earlier run counted as a seed. They stay so, which keeps their confirm runs."""
         self.runs = [
-            self._drawn(study, plan.max_epochs, (trial for cell in plan.cells for trial in cell.trials))
+            self._drawn(study, plan.max_epochs, [trial for cell in plan.cells for trial in cell.trials])
             for study in past
             if (plan := study.last_plan())
         ]
@@ -83,7 +85,12 @@ class EarlierTrials:
         """Return each cell's trials in the last run, whether or not they have ended."""
         return self._unchanged(self.runs[0], ids) if self.runs else {}
 
-    def _drawn(self, study: Study, max_epochs: int, trials: Iterable[Trial]) -> _Drawn:
+    def as_counted(self, trial: Trial) -> Trial:
+        """Return the trial, as one that counts as a seed if it did so in an earlier run."""
+        return replace(trial, counts_as_seed=True) if trial.id in self.seed_ids else trial
+
+    def _drawn(self, study: Study, max_epochs: int, trials: Sequence[Trial]) -> _Drawn:
+        self.seed_ids.update(trial.id for trial in trials if trial.counts_as_seed)
         description = study.description()
         sampler = description["space"]["sampler"] if description else self.expansion.space.sampler
         return _Drawn(max_epochs, [(t.id, self._allowed(t.params, sampler)) for t in trials if not t.members])
@@ -95,7 +102,7 @@ class EarlierTrials:
         for trial_id, allowed in drawn.trials:
             for name in allowed.keys() & drafts.keys():
                 if (trial := ids.trial(drafts[name], allowed[name])).id == trial_id:
-                    found.setdefault(name, []).append(trial)
+                    found.setdefault(name, []).append(self.as_counted(trial))
         return found
 
     def _allowed(self, params: Params, sampler: str) -> Allowed:

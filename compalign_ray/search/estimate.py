@@ -18,9 +18,11 @@ from compalign_ray.preparation.prepare import Prepared, prepare
 from compalign_ray.preparation.stand_ins import StandIns
 from compalign_ray.progress import Reporter
 from compalign_ray.report.status import epochs_ahead, survival
-from compalign_ray.search.budget import ENCODING_SHARE, MAX_ROUNDS, closing_seconds
+from compalign_ray.search.allotment import Claim, allot, rank_of
+from compalign_ray.search.budget import ADD_UNTIL, ENCODING_SHARE, MAX_ROUNDS
+from compalign_ray.search.clock import slowness, stopwatch
 from compalign_ray.search.failures import is_out_of_memory
-from compalign_ray.search.forecast import Price, finish_time, scoring_epochs
+from compalign_ray.search.forecast import Job, Price, Workload, closing_seconds, is_worth_starting, scoring_epochs
 from compalign_ray.search.in_process import as_a_worker
 from compalign_ray.search.memory import card_bytes, size_key
 from compalign_ray.space.expansion import CellDraft, Expansion
@@ -31,7 +33,7 @@ from compalign_ray.training.setup import LEARNERS
 MAX_PROBES = 12
 IMPORT_SECONDS = 6
 RAY_SECONDS = 10
-"""Starting a local Ray and its workers."""
+"""Starting a local Ray and its workers. Like the other fixed times, it is that of an idle machine."""
 ENCODER_START_SECONDS = 8
 RESIDENT_SHARE = 0.3
 """The most of the free memory that encodings take."""
@@ -57,6 +59,7 @@ class Estimate:
     """The wall time of each stage, in seconds."""
     trials: dict[str, int]
     """The search trials of each cell that would run."""
+    confirm_trials: int
     core_seconds: dict[str, float]
     """What each cell takes with its confirmations. One that would not run is priced at one trial."""
     card_bytes: dict[str, int]
@@ -77,6 +80,8 @@ def _epochs(expansion: Expansion, cell: CellDraft, trials: int) -> tuple[list[fl
     passing = survival(trials, asha.reduction_factor, in_rounds=expansion.space.grows)
     seeds = expansion.space.confirm.seeds
     later: list[float] = [0] * min(seeds, 1) if recipe.entry.deterministic else [most] * seeds
+    if later and trials == 1 and expansion.space.budget:  # its only trial is its first seed
+        later[0] = 0
     later += [most] * round(trials * (1 - passing ** len(asha.rungs())) * asha.audit)
     return [epochs_ahead(0, most, asha.rungs(), passing)] * trials, later
 
@@ -152,12 +157,18 @@ class _Schedule:
         self.prices = prices
         self.slots = slots
         self.card_count = card_count
+        self.seeds: dict[str, int] = {}
+        """The cells that a budget has too little time to confirm fully, with the seeds that they get."""
 
     def jobs(self, name: str, trials: int) -> tuple[list[float], list[float]]:
         """Return the seconds of a cell's search trials, and of those that follow them."""
         searching, later = _epochs(self.expansion, self.cells[name], trials)
         price = self.prices[name]
-        return list(map(price.training, searching)), list(map(price.confirming, later))
+        return list(map(price.training, searching)), list(map(price.confirming, later))[: self.seeds.get(name)]
+
+    def confirm_runs(self, name: str) -> int:
+        seeds = self.seeds.get(name, self.expansion.space.confirm.seeds)
+        return min(seeds, 1) if Recipe(self.cells[name].trials[0]).entry.deterministic else seeds
 
     def seconds(self, counts: dict[str, int], *, confirmed: bool = True) -> float:
         on_cards = {name: count for name, count in counts.items() if self.prices[name].on_card}
@@ -168,32 +179,33 @@ class _Schedule:
     def _seconds_on(self, workers: int, counts: dict[str, int], confirmed: bool) -> float:
         jobs = {name: self.jobs(name, count) for name, count in counts.items()}
         turns = range(max(counts.values(), default=0))
-        queued = [
-            (name, searching[turn]) for turn in turns for name, (searching, _) in jobs.items() if turn < len(searching)
-        ]
-        return finish_time(queued, {name: later for name, (_, later) in jobs.items() if confirmed}, workers)
+        queued = [Job(name, own[turn]) for turn in turns for name, (own, _) in jobs.items() if turn < len(own)]
+        return Workload(workers, queued, {name: later for name, (_, later) in jobs.items() if confirmed}).seconds()
 
     def within(self, seconds: float, names: list[str]) -> dict[str, int]:
-        """Choose among the named cells as a budget does: controls, then the cheapest, then equal rounds."""
-
-        def order(name: str) -> tuple[bool, float]:
+        """Choose among the named cells as a budget does, if all of them could win."""
+        claims = {}
+        for name in names:
             cell = self.cells[name]
-            is_control = self.expansion.reference_of(cell) is None or Recipe(cell.trials[0]).entry.deterministic
-            return not is_control, self.seconds({name: 1})
-
-        counts: dict[str, int] = {}
-        for name in sorted(names, key=order):
-            if self.seconds(counts | {name: 1}) <= seconds:
-                counts[name] = 1
+            (first,), later = self.jobs(name, 1)
+            rank = rank_of(cell.trials[0], is_reference=self.expansion.reference_of(cell) is None)
+            claims[name] = Claim(name, rank, later, first)
+        for on_card, workers in ((False, self.slots), (True, self.card_count)):
+            if sharing := [claim for name, claim in claims.items() if self.prices[name].on_card == on_card]:
+                self.seeds |= allot(Workload(workers), sharing, [], seconds).seeds
+        counts = dict.fromkeys(self.seeds, 1)
+        self.seeds = {name: seeds for name, seeds in self.seeds.items() if seeds < len(claims[name].seeds)}
 
         def after(rounds: int) -> dict[str, int]:
-            return {
-                name: rounds if self.cells[name].ranges else min(rounds, len(self.cells[name].trials))
-                for name in counts
-            }
+            sizes = {name: rounds if self.cells[name].ranges else len(self.cells[name].trials) for name in growing}
+            return counts | {name: max(min(size, rounds), counts[name]) for name, size in sizes.items()}
 
-        rounds = bisect_right(range(1, MAX_ROUNDS + 1), seconds, key=lambda count: self.seconds(after(count)))
-        return after(max(rounds, 1))
+        # Rounds go on without the dearest cell once they no longer fit with it.
+        growing = sorted(counts.keys() - self.seeds.keys(), key=lambda name: (claims[name].seconds, name))
+        while growing:
+            counts = after(bisect_right(range(1, MAX_ROUNDS + 1), seconds, key=lambda n: self.seconds(after(n))))
+            growing.pop()
+        return counts
 
 
 def prepare_to_estimate(expansion: Expansion, reporter: Reporter) -> tuple[Prepared, float]:
@@ -217,13 +229,16 @@ def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter, train
             encoding = Encodings(prepared.variants.values()).rehearse(device.type)
         probes = _probe_cells(expansion, prepared, device, reporter)
     test_epochs = scoring_epochs({name: len(rows) for name, rows in prepared.corpus.splits.items()})
-    slots = max(1, int(usable_cores() / space.resources.cpu))
-    prices = {name: Price(probe.epoch_seconds, test_epochs, probe.on_card) for name, probe in probes.items()}
+    load = slowness(stopwatch())
+    on_ray = not space.budget or is_worth_starting(load * RAY_SECONDS, space.budget - load * IMPORT_SECONDS)
+    slots = max(1, int(usable_cores() / space.resources.cpu)) if on_ray else 1
+    card_count = card_count if on_ray else min(card_count, 1)
+    prices = {name: Price(probe.epoch_seconds, test_epochs, probe.on_card, load) for name, probe in probes.items()}
     schedule = _Schedule(expansion, prices, slots, card_count)
     stages = {
-        "starting": IMPORT_SECONDS + RAY_SECONDS,
+        "starting": load * (IMPORT_SECONDS + on_ray * RAY_SECONDS),
         "training vectors": training,
-        "encoding": encoding and ENCODER_START_SECONDS + encoding / (card_count or slots),
+        "encoding": encoding and load * ENCODER_START_SECONDS + encoding / (card_count or slots),
     }
     counts = {cell.name: len(cell.trials) for cell in expansion.cells}
     if space.budget:
@@ -233,10 +248,11 @@ def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter, train
             encoded = {name for variant in prepared.variants.values() for name in variant.encoded_views}
             names = [cell.name for cell in expansion.cells if not encoded & set(Recipe(cell.trials[0]).frozen_views)]
             stages["encoding"] = max(TRIAL_SHARE * limit, 0)
-        counts = schedule.within(space.budget - sum(stages.values()) - closing_seconds(len(counts)), names)
+        fixed_seconds = sum(stages.values()) + load * closing_seconds(len(counts))
+        counts = schedule.within(ADD_UNTIL * space.budget - fixed_seconds, names)
     stages["searching"] = schedule.seconds(counts, confirmed=False)
     stages["confirming"] = schedule.seconds(counts) - stages["searching"]
-    stages["reporting"] = closing_seconds(sum(counts.values()))
+    stages["reporting"] = load * closing_seconds(sum(counts.values()))
 
     jobs = [schedule.jobs(name, count) for name, count in counts.items()]
     at_once = max(1, min(slots, sum(len(searching) + len(later) for searching, later in jobs)))
@@ -258,4 +274,5 @@ def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter, train
     }
     cells = {name: sum(map(sum, schedule.jobs(name, counts.get(name, 1)))) for name in probes}
     on_cards = {name: probe.card_bytes for name, probe in probes.items()}
-    return Estimate(totals, {name: seconds for name, seconds in stages.items() if seconds}, counts, cells, on_cards)
+    stages = {name: seconds for name, seconds in stages.items() if seconds}
+    return Estimate(totals, stages, counts, sum(map(schedule.confirm_runs, counts)), cells, on_cards)

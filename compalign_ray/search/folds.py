@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from compalign_ray.progress import Leader, Reporter
 from compalign_ray.report.results import Results
-from compalign_ray.search.budget import CLOSING_SECONDS
-from compalign_ray.search.clock import Stopwatch
+from compalign_ray.search.clock import Stopwatch, slowness
 from compalign_ray.search.executor import Executor
+from compalign_ray.search.forecast import CLOSING_SECONDS
 from compalign_ray.search.plans import BudgetTooSmall
 from compalign_ray.search.session import Session
 from compalign_ray.space.expansion import Expansion
@@ -50,12 +50,12 @@ def folds_to_run(expansion: Expansion) -> int:
     return task.folds if isinstance(task.folds, int) and task.fold is None else 0
 
 
-def one_fold(expansion: Expansion, number: int, shared_seconds: float = 0.0) -> Expansion:
-    """Return the space of one fold, with an equal share of what `shared_seconds` leaves of any budget."""
+def one_fold(expansion: Expansion, number: int, used: float = 0.0) -> Expansion:
+    """Return the space of one fold. It shares with the later folds what `used` seconds leave of any budget."""
     fold = _with_task(expansion, fold=number)
     if expansion.space.budget is None:
         return fold
-    share = max((expansion.space.budget - shared_seconds) / folds_to_run(expansion), 1)
+    share = max((expansion.space.budget - used) / (folds_to_run(expansion) - number + 1), 1)
     return replace(fold, space=fold.space.model_copy(update={"budget": share}))
 
 
@@ -112,18 +112,21 @@ def run_folds(
         executor.encode(prepared, expansion, shown, SHARED_ENCODING * budget)
         shared = _shared_seconds(study, elapsed)
     del prepared
+    used = shared
     FoldedStudy.declare(study.files, expansion.space.resolved(), time.time())
     for done in range(0, count, at_once):
         session.check_lease()
         numbers = range(1, count + 1)[done : done + at_once]
         running = f"fold {numbers[0]}" if len(numbers) == 1 else f"folds {numbers[0]} to {numbers[-1]}"
         shown.fold = f"{running} of {count}"
-        folds = [(one_fold(expansion, number, shared), _fold_study(study, number)) for number in numbers]
+        folds = [(one_fold(expansion, number, used), _fold_study(study, number)) for number in numbers]
         try:
             results = run_some(folds, shown)[-1]
         except BudgetTooSmall as error:
             needed = shared + count * error.needed
             raise BudgetTooSmall(f"{error.cell} in {count} folds", needed, again=error.again) from None
+        if budget:
+            used += sum(fold.seconds_spent() for _, fold in folds)
         # A cell that did not fit this fold's time cannot be pooled, so later folds spend none on it.
         expansion = replace(expansion, cells=[c for c in expansion.cells if c.name in results.snapshot.cells])
     pooled = FoldedStudy(study.files)
@@ -133,6 +136,6 @@ def run_folds(
 def _shared_seconds(study: Study, elapsed: Stopwatch) -> float:
     """Return the time that no fold gets. It never shrinks, so that the same budget again gives a fold no more."""
     earlier = study.seconds_spent() if fold_count(study.description()) else 0
-    seconds = max(earlier, elapsed() + CLOSING_SECONDS)
+    seconds = max(earlier, slowness(elapsed) * CLOSING_SECONDS + elapsed())
     study.write_seconds_spent(seconds)
     return seconds

@@ -1,14 +1,29 @@
 """How long a set of trials will take on a number of workers."""
 
 import heapq
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import NamedTuple, Self
 
 EPOCH_SECONDS = 0.1
 """What an epoch costs beyond its work: the commit, and the scheduler's turn."""
 TRIAL_SECONDS = 0.5
 """What building a trial's model costs."""
 MARGIN = 1.05
+CLOSING_SECONDS = 4.0
+CLOSING_TRIAL_SECONDS = 0.02
+"""On an idle machine, the ensemble, the statistics and the report take the first, and the second for each trial."""
+
+
+def is_worth_starting(start_seconds: float, seconds: float) -> bool:
+    """Say whether a search of so many seconds gains from a local Ray. On two cores it does if half of them are left."""
+    return 2 * start_seconds <= seconds
+
+
+def closing_seconds(trials: int) -> float:
+    return CLOSING_SECONDS + CLOSING_TRIAL_SECONDS * trials
 
 
 @dataclass(frozen=True)
@@ -19,12 +34,14 @@ class Price:
     test_epochs: float
     """The cost of scoring test and dev once, in epochs."""
     on_card: bool = False
+    lag: float = 1.0
+    """How many times as long as usual it takes to build a model and to commit an epoch."""
 
     def training(self, epochs: float) -> float:
-        return TRIAL_SECONDS + epochs * (MARGIN * self.epoch_seconds + EPOCH_SECONDS)
+        return self.lag * (TRIAL_SECONDS + epochs * EPOCH_SECONDS) + epochs * MARGIN * self.epoch_seconds
 
     def confirming(self, epochs: float) -> float:
-        return self.training(epochs) + TRIAL_SECONDS + self.test_epochs * self.epoch_seconds
+        return self.training(epochs) + self.lag * TRIAL_SECONDS + self.test_epochs * self.epoch_seconds
 
 
 def scoring_epochs(examples: dict[str, int]) -> float:
@@ -32,19 +49,52 @@ def scoring_epochs(examples: dict[str, int]) -> float:
     return (examples["test"] + examples["dev"]) / (3 * examples["train"] + examples["dev"])
 
 
-def finish_time(queued: Iterable[tuple[str, float]], later: dict[str, Sequence[float]], slots: int) -> float:
-    """Return when all work is done, if each job goes to the first free worker.
+class Job(NamedTuple):
+    cell: str
+    seconds: float
+    is_awaited: bool = True
+    """Whether its cell's later jobs wait for it."""
 
-    `queued` has the cell and the seconds of each job that can start now, in order. `later` has each cell's jobs that
-    start once its queued ones are done.
-    """
-    free = [0.0] * slots
-    ready = dict.fromkeys(later, 0.0)
-    for cell, seconds in queued:
-        end = free[0] + seconds
-        heapq.heapreplace(free, end)
-        ready[cell] = max(ready.get(cell, 0.0), end)
-    for cell in sorted(later, key=ready.__getitem__):
-        for seconds in later[cell]:
-            heapq.heapreplace(free, max(free[0], ready[cell]) + seconds)
-    return max(free)
+
+@dataclass(frozen=True)
+class Workload:
+    slots: int
+    queued: Sequence[Job] = ()
+    """The jobs that can start now, in order."""
+    later: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """The seconds of each cell's jobs that start once its queued ones are done."""
+    widths: Mapping[str, int] = field(default_factory=dict)
+    """For a cell whose jobs ask for more than others, how many of the slots each fills."""
+
+    def plus(self, queued: Iterable[Job] = (), later: Mapping[str, Sequence[float]] | None = None) -> Self:
+        """Return the workload with more jobs in its queue, and with other later jobs for some cells."""
+        return replace(self, queued=[*self.queued, *queued], later={**self.later, **(later or {})})
+
+    def in_packs(self, seats: int) -> Self:
+        """Return the workload as it goes in packs, where more jobs run at once and each takes longer."""
+        jobs = len(self.queued) + sum(map(bool, chain.from_iterable(self.later.values())))
+        seats = max(min(seats, jobs), self.slots)
+        pack = seats / self.slots
+        queued = [job._replace(seconds=pack * job.seconds) for job in self.queued]
+        later = {cell: [pack * seconds for seconds in jobs] for cell, jobs in self.later.items()}
+        return replace(self, slots=seats, queued=queued, later=later)
+
+    def seconds(self) -> float:
+        """Return when all is done, if each job goes to the first free worker, and the longest later jobs go first."""
+        free = [0.0] * self.slots
+        ready: dict[str, float] = defaultdict(float)
+
+        def run(cell: str, seconds: float, earliest: float = 0.0) -> float:
+            for _ in range(max(self.widths.get(cell, 1), 1)):
+                end = max(free[0], earliest) + seconds
+                heapq.heapreplace(free, end)
+            return end
+
+        for job in self.queued:
+            end = run(job.cell, job.seconds)
+            if job.is_awaited:
+                ready[job.cell] = max(ready[job.cell], end)
+        for cell in sorted(self.later, key=lambda cell: (ready[cell], -max(self.later[cell], default=0))):
+            for seconds in filter(None, self.later[cell]):
+                run(cell, seconds, ready[cell])
+        return max(free)

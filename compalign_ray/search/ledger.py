@@ -62,7 +62,7 @@ class Ledger:
         plan = self.plan
         plan.slots, plan.seats, plan.widths = slots, seats, widths
         self._choose_order()
-        self._follow(plan.more_seats(self.snapshot))
+        self._follow(plan.review(self.snapshot))
 
     def hand_out(self, trial: Trial) -> History | None:
         """Remove the queue's next trial, and return its history unless the store may have more."""
@@ -144,6 +144,8 @@ class Ledger:
             return Decision.STOP
         if not passed:
             return Decision.PRUNE
+        if self.snapshot.plan.budget:  # this epoch may show that the trial cannot end in time
+            self._follow(self.plan.review(self.snapshot))
         if not self.plan.wants(trial):
             return Decision.STOP
         if self._has_to_wait(trial):

@@ -45,8 +45,8 @@ class Plan(ABC):
         """Return what is wanted once trials can run. `unencoded` has the views that there was no time to encode."""
         return []
 
-    def more_seats(self, snapshot: Snapshot) -> list[Trial]:
-        """Return what is wanted now that `seats` has risen."""
+    def review(self, snapshot: Snapshot) -> list[Trial]:
+        """Return what is wanted now that time has passed, or that `seats` has changed."""
         return []
 
     def priced(self, snapshot: Snapshot, timing: Trial, epoch_seconds: float) -> list[Trial]:

@@ -6,11 +6,11 @@ from compalign_ray.errors import InputError
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.preparation.trial_ids import TrialIds
-from compalign_ray.search.budget import MAX_ROUNDS, BudgetPlan, closing_seconds
+from compalign_ray.search.budget import MAX_ROUNDS, BudgetPlan, Setting
 from compalign_ray.search.clock import Clock
 from compalign_ray.search.draws import Draws
 from compalign_ray.search.earlier_trials import ByCell, EarlierTrials
-from compalign_ray.search.forecast import Price, scoring_epochs
+from compalign_ray.search.forecast import Price, closing_seconds
 from compalign_ray.search.in_process import as_a_worker
 from compalign_ray.search.plan import GridPlan, Plan
 from compalign_ray.search.rounds import RoundsPlan
@@ -24,7 +24,8 @@ def choose_plan(
     space = past.expansion.space
     ended = past.ended(whole, ids)
     if not space.grows:
-        return GridPlan(_with_earlier(whole, ended))
+        cells = [replace(cell, trials=list(map(past.as_counted, cell.trials))) for cell in whole.cells]
+        return GridPlan(_with_earlier(replace(whole, cells=cells), ended))
     study = clock.study
     draws = {draft.name: Draws(draft, ids) for draft in past.expansion.cells}
     latest = past.latest(ids)
@@ -42,11 +43,13 @@ def choose_plan(
     if last and earlier and _spent_on_the_same(last, whole, latest):
         trials = {cell.name: cell.trials for cell in last.cells}
         cells = [replace(cell, trials=trials[cell.name]) for cell in whole.cells if cell.name in latest]
-        return GridPlan(replace(whole, cells=cells, left_out=last.left_out))
+        return GridPlan(replace(whole, cells=cells, left_out=last.left_out, unconfirmed=last.unconfirmed))
     examples = {name: len(rows) for name, rows in prepared.corpus.splits.items()}
-    plan = BudgetPlan(whole, draws, earlier, clock, scoring_epochs(examples), study.histories)
+    finished = {trial.id for trials in ended.values() for trial in trials}
+    setting = Setting(clock, examples, study.histories, finished, space.task.fold, start_seconds)
+    plan = BudgetPlan(whole, draws, earlier, setting)
     if not earlier:
-        _admit_first_control(plan, prepared, start_seconds)
+        _admit_first_control(plan, prepared)
     return plan
 
 
@@ -86,16 +89,17 @@ def _spent_on_the_same(last: PlanRecord, whole: PlanRecord, latest: ByCell) -> b
     )
 
 
-def _admit_first_control(plan: BudgetPlan, prepared: Prepared, start_seconds: float) -> None:
+def _admit_first_control(plan: BudgetPlan, prepared: Prepared) -> None:
     """Price a convex baseline that needs no encoding, before anything starts, and refuse a budget too small for it."""
     for name, cell in plan.waiting.items():
         trial = cell.trials[0]
         variant = prepared.variants[trial.params["preprocess"]]
         if trial.deterministic and not variant.encoded_views.keys() & Recipe(trial.params).frozen_views:
             with as_a_worker(threads=1):
-                price = Price(variant.learner(trial.params).time_epoch(), plan.test_epochs)
-            needed = plan.clock.now() + start_seconds + price.confirming(1) + closing_seconds(2)
-            if needed > plan.budget:
+                price = Price(variant.learner(trial.params).time_epoch(), plan.prices.test_epochs)
+            fixed_seconds = plan.clock.slowness() * (plan.setting.start_seconds + closing_seconds(2))
+            needed = plan.clock.now() + fixed_seconds + price.confirming(1)
+            if needed > plan.budget and not plan.setting.is_later_fold:  # which would waste the earlier folds
                 raise BudgetTooSmall(name, needed)
             plan.admit(name, price.epoch_seconds)
             return

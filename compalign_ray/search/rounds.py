@@ -1,11 +1,18 @@
 """The plan that gives every cell one more trial, round after round."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from compalign_ray.search.draws import Draws
 from compalign_ray.search.plan import Plan
 from compalign_ray.store.records import Cell, PlanRecord, Trial
 from compalign_ray.store.snapshot import Snapshot
+
+
+def next_round(cells: Mapping[str, Cell], upcoming: Mapping[str, Trial]) -> list[Trial]:
+    """Return the upcoming trials of those of the cells that have the fewest."""
+    fewest = min((len(cells[name].trials) for name in upcoming), default=0)
+    return [trial for name, trial in upcoming.items() if len(cells[name].trials) == fewest]
 
 
 class RoundsPlan(Plan):
@@ -46,7 +53,7 @@ class RoundsPlan(Plan):
             return self._decide(snapshot)
         return self._followers(snapshot, [ended.cell] if self._is_full(ended.cell) else [])
 
-    def more_seats(self, snapshot: Snapshot) -> list[Trial]:
+    def review(self, snapshot: Snapshot) -> list[Trial]:
         return self._decide(snapshot)
 
     def may_grow(self) -> bool:
@@ -56,33 +63,31 @@ class RoundsPlan(Plan):
         wanted: list[Trial] = []
         # One more than can run, so that a worker finds its next trial waiting and a pack can grow.
         while len(self.open) <= self.seats:
-            added = self._grow(snapshot)
+            self._draw_upcoming(snapshot)
+            added = self._add(next_round(self.cells, self._growing()))
             if not added:
                 return wanted + self._followers(snapshot, list(self.cells))
             wanted += self._ask(added)
             self._write_record()
         return wanted + self._followers(snapshot, [name for name in self.cells if self._is_full(name)])
 
-    def _grow(self, snapshot: Snapshot) -> list[Trial]:
-        """Add a round: one trial for each of the cells that have the fewest."""
+    def _draw_upcoming(self, snapshot: Snapshot) -> None:
         for name, cell in self.cells.items():
             if not self._is_full(name) and name not in self.upcoming:
                 if trial := self.draws[name].next(cell.trials, snapshot):
                     self.upcoming[name] = trial
                 else:
                     self.full.add(name)
-        sizes = {name: len(self.cells[name].trials) for name in self.upcoming if name not in self.full}
-        fewest = min(sizes.values(), default=0)
-        trials = [self.upcoming[name] for name, size in sizes.items() if size == fewest]
-        if not trials or not self._affords(snapshot, trials):
-            return []
-        for trial in trials:
+
+    def _growing(self) -> dict[str, Trial]:
+        """Return the upcoming trial of each cell that is to get more."""
+        return {name: self.upcoming[name] for name in self.cells if not self._is_full(name)}
+
+    def _add(self, upcoming: list[Trial]) -> list[Trial]:
+        for trial in upcoming:
             cell = self.cells[trial.cell]
             self.cells[trial.cell] = replace(cell, trials=[*cell.trials, self.upcoming.pop(trial.cell)])
-        return trials
-
-    def _affords(self, snapshot: Snapshot, trials: list[Trial]) -> bool:
-        return True
+        return upcoming
 
     def _is_full(self, name: str) -> bool:
         return name in self.full or len(self.cells[name].trials) >= self.most[name]

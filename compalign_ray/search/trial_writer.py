@@ -63,13 +63,22 @@ class TrialWriter:
             return None
         return self._announce(History([*before.epochs, record]))
 
-    def adopt_winners_fit(self, checkpoint_name: str) -> History | None:
-        """Commit the fit of the search trial that this one repeats, since fitting it again would give the same."""
-        winner = TrialFiles(self.files.files, str(self.trial.repeats))
-        (fitted,) = winner.history().epochs
-        free = replace(fitted, train_seconds=0.0, seconds=0.0, gpu_seconds=0.0)
-        record = replace(free, checkpoint=checkpoint_name, finished_at=time.time())
-        return self.commit_epoch(History(), record, lambda: winner.checkpoint(fitted))
+    def winners_fit(self) -> History | None:
+        """Return the history of the search trial that this one repeats, if it has just the epochs that this needs."""
+        fit = self._winner().history()
+        is_whole = not fit.pruned and len(fit.epochs) == self.trial.epochs(self.context.max_epochs)
+        return fit if is_whole else None
+
+    def adopt_fit(self, before: History, fit: History, name_checkpoint: Callable[[int], str]) -> History | None:
+        """Commit the epochs of `winners_fit` with its best checkpoint, since fitting it again would give the same."""
+        epochs = list(before.epochs)
+        for fitted in fit.epochs[len(epochs) :]:
+            free = replace(fitted, train_seconds=0.0, seconds=0.0, gpu_seconds=0.0, finished_at=time.time())
+            record = replace(free, checkpoint=fitted.checkpoint and name_checkpoint(fitted.epoch))
+            if not self.files.commit_epoch(record, self._winner().checkpoint(fitted) if fitted is fit.best else None):
+                return None
+            epochs.append(record)
+        return self._announce(History(epochs))
 
     def commit_test(self, before: History, record: TestRecord, predictions: bytes) -> History | None:
         if not self.files.commit_test(record, predictions):
@@ -86,6 +95,9 @@ class TrialWriter:
         if self.trial.stage != "timing":  # its cell's first trial will fail too, and keep the message
             self.files.fail(message)
         self.send(Report(self.assignment.number, failure=message))
+
+    def _winner(self) -> TrialFiles:
+        return TrialFiles(self.files.files, str(self.trial.repeats))
 
     def _announce(self, history: History) -> History:
         """Delete the checkpoints that are no longer needed, write the TensorBoard events, and tell the driver."""

@@ -60,10 +60,17 @@ class Trial:
     """If it is an ensemble, the weight of each cell whose winner it holds."""
     most_seeds: int | None = None
     """If time ran out while it was being confirmed, the number of seeds that it got."""
+    counts_as_seed: bool = False
+    """Whether its fit is also its first confirm run, for as long as its cell has no other trial."""
 
     def epochs(self, max_epochs: int) -> int:
         """Return how many epochs it has, unless it is stopped."""
         return min(max_epochs, self.last_epoch or max_epochs)
+
+    @property
+    def adopts_fit(self) -> bool:
+        """Whether it is a confirm run that trains nothing, since its winner's fit is the same as its own would be."""
+        return self.stage == "confirm" and (self.counts_as_seed or (self.deterministic and self.last_epoch == 1))
 
     @property
     def views(self) -> list[str]:
@@ -126,6 +133,8 @@ class PlanRecord:
     """The study's time limit, in seconds."""
     left_out: dict[str, float | None] = field(default_factory=dict)
     """The cells that did not fit the budget, each with the seconds that it would add, if they are known."""
+    unconfirmed: list[str] = field(default_factory=list)
+    """The cells that leave out their latest trials, since there was no time to confirm the winner with those."""
 
     @classmethod
     def load(cls, data: dict[str, Any]) -> Self:
@@ -136,14 +145,20 @@ class PlanRecord:
         """Return how often a trial is confirmed if it wins."""
         return min(self.seeds, 1 if trial.deterministic else trial.most_seeds or self.seeds)
 
-    def confirmations(self, winner: Trial) -> list[Trial]:
-        """Repeat the winner on seeds that no other trial has. More seeds leave the first ones as they were."""
+    def confirmations(self, winner: Trial, *, unopposed: bool = False) -> list[Trial]:
+        """Repeat the winner on seeds that no other trial has. More seeds leave the first ones as they were.
+
+        An `unopposed` winner was not chosen for its luck, so its own seed is as fair as any, and may be the first.
+        """
         test = self._test_content(winner)
         trials = []
         for number in range(self.seeds_for(winner)):
-            seed = seed_for("confirm", winner.id, number)
+            is_its_own = unopposed and winner.counts_as_seed and number == 0
+            seed = winner.seed if is_its_own else seed_for("confirm", winner.id, number)
             trial_id = f"confirm-{digest(winner.id, seed, winner.epochs(self.max_epochs), test)[:16]}"
-            trials.append(replace(winner, id=trial_id, seed=seed, stage="confirm", repeats=winner.id))
+            trials.append(
+                replace(winner, id=trial_id, seed=seed, stage="confirm", repeats=winner.id, counts_as_seed=is_its_own)
+            )
         return trials
 
     def _test_content(self, trial: Trial) -> list[str | None]:

@@ -49,7 +49,7 @@ class Snapshot:
 
     def confirmations(self, cell: Cell) -> list[Trial]:
         winner = self.winner(cell) if self.plan.seeds else None
-        return self.plan.confirmations(winner) if winner else []
+        return self.plan.confirmations(winner, unopposed=len(cell.trials) == 1) if winner else []
 
     def audits(self, cell: Cell) -> list[Trial]:
         if not self.plan.audit or not self.searched(cell):

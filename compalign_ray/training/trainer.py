@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from statistics import median
+from statistics import fmean
 from typing import ClassVar, Self
 
 import numpy as np
@@ -151,4 +151,5 @@ class Trainer(Learner):
             if len(seconds) >= least and sum(seconds[1:]) > TIMED_SECONDS:
                 break
         # The first steps also load kernels and claim memory. Scoring a batch takes about a quarter of a step.
-        return median(seconds[len(seconds) // 3 :]) * (self.task.steps("train") + self.task.steps("dev") / 4)
+        # On a busy machine only some steps have to wait for a core, so a median would hide the wait.
+        return fmean(seconds[len(seconds) // 3 :]) * (self.task.steps("train") + self.task.steps("dev") / 4)

@@ -1,19 +1,33 @@
 """Studies under a time limit. The training is real, and the clock is simulated: an epoch takes its model's price."""
 
 import json
+import shutil
 import time
 from types import SimpleNamespace
 
 import pytest
 
 from compalign_ray.errors import InputError
-from compalign_ray.search import attempt
-from compalign_ray.search.forecast import finish_time
+from compalign_ray.search import attempt, clock, estimate, executors, folds
+from compalign_ray.search.in_process import InProcess
+from compalign_ray.search.on_ray.executor import OnRay
+from compalign_ray.search.trial_writer import TrialWriter
 from compalign_ray.space.durations import seconds
 from compalign_ray.training.convex import Convex
 from compalign_ray.training.trainer import Trainer
 from compalign_ray.vectors import trained
-from tests.support import committed, invoke, read_study, run_arguments, run_here, started, tiny_space, wait_for, workers
+from tests.support import (
+    committed,
+    invoke,
+    numbers,
+    read_study,
+    run_arguments,
+    run_here,
+    started,
+    tiny_space,
+    wait_for,
+    workers,
+)
 
 SPACE = (
     "task.limit={train: 64, dev: 40, test: 40}",
@@ -31,8 +45,9 @@ class Simulated:
         self.now = 0.0
         self.prices = {"NgramLinear": 10, "SumOfWords": 10, "BiLSTMMax": 100}
         self.slowdown = 1
-        clock = SimpleNamespace(perf_counter=lambda: self.now, time=time.time)
-        patch.setattr(attempt, "time", clock)
+        patch.setattr(attempt, "time", SimpleNamespace(perf_counter=lambda: self.now, time=time.time))
+        for module in (clock, estimate, folds):
+            patch.setattr(module, "slowness", lambda *_: 1.0)
         for learner in (Trainer, Convex):
             patch.setattr(learner, "time_epoch", lambda learner: self.price(learner))
             patch.setattr(learner, "run_epoch", self.timed(learner.run_epoch))
@@ -69,30 +84,54 @@ def confirmed(snapshot):
 
 def test_a_cell_that_does_not_fit_is_named_and_a_larger_budget_adds_it(simulated):
     snapshot, first = simulated.run(200)
-    assert 0.8 * 200 < first <= 200
+    assert 0.9 * 200 < first <= 200
     assert snapshot.complete and confirmed(snapshot)
     assert sizes(snapshot).keys() == {"ngram-linear", "sum-of-words"}
-    assert 600 < snapshot.plan.left_out["bilstm-max A"] < 720
-    assert any("did not fit the budget: bilstm-max A (about 12 min)" in note for note in snapshot.plan.notes)
+    assert 400 < snapshot.plan.left_out["bilstm-max A"] < 520  # two trainings, since its trial is a seed
+    assert any("did not fit the budget: bilstm-max A (about 8 min)" in note for note in snapshot.plan.notes)
     before = committed(simulated.out)
 
     again, nothing = simulated.run(200)
     assert nothing == 0
     assert again.plan == snapshot.plan
 
-    larger, second = simulated.run(1400)
-    assert 0.8 * 1400 < first + second <= 1400
+    larger, second = simulated.run(1450)
+    assert 0.9 * 1450 < first + second <= 1450
     assert larger.complete and not larger.plan.left_out
     assert sizes(larger)["bilstm-max"] == 3  # it catches up before the other gets more
     assert before.items() <= committed(simulated.out).items()
 
 
-def test_cells_keep_equal_budgets_and_start_from_their_defaults(simulated):
+def test_cells_start_from_their_defaults_and_get_equal_rounds_and_then_what_is_left(simulated):
     simulated.prices["BiLSTMMax"] = 20
     snapshot, spent = simulated.run(420)
-    assert 0.85 * 420 < spent <= 420
-    assert sizes(snapshot) == {"ngram-linear": 1, "bilstm-max": 4, "sum-of-words": 4}
+    assert 0.9 * 420 < spent <= 420
+    assert sizes(snapshot) == {"ngram-linear": 1, "bilstm-max": 4, "sum-of-words": 5}
+    assert any("more trials than 4: sum-of-words A (5)" in note for note in snapshot.plan.notes)
     assert [cell.trials[0].params["lr"] for cell in snapshot.plan.cells[1:]] == [2e-3, 5e-3]
+
+
+@pytest.mark.slow
+def test_an_only_trial_is_its_own_first_seed_until_it_has_a_rival(simulated):
+    one = ("grid.model=[sum-of-words]", "sampler=random", "search={lr: [0.01]}")
+    snapshot, spent = simulated.run(100, *one)
+    (cell,) = snapshot.plan.cells
+    first, second = snapshot.confirmations(cell)
+    assert spent == 2 * 20
+    assert first.seed == cell.trials[0].seed != second.seed
+    assert numbers(snapshot)[first.id][0] == numbers(snapshot)[cell.trials[0].id][0]
+
+    shutil.rmtree(simulated.out / "trials" / first.id)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TrialWriter, "winners_fit", lambda _: None)
+        trained_again, spent = simulated.run("null", *one)
+    assert (numbers(trained_again), spent) == (numbers(snapshot), 20)
+
+    rivals, _ = simulated.run(200, *one, "search={lr: [0.01, 1e-6]}")
+    (cell,) = rivals.plan.cells
+    fresh, kept = rivals.confirmations(cell)
+    assert len(cell.trials) == 2 and kept.id == second.id
+    assert fresh.seed not in {trial.seed for trial in cell.trials}
 
 
 def test_a_killed_run_resumes_with_what_is_left(simulated):
@@ -118,20 +157,32 @@ def test_an_accepted_budget_gives_the_control_however_slow_it_turns_out(simulate
 
 
 def test_a_budget_too_small_for_a_network_says_so_too(simulated):
-    with pytest.raises(InputError, match=r"even sum-of-words A. Give --budget 1\d\ds or more"):
-        simulated.run(30, "grid.model=[bilstm-max, sum-of-words]")
+    with pytest.raises(InputError, match=r"even sum-of-words A. Give --budget 80s or more"):
+        simulated.run(12, "grid.model=[bilstm-max, sum-of-words]")
     assert not list(simulated.out.iterdir())
 
 
-@pytest.mark.parametrize(("slowdown", "seeds"), [(2, 1), (3, 0)])
+@pytest.mark.parametrize(("slowdown", "seeds"), [(2, 2), (3, 1), (5, 0)])
 def test_a_machine_slower_than_its_timing_still_ends_with_a_confirmed_table(simulated, slowdown, seeds):
     simulated.slowdown = slowdown
     snapshot, spent = simulated.run(130, "grid.model=[ngram-linear, sum-of-words]", "confirm.seeds=3")
-    assert spent <= 1.1 * 130 + slowdown * 10  # in this process, an epoch cannot be interrupted
+    assert spent <= 1.05 * 130 + slowdown * 10  # in this process, an epoch cannot be interrupted
     assert snapshot.complete and confirmed(snapshot)
     assert sum(len(snapshot.confirmations(cell)) for cell in snapshot.plan.cells[1:]) == seeds
     assert any(("Time ran out" if seeds else "did not fit") in note for note in snapshot.plan.notes)
     assert read_study(simulated.out).seconds_spent() == spent
+
+
+def test_a_local_ray_starts_only_if_the_load_leaves_it_half_of_the_time(monkeypatch):
+    local, cluster = OnRay(), OnRay("auto")
+    monkeypatch.setattr(executors, "slowness", lambda _: 4.0)
+    assert executors.executor_within(local, 90, time.monotonic) is local
+    assert isinstance(executors.executor_within(local, 60, time.monotonic), InProcess)
+    assert executors.executor_within(cluster, 60, time.monotonic) is cluster
+
+
+def test_slowness_is_wall_time_over_cpu_time():
+    assert clock.slowness(lambda: 4 * time.thread_time(), 0.02) == pytest.approx(4, rel=0.05)
 
 
 @pytest.mark.slow
@@ -160,12 +211,7 @@ def test_plan_shows_what_a_budget_reaches_and_trains_no_vectors(simulated, monke
     assert [cell["trials"] for cell in answer["cells"]] == [1, 0, pytest.approx(9, abs=1)]
     assert list(answer["stages"]) == ["starting", "training vectors", "searching", "confirming", "reporting"]
     assert 270 < answer["estimate"]["seconds"] <= 300
-    assert "does not fit" in invoke("plan", "demo", *options, "--budget", "5m").stdout
-
-
-def test_confirmations_wait_for_their_cells_search():
-    assert finish_time([("a", 10), ("b", 2)], {"a": [10, 10, 10], "b": [2, 2, 2]}, slots=2) == 30
-    assert finish_time([("a", 10), ("b", 2)], {"a": [10, 10, 10], "b": [2, 2, 2]}, slots=64) == 20
+    assert "does not fit" in invoke("plan", "demo", *options, "--budget", "5m", "--cpus", 1).stdout
 
 
 @pytest.mark.parametrize(

@@ -196,7 +196,8 @@ def test_folds_share_a_budget_and_the_same_budget_again_runs_nothing(table, monk
 
     with pytest.raises(InputError, match=r"ngram-linear in 2 folds. Give --budget [4-9]\ds"):
         seconds_taken(25)
-    assert 100 < seconds_taken(400) <= 400
+    assert seconds_taken(400) == 2 * (10 + 3 * 20)  # with one setting, a trial is also a seed
+    assert [fold.plan.budget for fold in read_study(tmp_path).snapshot().folds] == [198, 198 + (198 - 70)]
     assert seconds_taken(400) == 0
 
 
