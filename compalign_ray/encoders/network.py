@@ -161,7 +161,7 @@ class Network(nn.Module):
 
     def keep_frozen_states(self, ids: Tensor, type_ids: Tensor | None, mask: Tensor) -> None:
         """Keep what the frozen layers make of some training texts on the CPU, if the family and the room allow it."""
-        if self.upper and self.upper.has_room:
+        if self.upper and self.upper.keeps_more:
             with self._autocast(ids.device):
                 self.upper.keep(ids, self._known_types(type_ids), mask)
 

@@ -40,8 +40,8 @@ class UpperLayers:
         self.kept_bytes = 0
 
     @property
-    def has_room(self) -> bool:
-        return self.kept_bytes < MOST_KEPT_BYTES
+    def keeps_more(self) -> bool:
+        return bool(self.frozen_blocks) and self.kept_bytes < MOST_KEPT_BYTES
 
     def keep(self, ids: Tensor, type_ids: Tensor | None, mask: Tensor) -> None:
         states = self._frozen_states(ids, type_ids, mask, run_packed)

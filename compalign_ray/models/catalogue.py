@@ -173,7 +173,7 @@ CATALOGUE = {
     "quick-tune": Entry(
         _quick_tune,
         (*_WHOLE_TEXTS, UpperLayerSettings),
-        defaults=_FINE_TUNING | {"lr_factor": 4.0, "decay_epochs": 2, "select": "loss"},
+        defaults=_FINE_TUNING | {"lr_factor": 3.0, "decay_epochs": 2, "select": "loss"},
         **_TUNES_ENCODERS,
     ),
     "contrastive-tune": Entry(

@@ -68,9 +68,10 @@ def test_the_frozen_layer_reads_each_training_text_once_if_there_is_room(load, m
     assert_close(same_results, results, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("name", ["quick-tune", "contrastive-tune"])
-def test_a_trial_learns_and_resumes_to_the_same_bits(name, load):
-    build = partial(classifier, name, encoder=load, lr=0.01, decay_epochs=8)
+def test_a_trial_learns_and_resumes_to_the_same_bits(name, precision, load):
+    build = partial(classifier, name, encoder=partial(load, precision=precision), lr=0.01, decay_epochs=8)
     whole, resumed = build(), build()
     before = whole.evaluate("train").loss
     whole.advance(1)
