@@ -179,7 +179,7 @@ CATALOGUE = {
     "contrastive-tune": Entry(
         _contrastive_tune,
         (InputNoiseSettings, PrototypeSettings, UpperLayerSettings),
-        defaults=_FINE_TUNING | {"tuned_share": 1.0, "lr_factor": 1.5, "batch_size": 16, "select": "loss"},
+        defaults=_FINE_TUNING | {"tuned_share": 1.0, "lr_factor": 2.5, "select": "loss"},
         needs_classes=True,
         **_TUNES_ENCODERS,
     ),
