@@ -1,14 +1,14 @@
-"""How many reports the driver answers, and how busy 8, 64 and 512 workers would be. It needs `minio` on PATH.
+"""How many reports the driver answers, and how busy 512 workers would be. It needs `minio` on PATH.
 
 Both real runs have a local Ray, and MinIO with 30 ms added to each request. Their trials only sleep.
 """
 
-import itertools
 import time
+from collections import defaultdict
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
-from statistics import median
+from statistics import fmean, median
 from typing import TYPE_CHECKING
 from unittest.mock import patch
 
@@ -30,10 +30,10 @@ if TYPE_CHECKING:  # it imports Ray, which has to wait until its switches are se
 DELAY = 0.03
 CELLS = 100
 REAL_WORKERS = 8
-WORKERS = (8, 64, 512)
 BRIEF = Epochs(0.002)
-EPOCHS = (Epochs(2), Epochs(60), Epochs(60, spread=4))
-"""About those of `benchmarks.study`, and of the thesis's models on all of IMDB."""
+SHORT = Epochs(2)
+SIMULATED = ((SHORT, 64), (SHORT, 512), (Epochs(60), 512), (Epochs(60, spread=4), 512))
+"""Epochs about as long as those of `benchmarks.study` and of the thesis's models on all of IMDB, and the workers."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,8 @@ class Meter:
 
     marks: list[tuple[float, float]] = field(default_factory=list)
     """The wall time and the driver's CPU time at each message."""
-    launch_seconds: float = 0.0
-    """The driver's CPU time in Tune's calls that ask for a worker's place and make its actor."""
+    calls: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    """The CPU time that each of some functions took for one worker, by their names."""
 
     @property
     def seconds(self) -> float:
@@ -83,11 +83,13 @@ class Meter:
 
         return watched
 
-    def launching(self, call):
+    def timing(self, call):
         def timed(*arguments, **keywords):
             start = time.thread_time()
             result = call(*arguments, **keywords)
-            self.launch_seconds += (not self.marks and result != 0) * (time.thread_time() - start)
+            workers = 1 if result is None else result  # Tune returns the number of actors that it has started
+            if workers:
+                self.calls[call.__name__].append((time.thread_time() - start) / workers)
             return result
 
         return timed
@@ -105,6 +107,7 @@ def run_on_ray(study: SleepingStudy, out: str, epochs: Epochs, *, writing: bool)
 
             from compalign_ray.search.on_ray.fleet import Fleet
             from compalign_ray.search.on_ray.shared import SharedSearch
+            from compalign_ray.search.on_ray.switchboard import Switchboard
 
             shared = SharedSleepers(out if writing else None, ledger.study.token, epochs)
             patches.enter_context(patch.object(SharedSearch, "of", lambda *_: shared))
@@ -113,8 +116,9 @@ def run_on_ray(study: SleepingStudy, out: str, epochs: Epochs, *, writing: bool)
                 (TuneController, "add_trial"),
                 (TuneController, "_schedule_trial_actor"),
                 (RayActorManager, "_try_start_actors"),
+                (Switchboard, "_take"),
             ):
-                patches.enter_context(patch.object(owner, name, meter.launching(getattr(owner, name))))
+                patches.enter_context(patch.object(owner, name, meter.timing(getattr(owner, name))))
             yield scratch
 
     files = open_files(out, PATIENT)
@@ -135,10 +139,11 @@ def measure(bucket: str) -> "tuple[Costs, list[list[object]]]":
     study = SleepingStudy.of(CELLS, f"resources.cpu={usable_cores() / REAL_WORKERS}")
     ledger, meter = run_on_ray(study, f"{bucket}/fast", BRIEF, writing=False)
     records = [record for history in ledger.snapshot.histories.values() for record in history.epochs]
+    answering = fmean(meter.calls.pop("_take"))
     costs = Costs(
         request,
         message=meter.cpu_seconds / len(meter.marks),
-        launch=meter.launch_seconds / REAL_WORKERS,
+        launch=sum(map(median, meter.calls.values())),
         start=min(record.measures[PROCESS_SECONDS] for record in records),
     )
     rate = len(records) / meter.seconds
@@ -146,7 +151,8 @@ def measure(bucket: str) -> "tuple[Costs, list[list[object]]]":
         ["Epoch reports a second (must 256, aim 1,000)", f"{rate:,.0f}" + ("" if rate >= 256 else " (below)")],
         ["The driver's CPU time for an epoch report", f"{1000 * meter.cpu_seconds / len(records):.2f} ms"],
         ["The same for a worker's message", f"{1000 * costs.message:.2f} ms"],
-        ["The same to launch a worker", f"{1000 * costs.launch:.0f} ms"],
+        ["The part of that which goes to answering it", f"{1000 * answering:.2f} ms"],
+        ["The driver's CPU time to launch a worker", f"{1000 * costs.launch:.0f} ms"],
         ["A worker's CPU time to start", f"{costs.start:.1f} s"],
         ["A request", f"{1000 * request:.0f} ms"],
     ]
@@ -157,8 +163,8 @@ def compare(bucket: str, costs: "Costs") -> list[list[object]]:
     from benchmarks.simulation import Simulation
 
     study = SleepingStudy.of(2, f"resources.cpu={usable_cores() / REAL_WORKERS}")
-    ledger, meter = run_on_ray(study, f"{bucket}/writing", EPOCHS[0], writing=True)
-    usage = Simulation(study, REAL_WORKERS, EPOCHS[0], replace(costs, launch=0, start=0)).run()
+    ledger, meter = run_on_ray(study, f"{bucket}/writing", SHORT, writing=True)
+    usage = Simulation(study, REAL_WORKERS, SHORT, replace(costs, launch=0, start=0)).run()
     runs = {"Real": (meter.seconds, sum(slept(ledger))), "Simulated": (usage.seconds, usage.busy)}
     return [[name, f"{span:.0f}", f"{busy / span / REAL_WORKERS:.0%}"] for name, (span, busy) in runs.items()]
 
@@ -167,7 +173,7 @@ def simulate(costs: "Costs") -> list[list[object]]:
     from benchmarks.simulation import Simulation
 
     study, rows = SleepingStudy.of(CELLS), []
-    for epochs, workers in itertools.product(EPOCHS, WORKERS):
+    for epochs, workers in SIMULATED:
         usage = Simulation(study, workers, epochs, costs).run()
         spans = (workers * usage.seconds, usage.held, usage.held - usage.starting)
         name = f"{epochs.seconds} s" + (", unequal cells" if epochs.spread > 1 else "")

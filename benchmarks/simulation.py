@@ -11,6 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack
 from dataclasses import dataclass
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from benchmarks.sleeping import Epochs, MemoryFiles, SleepingStudy, sleeping_context, slept
@@ -24,6 +25,7 @@ from compalign_ray.search.on_ray.nodes import NodeKind
 from compalign_ray.search.on_ray.resources import Placement
 from compalign_ray.search.on_ray.worker import WorkerStatus
 from compalign_ray.search.pack_size import FixedSize
+from compalign_ray.store import events
 from compalign_ray.store.study import Study
 
 
@@ -135,6 +137,7 @@ class _Worker:
 class Simulation:
     def __init__(self, study: SleepingStudy, workers: int, epochs: Epochs, costs: Costs) -> None:
         self.costs = costs
+        self.epochs = epochs
         self.timeline = Timeline()
         store = MemoryFiles()
         self.ledger = study.ledger(store, lambda: None)
@@ -155,6 +158,9 @@ class Simulation:
         with ExitStack() as patches:
             for module in (attempt, fleet, pack, trial_writer):
                 patches.enter_context(patch.object(module, "time", self.timeline))
+            # These two only save the simulation's own time.
+            patches.enter_context(patch.object(fleet, "COUNTING_SECONDS", self.epochs.seconds / 10))
+            patches.enter_context(patch.object(events, "RecordWriter", lambda _: SimpleNamespace(write=len)))
             self._launch_workers()
             while not self.fleet.dispatch.done:
                 self.timeline.advance()
