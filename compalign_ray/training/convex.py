@@ -30,6 +30,8 @@ AUTO = "auto"
 C_FACTOR = 3.0
 MAX_MOVES = 6
 """The search for C multiplies or divides it by C_FACTOR, at most this often."""
+LEAST_GAIN = 0.01
+"""An SVM's cross-validated loss must fall by this share. It falls by ever less as C grows, while fits take longer."""
 USUAL_FITS = 3
 TIMED_EXAMPLES = 1000
 _OUT_OF_FOLD = "out-of-fold scores"
@@ -60,6 +62,8 @@ class _Fit:
     """The weights and the biases."""
     out_of_fold: np.ndarray | None = None
     """If it was cross-validated, it has these scores for train in place of a solution."""
+    least_gain: float = 0.0
+    """The gain in merit that another fit needs in order to count as better."""
 
 
 class Convex(Learner):
@@ -169,7 +173,7 @@ class Convex(Learner):
         for factor in (1 / C_FACTOR, C_FACTOR):
             for _ in range(MAX_MOVES):
                 fit = fit_at(best.c * factor)
-                if fit.merit <= best.merit:
+                if fit.merit <= best.merit + best.least_gain:
                     break
                 best = fit
             if best is not first:
@@ -195,7 +199,9 @@ class Convex(Learner):
         """
         scores = validation.scores(c)
         scale = 1.0 if problem.judged_by_loss else _best_scale(lambda factor: loss_in_folds(self.task, factor * scores))
-        return _Fit(c, scale, -loss_in_folds(self.task, scale * scores), out_of_fold=scale * scores)
+        loss = loss_in_folds(self.task, scale * scores)
+        least_gain = LEAST_GAIN * loss if problem.margins else 0.0
+        return _Fit(c, scale, -loss, out_of_fold=scale * scores, least_gain=least_gain)
 
 
 def _best_scale(loss_at: Callable[[float], float]) -> float:
