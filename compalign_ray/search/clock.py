@@ -39,6 +39,7 @@ class Clock:
         self.study = study
         self.earlier = 0.0
         self.saved = -SAVE_SECONDS
+        self.first_probe: float | None = None
         self.probes: deque[float] = deque(maxlen=5)
         self.next_probe = 0.0
 
@@ -52,13 +53,20 @@ class Clock:
     def slowness(self) -> float:
         """Return how many times as long this process's work takes because of other programs.
 
-        The first call has to come before any worker starts. Later ones allow for a worker on the same core.
+        The first call has to come before any worker starts. Later probes also meet the run's own workers, which add
+        one to the result on a shared core, and about double it under a shared quota. So the first probe stands for
+        as long as it lies between those two readings.
         """
-        if time.monotonic() >= self.next_probe:
-            probe = slowness(self.this_run, PROBE_SECONDS) - 1 if self.probes else slowness(self.this_run)
-            self.probes.append(max(probe, 1.0))
+        if self.first_probe is None:
+            self.first_probe = slowness(self.this_run)
             self.next_probe = time.monotonic() + PROBE_EVERY_SECONDS
-        return median(self.probes)
+        elif time.monotonic() >= self.next_probe:
+            self.probes.append(slowness(self.this_run, PROBE_SECONDS))
+            self.next_probe = time.monotonic() + PROBE_EVERY_SECONDS
+        if not self.probes:
+            return self.first_probe
+        lately = median(self.probes)
+        return max(min(self.first_probe, lately - 1), lately / 2, 1.0)
 
     def save(self, *, final: bool = False) -> None:
         """Store the time now and then, so that a run that is killed resumes with what is left."""

@@ -181,6 +181,17 @@ def test_a_local_ray_starts_only_if_the_load_leaves_it_half_of_the_time(monkeypa
     assert executors.executor_within(cluster, 60, time.monotonic) is cluster
 
 
+@pytest.mark.parametrize(
+    ("first", "beside_workers", "expected"), [(1, 2, 1), (3.5, 4.5, 3.5), (3, 6, 3), (4, 1.5, 1), (1, 6, 3)]
+)
+def test_a_runs_own_workers_are_not_taken_for_load(first, beside_workers, expected, monkeypatch):
+    probes = iter([first, beside_workers])
+    monkeypatch.setattr(clock, "slowness", lambda *_: next(probes))
+    monkeypatch.setattr(clock, "PROBE_EVERY_SECONDS", 0)
+    watched = clock.Clock(time.monotonic, None)
+    assert [watched.slowness(), watched.slowness()] == [first, expected]
+
+
 def test_slowness_is_wall_time_over_cpu_time():
     assert clock.slowness(lambda: 4 * time.thread_time(), 0.02) == pytest.approx(4, rel=0.05)
 
