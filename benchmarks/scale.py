@@ -87,7 +87,7 @@ class Meter:
         def timed(*arguments, **keywords):
             start = time.thread_time()
             result = call(*arguments, **keywords)
-            workers = 1 if result is None else result  # Tune returns the number of actors that it has started
+            workers = result if call.__name__ == "_try_start_actors" else 1  # it says how many it has started
             if workers:
                 self.calls[call.__name__].append((time.thread_time() - start) / workers)
             return result
@@ -116,7 +116,7 @@ def run_on_ray(study: SleepingStudy, out: str, epochs: Epochs, *, writing: bool)
                 (TuneController, "add_trial"),
                 (TuneController, "_schedule_trial_actor"),
                 (RayActorManager, "_try_start_actors"),
-                (Switchboard, "_take"),
+                (Switchboard, "_answer"),
             ):
                 patches.enter_context(patch.object(owner, name, meter.timing(getattr(owner, name))))
             yield scratch
@@ -139,7 +139,7 @@ def measure(bucket: str) -> "tuple[Costs, list[list[object]]]":
     study = SleepingStudy.of(CELLS, f"resources.cpu={usable_cores() / REAL_WORKERS}")
     ledger, meter = run_on_ray(study, f"{bucket}/fast", BRIEF, writing=False)
     records = [record for history in ledger.snapshot.histories.values() for record in history.epochs]
-    answering = fmean(meter.calls.pop("_take"))
+    answering = fmean(meter.calls.pop("_answer"))
     costs = Costs(
         request,
         message=meter.cpu_seconds / len(meter.marks),

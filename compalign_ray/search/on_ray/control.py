@@ -18,7 +18,7 @@ from compalign_ray.search.ledger import show_all
 from compalign_ray.search.on_ray.fleet import Fleet
 from compalign_ray.search.on_ray.health import RayHealth
 from compalign_ray.search.on_ray.nodes import live_nodes
-from compalign_ray.search.on_ray.switchboard import Switchboard
+from compalign_ray.search.on_ray.switchboard import Switchboard, worker_number
 
 
 class Halt(BaseException):
@@ -75,18 +75,17 @@ class Searcher(_Detached, tune.search.Searcher):
 
 
 class Scheduler(_Detached, FIFOScheduler):
-    def __init__(self, fleet: Fleet, stopper: Stopper) -> None:
+    def __init__(self, switchboard: Switchboard, stopper: Stopper) -> None:
         super().__init__()
-        self.fleet = fleet
+        self.switchboard = switchboard
+        self.fleet = switchboard.fleet
         self.stopper = stopper
         self.next_look = 0.0
-        self.switchboard: Switchboard | None = None
 
     def on_trial_result(self, controller: Any, trial: Any, result: dict[str, Any]) -> str:
         """Take a worker's only result, which says that it has started."""
-        self.switchboard = self.switchboard or Switchboard(self.fleet, controller, self.stopper)
         with self.stopper.catching():
-            if not self.stopper.error and self.switchboard.answer(trial, result.pop("status")):
+            if not self.stopper.error and self.switchboard.connect(controller, trial, result.pop("status")):
                 return self.NOOP
         return self.STOP
 
@@ -96,24 +95,43 @@ class Scheduler(_Detached, FIFOScheduler):
             return
         self.next_look = time.monotonic() + 1
         for trial in list(controller.get_live_trials()):
-            number = trial.config["worker"].number
+            number = worker_number(trial)
             if trial.status == "PENDING" and self.fleet.is_spare(number):
                 controller.stop_trial(trial)
                 self.fleet.remove(number)
 
 
 class Watcher(_Detached, tune.Callback):
-    def __init__(self, fleet: Fleet, stopper: Stopper, health: RayHealth, reporter: Reporter) -> None:
-        self.fleet = fleet
-        self.ledgers = fleet.dispatch.ledgers
+    def __init__(self, switchboard: Switchboard, stopper: Stopper, health: RayHealth, reporter: Reporter) -> None:
+        self.switchboard = switchboard
+        self.fleet = switchboard.fleet
+        self.ledgers = self.fleet.dispatch.ledgers
         self.stopper = stopper
         self.health = health
         self.reporter = reporter
         self.started, self.next_shown = time.time(), 0.0
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        number = trial.config["worker"].number
-        cause = trial.get_pickled_error()
+        with self.stopper.catching():
+            self._lose(worker_number(trial), trial.get_pickled_error())
+
+    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        self._check_health()
+        if self.stopper.error:
+            return
+        with self.stopper.catching():
+            self.switchboard.serve(self._lose)
+            for ledger in self.ledgers:
+                ledger.study.clerk.check()
+                ledger.plan.seconds_left()  # which raises once the time is up
+            start = time.monotonic()
+            if start >= self.next_shown:
+                self.fleet.see(live_nodes())
+                show_all(self.ledgers, self.reporter, self.started, self._doing())
+                # A large study takes longer to sum up, so it is summed up less often.
+                self.next_shown = start + max(1.0, 100 * (time.monotonic() - start))
+
+    def _lose(self, number: int, cause: BaseException | None) -> None:
         raised = isinstance(cause, ray.exceptions.RayTaskError) or "creation task" in str(cause)
         last_line = str(cause).strip().rpartition("\n")[2]
         summary = f"Its worker failed {MOST_LOSSES} times in a row: {last_line}"
@@ -125,26 +143,10 @@ class Watcher(_Detached, tune.Callback):
         self._check_health()  # a trial is not to blame for Ray's death
         if number not in self.fleet.workers:
             return
-        with self.stopper.catching():
-            self.fleet.failed_starts += self.fleet.workers[number].actor is None
-            if self.fleet.failed_starts >= MOST_LOSSES * len(self.fleet.workers):
-                raise CompalignError(f"No worker can start: {last_line} Check that every node has the same install.")
-            self.fleet.lose(number, f"{summary}\n\n{trial.get_error()}")
-
-    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
-        self._check_health()
-        if self.stopper.error:
-            return
-        with self.stopper.catching():
-            for ledger in self.ledgers:
-                ledger.study.clerk.check()
-                ledger.plan.seconds_left()  # which raises once the time is up
-            start = time.monotonic()
-            if start >= self.next_shown:
-                self.fleet.see(live_nodes())
-                show_all(self.ledgers, self.reporter, self.started, self._doing())
-                # A large study takes longer to sum up, so it is summed up less often.
-                self.next_shown = start + max(1.0, 100 * (time.monotonic() - start))
+        self.fleet.failed_starts += self.fleet.workers[number].actor is None
+        if self.fleet.failed_starts >= MOST_LOSSES * len(self.fleet.workers):
+            raise CompalignError(f"No worker can start: {last_line} Check that every node has the same install.")
+        self.fleet.lose(number, f"{summary}\n\n{cause}")
 
     def _check_health(self) -> None:
         try:

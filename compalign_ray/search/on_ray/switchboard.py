@@ -1,40 +1,60 @@
 """Carry the messages between the driver and the workers that Tune has started.
 
 As Tune's results they would be several times as dear, and dearer with every worker: Tune handles one result in each
-of its steps, and each step looks at all workers. So Tune only starts and stops them.
+of its steps, and each step looks at all workers. So Tune only starts and stops them, and the messages are answered
+between its steps.
 """
 
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from compalign_ray.search.on_ray.fleet import Fleet
 from compalign_ray.search.on_ray.worker import WorkerStatus
 
-if TYPE_CHECKING:
-    from compalign_ray.search.on_ray.control import Stopper
-
 TURN_SECONDS = 0.1
-"""Tune gets a turn at least this often."""
+"""Tune gets a step at least this often."""
+STEPS_TO_STOP = 2
+"""Tune needs this many steps to give a worker's resources back."""
 
 
 class Switchboard:
     """Each worker has one call under way. The call brings it orders, and returns with its next status."""
 
-    def __init__(self, fleet: Fleet, controller: Any, stopper: "Stopper") -> None:
-        """From now on, answer the workers whenever Tune would wait."""
+    def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
-        self.controller = controller
-        self.stopper = stopper
         self.returned: SimpleQueue[tuple[Any, Future[WorkerStatus]]] = SimpleQueue()
-        manager = controller._actor_manager
-        self.take_tune_event = manager.next
-        manager.next = self._wait
+        self.controller: Any = None
+        self.steps_owed = 0
 
-    def answer(self, trial: Any, status: WorkerStatus) -> bool:
-        """Send the worker of one of Tune's trials its orders. Return False if it should end instead."""
-        number = trial.config["worker"].number
+    def connect(self, controller: Any, trial: Any, status: WorkerStatus) -> bool:
+        """Send a worker that has just started its first orders. Return False if it should end instead."""
+        self.controller = controller
+        return self._answer(trial, status)
+
+    def serve(self, lose: Callable[[int, BaseException], None]) -> None:
+        """Answer messages for one turn. `lose` is given the number and the error of a worker whose call fails.
+
+        While a worker starts or stops, Tune's own step waits for it, so only the messages at hand are answered.
+        """
+        may_wait = not self.fleet.starting and not self.steps_owed
+        self.steps_owed = max(self.steps_owed - 1, 0)
+        end = time.monotonic() + TURN_SECONDS
+        while (left := end - time.monotonic()) > 0:
+            try:
+                trial, future = self.returned.get(block=may_wait, timeout=left)
+            except Empty:
+                return
+            if error := future.exception():
+                self._stop(trial)
+                lose(worker_number(trial), error)
+            elif not self._answer(trial, future.result()):
+                self._stop(trial)
+
+    def _answer(self, trial: Any, status: WorkerStatus) -> bool:
+        number = worker_number(trial)
         orders = self.fleet.answer(number, status)
         if self.fleet.is_spare(number):
             self.fleet.remove(number)
@@ -43,22 +63,11 @@ class Switchboard:
         call.future().add_done_callback(lambda future: self.returned.put((trial, future)))
         return True
 
-    def _wait(self, timeout: float) -> bool:
-        """Take the place of Tune's wait for its next event, and say whether it had one."""
-        had_event = self.take_tune_event(timeout=0)
-        end = time.monotonic() + min(timeout, TURN_SECONDS)
-        while (left := end - time.monotonic()) > 0:
-            try:
-                trial, future = self.returned.get(block=not had_event, timeout=left)
-            except Empty:
-                break
-            if trial.status == "RUNNING" and not self.stopper.error:
-                with self.stopper.catching():
-                    self._take(trial, future)
-        return had_event
+    def _stop(self, trial: Any) -> None:
+        self.controller.stop_trial(trial)
+        self.steps_owed += STEPS_TO_STOP
 
-    def _take(self, trial: Any, future: Future[WorkerStatus]) -> None:
-        if future.exception():
-            self.controller._schedule_trial_train(trial)  # which fails too, so that Tune clears the worker away
-        elif not self.answer(trial, future.result()):
-            self.controller.stop_trial(trial)
+
+def worker_number(trial: Any) -> int:
+    """Return the number of the worker that one of Tune's trials is."""
+    return trial.config["worker"].number

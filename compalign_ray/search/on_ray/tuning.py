@@ -36,6 +36,7 @@ from compalign_ray.search.on_ray.nodes import (
 from compalign_ray.search.on_ray.resources import Placement
 from compalign_ray.search.on_ray.shared import Put, SharedSearch, put_once
 from compalign_ray.search.on_ray.shipment import Shipment
+from compalign_ray.search.on_ray.switchboard import Switchboard
 from compalign_ray.search.on_ray.worker import SharedRun, Worker
 from compalign_ray.space.expansion import Expansion
 
@@ -81,18 +82,19 @@ class Cluster:
         class_cache.ENV_VARS_TO_PROPAGATE -= {name for name in class_cache.ENV_VARS_TO_PROPAGATE if "AWS" in name}
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
         stopper = Stopper(borrowed=self.borrowed)
+        switchboard = Switchboard(fleet)
         tuner = tune.Tuner(
             tune.with_parameters(Worker, run=run),
             tune_config=tune.TuneConfig(
                 search_alg=Searcher(fleet),
-                scheduler=Scheduler(fleet, stopper),
+                scheduler=Scheduler(switchboard, stopper),
                 num_samples=-1,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
                 name="tune",
                 storage_path=str(scratch),
-                callbacks=[Watcher(fleet, stopper, self.health, self.reporter)],
+                callbacks=[Watcher(switchboard, stopper, self.health, self.reporter)],
                 stop=stopper,
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 verbose=0,

@@ -87,9 +87,7 @@ class Worker(tune.Trainable):
         threading.Thread(target=self._run_pack, name="pack", daemon=True).start()
 
     def step(self) -> dict[str, Any]:
-        """Say that the worker has started. Tune asks for a second step only after an exchange has failed."""
-        if self.iteration:
-            raise self.error or RuntimeError("The driver has lost touch with this worker.")
+        """Say that the worker has started. This is its only step."""
         return {"status": WorkerStatus([], self.pack.capacity, ray.get_runtime_context().current_actor, self._note())}
 
     def exchange(self, orders: Orders, poll_seconds: float) -> WorkerStatus:
