@@ -56,7 +56,8 @@ def _conflicts(rows: pa.Table, task: TaskSpec) -> list[str]:
     text, given = next(iter(conflicts.items()))
     other = next(label for label in given if label != given[0])
     count = sum(map(len, conflicts.values()))
+    subject = "1 text stands" if len(conflicts) == 1 else f"{len(conflicts):,} texts stand"
     return [
-        f"{len(conflicts):,} texts stand more than once with different labels, in {count:,} rows: {text[:60]!r} has "
+        f"{subject} more than once with different labels, in {count:,} rows: {text[:60]!r} has "
         f"{given[0]!r} and {other!r}. No model can get them all right, so give each text one answer."
     ]

@@ -79,7 +79,7 @@ def _probabilities(calibration: Calibration) -> list[str]:
         "their out-of-fold answers on train.",
         _table(errors),
         "`predict --abstain P` gives no prediction where the best probability is under P. Choose P from these "
-        "results on dev:",
+        "results, which come from the same rows as the calibration error on dev:",
         _table(calibration.coverage),
     ]
 

@@ -108,14 +108,16 @@ def _ties(snapshot: Snapshot, findings: Findings, best: Cell) -> str:
         if plan.seeds < MIN_SEEDS:
             return f"To learn which differences are real, set confirm.seeds to {MIN_SEEDS} or more."
         return "It cannot be compared with another cell" + ("." if snapshot.complete else " yet.")
-    others = [cell for cell in findings.tied_cells if cell.name != best.name]
+    itself = {best.name, ENSEMBLE} if ensemble_members(snapshot) == {best.name} else {best.name}
+    others = [cell for cell in findings.tied_cells if cell.name not in itself]
     if all(each.collapsed for name, each in findings.tested.items() if name != best.name):
         return ""
     if not findings.tied[best.name]:
         return f"The test split disagrees: it rules that cell out as the best, and leaves {_listed(others)}."
     cells = len(plan.cells) + len(plan.left_out)
     unknown = cells - len(findings.tied)
-    proviso = f" ({unknown} of the {cells} cells could not be compared)" if unknown else ""
+    cause = f", since confirm.seeds is under {MIN_SEEDS}" if plan.seeds < MIN_SEEDS else ""
+    proviso = f" ({unknown} of the {cells} cells could not be compared{cause})" if unknown else ""
     if not others:
         return f"The test split rules out every other cell as the best{proviso}."
     return f"Tied with it for best {'is' if len(others) == 1 else 'are'} {_listed(others)}{proviso}."
@@ -133,7 +135,7 @@ def _cheapest(snapshot: Snapshot, findings: Findings, best: Cell) -> str | None:
     if fastest is None or best.name not in findings.tied or findings.tied_cells == [best]:
         return f"The recommended cell takes {best_cost}." if best_cost else None
     if fastest == best:
-        return f"The recommended cell is also the cheapest of them, at {best_cost}."
+        return f"No tied cell is clearly faster than the recommended one, which takes {best_cost}."
     score = score_text(findings.tested[fastest.name].runs.mean)
     against = f", against {best_cost}" if best_cost else ""
     return (

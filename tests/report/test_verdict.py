@@ -58,7 +58,7 @@ def test_a_cell_that_is_faster_only_by_the_noise_of_a_timing_is_not_the_cheapest
     cells[2].predict_ms = 0.45
     study = write_study(tmp_path, cells, LABELS)
     assert cheapest_cell(study, study.snapshot()).name == "slow"
-    assert "The recommended cell is also the cheapest of them" in api.read(tmp_path).verdict[0]
+    assert "No tied cell is clearly faster than the recommended one" in api.read(tmp_path).verdict[0]
 
 
 def test_a_narrow_terminal_loses_columns_and_breaks_no_number(cells, tmp_path):
