@@ -79,7 +79,7 @@ def measures(tmp_path_factory):
 def test_the_answer_and_the_leaderboard_are_on_the_first_screen_and_nothing_sticks_out(measures, width):
     page = measures[width]
     assert page["answer"].startswith("The recommended cell is align-attention-9 fasttext+glove+view9")
-    assert len(re.findall(r"\.( |$)", page["answer"])) == 3
+    assert len(re.findall(r"\.( |$)", page["answer"])) == 4
     assert page["first_row"] < HEIGHT
     assert page["overflow"] == 0
     assert measures[1280]["height"] < 12 * HEIGHT

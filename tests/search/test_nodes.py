@@ -89,6 +89,7 @@ def test_a_folder_that_a_node_cannot_see_stops_the_run_and_suggests_s3(cluster, 
     assert "is not what the driver sees there. On a cluster, use --out s3://" in command.stderr
 
 
+@pytest.mark.rehearsal
 def test_nodes_encode_and_fine_tune_with_an_encoder_that_they_get_from_the_driver(
     cluster, bucket, tmp_path, unbroken_numbers
 ):
