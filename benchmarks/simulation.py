@@ -148,7 +148,7 @@ class Simulation:
         remote.join(self.ledger.study.token)
         self.context = sleeping_context(lambda: remote, epochs, self.timeline.sleep)
         resources = study.expansion.space.resources
-        placement = Placement(resources, [NodeKind(1, 0, count=workers)], [], {}, any_network=False)
+        placement = Placement(resources, [NodeKind(resources.cpu, 0, count=workers)], [], {}, any_network=False)
         self.fleet = fleet.Fleet(Dispatch([self.ledger], resources, SILENT), placement)
         self.driver_free_at = 0.0
         self.launched: dict[int, float] = {}
