@@ -30,6 +30,7 @@ from compalign_ray.inference.parser import Parser
 from compalign_ray.progress import WARNINGS
 from compalign_ray.report.findings import find
 from compalign_ray.report.formats import main_table
+from compalign_ray.report.limits import CostLimits
 from compalign_ray.report.tables import summary_table, trials_table
 from compalign_ray.report.verdict import verdict
 from compalign_ray.search.clock import stopwatch
@@ -194,6 +195,8 @@ def export(
     *,
     cell: str | None = None,
     cheapest: bool = False,
+    max_ms: float | None = None,
+    max_mb: float | None = None,
     refit: bool | None = None,
     format: str = "torch",
     words: int = COMMONEST,
@@ -206,6 +209,8 @@ def export(
         folder: The folder or the s3:// address for the model. It must be new, empty or an earlier export.
         cell: The name of the cell to export. By default it is the recommended one.
         cheapest: Whether to take the fastest of the cells that are tied for best.
+        max_ms: Take the best cell on dev of those that need at most so many milliseconds of one core for a text.
+        max_mb: Take the best cell on dev of those that need at most so many megabytes. It can go with `max_ms`.
         refit: Whether to train the model again, on train and dev together. By default it is, unless that is
             impossible or would take over 15 minutes.
         format: "torch"; or "onnx" or "onnx-int8", which add a graph and a `predict.py` that needs no torch.
@@ -215,7 +220,19 @@ def export(
     Example:
         >>> api.export("studies/reviews", "review-model", cell="ngram-linear")
     """
-    export_model(str(out), str(folder), cell, words, changes, WARNINGS, cheapest=cheapest, refit=refit, format=format)
+    limits = CostLimits(max_ms, max_mb)
+    export_model(
+        str(out),
+        str(folder),
+        cell,
+        words,
+        changes,
+        WARNINGS,
+        cheapest=cheapest,
+        limits=limits,
+        refit=refit,
+        format=format,
+    )
 
 
 def load_model(folder: str | Path) -> TextClassifier:

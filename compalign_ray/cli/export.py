@@ -10,6 +10,8 @@ import click
 @click.argument("model_dir")
 @click.option("--cell", help="The cell to export, as `plan` names it.  [default: the recommended one]")
 @click.option("--cheapest", is_flag=True, help="Export the fastest of the cells that are tied for best.")
+@click.option("--max-ms", type=float, help="Export the best cell that takes at most so many milliseconds a text.")
+@click.option("--max-mb", type=float, help="Export the best cell that takes at most so many megabytes.")
 @click.option(
     "--refit/--no-refit",
     default=None,
@@ -37,6 +39,8 @@ def export(
     model_dir: str,
     cell: str | None,
     cheapest: bool,
+    max_ms: float | None,
+    max_mb: float | None,
     refit: bool | None,
     format: str,
     words: int,
@@ -47,10 +51,12 @@ def export(
 
     from compalign_ray.cli.display import terminal
     from compalign_ray.export.exporting import export_model
+    from compalign_ray.report.limits import CostLimits
 
+    limits = CostLimits(max_ms, max_mb)
     with terminal() as reporter:
         exported = export_model(
-            out, model_dir, cell, words, changes, reporter, cheapest=cheapest, refit=refit, format=format
+            out, model_dir, cell, words, changes, reporter, cheapest=cheapest, limits=limits, refit=refit, format=format
         )
     model = exported.description
     scores = ", ".join(

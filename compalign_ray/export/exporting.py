@@ -24,12 +24,16 @@ from compalign_ray.inference.placing import open_destination, place
 from compalign_ray.inputs.cache import files_in
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.findings import cheapest_cell, find_alone
+from compalign_ray.report.limits import NO_LIMITS, CostLimits, best_within
+from compalign_ray.report.numbers import size_text
 from compalign_ray.report.ranking import has_collapsed
 from compalign_ray.report.verdict import below_majority
 from compalign_ray.space.schema import Space
 from compalign_ray.store.files import Files
 from compalign_ray.store.folds import open_study
 from compalign_ray.store.location import is_s3
+from compalign_ray.store.snapshot import Snapshot
+from compalign_ray.store.study import Study
 
 EXPORT_FORMATS = ("torch", "onnx", "onnx-int8")
 """Each later one holds the first too."""
@@ -54,6 +58,7 @@ def export_model(
     reporter: Reporter = SILENT,
     *,
     cheapest: bool = False,
+    limits: CostLimits = NO_LIMITS,
     refit: bool | None = None,
     format: str = "torch",
 ) -> Exported:
@@ -62,18 +67,15 @@ def export_model(
     study = open_study(out, reporter)
     target = open_destination(destination)
     snapshot = study.snapshot()
-    if cheapest and cell:
-        raise InputError("--cheapest and --cell each choose a cell. Leave one of them out.")
-    if cheapest:
-        cell = cheapest_cell(study, snapshot).name
-    choice = choose(study, snapshot, cell)
+    choice = choose(study, snapshot, _wanted_cell(study, snapshot, cell, limits, cheapest=cheapest))
     fold = choice.runs[0].study
     space = located_space(fold, [runs[0].trial for runs in choice.networks], changes, reporter)
     _check_parser_is_elsewhere(space, target)
     with _assembling() as folder:
         description = write_model(folder, choice, space, commonest, reporter, refit)
+        _check_size(choice.cell.name, _size(folder), limits)
         _complete(folder, description, format, partial(dev_rows, space), reporter)
-        size = sum(path.stat().st_size for path in files_in(folder))
+        size = _size(folder)
         place(load_any_model(folder).files, target, reporter)  # only a model that loads replaces another
     if not snapshot.complete:
         reporter.note(INCOMPLETE)
@@ -98,6 +100,31 @@ def dev_rows(space: Space) -> pa.Table:
     """Return the texts and the labels of a study's dev split."""
     rows = load_corpus(space.task, space.seed, SILENT).splits["dev"]
     return rows.select([name for name in (*text_columns(rows), "label") if name in rows.column_names])
+
+
+def _wanted_cell(
+    study: Study, snapshot: Snapshot, cell: str | None, limits: CostLimits, *, cheapest: bool
+) -> str | None:
+    """Return the name of the cell that the options choose, or None for the recommended one."""
+    options = [*["--cheapest"] * cheapest, *["--cell"] * bool(cell), *list(limits.given)[:1]]
+    if len(options) > 1:
+        raise InputError(f"{options[0]} and {options[1]} each choose a cell. Leave one of them out.")
+    if limits.given:
+        return best_within(snapshot, limits).name
+    return cheapest_cell(study, snapshot).name if cheapest else cell
+
+
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in files_in(folder))
+
+
+def _check_size(cell: str, size: int, limits: CostLimits) -> None:
+    """A refit and the vectors of further words can make an export larger than the study's model."""
+    if not limits.allows_size(size):
+        raise InputError(
+            f"--max-mb: {cell} is within the limit in the study, but its export would take {size_text(size)}. "
+            "Raise the limit, or make the export smaller with --words 0 or --no-refit."
+        )
 
 
 def _check_format(format: str) -> None:

@@ -9,6 +9,10 @@ from compalign_ray.identity import digest, seed_for, view_names
 FORMAT_VERSION = 3
 ENSEMBLE = "ensemble"
 """The name of the ensemble's cell, and of its model."""
+STUDENT = "student"
+"""The name of the cell that is distilled from the recommended one, and of its model."""
+DERIVED = (ENSEMBLE, STUDENT)
+"""The cells that no space lists. The driver makes them from the others, once those are confirmed."""
 PARTS = "memory/steps_in_a_batch"
 """This is among an epoch's measures if its trial ran out of memory, and so took each batch in several steps."""
 

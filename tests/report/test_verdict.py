@@ -11,6 +11,7 @@ from compalign_ray import api
 from compalign_ray.errors import InputError
 from compalign_ray.report.effects import axis_effects
 from compalign_ray.report.findings import cheapest_cell, find
+from compalign_ray.report.limits import CostLimits, best_within
 from compalign_ray.report.mistakes import kind_of
 from compalign_ray.report.ranking import recommended_cell
 from tests.report.made_up import MadeUp, guesses, write_study
@@ -52,6 +53,19 @@ def test_the_answer_names_the_recommended_the_tied_and_the_cheapest(cells, tmp_p
     assert "| yes | 3.1 MB | 0.42 ms |" in invoke("report", tmp_path, "--format", "markdown").stdout
     assert "& yes & 3.1 MB & 0.42 ms" in invoke("report", tmp_path, "--format", "latex").stdout
     assert ",True,3100000,0.42" in invoke("report", tmp_path, "--format", "csv").stdout
+
+
+def test_a_limit_takes_the_best_cell_on_dev_that_keeps_to_it(cells, tmp_path):
+    snapshot = write_study(tmp_path, cells, LABELS).snapshot()
+    wanted = {(12, None): "slow", (1, None): "quick", (0.2, None): "lucky", (None, 3.1): "quick", (0.2, 5): "tiny"}
+    assert {limits: best_within(snapshot, CostLimits(*limits)).name for limits in wanted} == wanted
+    for options, message in [
+        ({"max_ms": 0.001}, "--max-ms 0.001: no cell .* nearest is tiny, which takes 0.01 ms a text and 1.0 kB"),
+        ({"max_mb": 5, "cell": "slow"}, "--cell and --max-mb each choose a cell"),
+        ({"max_ms": float("nan")}, "--max-ms is nan. Give a number above 0"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            api.export(tmp_path, tmp_path / "model", **options)
 
 
 def test_a_cell_that_is_faster_only_by_the_noise_of_a_timing_is_not_the_cheapest(cells, tmp_path):
