@@ -189,6 +189,8 @@ class Batch:
     """What the criterion divides by: the number of labels, or the sum of their classes' weights."""
     derived: Sequence[Sequence[np.ndarray]] = ()
     """What `Model.derive` gave for this batch, if that was sent to a GPU with it."""
+    features: Tensor | None = None
+    """(examples, width) the code of each example's numeric and categorical columns, if the task has any."""
 
     @property
     def consensus_texts(self) -> Texts:

@@ -103,6 +103,7 @@ def _quick_tune(context: Context) -> Model:
 def _contrastive_tune(context: Context) -> Model:
     encoders, width = _encoders(context)
     head = Prototypes(width, context.classes, PrototypeSettings.pick(context.params))
+    head.feature_term = context.feature_term(width)
     return ContrastiveTuned(encoders, head, context.input_noise(), UpperLayerSettings.pick(context.params))
 
 

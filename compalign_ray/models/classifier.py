@@ -27,7 +27,7 @@ class Classifier(Model):
         # (words, fusion.width)
         words, texts = self.noise(self.fusion(self.views(batch.texts)), batch.texts)
         # (examples, classes)
-        return self.head(self.composer.compose(words, texts).root, batch.text_vectors)
+        return self.head(self.composer.compose(words, texts).root, batch.text_vectors, batch.features)
 
     def phases(self) -> list[Phase]:
         return [classifier_phase(self, self.noise)]

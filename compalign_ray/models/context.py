@@ -11,6 +11,7 @@ from compalign_ray.models.batch import Texts
 from compalign_ray.models.classifier import Classifier
 from compalign_ray.models.composer import Composer
 from compalign_ray.models.composers.entities import WithEntities
+from compalign_ray.models.features import PACE, PACE_BESIDE_ENCODER, FeatureTerm, NoFeatures
 from compalign_ray.models.fusion import Fitted, Fusion, FusionSettings, Project, build_fusion
 from compalign_ray.models.fusion.consensus import ConsensusSettings
 from compalign_ray.models.heads import ClassHead, HeadSettings
@@ -44,11 +45,23 @@ class Context:
     inventory: Inventory = field(default_factory=Inventory)
     encoders: Sequence[Callable[[], nn.Module]] = ()
     """Each loads an encoder that the trial trains."""
+    feature_width: int = 0
+    """The width of `Batch.features`."""
+    text_parts: int = 1
+    """The number of columns from which each text, or a pair's first, was joined."""
 
     def head(self, width: int) -> ClassHead:
         """Build the task's head over roots of that width."""
         settings = HeadSettings.pick(self.params)
-        return self.head_class(width + self.text_width, self.classes, settings, siamese=self.siamese)
+        head = self.head_class(width + self.text_width, self.classes, settings, siamese=self.siamese)
+        head.feature_term = self.feature_term(head.width)
+        return head
+
+    def feature_term(self, width: int) -> nn.Module:
+        """Build what adds the features' part to the logits, given those, roots of that width, and the features."""
+        if not self.feature_width:
+            return NoFeatures()
+        return FeatureTerm(width, self.feature_width, self.classes, PACE_BESIDE_ENCODER if self.encoders else PACE)
 
     def input_noise(self) -> InputNoise:
         return build_input_noise(InputNoiseSettings.pick(self.params))

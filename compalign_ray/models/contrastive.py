@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from compalign_ray.models.batch import Batch
+from compalign_ray.models.features import NoFeatures
 from compalign_ray.models.quick_tuned import HEAD_GAIN, QuickTuned
 from compalign_ray.models.settings import Settings, number, setting
 
@@ -34,9 +35,12 @@ class Prototypes(nn.Module):
         self.vectors = nn.Parameter(torch.randn(classes, width))
         self.dropout = nn.Dropout(settings.dropout)
         self.temperature = settings.temperature
+        self.feature_term: nn.Module = NoFeatures()
 
-    def forward(self, roots: Tensor) -> Tensor:
-        return normalize(self.dropout(roots), dim=1) @ normalize(self.vectors, dim=1).T / self.temperature
+    def forward(self, roots: Tensor, features: Tensor | None = None) -> Tensor:
+        roots = self.dropout(roots)
+        logits = normalize(roots, dim=1) @ normalize(self.vectors, dim=1).T / self.temperature
+        return self.feature_term(logits, roots, features)
 
 
 class ContrastiveTuned(QuickTuned):

@@ -63,7 +63,7 @@ class FineTuned(Model):
         return derived
 
     def predict(self, batch: AnyBatch) -> Tensor:
-        return self.head(self.roots(batch))
+        return self.head(self.roots(batch), features=batch.features)
 
     def roots(self, batch: AnyBatch) -> Tensor:
         """Return the encoders' vectors side by side, (examples, width)."""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from compalign_ray.models.base import Loss
+from compalign_ray.models.features import NoFeatures
 from compalign_ray.models.padded_batch import AnyBatch
 from compalign_ray.models.settings import Settings, number, or_none, setting, whole
 
@@ -32,17 +33,20 @@ class ClassHead(nn.Module):
         if settings.head_hidden:
             self.hidden.extend([nn.Linear(width, settings.head_hidden), self.activation()])
         self.dense = nn.Linear(settings.head_hidden or width, classes)
+        self.width = width
+        self.feature_term: nn.Module = NoFeatures()
 
     def pair(self, u: Tensor, v: Tensor) -> list[Tensor]:
         return [u, v, (u - v).abs(), u * v]
 
-    def forward(self, roots: Tensor, text_vectors: Tensor | None = None) -> Tensor:
+    def forward(self, roots: Tensor, text_vectors: Tensor | None = None, features: Tensor | None = None) -> Tensor:
         if text_vectors is not None:
             # A joined pair has one root, and the vectors of both its texts.
             roots = torch.cat([roots, text_vectors.view(roots.shape[0], -1)], dim=1)
         if self.siamese:
             roots = torch.cat(self.pair(roots[0::2], roots[1::2]), dim=1)
-        return self.dense(self.hidden(self.dropout(roots)))
+        roots = self.dropout(roots)
+        return self.feature_term(self.dense(self.hidden(roots)), roots, features)
 
 
 class LikenessHead(ClassHead):

@@ -75,6 +75,7 @@ class PaddedBatch:
     text_vectors: Tensor | None = None
     pieces: Sequence[PaddedPieces] = ()
     targets: PaddedTargets | None = None
+    features: Tensor | None = None
 
     @property
     def texts(self) -> PaddedTexts:

@@ -59,5 +59,5 @@ class FastHead(nn.Module):
         first = next(module for module in head.modules() if isinstance(module, nn.Linear))
         first.weight.data /= HEAD_GAIN
 
-    def forward(self, roots: Tensor) -> Tensor:
-        return self.head(HEAD_GAIN * roots)
+    def forward(self, roots: Tensor, features: Tensor | None = None) -> Tensor:
+        return self.head(HEAD_GAIN * roots, features=features)

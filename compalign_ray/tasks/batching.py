@@ -201,6 +201,7 @@ class Batcher(Task):
             criterion=self.criterion,
             raw=examples.raw.take(text_numbers) if examples.raw else (),
             pieces=[pieces.take(owners) for pieces in examples.pieces.values()],
+            features=None if examples.features is None else torch.from_numpy(examples.features[owners]).float(),
         )
 
 

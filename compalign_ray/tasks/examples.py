@@ -68,6 +68,8 @@ class Examples(Tokens):
     raw: RawTexts | None = None
     folds: np.ndarray | None = None
     """In a small table's train split, each example's fold for cross-validation, or -1 if every fit has to have it."""
+    features: np.ndarray | None = None
+    """(examples, width) the code of a table's numeric and categorical columns, in float16."""
 
     @property
     def tagged(self) -> Syntax:
@@ -87,7 +89,7 @@ class Examples(Tokens):
         parts = (self.syntax, self.candidates, self.raw, *self.pieces.values())
         others = (array for part in parts if part for array in vars(part).values())
         arrays = (self.tokens, self.lengths, self.labels, self.roles, *trees, *others, *self.text_views.values())
-        return sum(array.nbytes for array in arrays if array is not None)
+        return sum(array.nbytes for array in (*arrays, self.features) if array is not None)
 
     def only(self, recipe: Recipe, structure: Structure | None) -> Self:
         """Leave out what a trial does not read."""

@@ -98,6 +98,8 @@ class Padder:
         if batch.text_vectors is not None:
             rows = len(batch.text_vectors) // count * self.examples
             arrays["text_vectors"] = _repeated(batch.text_vectors.numpy(), rows)
+        if batch.features is not None:
+            arrays["features"] = _repeated(batch.features.numpy(), self.examples)
         for number, (given, most) in enumerate(zip(_inputs(batch), self.capacities, strict=True)):
             shape = (most.texts, min(time, most.time))
             padded = _pad_texts(given, shape, most.words) if isinstance(given, Texts) else _pad_pieces(given, shape)
@@ -117,7 +119,7 @@ class Padder:
                 pieces.append(PaddedPieces(**fields))
         criterion = self.template.criterion
         targets = PaddedTargets(tensors["labels"], tensors["scales"], tensors.get("class_weights"), criterion)
-        return PaddedBatch(sequences, tensors.get("text_vectors"), pieces, targets)
+        return PaddedBatch(sequences, tensors.get("text_vectors"), pieces, targets, tensors.get("features"))
 
 
 def _longest(batch: Batch) -> int:

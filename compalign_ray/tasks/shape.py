@@ -28,6 +28,9 @@ class Shape:
     """The width of each view of tokens in context."""
     kind: str = "label"
     """The name of the kind of task."""
+    feature_width: int = 0
+    text_parts: int = 1
+    """See `Context` for these two."""
 
     @classmethod
     def load(cls, stored: dict[str, Any], folded: np.ndarray) -> Self:

@@ -97,7 +97,7 @@ class Convex(Learner):
         features = self._fit_features()
         problem = self._problem(features)
         if (folds := self._folds()) is None:
-            dev = [self.model.features(batch) for batch in self.task.batches("dev", None)]
+            dev = [self.model.inputs(batch) for batch in self.task.batches("dev", None)]
             best = self._search(partial(self._fit_on_dev, problem, dev))
         else:
             validation = CrossValidation(features, folds, lambda rows: self._problem(features[rows], rows))
@@ -126,7 +126,7 @@ class Convex(Learner):
     @torch.no_grad()
     def time_epoch(self) -> float:
         start = time.perf_counter()
-        features = self.model.fit_features(islice(self.task.batches("train", None), 1))
+        features = self.model.fit_inputs(islice(self.task.batches("train", None), 1))
         examples = len(self.task.splits["train"].labels)
         seconds = (time.perf_counter() - start) * examples / features.shape[0]
         rows = np.random.default_rng(0).permutation(features.shape[0])[:TIMED_EXAMPLES]
@@ -150,7 +150,7 @@ class Convex(Learner):
 
     def _fit_features(self) -> Any:
         batches = (self.task.batches(split, None) for split in self._training_splits())
-        return self.model.fit_features(chain.from_iterable(batches))
+        return self.model.fit_inputs(chain.from_iterable(batches))
 
     def _adopt(self, scale: float, weight: np.ndarray, bias: np.ndarray) -> None:
         self.model.weight = torch.from_numpy(scale * weight)

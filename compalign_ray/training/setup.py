@@ -65,6 +65,8 @@ def build_model(
         text_width=2 * text_width if joined else text_width,
         inventory=shape.inventory,
         encoders=[encoders[name] for name in recipe.tuned_encoders],
+        feature_width=shape.feature_width,
+        text_parts=shape.text_parts,
     )
     model = recipe.entry.build(context)
     if kind.rescaled:

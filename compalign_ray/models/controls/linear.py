@@ -18,6 +18,8 @@ class LinearModel(Model):
     loss: ClassVar[Literal["logistic", "hinge"]]
     usual_c: ClassVar[float]
     """Where the search for the inverse strength of regularisation starts."""
+    column_scale: ClassVar[float]
+    """The factor of `Batch.features` beside the text's features. It sets how much the penalty holds them back."""
     weight: Tensor
     bias: Tensor
 
@@ -35,8 +37,31 @@ class LinearModel(Model):
     def features(self, batch: Batch) -> Any:
         """Return the features of a batch, (examples, features)."""
 
+    @abstractmethod
+    def beside(self, features: Any, columns: Tensor) -> Any:
+        """Return some examples' features with further columns after them, as a matrix of the same kind."""
+
+    def fit_inputs(self, batches: Iterable[Batch]) -> Any:
+        """Do `fit_features`, and return all that the linear layer reads of those examples."""
+        columns: list[Tensor] = []
+
+        def noted(batch: Batch) -> Batch:
+            if batch.features is not None:
+                columns.append(batch.features)
+            return batch
+
+        features = self.fit_features(map(noted, batches))
+        return self._with_columns(features, torch.cat(columns) if columns else None)
+
+    def inputs(self, batch: Batch) -> Any:
+        """Return the features of a batch's texts, and then those of its table's other columns."""
+        return self._with_columns(self.features(batch), batch.features)
+
+    def _with_columns(self, features: Any, columns: Tensor | None) -> Any:
+        return features if columns is None else self.beside(features, self.column_scale * columns)
+
     def predict(self, batch: Batch) -> Tensor:
-        return torch.from_numpy(np.asarray(self.features(batch) @ self.weight.cpu().numpy())) + self.bias.cpu()
+        return torch.from_numpy(np.asarray(self.inputs(batch) @ self.weight.cpu().numpy())) + self.bias.cpu()
 
     def phases(self) -> list[Phase]:
         return []

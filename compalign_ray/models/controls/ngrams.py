@@ -52,6 +52,7 @@ class NgramLinear(LinearModel):
 
     loss = "hinge"
     usual_c = 1.0
+    column_scale = 0.5
     terms: Tensor
     """The bytes of a JSON object, which lists the terms of each kind."""
     idf: Tensor
@@ -88,6 +89,9 @@ class NgramLinear(LinearModel):
     def features(self, batch: Batch) -> sparse.csr_matrix:
         vocabularies = self.vocabularies.items()
         return self._weighted([_term_counts(kind, batch.raw, terms, grow=False) for kind, terms in vocabularies])
+
+    def beside(self, features: sparse.csr_matrix, columns: Tensor) -> sparse.csr_matrix:
+        return sparse.hstack([features, sparse.csr_matrix(columns.cpu().numpy())], format="csr")
 
     def _weighted(self, blocks: list[sparse.csr_matrix]) -> sparse.csr_matrix:
         """Turn each kind's counts into (1 + log tf) · idf, at unit length."""

@@ -25,6 +25,7 @@ class LinearProbe(LinearModel):
 
     loss = "logistic"
     usual_c = 0.03
+    column_scale = 5.0
     mean: Tensor
     spread: Tensor
 
@@ -47,9 +48,15 @@ class LinearProbe(LinearModel):
     def features(self, batch: Batch) -> np.ndarray:
         return self._standardised(self._pooled(batch)).cpu().numpy()
 
+    def beside(self, features: np.ndarray | Tensor, columns: Tensor) -> np.ndarray | Tensor:
+        if isinstance(features, Tensor):
+            return torch.cat([features, columns], dim=1)
+        return np.hstack([features, columns.cpu().numpy()])
+
     def predict(self, batch: AnyBatch) -> Tensor:
         if isinstance(batch, PaddedBatch):
-            return self._standardised(self._pooled(batch)) @ self.weight + self.bias
+            inputs = self._with_columns(self._standardised(self._pooled(batch)), batch.features)
+            return inputs @ self.weight + self.bias
         return super().predict(batch)
 
     def _spread(self, pooled: Tensor) -> Tensor:

@@ -3,6 +3,8 @@
 import re
 from itertools import pairwise
 
+PART_BREAK = "\n\n"
+"""It stands between the cells of a text that was joined from several columns."""
 _WORD = re.compile(r"\b\w\w+\b")
 _SHORTEST, _LONGEST = 2, 5
 

@@ -21,7 +21,7 @@ class TextLevel(Model):
     def predict(self, batch: AnyBatch) -> Tensor:
         vectors = cast(Tensor, batch.text_vectors)
         vectors = self.noise.on_rows(vectors, torch.arange(vectors.shape[0], device=vectors.device))
-        return self.head(vectors)
+        return self.head(vectors, features=batch.features)
 
     def phases(self) -> list[Phase]:
         return [classifier_phase(self, self.noise)]

@@ -56,7 +56,7 @@ class AlignAttention(Model):
     def predict(self, batch: AnyBatch) -> Tensor:
         """C([a_1, a_2, …])"""
         roots = torch.cat([composed.root for composed in self.compose(batch.texts, noisy=True)], dim=1)
-        return self.head(roots, batch.text_vectors)
+        return self.head(roots, batch.text_vectors, batch.features)
 
     def pictures(self, batch: Batch) -> dict[str, Tensor]:
         return self.latents(batch).pictures()
