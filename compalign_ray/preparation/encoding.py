@@ -136,6 +136,12 @@ class _Part:
     matrix: np.ndarray | None
 
 
+@dataclass
+class _Stopped(Exception):
+    needs: dict[tuple[Any, ...], float]
+    """The seconds that the unfinished encoder would take, if that is known."""
+
+
 class Encodings:
     """The shards of every view that trials read, as far as the cache has them."""
 
@@ -170,9 +176,11 @@ class Encodings:
         """
         needs: dict[tuple[Any, ...], float] = {}
         if self.missing and limit > 0:
-            with reporter.stage("Encoding", 1) as report:
-                needs = self._run(run_jobs, report, limit)
-            if any(parts[0].matrix is None for parts in self.missing):
+            try:
+                with reporter.stage("Encoding", 1) as report:
+                    self._run(run_jobs, report, limit)
+            except _Stopped as stop:
+                needs = stop.needs
                 reporter.note("Encoding was stopped, since all of it would not fit the budget. What is done is kept.")
         self._hand_over()
         return {
@@ -181,7 +189,7 @@ class Encodings:
             if any(part.matrix is None for part in parts)
         }
 
-    def _run(self, run_jobs: RunJobs, report: Callable[[float], None], limit: float) -> dict[tuple[Any, ...], float]:
+    def _run(self, run_jobs: RunJobs, report: Callable[[float], None], limit: float) -> None:
         """Run the missing jobs, and `report` the share of their time that has passed."""
         start = time.monotonic()
         pace = EncodingPace(
@@ -197,7 +205,7 @@ class Encodings:
         for result in run_jobs(jobs(), len(self.missing)):
             if result is None:
                 if time.monotonic() - start > allowed:
-                    return {}
+                    raise _Stopped({})
                 continue
             number, output = result
             parts = self.missing[number]
@@ -211,8 +219,7 @@ class Encodings:
             end = now + pace.seconds_left(reading)
             allowed = limit * (1 + OVERRUN * now / end)
             if pace.left.total() and now > TRIAL_SHARE * limit and end > allowed:
-                return {reading: end}
-        return {}
+                raise _Stopped({reading: end})
 
     def rehearse(self, device: str) -> float:
         """Give every split made-up rows for what is missing, and return the seconds that computing it would take."""

@@ -24,7 +24,7 @@ STOP_AT = 1.025
 """These are shares of the budget, at which the report would be written. A run that would end before the first gets
 challengers. Work is added if it would end by the second, and given up if it would end after the third.
 At the fourth, trials are stopped."""
-ENCODING_SHARE = 0.6
+ENCODING_SHARE = 0.7
 """The most of the time left that the encoding stage may take."""
 REVIEW_SECONDS = 0.5
 

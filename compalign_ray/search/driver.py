@@ -56,7 +56,8 @@ def _run(expansion: Expansion, session: Session, executor: Executor, reporter: R
     expansion = settle_folds(with_study_rules(expansion, study), study)
     expansion = with_study_precision(expansion, study, executor, reporter)
     if budget := expansion.space.budget:
-        executor = executor_within(executor, (budget - elapsed()) / max(folds_to_run(expansion), 1), elapsed)
+        seconds = (budget - elapsed()) / max(folds_to_run(expansion), 1)
+        executor = executor_within(executor, expansion, seconds, elapsed)
     if not folds_to_run(expansion):
         run = _Run(expansion, study, session, executor, reporter, elapsed)
         _search([run], session, executor, reporter)

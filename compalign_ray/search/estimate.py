@@ -22,7 +22,15 @@ from compalign_ray.search.allotment import Claim, allot, rank_of
 from compalign_ray.search.budget import ADD_UNTIL, ENCODING_SHARE, MAX_ROUNDS
 from compalign_ray.search.clock import slowness, stopwatch
 from compalign_ray.search.failures import is_out_of_memory
-from compalign_ray.search.forecast import Job, Price, Workload, closing_seconds, is_worth_starting, scoring_epochs
+from compalign_ray.search.forecast import (
+    ENCODER_START_SECONDS,
+    Job,
+    Price,
+    Workload,
+    closing_seconds,
+    is_worth_starting,
+    scoring_epochs,
+)
 from compalign_ray.search.in_process import as_a_worker
 from compalign_ray.search.memory import card_bytes, size_key
 from compalign_ray.space.expansion import CellDraft, Expansion
@@ -34,7 +42,6 @@ MAX_PROBES = 12
 IMPORT_SECONDS = 6
 RAY_SECONDS = 10
 """Starting a local Ray and its workers. Like the other fixed times, it is that of an idle machine."""
-ENCODER_START_SECONDS = 8
 RESIDENT_SHARE = 0.3
 """The most of the free memory that encodings take."""
 WORKER_BYTES = 400_000_000
@@ -230,7 +237,8 @@ def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter, train
         probes = _probe_cells(expansion, prepared, device, reporter)
     test_epochs = scoring_epochs({name: len(rows) for name, rows in prepared.corpus.splits.items()})
     load = slowness(stopwatch())
-    on_ray = not space.budget or is_worth_starting(load * RAY_SECONDS, space.budget - load * IMPORT_SECONDS)
+    ray_seconds = load * (RAY_SECONDS + expansion.encodes * ENCODER_START_SECONDS)
+    on_ray = not space.budget or is_worth_starting(ray_seconds, space.budget - load * IMPORT_SECONDS, usable_cores())
     slots = max(1, int(usable_cores() / space.resources.cpu)) if on_ray else 1
     card_count = card_count if on_ray else min(card_count, 1)
     prices = {name: Price(probe.epoch_seconds, test_epochs, probe.on_card, load) for name, probe in probes.items()}

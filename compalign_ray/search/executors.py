@@ -1,11 +1,13 @@
 """Choose the executor that a run asks for."""
 
+from compalign_ray.cores import usable_cores
 from compalign_ray.errors import InputError
 from compalign_ray.search.clock import Stopwatch, slowness
 from compalign_ray.search.executor import Executor
-from compalign_ray.search.forecast import is_worth_starting
+from compalign_ray.search.forecast import ENCODER_START_SECONDS, is_worth_starting
 from compalign_ray.search.in_process import InProcess
 from compalign_ray.search.on_ray.executor import OnRay
+from compalign_ray.space.expansion import Expansion
 
 
 def choose_executor(address: str | None, *, in_process: bool) -> Executor:
@@ -16,9 +18,10 @@ def choose_executor(address: str | None, *, in_process: bool) -> Executor:
     return InProcess()
 
 
-def executor_within(executor: Executor, seconds: float, elapsed: Stopwatch) -> Executor:
+def executor_within(executor: Executor, expansion: Expansion, seconds: float, elapsed: Stopwatch) -> Executor:
     """Return the executor for a search of so many seconds, which may be too few to start a local Ray in."""
-    is_local_ray = isinstance(executor, OnRay) and executor.local
-    if is_local_ray and not is_worth_starting(executor.start_seconds * slowness(elapsed), seconds):
-        return InProcess()
+    if isinstance(executor, OnRay) and executor.local:
+        start_seconds = executor.start_seconds + expansion.encodes * ENCODER_START_SECONDS
+        if not is_worth_starting(start_seconds * slowness(elapsed), seconds, usable_cores()):
+            return InProcess()
     return executor

@@ -15,11 +15,15 @@ MARGIN = 1.05
 CLOSING_SECONDS = 4.0
 CLOSING_TRIAL_SECONDS = 0.02
 """On an idle machine, the ensemble, the statistics and the report take the first, and the second for each trial."""
+ENCODER_START_SECONDS = 8
+"""The workers that encode are started apart from those that train."""
+BUSY_SHARE = 0.75
+"""How much of the time the workers of a short search have a trial."""
 
 
-def is_worth_starting(start_seconds: float, seconds: float) -> bool:
-    """Say whether a search of so many seconds gains from a local Ray. On two cores it does if half of them are left."""
-    return 2 * start_seconds <= seconds
+def is_worth_starting(start_seconds: float, seconds: float, cores: int) -> bool:
+    """Say whether a local Ray's workers get more done in what is left of `seconds` than one process does in all."""
+    return (seconds - start_seconds) * BUSY_SHARE * max(cores, 2) >= seconds
 
 
 def closing_seconds(trials: int) -> float:

@@ -60,6 +60,12 @@ class Expansion:
     def models(self) -> list[str]:
         return list(dict.fromkeys(params["model"] for cell in self.cells for params in cell.trials))
 
+    @property
+    def encodes(self) -> bool:
+        """Whether an encoder has to read the texts before some cell can train."""
+        views = (self.space.embeddings[name] for cell in self.cells for name in Recipe(cell.trials[0]).frozen_views)
+        return any(view.encoder or view.tokens for view in views)
+
     def reference_of(self, cell: CellDraft) -> str | None:
         """Name the first cell that has the reference's values and is otherwise like `cell`."""
         wanted = cell.values | self.reference

@@ -173,12 +173,16 @@ def test_a_machine_slower_than_its_timing_still_ends_with_a_confirmed_table(simu
     assert read_study(simulated.out).seconds_spent() == spent
 
 
-def test_a_local_ray_starts_only_if_the_load_leaves_it_half_of_the_time(monkeypatch):
-    local, cluster = OnRay(), OnRay("auto")
+@pytest.mark.parametrize(
+    ("encodes", "cores", "enough", "too_few"), [(False, 2, 125, 115), (True, 2, 220, 210), (True, 16, 80, 75)]
+)
+def test_a_local_ray_starts_only_if_its_workers_make_up_for_its_start(encodes, cores, enough, too_few, monkeypatch):
+    local, cluster, space = OnRay(), OnRay("auto"), SimpleNamespace(encodes=encodes)
     monkeypatch.setattr(executors, "slowness", lambda _: 4.0)
-    assert executors.executor_within(local, 90, time.monotonic) is local
-    assert isinstance(executors.executor_within(local, 60, time.monotonic), InProcess)
-    assert executors.executor_within(cluster, 60, time.monotonic) is cluster
+    monkeypatch.setattr(executors, "usable_cores", lambda: cores)
+    assert executors.executor_within(local, space, enough, time.monotonic) is local
+    assert isinstance(executors.executor_within(local, space, too_few, time.monotonic), InProcess)
+    assert executors.executor_within(cluster, space, too_few, time.monotonic) is cluster
 
 
 @pytest.mark.parametrize(
