@@ -44,7 +44,7 @@ def draw_folds(
 ) -> Folds:
     """`classes` has each row's classes. Every fold's dev split is about `dev_share` of all rows."""
     of_row = assign_folds(strata, groups, classes, count, rng)
-    lenders = math.ceil(2 * dev_share * count)  # so that no fold lends more than half of its rows
+    lenders = lender_count(count, dev_share)
     lent = np.zeros(len(of_row), bool)
     for fold in np.unique(of_row[of_row != UNTESTED]):
         rows = np.flatnonzero(of_row == fold)
@@ -52,19 +52,26 @@ def draw_folds(
     return Folds(count, of_row, lent, lenders)
 
 
+def lender_count(count: int, dev_share: float) -> int:
+    """Return so many folds that none lends more than half of its rows."""
+    return math.ceil(2 * dev_share * count)
+
+
 def assign_folds(
     strata: Sequence[str], groups: np.ndarray, classes: Sequence[Iterable[str]], count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Return each row's fold, or UNTESTED."""
-    of_row = _deal(strata, groups, count, rng)
-    # A class whose rows are all in one fold would be tested on a model that has never seen it.
+    return untest_lone_classes(_deal(strata, groups, count, rng), groups, classes)
+
+
+def untest_lone_classes(of_row: np.ndarray, groups: np.ndarray, classes: Sequence[Iterable[str]]) -> np.ndarray:
+    """A class whose rows are all in one fold would be tested on a model that has never seen it, so they get none."""
     folds_of_class = defaultdict(set)
     for fold, names in zip(of_row, classes, strict=True):
         for name in names:
             folds_of_class[name].add(fold)
     lone = [any(len(folds_of_class[name]) == 1 for name in names) for names in classes]
-    of_row[np.isin(groups, groups[lone])] = UNTESTED
-    return of_row
+    return np.where(np.isin(groups, groups[lone]), UNTESTED, of_row)
 
 
 def _deal(strata: Sequence[str], groups: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The rows of all a task's files, before any split is drawn."""
 
+import hashlib
 from collections import defaultdict
 
 import numpy as np
@@ -7,11 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from compalign_ray.corpora.copies import skeleton
+from compalign_ray.corpora.rare_classes import without_rare_classes
 from compalign_ray.corpora.task import TaskSpec
+from compalign_ray.corpora.tracing import place_of, repeated_ids
 from compalign_ray.progress import Reporter
 
 COPY = "copy"
-"""This column has one number for the examples that some model would read as the same. It is never stored."""
+"""This column has one number for the examples that some model would read as the same. It decides their split."""
 
 
 def text_columns(rows: pa.Table) -> list[str]:
@@ -25,12 +28,19 @@ def contents(rows: pa.Table) -> list[tuple[str, ...]]:
 def read_rows(task: TaskSpec, seed: int, reporter: Reporter) -> tuple[pa.Table, list[str]]:
     """Return the rows of all the task's files, each with its `split` and its COPY, and the notes for the user."""
     rows, notes = task.reader.read(task, seed, reporter)
+    rows, rare_notes = without_rare_classes(rows, task)
     for position, name in enumerate(rows.column_names):
         if name in ("text", "text2", "parse", "parse2", "words"):
             rows = rows.set_column(position, name, _normalised(rows[name], task))
     skeletons = (map(skeleton, rows[name].to_pylist()) for name in text_columns(rows))
-    rows = rows.append_column(COPY, pa.array(map(hash, zip(*skeletons, strict=True)), pa.int64()))
-    return rows, notes + _conflicts(rows, task)
+    rows = rows.append_column(COPY, pa.array(map(_copy_number, zip(*skeletons, strict=True)), pa.int64()))
+    return rows, [*notes, *rare_notes, *repeated_ids(rows), *_conflicts(rows, task)]
+
+
+def _copy_number(skeletons: tuple[str, ...]) -> int:
+    """Unlike Python's own hash, this is the same in every process."""
+    content = "\t".join(skeletons).encode(errors="replace")
+    return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), signed=True)
 
 
 def _normalised(column: pa.ChunkedArray, task: TaskSpec) -> pa.ChunkedArray | pa.Array:
@@ -47,17 +57,19 @@ def _conflicts(rows: pa.Table, task: TaskSpec) -> list[str]:
     """Warn of the texts that stand with different labels, though they differ at most in case and spacing."""
     _, numbers, counts = np.unique(rows[COPY].to_numpy(), return_inverse=True, return_counts=True)
     repeated = rows.filter(counts[numbers] > 1)
-    labels = defaultdict(list)
-    for texts, label in zip(contents(repeated), repeated["label"].to_pylist(), strict=True):
-        labels[" ‖ ".join(" ".join(text.casefold().split()) for text in texts)].append(label)
-    conflicts = {text: given for text, given in labels.items() if any(label != given[0] for label in given)}
+    labels = repeated["label"].to_pylist()
+    copies = defaultdict(list)
+    for row, texts in enumerate(contents(repeated)):
+        copies[" ‖ ".join(" ".join(text.casefold().split()) for text in texts)].append(row)
+    conflicts = {text: found for text, found in copies.items() if any(labels[row] != labels[found[0]] for row in found)}
     if not conflicts or not task.kind.predicts_labels:
         return []
-    text, given = next(iter(conflicts.items()))
-    other = next(label for label in given if label != given[0])
+    text, (first, *others) = next(iter(conflicts.items()))
+    other = next(row for row in others if labels[row] != labels[first])
     count = sum(map(len, conflicts.values()))
     subject = "1 text stands" if len(conflicts) == 1 else f"{len(conflicts):,} texts stand"
     return [
         f"{subject} more than once with different labels, in {count:,} rows: {text[:60]!r} has "
-        f"{given[0]!r} and {other!r}. No model can get them all right, so give each text one answer."
+        f"{labels[first]!r}{place_of(repeated, first)} and {labels[other]!r}{place_of(repeated, other)}. "
+        "No model can get them all right, so give each text one answer."
     ]

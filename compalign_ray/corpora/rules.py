@@ -9,8 +9,10 @@ from compalign_ray.section import Section
 class Rules(Section):
     """The defaults are for new studies. A change that would give a study other rows or trials is a new value here."""
 
-    splitting: Literal["like-copies", "exact-copies"] = "like-copies"
-    """How splits are drawn. Both rules stratify, and differ in the copies of a text that they keep together."""
+    splitting: Literal["stable", "like-copies", "exact-copies"] = "like-copies"
+    """How splits are drawn. The last two draw anew after any change, and differ in the copies that stay together."""
+    rare_classes: Literal["left-out", "kept"] = "left-out"
+    """What becomes of a table's few classes of one or two rows, unless `task.min_class_size` says."""
     unicode: Literal["composed", "as-given"] = "composed"
     """Whether texts and labels are put in Unicode's form NFC, in which `é` is always one character."""
     annotations: Literal["majority", "first"] = "majority"

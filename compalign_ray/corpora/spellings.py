@@ -1,8 +1,9 @@
-"""Labels that may be one value in two spellings. None is merged unless the user says so."""
+"""Labels that may be one value in two spellings. Only `task.labels` and `task.numeric_labels` merge them."""
 
+import json
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 
@@ -28,14 +29,30 @@ def check_numbers(labels: Iterable[str], place: str) -> None:
         )
 
 
-def notes_on(labels: Iterable[str]) -> list[str]:
-    groups = _alike(labels, _loose)
+def merged(labels: Iterable[str]) -> dict[str, str]:
+    """Return a value for `task.labels`, which gives each of some labels the spelling of the first that is like it.
+
+    Numbers stay apart, since 1.1 and 1.10 may be two codes.
+
+    Example:
+        >>> merged(["card_arrival", "Card Arrival", "lost", "7", "007"])
+        {'Card Arrival': 'card_arrival'}
+    """
+    first: dict[str, str] = {}
+    classes = {label: first.setdefault(_loose(label), label) for label in labels if not NUMBER.fullmatch(label)}
+    return {label: name for label, name in sorted(classes.items()) if label != name}
+
+
+def notes_on(counts: Counter[str]) -> list[str]:
+    groups = _alike(counts, _loose)
     if not groups:
         return []
     listed = "; ".join(" and ".join(map(repr, group)) for group in groups[:4])
+    commonest = {label: max(group, key=counts.__getitem__) for group in groups[:4] for label in group}
+    example = json.dumps({label: name for label, name in commonest.items() if label != name}, ensure_ascii=False)
     return [
         f"These labels differ only in case or spelling, and count as separate classes: {listed}. "
-        "If they mean the same, give them one spelling in the file."
+        f"If they mean the same, merge them with `labels: {example}` in the task."
     ]
 
 

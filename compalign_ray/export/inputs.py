@@ -70,9 +70,10 @@ def _check_model(name: str, description: dict[str, Any], reporter: Reporter) -> 
 def _named(name: str, space: Space) -> str:
     """Return the name of an input, with the place that it was read from."""
     task = space.task
+    train = ", ".join(task.train_files) or task.path
     sources = {
-        "train": task.train or task.path,
-        "dev": task.dev or task.train or task.path,
+        "train": train,
+        "dev": task.dev or train,
         UNLABELLED: task.unlabelled,
     }
     for view, spec in space.embeddings.items():

@@ -16,6 +16,7 @@ from compalign_ray.corpora.splitting import related
 from compalign_ray.corpora.tokens.annotation import with_candidates
 from compalign_ray.corpora.tokens.encoding import Encoded, encode, fold_case
 from compalign_ray.corpora.tokens.reader import Parse
+from compalign_ray.corpora.tracing import origins
 from compalign_ray.inference.parser import Parser
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.models.inputs import DOC2VEC, ENCODER, LEARNED, TOKENS
@@ -49,12 +50,12 @@ class Prepared:
         return sum(variant.encoded_bytes() for variant in self.variants.values())
 
     def test_texts(self) -> bytes:
-        """Return the start of each test example, and the slices and the group that it belongs to, as Parquet."""
+        """Return the start of each test example, where it stands, and its slices and its group, as Parquet."""
         rows = self.corpus.splits["test"]
         buffer = io.BytesIO()
         slices = {name: rows[name] for name in rows.column_names if name.startswith(SLICE)}
         groups = {GROUP: related(rows["group"].to_pylist())} if "group" in rows.column_names else {}
-        pq.write_table(pa.table({"text": text_starts(rows), **slices, **groups}), buffer)
+        pq.write_table(pa.table({"text": text_starts(rows), **origins(rows), **slices, **groups}), buffer)
         return buffer.getvalue()
 
     def test_hashes(self) -> dict[str, str]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from compalign_ray.corpora.tracing import origins
 from compalign_ray.metrics import METRICS, confusion, scale_format
 from compalign_ray.report.numbers import score_text
 from compalign_ray.report.runs import Tested
@@ -44,8 +45,14 @@ class Kind:
 
     shown: Callable[[np.ndarray, list[str]], Any]
     """Turns stored labels or predictions, and the classes, into a column that a person can read."""
-    errors: Callable[[list[Tested], list[str], list[str]], Errors]
-    """Finds the errors of the first cell, given all tested cells, the test texts and the classes."""
+    errors: Callable[[list[Tested], Rows, list[str]], Errors]
+    """Finds the errors of the first cell, given all tested cells, the `shown_examples` and the classes."""
+
+
+def shown_examples(table: pa.Table) -> Rows:
+    """Return each test example's text and, if it is from a table, its file, its line and its id."""
+    rows = pa.table({"text": table["text"], **origins(table)}).to_pylist()
+    return [{name: "" if value is None else value for name, value in row.items()} for row in rows]
 
 
 def _worst(badness: np.ndarray, most: int = MAX_ERRORS) -> list[int]:
@@ -75,7 +82,7 @@ def per_class(right: np.ndarray, support: np.ndarray, predicted: np.ndarray, nam
     ]
 
 
-def _confused_pairs(best: Tested, confidence: np.ndarray, texts: list[str], names: list[str]) -> Rows:
+def _confused_pairs(best: Tested, confidence: np.ndarray, examples: Rows, names: list[str]) -> Rows:
     """Return the commonest confusions, each with the text on which the model was most confident."""
     labels = best.runs.labels
     wrong = [n for n in np.argsort(-confidence, kind="stable") if labels[n] != best.predictions[n]]
@@ -85,13 +92,13 @@ def _confused_pairs(best: Tested, confidence: np.ndarray, texts: list[str], name
             "label": names[label],
             "prediction": names[prediction],
             "errors": f"{count} of {(labels == label).sum()}",
-            "text": texts[wrong[pairs.index((label, prediction))]],
+            **examples[wrong[pairs.index((label, prediction))]],
         }
         for (label, prediction), count in Counter(pairs).most_common(MAX_ERRORS)
     ]
 
 
-def _likely_mislabels(cells: list[Tested], texts: list[str], names: list[str]) -> Rows:
+def _likely_mislabels(cells: list[Tested], examples: Rows, names: list[str]) -> Rows:
     """Return the examples that every run gets wrong, and on whose class the runs confidently agree."""
     working = [result for result in cells if not result.collapsed]
     if sum(len(result.runs.predictions) for result in working) < 2:
@@ -108,13 +115,13 @@ def _likely_mislabels(cells: list[Tested], texts: list[str], names: list[str]) -
             "label": names[labels[n]],
             "prediction": names[suggested[n]],
             "confidence": f"{belief[n]:.0%}",
-            "text": texts[n],
+            **examples[n],
         }
         for n in _worst(belief * doubted, MAX_MISLABELS)
     ]
 
 
-def _class_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Errors:
+def _class_errors(cells: list[Tested], examples: Rows, names: list[str]) -> Errors:
     best = cells[0]
     labels = best.runs.labels
     predictions = best.predictions
@@ -128,15 +135,15 @@ def _class_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Er
             "label": names[labels[n]],
             "prediction": names[predictions[n]],
             "confidence": f"{confidence[n]:.0%}",
-            "text": texts[n],
+            **examples[n],
         }
         for n in _worst(confidence * (labels != predictions))
     ]
     return Errors(
         worst,
         classes=per_class(right, support, predicted, names),
-        pairs=_confused_pairs(best, confidence, texts, names),
-        mislabels=_likely_mislabels(cells, texts, names),
+        pairs=_confused_pairs(best, confidence, examples, names),
+        mislabels=_likely_mislabels(cells, examples, names),
         matrix=_matrix(labels, predictions, names),
     )
 
@@ -146,17 +153,17 @@ def _listed(masks: np.ndarray, names: list[str]) -> list[str]:
     return ["|".join(compress(names, mask)) for mask in masks]
 
 
-def _set_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Errors:
+def _set_errors(cells: list[Tested], examples: Rows, names: list[str]) -> Errors:
     labels = cells[0].runs.labels
     predictions = cells[0].predictions
     rows = _worst((labels != predictions).sum(1))
     missed = _listed((labels & ~predictions)[rows], names)
     added = _listed((predictions & ~labels)[rows], names)
-    worst = [{"missed": missed[i], "added": added[i], "text": texts[n]} for i, n in enumerate(rows)]
+    worst = [{"missed": missed[i], "added": added[i], **examples[n]} for i, n in enumerate(rows)]
     return Errors(worst, classes=per_class((labels & predictions).sum(0), labels.sum(0), predictions.sum(0), names))
 
 
-def _score_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Errors:
+def _score_errors(cells: list[Tested], examples: Rows, names: list[str]) -> Errors:
     """The matrix counts each score at the nearest step of its scale, if it has steps."""
     labels = cells[0].runs.labels
     predictions = np.nan_to_num(cells[0].predictions, nan=1)
@@ -167,7 +174,7 @@ def _score_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Er
             "label": format(labels[n], digits),
             "prediction": format(predictions[n], digits),
             "distance": format(distance[n], digits),
-            "text": texts[n],
+            **examples[n],
         }
         for n in _worst(distance)
     ]
@@ -183,10 +190,10 @@ def _right_parts(counts: np.ndarray, names: list[str]) -> np.ndarray:
     return counts.reshape(len(counts), -1)[:, 0]
 
 
-def _parse_errors(cells: list[Tested], texts: list[str], names: list[str]) -> Errors:
+def _parse_errors(cells: list[Tested], examples: Rows, names: list[str]) -> Errors:
     true = cells[0].runs.labels
     right = _right_parts(cells[0].predictions, names)
-    return Errors([{"to find": true[n], "found": right[n], "text": texts[n]} for n in _worst(true - right)])
+    return Errors([{"to find": true[n], "found": right[n], **examples[n]} for n in _worst(true - right)])
 
 
 KINDS = {

@@ -15,7 +15,7 @@ from compalign_ray.report.effects import Effect, axis_effects
 from compalign_ray.report.findings import Findings
 from compalign_ray.report.formats import COMPARISON_COLUMNS, caption, main_table, spread_text
 from compalign_ray.report.intervals import Bar, IntervalPlot
-from compalign_ray.report.mistakes import kind_of, slices
+from compalign_ray.report.mistakes import kind_of, shown_examples, slices
 from compalign_ray.report.numbers import interval_text, p_text, rate_text, score_text
 from compalign_ray.report.predictions import PREDICTIONS
 from compalign_ray.report.ranking import cost_of, ranked_cells, tested
@@ -132,7 +132,7 @@ def _errors(study: Study, snapshot: Snapshot, findings: Findings) -> dict[str, A
         return {"errors": None, "slices": []}
     table = read_texts(study, cells[0].runs.fold_sizes)
     return {
-        "errors": kind_of(cells[0].runs).errors(cells, table["text"].to_pylist(), snapshot.plan.labels),
+        "errors": kind_of(cells[0].runs).errors(cells, shown_examples(table), snapshot.plan.labels),
         "erring_cell": cells[0].cell.title,
         "predictions_file": PREDICTIONS,
         "slices": slices(cells, table),

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from compalign_ray.corpora.tracing import origins
 from compalign_ray.errors import InputError
 from compalign_ray.report.findings import Findings
 from compalign_ray.report.mistakes import kind_of
@@ -26,9 +27,10 @@ def predictions_table(study: Study, snapshot: Snapshot, findings: Findings) -> p
     best = next(iter(findings.tested.values()))
     kind = kind_of(best.runs)
     labels = best.runs.labels
+    texts = read_texts(study, best.runs.fold_sizes)
     columns: dict[str, Any] = {
         "example": np.arange(1, len(labels) + 1),
-        "text": read_texts(study, best.runs.fold_sizes)["text"],
+        "text": texts["text"],
         "label": kind.shown(labels, names),
         "prediction": kind.shown(best.predictions, names),
     }
@@ -38,4 +40,4 @@ def predictions_table(study: Study, snapshot: Snapshot, findings: Findings) -> p
         columns["confidence"] = best.confidences[best.chosen]
     for name, result in findings.tested.items():
         columns[f"prediction of {name}"] = kind.shown(result.predictions, names)
-    return pa.table(columns)
+    return pa.table(columns | origins(texts))

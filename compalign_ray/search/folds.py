@@ -37,7 +37,7 @@ def settle_folds(expansion: Expansion, study: Study | None = None) -> Expansion:
     task = expansion.space.task
     if task.folds != "auto":
         return expansion
-    if task.test or task.dev_from == "test":
+    if task.test or task.date or task.dev_from == "test":
         return _with_task(expansion, folds=None)
     if before := study and study.description():
         return _with_task(expansion, folds=before["space"]["task"].get("folds"))

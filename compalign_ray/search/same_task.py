@@ -33,7 +33,8 @@ def check_same_task(study: Study, out: str, space: Space, prepared: Prepared) ->
             return
     before, now = description["space"]["task"], space.resolved()["task"]
     differing = [key for key in _QUESTION if before.get(key) != now.get(key)]
-    if not differing and (_source(before) == _source(now) or _is_same_corpus(study, space, prepared, before)):
+    shares_a_file = bool(set(_sources(before)) & set(_sources(now)))
+    if not differing and (shares_a_file or _is_same_corpus(study, space, prepared, before)):
         return
     raise InputError(
         f"{out} holds a study of another task: {_named(before, differing)}, where this run has "
@@ -42,23 +43,26 @@ def check_same_task(study: Study, out: str, space: Space, prepared: Prepared) ->
     )
 
 
-def _source(task: dict[str, Any]) -> str:
-    return str(task.get("train") or task.get("path") or task["format"])
+def _sources(task: dict[str, Any]) -> list[str]:
+    source = task.get("train") or task.get("path") or task["format"]
+    return source if isinstance(source, list) else [source]
 
 
 def _named(task: dict[str, Any], keys: list[str]) -> str:
     values = [f"{key} {task.get(key, 'left at its default')}" for key in keys]
-    return f"{_source(task)} with task.{', task.'.join(values)}" if values else _source(task)
+    source = " and ".join(_sources(task))
+    return f"{source} with task.{', task.'.join(values)}" if values else source
 
 
 def _is_same_corpus(study: Study, space: Space, prepared: Prepared, before: dict[str, Any]) -> bool:
-    if _source(space.resolved()["task"]).startswith(demo.PREFIX):  # the space was left out, and the demo's stands in
+    now = _sources(space.resolved()["task"])[0]
+    if now.startswith(demo.PREFIX):  # the space was left out, and the demo's stands in
         return False
     tested = {text for fold in study.folds for text in _test_texts(fold)}
     if not tested:  # then a file that has moved is known by its name
-        source = _source(before)
+        source = _sources(before)[0]
         moved = os.path.isabs(source) and not os.path.exists(source)
-        return moved and os.path.basename(source) == os.path.basename(_source(space.resolved()["task"]))
+        return moved and os.path.basename(source) == os.path.basename(now)
     corpus = prepared.corpus
     if space.task.limit != Limit():
         corpus = load_corpus(space.task.model_copy(update={"limit": Limit()}), space.seed, SILENT)

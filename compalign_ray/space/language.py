@@ -18,7 +18,7 @@ def with_guessed_language(expansion: Expansion) -> Expansion:
     task = expansion.space.task
     if task.train is None or "language" in task.model_fields_set:
         return expansion
-    table = open_task_table(fetch(task.train, SILENT), task)
+    table = open_task_table(fetch(task.train_files[0], SILENT), task)
     column = table.role("text", task.text, "task.text")
     sample = sample_of([row[column] for _, row in islice(table.rows(), SAMPLED_ROWS)])
     if not sample or not script_misfit(task.language, sample):

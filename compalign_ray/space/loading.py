@@ -136,12 +136,14 @@ def _apply(data: dict[str, Any], change: str) -> Where:
     return tuple(keys)
 
 
-def locations(data: dict[str, Any]) -> Iterator[tuple[Where, dict[Any, Any]]]:
-    """Yield each key that names a file, with the mapping that holds it."""
+def locations(data: dict[str, Any]) -> Iterator[tuple[Where, Any]]:
+    """Yield each key that names a file, with the mapping or the list that holds it."""
     task = data.get("task")
     views = data.get("embeddings")
     for key in TASK_LOCATIONS:
-        if isinstance(task, dict) and task.get(key) is not None:
+        if isinstance(task, dict) and isinstance(task.get(key), list):
+            yield from ((("task", key, number), task[key]) for number in range(len(task[key])))
+        elif isinstance(task, dict) and task.get(key) is not None:
             yield ("task", key), task
     for name, view in views.items() if isinstance(views, dict) else ():
         if isinstance(view, dict) and view.get("path") is not None:

@@ -56,7 +56,7 @@ def find_moved_inputs(
         if not os.path.isabs(recorded):
             continue
         # Unpickling runs code, so only the user may name such a file.
-        may_replace = not section.get("pickle")
+        may_replace = where[0] == "task" or not section.get("pickle")
         is_remembered = stored.get(where) == recorded
         if may_replace and is_remembered and (copy := _copied_along(recorded, description.get("location", out), out)):
             reporter.note(f"{recorded} was moved or copied along with the study, so {copy} is read in its place.")
@@ -66,9 +66,11 @@ def find_moved_inputs(
             continue
         found = _moved(Path(recorded), out) if may_replace else None
         if found is None:
+            change = f"{'.'.join(map(str, where))}=PATH"
+            if isinstance(section, list):
+                change = f"'{where[0]}.{where[1]}=[{', '.join(['PATH'] * len(section))}]', which lists all its files"
             raise InputError(
-                f"The study read {recorded}, which is no longer there. "
-                f"Say where it is with --set {'.'.join(map(str, where))}=PATH."
+                f"The study read {recorded}, which is no longer there. Say where it is with --set {change}."
             )
         reporter.note(f"{recorded} is no longer there, so {found} is read in its place.")
         section[where[-1]] = str(found)

@@ -54,16 +54,18 @@ def test_one_text_with_two_labels_draws_a_warning(tmp_path):
     extra = [(ROWS[0][0].upper(), "login"), (ROWS[1][0], "login"), ROWS[1], ROWS[2]]
     (note,) = load(write_csv(tmp_path / "t.csv", [HEADER, *ROWS, *extra])).notes
     assert note.startswith("2 texts stand more than once with different labels, in 5 rows")
-    assert "has 'billing' and 'login'" in note
+    assert "has 'billing' (t.csv, line 2) and 'login' (t.csv, line 62)" in note
 
 
 def test_classes_of_two_rows_give_dev_and_test_some_classes_each(tmp_path):
     rows = [(f"text {n} of class {label}", label) for label in range(1000) for n in range(2)]
-    splits = load(write_csv(tmp_path / "t.csv", [HEADER, *rows])).splits
-    assert {name: len(rows) for name, rows in splits.items()} == {"train": 1600, "dev": 200, "test": 200}
-    assert len(splits["train"]["label"].unique()) == 1000
+    stratified = {"splitting": "like-copies"}
+    for rules, tolerance in ((stratified, 0), ({}, 50)):
+        splits = load(write_csv(tmp_path / "t.csv", [HEADER, *rows]), rules=rules).splits
+        assert [len(splits[name]) for name in ("dev", "test")] == pytest.approx([200, 200], abs=tolerance)
+        assert len(splits["train"]["label"].unique()) == 1000
     with pytest.raises(InputError, match="too few distinct rows of each class to make a dev split"):
-        load(write_csv(tmp_path / "t.csv", [HEADER, *rows[:20]]))
+        load(write_csv(tmp_path / "t.csv", [HEADER, *rows[:20]]), rules=stratified)
 
 
 @pytest.mark.slow

@@ -147,13 +147,15 @@ def test_spans_are_no_labels_and_intervals_are_no_lists(tmp_path):
     assert load(table(tmp_path / "t.csv", ["[0, 5]", "[5, 10]"] * 30)).labels == ["[0, 5]", "[5, 10]"]
 
 
-def test_splits_keep_rare_labels_and_the_range_of_scores_in_proportion(tmp_path):
+def test_stratified_splits_keep_rare_labels_and_the_range_of_scores_in_proportion(tmp_path):
     rows = [(f"text {n}", "|".join(["common"] * (n % 3 > 0) + [f"rare {n % 50}"] * (n % 50 < 5))) for n in range(500)]
-    test = load(write_csv(tmp_path / "t.csv", [("text", "label"), *rows]), target="multi-label", label_separator="|")
+    rules = {"splitting": "like-copies"}
+    path = write_csv(tmp_path / "t.csv", [("text", "label"), *rows])
+    test = load(path, target="multi-label", label_separator="|", rules=rules)
     counts = Counter(name for names in test.splits["test"]["label"].to_pylist() for name in names)
     assert [counts[f"rare {n}"] for n in range(5)] == [1] * 5
     rows = [(f"text {n}", n) for n in range(500)]
-    test = load(write_csv(tmp_path / "t.csv", [("text", "label"), *rows]), target="score")
+    test = load(write_csv(tmp_path / "t.csv", [("text", "label"), *rows]), target="score", rules=rules)
     assert Counter(int(score) // 100 for score in test.splits["test"]["label"].to_pylist()) == dict.fromkeys(
         range(5), 10
     )

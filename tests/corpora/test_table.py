@@ -144,14 +144,15 @@ def test_whatever_csv_writes_is_read_back(rows, delimiter):
     assert [tuple(row) for _, row in table.rows()] == rows
 
 
-def test_missing_splits_are_seeded_stratified_and_disjoint(tmp_path):
+def test_stratified_splits_are_seeded_in_proportion_and_disjoint(tmp_path):
     rows = [(f"text {number}", "a" if number % 4 else "b") for number in range(400)]
-    splits = corpus(tmp_path / "t.csv", rows).splits
-    assert splits == corpus(tmp_path / "t.csv", rows).splits
+    rules = {"splitting": "like-copies"}
+    splits = corpus(tmp_path / "t.csv", rows, rules=rules).splits
+    assert splits == corpus(tmp_path / "t.csv", rows, rules=rules).splits
     assert Counter(splits["test"]["label"].to_pylist()) == {"a": 30, "b": 10}
     assert Counter(splits["dev"]["label"].to_pylist()) == {"a": 27, "b": 9}
     assert sorted(text for rows in splits.values() for text in rows["text"].to_pylist()) == sorted(t for t, _ in rows)
-    limited = corpus(tmp_path / "t.csv", rows, limit={"train": 40}).splits["train"]
+    limited = corpus(tmp_path / "t.csv", rows, rules=rules, limit={"train": 40}).splits["train"]
     assert Counter(limited["label"].to_pylist()) == {"a": 30, "b": 10}
 
 

@@ -28,4 +28,5 @@ def read(path, **keys):
 
 def load(train, **keys):
     keys = {key: str(value) if key in ("dev", "test") else value for key, value in keys.items()}
-    return load_corpus(TaskSpec(format="table", train=str(train), **keys), 0, SILENT)
+    train = train if isinstance(train, list) else str(train)
+    return load_corpus(TaskSpec(format="table", train=train, **keys), 0, SILENT)

@@ -37,6 +37,8 @@ class Format(ABC):
     """Whether it is a treebank: its rows have the columns `words`, `tags` and `names`, and no label."""
     labelled_phrases: ClassVar[bool] = False
     """Whether the nodes of its parses have labels."""
+    grows: ClassVar[bool] = False
+    """Whether users append rows to it, so that its splits should be stable. A published corpus's are stratified."""
     usually_lacks: ClassVar[tuple[str, ...]] = ()
     """The splits that are drawn from train without a note to the user."""
     defaults: ClassVar[Mapping[str, Any]] = {}

@@ -41,6 +41,8 @@ class LabelCells:
     def __post_init__(self) -> None:
         self._read, self.type = _TARGETS[str(self.task.target)]
         distinct = set(self.rows)
+        normalised = self.task.rules.normalised
+        self._classes = {normalised(spelling): normalised(name) for spelling, name in self.task.labels.items()}
         if self.width or len(self.task.label_columns) > 1:
             self._reader = LabelReader(names=self.names if len(self.names) == self.width else {})
         else:
@@ -57,4 +59,7 @@ class LabelCells:
             cell = indicators.marked(columns, [mark or self._blank for mark in cells])
         elif self.width:
             cell = indicators.marked_places(cells[0], self.width)
-        return None if cell is None else self._read(self._reader, cell)
+        label = None if cell is None else self._read(self._reader, cell)
+        if isinstance(label, list):
+            return sorted({self._classes.get(name, name) for name in label})
+        return None if label is None else self._classes.get(label, label)

@@ -15,6 +15,7 @@ from compalign_ray.corpora.readers.table_rows import VECTOR_WIDTH, class_names, 
 from compalign_ray.corpora.tables.labels import separator_of
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.corpora.task_keys import TaskKeys
+from compalign_ray.corpora.tracing import FILE, file_names
 from compalign_ray.errors import InputError
 from compalign_ray.inputs import demo
 from compalign_ray.inputs.fetch import fetch
@@ -41,9 +42,10 @@ class OwnTable(Format):
     keys = (
         *Format.keys,
         *("train", "dev", "test", "text", "text2", "label", "group", "label_separator", "numeric_labels", "leave_out"),
-        *("folds", "fold"),
+        *("labels", "min_class_size", "id", "date", "date_order", "folds", "fold"),
         *TableOptions.model_fields,
     )
+    grows = True
     usually_lacks = ("dev", "test")
 
     def check(self, task: TaskKeys) -> None:
@@ -58,6 +60,13 @@ class OwnTable(Format):
         if isinstance(task.folds, int) and (task.test or task.dev_from == "test"):
             other = "task.test" if task.test else "`dev_from: test`"
             raise ValueError(SpaceFault(("folds",), f"Folds take the place of a test split. Remove them, or {other}."))
+        if isinstance(task.folds, int) and task.date:
+            raise ValueError(SpaceFault(("folds",), "Folds test rows of every date. Remove them, or task.date."))
+        if task.date_order and not task.date:
+            raise ValueError(SpaceFault(("date_order",), "It needs task.date. Name the column of the dates."))
+        for key in ("labels", "min_class_size"):
+            if getattr(task, key) and task.target == "score":
+                raise ValueError(SpaceFault((key,), "A score has no classes. Remove it."))
         if task.fold and not (isinstance(task.folds, int) and task.fold <= task.folds):
             raise ValueError(SpaceFault(("fold",), f"It needs task.folds of {max(task.fold, 2)} or more."))
 
@@ -65,12 +74,11 @@ class OwnTable(Format):
         tables: list[pa.Table] = []
         notes = []
         train_names: dict[str, str] = {}
-        for split, location in (("train", task.train), ("dev", task.dev), ("test", task.test)):
-            if not location:
-                continue
+        files = _files(task)
+        for (split, location), name in zip(files, file_names([location for _, location in files]), strict=True):
             table = open_task_table(fetch(location, reporter), task)
             names = class_names(table, task) if task.target != "score" else {}
-            if split == "train":
+            if not tables:
                 train_names = names
             elif train_names:
                 names = names or train_names
@@ -78,9 +86,9 @@ class OwnTable(Format):
                 names = {}  # train has the bare numbers
             width = int(tables[0].schema.metadata[VECTOR_WIDTH]) if tables else None
             rows, file_notes = usable_rows(table, split, task, names, width)
-            tables.append(rows)
+            tables.append(rows.append_column(FILE, pa.repeat(name, len(rows))))
             notes += file_notes
-        rows = self._spelled_once(pa.concat_tables(tables), task)
+        rows = self._spelled_once(pa.concat_tables(tables, promote_options="default"), task)
         if task.target == "multi-label" and len(task.label_columns) == 1:
             _check_separator(rows, task)
         return rows.replace_schema_metadata({_CODES: json.dumps(train_names)}), notes
@@ -88,7 +96,7 @@ class OwnTable(Format):
     def _spelled_once(self, rows: pa.Table, task: TaskKeys) -> pa.Table:
         """Refuse one number in two spellings, or give it one, as `numeric_labels` says."""
         if task.numeric_labels is None:
-            files = ", ".join(filter(None, (task.train, task.dev, task.test)))
+            files = ", ".join(location for _, location in _files(task))
             spellings.check_numbers(self.classes(task, rows), files)
         if not task.numeric_labels or task.target == "score":
             return rows
@@ -107,10 +115,16 @@ class OwnTable(Format):
         return sorted(set(named), key=lambda name: numbers.get(name, name))
 
     def generated(self, task: TaskKeys) -> bool:
-        return str(task.train).startswith(demo.PREFIX)
+        return all(file.startswith(demo.PREFIX) for file in task.train_files)
 
     def columns(self, task: TaskKeys) -> list[str]:
         return [task.text] if task.text2 is None else [task.text, task.text2]
+
+
+def _files(task: TaskKeys) -> list[tuple[str, str]]:
+    """Return each file with its split, those of train first."""
+    others = [(split, file) for split, file in (("dev", task.dev), ("test", task.test)) if file]
+    return [*(("train", file) for file in task.train_files), *others]
 
 
 def _check_separator(rows: pa.Table, task: TaskKeys) -> None:
@@ -121,6 +135,6 @@ def _check_separator(rows: pa.Table, task: TaskKeys) -> None:
     if separator := separator_of(labels):
         example = min(label for label in labels if separator in label)
         raise InputError(
-            f"{task.train}: no row has two labels, but {example[:60]!r} looks like several. "
+            f"{task.source}: no row has two labels, but {example[:60]!r} looks like several. "
             f'Set `label_separator: "{separator}"`.'
         )

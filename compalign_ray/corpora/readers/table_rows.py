@@ -11,14 +11,18 @@ from compalign_ray.corpora import spellings
 from compalign_ray.corpora.readers.label_cells import Cells, LabelCells, vector_width
 from compalign_ray.corpora.tables.annotations import VERDICT_COLUMN, VERDICTS
 from compalign_ray.corpora.tables.cells import items_of, text_of
+from compalign_ray.corpora.tables.dates import DateFault, read_dates
 from compalign_ray.corpora.tables.labels import HIDDEN
 from compalign_ray.corpora.tables.table import Table, is_empty
 from compalign_ray.corpora.tables.titles import open_with_columns
 from compalign_ray.corpora.task_keys import TaskKeys
+from compalign_ray.corpora.tracing import ID, LINE, line_text
 from compalign_ray.errors import InputError
 
 VECTOR_WIDTH = b"vector width"
 """The key, in the rows' metadata, of the length of the 0/1 vectors that the labels were read from, or 0."""
+DATE = "date"
+"""Under `task.date`, this column has the seconds since 1970 of each training row that has a date."""
 
 
 def open_task_table(path: Path, task: TaskKeys) -> Table:
@@ -40,7 +44,7 @@ def usable_rows(
 ) -> tuple[pa.Table, list[str]]:
     """Return the rows that have a text and a label, and the notes for the user. `width` is train's VECTOR_WIDTH."""
     lacking: dict[str, list[int]] = {"text": [], "label": []}
-    numbers, columns, notes = _cells(table, task, lacking["text"])
+    numbers, columns, notes = _cells(table, split, task, lacking["text"])
     cells: list[Cells] = columns.pop("label")
     if len(cells) > 1 and {spellings.as_number(cell) for row in set(cells) for cell in row} == {HIDDEN}:
         fix = "Give a file with labels" if split == "train" else f"Remove task.{split} to draw one from train"
@@ -50,12 +54,16 @@ def usable_rows(
         )
     reader = LabelCells(task, cells, names, vector_width(cells, task) if width is None else width)
     labels: dict[Cells, Any] = {}
-    for number, cell in zip(numbers, cells, strict=True):
+
+    def place(row: int) -> str:
+        return f"{table.place}, {line_text(numbers[row], columns[ID][row] if ID in columns else None)}"
+
+    for row, (number, cell) in enumerate(zip(numbers, cells, strict=True)):
         if cell not in labels:
             try:
                 labels[cell] = reader.label(cell)
             except ValueError as error:
-                raise InputError(f"{table.place}, line {number}: {error}.") from None
+                raise InputError(f"{place(row)}: {error}.") from None
         if labels[cell] is None:
             lacking["label"].append(number)
     if not any(labels.values()):
@@ -69,19 +77,33 @@ def usable_rows(
     ]
     arrays = {role: pa.array(values, pa.string()) for role, values in columns.items()}
     arrays["label"] = pa.array([labels[cell] for cell in cells], reader.type)
+    arrays[LINE] = pa.array(numbers, pa.int64())
+    if DATE in columns:
+        try:
+            arrays[DATE] = pa.array(read_dates(columns[DATE], task.date_order), pa.float64())
+        except DateFault as fault:
+            raise InputError(f"{place(columns[DATE].index(fault.cell))}: the date {fault}.") from None
+        if undated := arrays[DATE].null_count:
+            notes.append(f"{table.name}: {undated:,} rows have no date, and count as the earliest.")
     rows = pa.table({"split": [split] * len(cells), **arrays}, metadata={VECTOR_WIDTH: str(reader.width)})
     return rows.filter(rows["label"].is_valid()), [*table.notes, *notes]
 
 
-def _cells(table: Table, task: TaskKeys, textless: list[int]) -> tuple[list[int], dict[str, list[Any]], list[str]]:
+def _cells(
+    table: Table, split: str, task: TaskKeys, textless: list[int]
+) -> tuple[list[int], dict[str, list[Any]], list[str]]:
     """Return the lines of the rows that are wanted, their cells by role, and notes. `textless` gets those lines."""
     roles = [role for role in ("text", "text2", "group") if getattr(task, role) is not None]
+    roles += [ID] if task.id and (split == "train" or table.positions(task.id)) else []
+    roles += [DATE] if task.date and split == "train" else []
     positions = {role: table.role(role, getattr(task, role), f"task.{role}") for role in roles}
     label_positions = [table.role("label", name, "task.label") for name in task.label_columns]
     normalised = task.rules.normalised
     unwanted = {
         table.column(name, "task.leave_out"): set(map(normalised, values)) for name, values in task.leave_out.items()
     }
+    for values in (values for position, values in unwanted.items() if position in label_positions):
+        values |= {normalised(spelling) for spelling, name in task.labels.items() if normalised(name) in values}
     header = list(map(normalised, table.header))
     verdict = table.header.index(VERDICT_COLUMN) if VERDICT_COLUMN in table.header else None
     verdicts: Counter[str] = Counter()

@@ -28,6 +28,7 @@ def _study_2_to_3(description: dict[str, Any]) -> None:
     names_classes = description.pop("names_classes", True)
     description["space"]["task"]["rules"] = {
         "splitting": "exact-copies",
+        "rare_classes": "kept",
         "unicode": "as-given",
         "annotations": "first",
         "label_vectors": "as-lists",
