@@ -77,7 +77,7 @@ def fit(
     """Do `init`, `run` and `export` in one, and return the recommended model.
 
     Args:
-        table: A DataFrame, an Arrow table, a dict of columns, or the path of a table.
+        table: A DataFrame, an Arrow table, a dict of columns or the path of a table; or a list of those.
         text: The column of the text. By default it is guessed.
         label: The column of the label, or a list with a 0/1 column for each label. By default it is guessed.
         budget: The search's time limit, as seconds or as a text such as "10m".
@@ -90,7 +90,7 @@ def fit(
         changes: Each is what `--set` takes.
         in_process: Whether to run the trials in this process, with no Ray.
         cpus: The most of this machine's cores to use.
-        task: Further keys of the space's task, such as `text2`, `target`, `metric`, `language` or `group`.
+        task: Further keys of the space's task, such as `text2`, `target`, `metric`, `group`, `id`, `date` or `labels`.
 
     Returns:
         The model, with the search's results in its `study`. It is stored nowhere until you call its `save`.

@@ -23,7 +23,8 @@ GRID = {"model": ["ngram-linear"]}
 
 def splits(out, train, **task):
     with with_stored_tables({"task": {"train": train, **task}, "grid": GRID}, str(out)) as space:
-        return load_corpus(load_space(space).space.task, 0, SILENT).splits
+        corpus = load_corpus(load_space(space).space.task, 0, SILENT)
+    return {name: rows.drop_columns(["file", "line"]) for name, rows in corpus.splits.items()}
 
 
 def test_the_example_runs_and_its_saved_model_outlives_it(tmp_path, monkeypatch, capsys):

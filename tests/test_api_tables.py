@@ -41,3 +41,16 @@ def test_labels_may_be_a_matrix_of_marks_or_its_columns(tmp_path):
     assert found == sorted((text, str(n % 3)) for n, text in enumerate(TEXTS))
     frame = pd.DataFrame(MARKS.astype(bool), columns=list(TOPICS)).assign(text=TEXTS)
     assert rows_of(corpus_of(frame, tmp_path, label=frame.columns[:3])) == sorted(ROWS)
+
+
+def test_several_tables_are_traced_merged_and_split_by_date(tmp_path):
+    frame = pd.DataFrame(
+        {"ticket_id": range(60), "text": TEXTS, "label": LABELS, "day": pd.date_range("2024", periods=60)}
+    )
+    later = frame[40:].replace({"login": "Login"})
+    with pytest.warns(UserWarning, match="'Login' as 'login'"):
+        corpus = corpus_of([frame[:40], later], tmp_path, date="day")
+    assert rows_of(corpus) == sorted(ROWS)
+    test = corpus.splits["test"].to_pydict()
+    assert (test["id"], test["line"]) == (list(map(str, range(54, 60))), list(range(15, 21)))
+    assert test["file"][0].startswith("train-2-")

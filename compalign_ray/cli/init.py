@@ -14,8 +14,8 @@ from compalign_ray.progress import SILENT
 
 
 @click.command()
-@click.argument("data")
-@click.option("--out", metavar="FILE", help="The file to write, or - for stdout.  [default: DATA's name with .yaml]")
+@click.argument("data", nargs=-1, required=True)
+@click.option("--out", metavar="FILE", help="The file to write, or - for stdout.  [default: last DATA's name, .yaml]")
 @click.option("--dev", metavar="FILE", help="A table to tune on.  [default: a tenth of DATA]")
 @click.option("--test", metavar="FILE", help="A table for the final scores.  [default: a tenth of DATA]")
 @click.option("--text", help="The column of the text, if the guess is wrong.")
@@ -24,6 +24,9 @@ from compalign_ray.progress import SILENT
 @click.option("--target", help="What the label is: label, multi-label or score, if the guess is wrong.")
 @click.option("--label-separator", help="What stands between several labels in one cell, such as |.")
 @click.option("--numeric-labels/--no-numeric-labels", default=None, help="Whether 1 and 1.0 are one label or two.")
+@click.option("--id", help="The column that names each row in messages and predictions, if the guess is wrong.")
+@click.option("--date", help="A column of dates, by which dev and test are the latest rows.")
+@click.option("--date-order", help="day-first, month-first or year-first, if the dates do not settle that.")
 @click.option("--metric", help="What to maximise, such as accuracy or macro-f1.")
 @click.option("--language", help="The text's language, as a code such as de, if the guess is wrong.")
 @click.option("--vectors", multiple=True, help="A vector file, or a name such as glove-840b. Can be repeated.")
@@ -31,7 +34,7 @@ from compalign_ray.progress import SILENT
 @click.option("--no-encoder", is_flag=True, help="Write a space that needs no download.")
 @table_options
 def init(
-    data: str,
+    data: tuple[str, ...],
     out: str | None,
     dev: str | None,
     test: str | None,
@@ -41,7 +44,7 @@ def init(
     no_encoder: bool,
     **options: Any,
 ) -> None:
-    """Write a commented search space for your own table, DATA."""
+    """Write a commented search space for your own table, DATA, which may be several files, the oldest first."""
     from compalign_ray.cli.display import terminal
     from compalign_ray.cli.paths import STDOUT, local_copy, write_file
     from compalign_ray.corpora.guessing.keys import guess_keys
@@ -50,8 +53,11 @@ def init(
     from compalign_ray.space.first_encoder import find_encoder
     from compalign_ray.space.first_space import check_task, write_space
 
-    files = {split: file for split, file in {"train": data, "dev": dev, "test": test}.items() if file}
-    for file in files.values():
+    others = {split: file for split, file in {"dev": dev, "test": test}.items() if file}
+    files: dict[str, str | list[str]] = {"train": list(data) if len(data) > 1 else data[0], **others}
+    if len(set(data)) < len(data):
+        raise InputError("DATA names one file twice. Name each once.")
+    for file in (*data, *others.values()):
         if file == "-" or (os.path.exists(file) and Path(file).is_fifo()):
             raise InputError("DATA has to be a file, since `run` reads it again. Save the table first.")
     if encoder and no_encoder:
@@ -67,10 +73,10 @@ def init(
     # These two are refused before a large table is read.
     check_task({**files, **{key: given[key] for key in ("language", "target") if key in given}})
     with ExitStack() as stack:
-        path, *_ = [stack.enter_context(local_copy(file)) for file in files.values()]
-        keys, remarks = guess_keys(path, saving, given)
+        paths = [stack.enter_context(local_copy(file)) for file in (*data, *others.values())]
+        keys, remarks = guess_keys(paths[0], saving, given)
         summary = summarise(check_task({**files, **keys}), SILENT)
-    name = Path(os.path.abspath(path)).name.partition(".")[0]
+    name = Path(os.path.abspath(paths[len(data) - 1])).name.partition(".")[0]
     if not out:
         out = f"{name}.yaml"
         _check_out(out)
@@ -82,7 +88,7 @@ def init(
         found = None if no_encoder else find_encoder(encoder, summary.task.language, reporter)
     folder = None if out in STDOUT else _folder_of(out)
     write_file(out, write_space(name, files, summary, keys, vectors, folder, found))
-    for line in (summary.sentence(), *remarks, *summary.notes):
+    for line in (summary.sentence(), *summary.tracing(), *remarks, *summary.remarks, *summary.notes):
         click.echo(line, err=out in STDOUT)
     if out not in STDOUT:
         click.echo(f"Wrote {out}. Next:")

@@ -28,13 +28,19 @@ def contents(rows: pa.Table) -> list[tuple[str, ...]]:
 def read_rows(task: TaskSpec, seed: int, reporter: Reporter) -> tuple[pa.Table, list[str]]:
     """Return the rows of all the task's files, each with its `split` and its COPY, and the notes for the user."""
     rows, notes = task.reader.read(task, seed, reporter)
-    rows, rare_notes = without_rare_classes(rows, task)
+    rows, further_notes = settled_rows(rows, task)
+    return rows, notes + further_notes
+
+
+def settled_rows(rows: pa.Table, task: TaskSpec) -> tuple[pa.Table, list[str]]:
+    """Leave out the rare classes of a reader's rows, settle their Unicode, and add the column COPY."""
+    rows, notes = without_rare_classes(rows, task)
     for position, name in enumerate(rows.column_names):
         if name in ("text", "text2", "parse", "parse2", "words"):
             rows = rows.set_column(position, name, _normalised(rows[name], task))
     skeletons = (map(skeleton, rows[name].to_pylist()) for name in text_columns(rows))
     rows = rows.append_column(COPY, pa.array(map(_copy_number, zip(*skeletons, strict=True)), pa.int64()))
-    return rows, [*notes, *rare_notes, *repeated_ids(rows), *_conflicts(rows, task)]
+    return rows, [*notes, *repeated_ids(rows), *_conflicts(rows, task)]
 
 
 def _copy_number(skeletons: tuple[str, ...]) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 from compalign_ray.corpora.guessing.keys import guess_keys
 from compalign_ray.corpora.guessing.summary import summarise
 from compalign_ray.corpora.tables.cells import as_cells
-from compalign_ray.in_python.spaces import check_is_path
+from compalign_ray.in_python.spaces import check_is_path, parts_of
 from compalign_ray.in_python.tables import as_parquet
 from compalign_ray.inference.given_texts import is_column, is_table
 from compalign_ray.inputs.fetch import fetch
@@ -17,7 +17,7 @@ from compalign_ray.space.document import parse
 from compalign_ray.space.first_encoder import find_encoder
 from compalign_ray.space.first_space import check_task, write_space
 
-_COLUMN_KEYS = ("text", "text2", "label", "group")
+_COLUMN_KEYS = ("text", "text2", "label", "group", "id", "date")
 
 
 def first_space(
@@ -25,12 +25,12 @@ def first_space(
 ) -> dict[str, Any]:
     """Return the space as a dict, and warn of each doubtful guess. `given` has the task's keys that the user set."""
     with tempfile.TemporaryDirectory(prefix="compalign-tables-") as scratch:
-        files = {split: _as_file(table, split, Path(scratch)) for split, table in splits.items()}
+        files = {split: _as_files(tables, split, Path(scratch)) for split, tables in splits.items()}
         given = {key: _column_names(value) if key in _COLUMN_KEYS else value for key, value in given.items()}
         options = check_task({**files, **given})
-        keys, remarks = guess_keys(fetch(files["train"], SILENT), options, given)
+        keys, remarks = guess_keys(fetch(options.train_files[0], SILENT), options, given)
         summary = summarise(check_task({**files, **keys}), SILENT)
-    for remark in remarks:
+    for remark in (*remarks, *summary.remarks):
         WARNINGS.note(remark)
     found = None
     if encoder:
@@ -45,10 +45,15 @@ def _column_names(value: Any) -> str | list[str]:
     return as_cells(map(str, value)) if is_column(value) else as_cells([str(value)])[0]
 
 
-def _as_file(table: Any, split: str, scratch: Path) -> str:
+def _as_files(tables: Any, split: str, scratch: Path) -> str | list[str]:
+    files = [_as_file(table, name, scratch) for name, table in parts_of(split, tables).items()]
+    return files if len(files) > 1 else files[0]
+
+
+def _as_file(table: Any, name: str, scratch: Path) -> str:
     if not is_table(table):
-        check_is_path(table, f"The {split} table")
+        check_is_path(table, f"The {name} table")
         return str(table)
-    path = scratch / f"{split}.parquet"
-    path.write_bytes(as_parquet(table, f"The {split} table"))
+    path = scratch / f"{name}.parquet"
+    path.write_bytes(as_parquet(table, f"The {name} table"))
     return str(path)

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from compalign_ray.corpora.corpus import SPLITS
+from compalign_ray.corpora.tables.table import Table
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.in_python.tables import as_parquet
-from compalign_ray.inference.given_texts import is_table
+from compalign_ray.inference.given_texts import column_keys, is_column, is_table
+from compalign_ray.space.loading import locations
 from compalign_ray.store.files import Files
 from compalign_ray.store.location import no_empty_folder_left, open_files
 from compalign_ray.store.study import TABLES, Study
@@ -28,24 +30,30 @@ def with_stored_tables(space: Mapping[str, Any], out: str) -> Iterator[dict[str,
     if not isinstance(task, Mapping):
         yield _plain(space)
         return
-    tables = {split: task[split] for split in SPLITS if is_table(task.get(split))}
-    for split in SPLITS:
-        if split not in tables:
-            check_is_path(task.get(split), f"task.{split}")
-    document = _plain({**space, "task": {key: value for key, value in task.items() if key not in tables}})
-    names = _read_columns(document["task"])
-    contents = {split: as_parquet(table, f"The {split} table", names) for split, table in tables.items()}
+    parts = {split: parts_of(split, task[split]) for split in SPLITS if task.get(split) is not None}
+    places = {name: part for named in parts.values() for name, part in named.items()}
+    tables = {name: part for name, part in places.items() if is_table(part)}
+    for name in sorted(places.keys() - tables.keys()):
+        check_is_path(places[name], f"task.{name}")
+    document = _plain({**space, "task": {key: value for key, value in task.items() if key not in parts}})
+    contents = {
+        name: as_parquet(table, f"The {name} table", _read_columns(document["task"], table))
+        for name, table in tables.items()
+    }
     if tables:
         document["task"].setdefault("format", "table")
     files = open_files(out)
     new = []
     with no_empty_folder_left(out):
         try:
-            for split, content in contents.items():
-                key = f"{TABLES}/{split}-{hashlib.sha256(content).hexdigest()[:12]}.parquet"
+            for name, content in contents.items():
+                key = f"{TABLES}/{name}-{hashlib.sha256(content).hexdigest()[:12]}.parquet"
                 new += [] if files.walk(key) else [key]
                 files.write(key, content)
-                document["task"][split] = files.place(key)
+                places[name] = files.place(key)
+            for split, named in parts.items():
+                paths = [os.fspath(places[name]) for name in named]
+                document["task"][split] = paths if len(paths) > 1 else paths[0]
             yield document
         except Exception:
             with suppress(CompalignError):
@@ -53,11 +61,26 @@ def with_stored_tables(space: Mapping[str, Any], out: str) -> Iterator[dict[str,
             raise
 
 
+def parts_of(split: str, value: Any) -> dict[str, Any]:
+    """Return a split's table or path by the split's name, or those of a list for train as `train-1` and so on."""
+    if split == "train" and isinstance(value, list | tuple) and value and all(map(_is_part, value)):
+        return {f"train-{number}": part for number, part in enumerate(value, start=1)}
+    return {split: value}
+
+
+def _is_part(value: Any) -> bool:
+    """Tell a table or a path from a row."""
+    if isinstance(value, Mapping):
+        return all(is_column(column) or isinstance(column, np.ndarray) for column in value.values())
+    return is_table(value) or isinstance(value, str | os.PathLike)
+
+
 def _delete_unread(files: Files, keys: list[str]) -> None:
     if keys:
-        task = (Study(files).description() or {}).get("space", {}).get("task", {})
+        space = (Study(files).description() or {}).get("space", {})
+        read = [section[where[-1]] for where, section in locations(space)]
         for key in keys:
-            if files.place(key) not in task.values():
+            if files.place(key) not in read:
                 files.delete(key)
         files.prune(TABLES)
 
@@ -70,11 +93,14 @@ def check_is_path(value: Any, place: str) -> None:
         )
 
 
-def _read_columns(task: dict[str, Any]) -> list[str]:
+def _read_columns(task: dict[str, Any], table: Any) -> list[str]:
     """Name the columns that a task reads. No others are stored, since they may be private."""
     names = [task.get("text", "text"), task.get("text2"), task.get("group")]
     label = task.get("label", "label")
     names[2:2] = label if isinstance(label, list) else [label]
+    # Not every table needs these two, and the reader knows which do.
+    header = Table("", list(map(str, column_keys(table))), [], iter(()))
+    names += [task[key] for key in ("id", "date") if key in task and header.positions(str(task[key]))]
     if isinstance(task.get("leave_out"), dict):
         names += task["leave_out"]
     return [str(name) for name in names if name is not None]

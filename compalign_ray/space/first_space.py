@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,19 +61,22 @@ def check_task(keys: dict[str, Any]) -> TaskSpec:
 
 def write_space(
     name: str,
-    files: dict[str, str],
+    files: Mapping[str, str | list[str]],
     summary: Summary,
     task: dict[str, object],
     vectors: Sequence[str],
     folder: Path | None,
     encoder: FoundEncoder | None = None,
 ) -> str:
-    """Return the YAML of a space. `files` has the table of `train`, and maybe of `dev` and `test`.
+    """Return the YAML of a space. `files` has the tables of `train`, and maybe of `dev` and `test`.
 
     `task` holds the other keys of the task. Paths inside `folder`, where the space will be saved, are relative.
     Without a folder, all are absolute.
     """
-    keys: dict[str, object] = {split: _location(file, folder) for split, file in files.items()}
+    keys: dict[str, object] = {
+        split: _location(named, folder) if isinstance(named, str) else [_location(file, folder) for file in named]
+        for split, named in files.items()
+    }
     views = _word_views(vectors, folder)
     size = _size(summary.words)
     lines = [
@@ -93,13 +96,17 @@ def _task_lines(keys: dict[str, object], summary: Summary) -> list[str]:
     lines = ["task:", "  format: table"]
     for split in ("test", "dev"):
         if split not in keys:
-            lines.append(f"  # A tenth of train is set aside for {split}, unless you add `{split}: FILE`.")
+            tenth = "A late tenth" if "date" in keys else "A tenth"
+            lines.append(f"  # {tenth} of train is set aside for {split}, unless you add `{split}: FILE`.")
     lines.append("  # If several rows come from one author or thread, add `group: COLUMN` to keep them in one split.")
     for key, value in keys.items():
         if key in ("text", "text2", "label") and not summary.task.has_header and str(value).isdecimal():
             value = int(str(value))
         lines.append(f"  {key}: {value if key in _PLAIN_KEYS else _quoted(value)}")
-    if not keys.keys() & {"test", "folds"} and summary.rows <= FEW_ROWS:
+    if summary.task.labels and "labels" not in keys:
+        lines.append("  labels:  # each spelling, and the class that it stands for")
+        lines += [f"    {_quoted(spelling)}: {_quoted(name)}" for spelling, name in summary.task.labels.items()]
+    if not keys.keys() & {"test", "folds", "date"} and summary.rows <= FEW_ROWS:
         lines.append("  # A tenth of so few rows resolves little. `folds: 5` tests every row, in five times the time.")
         lines.append("  folds: auto  # five folds under a --budget of 10m or more, and otherwise one test split")
     if summary.uneven and "metric" not in keys:

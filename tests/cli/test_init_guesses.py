@@ -33,7 +33,7 @@ def init(data, *options):
     said = invoke("init", data, "--no-encoder", "--out", "s.yaml", *options).stdout
     load_corpus(load_space("s.yaml").space.task, 0, SILENT)
     task = yaml.safe_load(Path("s.yaml").read_text())["task"]
-    return {key: value for key, value in task.items() if key not in ("format", "train", "folds")}, said
+    return {key: value for key, value in task.items() if key not in ("format", "train", "folds", "id")}, said
 
 
 def test_a_clean_table_gets_no_remarks():
@@ -235,3 +235,21 @@ def test_a_row_of_sums_is_left_out_and_a_stray_mark_or_grouped_digits_are_named(
     assert "line 2: '1,000.25' is not a number" in refused.stderr
     refused = invoke("init", table({"text": TEXTS, **FLAGS, "login": ["#REF!", *FLAGS["login"][1:]]}), code=2)
     assert "line 2: the mark for the label 'login' is '#REF!'" in refused.stderr
+
+
+def test_several_files_get_an_id_and_a_map_of_spellings_that_the_first_file_settles():
+    days = [f"{1 + n % 28}/{1 + n // 28}/2024" for n in range(60)]
+    columns = {"customer_id": [n // 3 for n in IDS], "Ticket #": IDS, "created": days, "text": TEXTS, "label": LABELS}
+    table(columns, name="october.csv")
+    later = {"label": ["Billing"] * 59 + ["LOGIN"], "text": [f"{text} again" for text in TEXTS], "created": days}
+    table(later, name="november.csv")
+    keys, said = init("october.csv", "november.csv")
+    task = load_space("s.yaml").space.task
+    assert [Path(file).name for file in task.train] == ["october.csv", "november.csv"]
+    assert (task.id, task.labels) == ("Ticket #", {"Billing": "billing", "LOGIN": "login"})
+    assert "date" not in keys
+    for part in ("120 rows, 3 uneven classes", "by its 'Ticket #'", "'LOGIN' as 'login'", "--date created"):
+        assert part in said
+    assert "separate classes" not in said
+    assert init("october.csv", "november.csv", "--date", "created")[0]["date"] == "created"
+    assert load_space("s.yaml").space.task.folds is None

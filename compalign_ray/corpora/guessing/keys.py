@@ -9,6 +9,7 @@ from compalign_ray.corpora import languages
 from compalign_ray.corpora.guessing.columns import Column, columns_of, word_count
 from compalign_ray.corpora.guessing.header import SENTENCE_WORDS, lacks_header, table_below_title
 from compalign_ray.corpora.guessing.label import flag_columns, has_label_name, is_verdict, label_candidates, target_of
+from compalign_ray.corpora.guessing.origins import date_column, id_column
 from compalign_ray.corpora.guessing.texts import is_text_name, looks_like_pair, named_pair, text_candidates
 from compalign_ray.corpora.guessing.totals import total_position
 from compalign_ray.corpora.tables.indicators import is_on
@@ -69,11 +70,14 @@ class _Guesser:
         if self.table.keys and self.table.keys.invented:
             text = text or self._column("text", "--text")
             labels = labels or [self._column("label", "--label")]
-        texts = self._texts(text, text2, [column for column in self.columns if column not in labels])
+        origins = [self._given(key) for key in ("id", "date")]
+        free = [column for column in self.columns if column not in origins]
+        texts = self._texts(text, text2, [column for column in free if column not in labels])
         if len(labels) < 2:
-            labels = self._labels(next(iter(labels), None), [column for column in self.columns if column not in texts])
+            labels = self._labels(next(iter(labels), None), [column for column in free if column not in texts])
         self.keys |= {key: column.name for key, column in zip(("text", "text2"), texts, strict=False)}
         self.keys["label"] = labels[0].name if len(labels) == 1 else [column.name for column in labels]
+        self._origins([column for column in free if column not in (*texts, *labels)])
         if word_count(texts[0].name) >= SENTENCE_WORDS:
             self.remarks.append("If the first row is an example and not a header, pass --header-row none.")
         if len(texts) == 1:
@@ -136,6 +140,16 @@ class _Guesser:
         else:
             texts = candidates[:1]
         return texts
+
+    def _origins(self, free: list[Column]) -> None:
+        """Take an id, but only offer a date: a split by date moves the old test rows whenever rows are added."""
+        if "id" not in self.keys and (column := id_column(free)):
+            self.keys["id"] = column.name
+        if "date" not in self.keys and (column := date_column(free)):
+            self.remarks.append(
+                f"{column.name!r} holds dates. To test on the latest rows, as if they were yet to come, set task.date "
+                f"to it, or pass --date {shlex.quote(column.name)}."
+            )
 
     def _unread_texts(self, text: Column, labels: list[Column]) -> None:
         free = [column for column in self.columns if column not in labels]

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import median
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from compalign_ray.corpora import spellings
@@ -11,8 +12,9 @@ from compalign_ray.corpora.corpus import SPLITS, check_classes, check_labels
 from compalign_ray.corpora.guessing.columns import word_count
 from compalign_ray.corpora.label_names import are_words
 from compalign_ray.corpora.languages import language_notes
-from compalign_ray.corpora.rows import read_rows, text_columns
+from compalign_ray.corpora.rows import settled_rows, text_columns
 from compalign_ray.corpora.task import TaskSpec
+from compalign_ray.corpora.tracing import FILE
 from compalign_ray.errors import InputError
 from compalign_ray.progress import Reporter
 
@@ -23,10 +25,13 @@ FEW_EXAMPLES = 30
 class Summary:
     task: TaskSpec
     rows: int
-    """Like the other counts, this is of the training file."""
+    """Like the other counts, this is of the training files."""
     classes: Counter[str]
     words: int
     notes: list[str]
+    """What `run` will say too."""
+    remarks: list[str]
+    """What was added to the task."""
 
     @property
     def uneven(self) -> bool:
@@ -54,10 +59,28 @@ class Summary:
         columns = ", ".join(map(repr, task.label_columns))
         return f"The {texts} and the {labels} in {columns}: {self.rows:,} rows, {target}, about {self.words:,} words."
 
+    def tracing(self) -> list[str]:
+        return [f"Messages and predictions name each row by its {self.task.id!r}."] if self.task.id else []
+
 
 def summarise(task: TaskSpec, reporter: Reporter) -> Summary:
-    """Read the task's files as `run` will, and refuse what it would refuse in them."""
-    rows, notes = read_rows(task, 0, reporter)
+    """Read the task's files as `run` will, and refuse what it would refuse in them.
+
+    The summary's task merges the labels that differ only in spelling, unless `task` has its own `labels`.
+    """
+    rows, notes = task.reader.read(task, 0, reporter)
+    remarks = []
+    if merged := _merged_spellings(rows, task):
+        task = task.model_copy(update={"labels": merged})
+        rows, notes = task.reader.read(task, 0, reporter)
+        listed = ", ".join(f"{spelling!r} as {name!r}" for spelling, name in list(merged.items())[:4])
+        listed += " and more" if len(merged) > 4 else ""
+        remarks.append(
+            f"Labels that differ only in case or spelling are merged: {listed}. "
+            "To keep one apart, leave it out of task.labels."
+        )
+    rows, further_notes = settled_rows(rows, task)
+    notes += further_notes
     splits = {name: rows.filter(pc.field("split") == name) for name in SPLITS}
     train = splits["train"]
     check_classes(train, task)
@@ -68,4 +91,15 @@ def summarise(task: TaskSpec, reporter: Reporter) -> Summary:
     classes = Counter(task.kind.classes_in(train["label"].to_pylist()))
     words = sum(word_count(text) for name in text_columns(train) for text in train[name].to_pylist())
     notes += language_notes(task.language, train["text"]) + spellings.notes_on(classes)
-    return Summary(task, len(train), classes, words, notes)
+    return Summary(task, len(train), classes, words, notes, remarks)
+
+
+def _merged_spellings(rows: pa.Table, task: TaskSpec) -> dict[str, str]:
+    """A class takes its commonest spelling in the first file that has it, so that a further file renames none."""
+    if "labels" in task.model_fields_set or len(task.label_columns) > 1:
+        return {}
+    labels = []
+    for file in rows[FILE].unique():
+        counts = Counter(task.kind.classes_in(rows.filter(pc.field(FILE) == file)["label"].to_pylist()))
+        labels += [label for label, _ in counts.most_common()]
+    return spellings.merged(labels)

@@ -78,6 +78,8 @@ class OwnTable(Format):
         for (split, location), name in zip(files, file_names([location for _, location in files]), strict=True):
             table = open_task_table(fetch(location, reporter), task)
             names = class_names(table, task) if task.target != "score" else {}
+            if task.id and not tables:  # only the first file has to have it
+                table.column(task.id, "task.id")
             if not tables:
                 train_names = names
             elif train_names:

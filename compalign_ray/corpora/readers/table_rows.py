@@ -94,7 +94,7 @@ def _cells(
 ) -> tuple[list[int], dict[str, list[Any]], list[str]]:
     """Return the lines of the rows that are wanted, their cells by role, and notes. `textless` gets those lines."""
     roles = [role for role in ("text", "text2", "group") if getattr(task, role) is not None]
-    roles += [ID] if task.id and (split == "train" or table.positions(task.id)) else []
+    roles += [ID] if task.id and table.positions(task.id) else []
     roles += [DATE] if task.date and split == "train" else []
     positions = {role: table.role(role, getattr(task, role), f"task.{role}") for role in roles}
     label_positions = [table.role("label", name, "task.label") for name in task.label_columns]
