@@ -16,13 +16,14 @@ from compalign_ray.corpora.tokens.reader import Reader, interleave
 from compalign_ray.corpora.tokens.structures import binarised_all, left_branching
 from compalign_ray.corpora.tokens.tokenising import tokenise
 from compalign_ray.errors import InputError
+from compalign_ray.inference.explaining import explained
 from compalign_ray.inference.folder import ExportedModel, format_of
 from compalign_ray.inference.given_texts import Texts, text_columns
 from compalign_ray.inference.known_words import known_words
 from compalign_ray.inference.lexicon import Lexicon
 from compalign_ray.inference.manifest import PARSER
 from compalign_ray.inference.parser import Parser
-from compalign_ray.inference.predictions import Predictions
+from compalign_ray.inference.predictions import Predictions, check_choices
 from compalign_ray.inference.predictor import Predictor
 from compalign_ray.models.base import Model
 from compalign_ray.progress import SILENT
@@ -36,6 +37,7 @@ class TextClassifier(ExportedModel, Predictor):
     """An exported model that gives a text, or a pair of texts, a label, several labels or a score.
 
     `api.load_model` returns one. It holds its tokeniser, vectors and encoders, and so needs nothing of its study.
+    Several threads may call it, and they take turns.
 
     Attributes:
         labels: The names of the classes, in the order of the probabilities. A model of a score has none.
@@ -67,7 +69,13 @@ class TextClassifier(ExportedModel, Predictor):
         return [self]
 
     def predict(
-        self, texts: Texts, second_texts: Texts | None = None, *, top: int | None = None, abstain: float | None = None
+        self,
+        texts: Texts,
+        second_texts: Texts | None = None,
+        *,
+        top: int | None = None,
+        abstain: float | None = None,
+        explain: bool = False,
     ) -> Predictions:
         """Predict a label for each row. A row whose text is None, NaN or blank gets no prediction.
 
@@ -78,9 +86,11 @@ class TextClassifier(ExportedModel, Predictor):
             second_texts: The second text of each pair, unless `texts` is a table.
             top: How many of each row's likeliest labels the result's `top` lists. By default it lists all.
             abstain: A row whose best probability is under this gets the label None.
+            explain: Whether to find the words that weighed most for each label. That takes a prediction for each
+                distinct word of a short text, and under 250 for the longest.
 
         Returns:
-            The rows' `labels`, `probabilities`, `top` and `unknown`.
+            The rows' `labels`, `probabilities`, `top`, `unknown` and `explanations`.
 
         Example:
             Here `fitted` is the model in the example of `api.fit`.
@@ -92,7 +102,9 @@ class TextClassifier(ExportedModel, Predictor):
             ((3, 2), [False, False, True])
         """
         columns = text_columns([texts] if second_texts is None else [texts, second_texts], self.columns)
-        return self.answer(columns, top=top, abstain=abstain)
+        check_choices(top, abstain, has_labels=self.predicts_labels, explain=explain)
+        result = self.answer(columns, top=top, abstain=abstain)
+        return explained(self, columns, result) if explain else result
 
     def _clean(self, text: str) -> str:
         return self.networks[0].normalised(self.format.clean(text))

@@ -29,6 +29,7 @@ from compalign_ray.inference.manifest import (
     VECTORS,
     WEIGHTS,
     WORDS,
+    check_format,
     decode_description,
 )
 from compalign_ray.inference.own_code import recipe_of
@@ -66,17 +67,26 @@ class ExportedModel:
         self.location = str(folder)
         load_whole(folder, lambda: self._open(str(folder), reporter))
 
-    def save(self, folder: str | Path) -> None:
+    def save(self, folder: str | Path, format: str = "torch") -> None:
         """Write the model to a folder or to S3, as `export` does. `api.load_model` and `predict` read it.
 
         Args:
             folder: The folder or the s3:// address for the model. It must be new, empty or an earlier export.
+            format: "torch", or the format in which the model was exported. All its files are written in either case.
 
         Example:
             >>> api.load_model("review-model").save("copy")
             >>> api.load_model("copy").labels
             ['negative', 'positive']
         """
+        check_format(format)
+        graphs = self.description.get("onnx")
+        exported_as = "torch" if not graphs else "onnx" if graphs["int8_dev_score"] is None else "onnx-int8"
+        if format not in ("torch", exported_as):
+            raise InputError(
+                f"{self.location} was exported as {exported_as}, and new graphs have to be checked on the study's dev "
+                f"rows, which an export does not hold. Use `api.export(STUDY, {str(folder)!r}, format={format!r})`."
+            )
         place(self.files, open_destination(str(folder)), SILENT)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Tell whether a text has any word that a model knows. ONNX exports carry this module, so it needs only Python."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
@@ -8,6 +9,8 @@ FRAGMENT = 4
 """A model that reads parts of words knows a new word that shares this many characters in a row with one of its own."""
 _SPACELESS = (range(0x0E00, 0x10A0), range(0x1780, 0x1800), range(0x2E80, 0xA000), range(0x20000, 0x40000))
 """Thai, Lao, Tibetan, Burmese, Khmer, Chinese and Japanese, in which each character counts as a word."""
+_WORD_SHAPE = re.compile(r"sm*|w[wm]*(?:'w[wm]*)*")
+"""A word, in the letters that `_shape` gives for its characters."""
 
 
 class Lexicon:
@@ -30,6 +33,19 @@ class Lexicon:
     @cached_property
     def _known_fragments(self) -> set[str]:
         return set(_fragments(self._divisible))
+
+
+def word_spans(text: str) -> list[tuple[int, int]]:
+    """Return where each word of a text starts and ends. An apostrophe inside a word belongs to it."""
+    shapes = text.translate({ord(character): _shape(character) for character in set(text)})
+    return [match.span() for match in _WORD_SHAPE.finditer(shapes)]
+
+
+def _shape(character: str) -> str:
+    """Return m for a mark, s for a character that is a word by itself, w for a part of a word, or else a separator."""
+    if character in "'’":
+        return "'"
+    return {"": "m", f" {character} ": "s", character: "w", " ": " "}[_spaced(character)]
 
 
 def _entries(tokens: Iterable[str]) -> set[str]:

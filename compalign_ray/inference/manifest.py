@@ -5,10 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from compalign_ray.errors import InputError, suggest
 from compalign_ray.inputs.cache import files_in
 from compalign_ray.store.files import Files
 from compalign_ray.store.migration.models import migrate_model
 from compalign_ray.store.trial_files import decode, encode
+
+EXPORT_FORMATS = ("torch", "onnx", "onnx-int8")
+"""Each later one holds the first too."""
 
 DESCRIPTION = "model.json"
 CARD = "README.md"
@@ -34,6 +38,11 @@ REPLACES = "replaces"
 """The description's key, at those times, for the earlier export's files."""
 PLACEMENT = "placement"
 """The description's key for a random id, by which a reader notices even a model that was replaced and put back."""
+
+
+def check_format(format: str) -> None:
+    if format not in EXPORT_FORMATS:
+        raise InputError(f"There is no format {format!r}. {suggest(format, EXPORT_FORMATS)}")
 
 
 def decode_description(data: bytes, folder: Files) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from compalign_ray.errors import InputError
 from compalign_ray.inference.folder import ExportedModel, format_of, reading
 from compalign_ray.inference.given_texts import Texts, text_columns
 from compalign_ray.inference.manifest import GRAMMAR
+from compalign_ray.inference.turns import in_turn
 from compalign_ray.models.entry import ARCS
 from compalign_ray.models.parsers.grammar import Grammar
 from compalign_ray.models.parsers.syntax import UNKNOWN_TAG
@@ -63,6 +64,7 @@ class Parser(ExportedModel):
                 Grammar(**safetensors.numpy.load((folder / GRAMMAR).read_bytes())) if self.candidates else None
             )
 
+    @in_turn
     def parse(self, texts: Texts) -> list[str]:
         """Return the tree of each sentence of `texts`. spaCy finds their words, their ends and their tags.
 

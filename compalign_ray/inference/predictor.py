@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from compalign_ray.inference.predictions import Predictions, check_choices
+from compalign_ray.inference.turns import in_turn
 from compalign_ray.tasks.mixing import Mixing
 
 
@@ -21,6 +22,7 @@ class Predictor(ABC):
     predicts_labels: bool
     """Whether an answer is one label or several, and not a number."""
 
+    @in_turn
     def answer(self, columns: list[list[str]], *, top: int | None = None, abstain: float | None = None) -> Predictions:
         """Answer each row, given a list of texts for each of the model's columns."""
         check_choices(top, abstain, has_labels=self.predicts_labels)
@@ -39,9 +41,9 @@ class Predictor(ABC):
         probabilities[rows] = known[:, : len(self.labels)]  # a model of a number has no labels
         probabilities[unknown] = 1 / max(len(self.labels), 1)
         for row, answer in zip(rows, answers, strict=True):
-            if not unknown[row] and (not abstain or probabilities[row].max() >= abstain):
+            if not unknown[row]:
                 labels[row] = self.mixing.show(answer, self.labels)
-        return Predictions(labels, probabilities, self.labels, top, unknown=unknown)
+        return Predictions(labels, probabilities, self.labels, unknown=unknown).with_choices(top, abstain)
 
     @abstractmethod
     def vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice, pairwise
 from pathlib import Path
@@ -13,16 +13,17 @@ from typing import TYPE_CHECKING, Any
 
 from compalign_ray.corpora.readers.text import text_lines, whole_lines
 from compalign_ray.corpora.tables import fasttext
-from compalign_ray.corpora.tables.cells import text_of
+from compalign_ray.corpora.tables.cells import as_cells, text_of
 from compalign_ray.corpora.tables.files import holds_table, table_from_stream
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.corpora.tables.table import DELIMITERS, Keys, Rows, Table, is_empty, names_column
 from compalign_ray.corpora.tables.titles import open_with_columns
 from compalign_ray.corpora.tokens.limit import MAX_TOKENS
 from compalign_ray.errors import CompalignError, InputError
+from compalign_ray.inference.explaining import explained
 from compalign_ray.inference.predictions import Predictions, added_columns, check_choices
 from compalign_ray.inference.predictor import Predictor
-from compalign_ray.inputs.archives import explained, members
+from compalign_ray.inputs import archives
 from compalign_ray.progress import SILENT, Reporter
 
 if TYPE_CHECKING:  # an ONNX export carries this module, and no parser
@@ -44,24 +45,25 @@ def predict_rows(
     *,
     top: int | None = None,
     abstain: float | None = None,
+    explain: bool = False,
     reporter: Reporter = SILENT,
 ) -> Iterator[list[str]]:
     """Yield a header, and then each row that `opening` gives, with its prediction and probabilities.
 
     A row whose text is too long for the model gets empty cells, and an error after the last row names it.
     """
-    check_choices(top, abstain, has_labels=model.predicts_labels)
+    check_choices(top, abstain, has_labels=model.predicts_labels, explain=explain)
     unknown_rows = 0
 
     def predict(*columns: list[str]) -> Predictions:
         nonlocal unknown_rows
         result = model.answer(list(columns), top=top, abstain=abstain)
         unknown_rows += int(result.unknown.sum())
-        return result
+        return explained(model, list(columns), result) if explain else result
 
     with opening as table:
         positions = _text_positions(model, table)
-        added = added_columns(model.labels, top)
+        added = added_columns(model.labels, top, explain=explain)
         yield [*(f"input_{name}" if name in added else name for name in table.header), *added]
         no_answer = [""] * len(added)
         refusals: dict[int, str] = {}
@@ -149,6 +151,12 @@ def open_texts(model: Predictor, path: Path | None, options: TableOptions, lines
 
 
 @contextmanager
+def open_given(model: Predictor, texts: Iterable[str]) -> Iterator[Table]:
+    """Open the values of --text, each of which stands for a plain line."""
+    yield _table_of_lines(model, as_cells(texts), "--text")
+
+
+@contextmanager
 def open_by_content(model: Predictor, path: Path | None, options: TableOptions, lines: bool | None) -> Iterator[Table]:
     """Do as `open_texts` does, whatever the file's name."""
     with _open_stream(path) as (stream, place):
@@ -171,11 +179,11 @@ def _open_stream(path: Path | None) -> Iterator[tuple[Any, str]]:
         stdin: Any = sys.stdin.buffer
         yield io.BufferedReader(stdin), "stdin"
         return
-    with explained(path):
+    with archives.explained(path):
         # Only a regular file can be opened twice.
-        if path.is_file() and len(list(islice(members(path), 2))) > 1:
+        if path.is_file() and len(list(islice(archives.members(path), 2))) > 1:
             raise InputError(f"{path} holds several files. Unpack it, and give one of them.")
-        files = members(path)
+        files = archives.members(path)
         member: Any = next(files, None)
         if member is None:
             raise InputError(f"{path} holds no file. Give a table, or a file with a text on each line.")
@@ -204,7 +212,11 @@ def _table_or_lines(
             f"{place}: line {number} looks like a table's header, below a title. Pass --header-row {number}, or "
             "--lines if each line is a text."
         )
-    numbered = enumerate(whole_lines(text_lines(stream, place, options.encoding)), start=1)
+    return _table_of_lines(model, whole_lines(text_lines(stream, place, options.encoding)), place)
+
+
+def _table_of_lines(model: Predictor, lines: Iterable[str], place: str) -> Table:
+    numbered = enumerate(lines, start=1)
     rows = _pairs(numbered, place, model.columns) if len(model.columns) > 1 else ((n, [line]) for n, line in numbered)
     return Table(place, model.columns, list(islice(rows, 1)), rows, _LINES)  # so that a bad start prints nothing
 

@@ -13,7 +13,7 @@ SHARED = {
     "titles xlsx",
     "corpora/tokens": "limit",
     "encoders": "alignment gathering splitting windows",
-    "inference": "lexicon predictions predictor rereading streaming",
+    "inference": "explaining lexicon predictions predictor refusals rereading streaming turns",
     "inputs": "archives compression",
     "models": "pieces controls/terms",
     "report": "escaping",

@@ -71,6 +71,10 @@ def _damaged(path: Path) -> BadInput:
 
 def printed_rows(model: Any, given: argparse.Namespace) -> Iterator[list[str]]:
     """Yield a header, and then each row with its answer, as `compalign-search predict` does."""
+    if (given.text or given.explain) and "runtime.inference.explaining" not in sys.modules:
+        raise BadInput(
+            "This folder's model is older than this script, and has no --text or --explain. Export it again."
+        )
     if not hasattr(model, "answer"):  # an export that would have replaced this model stopped after the script
         if given.top or given.abstain or given.file.lower().endswith((".csv", ".json", ".jsonl", ".parquet", ".xlsx")):
             raise BadInput("This folder's model reads only plain lines, and takes no options. Export it again.")
@@ -84,7 +88,7 @@ def printed_rows(model: Any, given: argparse.Namespace) -> Iterator[list[str]]:
             yield [*row, label or "", *(f"{p:.6f}" for p in probabilities)]
         return
     from compalign_ray.export.onnx.runtime.options import TableOptions
-    from compalign_ray.inference.streaming import open_by_content, open_texts, predict_rows
+    from compalign_ray.inference.streaming import open_by_content, open_given, open_texts, predict_rows
     from compalign_ray.progress import Reporter
 
     reporter: Any = Reporter()
@@ -94,7 +98,11 @@ def printed_rows(model: Any, given: argparse.Namespace) -> Iterator[list[str]]:
     )
     opener = open_by_content if given.file.lower().endswith(".tsv") else open_texts  # which may be lines of pairs
     opening = opener(model, None if given.file == "-" else Path(given.file), options, given.lines)
-    yield from predict_rows(model, opening, top=given.top, abstain=given.abstain, reporter=reporter)
+    if given.text:
+        opening = open_given(model, given.text)
+    yield from predict_rows(
+        model, opening, top=given.top, abstain=given.abstain, explain=given.explain, reporter=reporter
+    )
 
 
 def count(value: str) -> int:
@@ -111,9 +119,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("file", metavar="FILE", nargs="?", default="-")
+    add("--text", action="append", help="a text to read in place of FILE; may be given more than once")
     add("--threads", type=count, default=0, metavar="N", help="the most cores to use; all by default")
     add("--top", type=int, metavar="K", help="print the K likeliest labels, not every probability")
     add("--abstain", type=float, metavar="P", help="leave the prediction empty where the best probability is under P")
+    add("--explain", action="store_true", help="add the words that weighed most for each prediction")
     add("--verbatim", action="store_true", help="put no apostrophe before text that a spreadsheet would run")
     add("--lines", action="store_const", const=True, help="read a text from each line")
     add("--table", action="store_const", const=False, dest="lines", help="read a table")
@@ -122,6 +132,8 @@ def main() -> int:
     add("--sheet", help="the sheet of an xlsx workbook")
     add("--quotes", action=argparse.BooleanOptionalAction, help='whether " encloses cells, or is plain text')
     given = parser.parse_args()
+    if given.text and given.file != "-":
+        parser.error("--text takes the place of FILE. Give one of them, and put quotes around a text.")
     try:
         b"a".decode(given.encoding, "ignore")
     except LookupError:

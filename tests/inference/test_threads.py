@@ -1,0 +1,26 @@
+"""A loaded model may be called from several threads."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from compalign_ray.inference.ensemble import _SharedEncoders
+
+
+@pytest.mark.slow
+def test_threads_that_share_a_model_get_the_answers_of_one_thread(load, monkeypatch):
+    model = load("ensemble")
+    batches = [[f"good{n} word{n}", f"bad{n} word7"] for n in range(8)]
+    expected = [model.predict(batch).probabilities for batch in batches]
+
+    def store_and_pause(encoders, name, value):
+        """Let the other threads run just when the members' shared encoding has been stored."""
+        object.__setattr__(encoders, name, value)
+        time.sleep(0.02)
+
+    monkeypatch.setattr(_SharedEncoders, "__setattr__", store_and_pause)
+    with ThreadPoolExecutor(4) as pool:
+        found = [result.probabilities for result in pool.map(model.predict, batches)]
+    np.testing.assert_allclose(found, expected, atol=1e-6)
