@@ -20,8 +20,8 @@ GROUPS = 32
 """The most copies of a row in one round. A row with more distinct words than this has them left out in groups."""
 KEPT_GROUPS = 8
 """The words of this many of the heaviest groups go on to the next round, which so has a quarter of the words."""
-LEAST_WEIGHT = 0.005
-"""A weight under this would be printed as zero."""
+LEAST_WEIGHT = 1e-5
+"""Rounding alone can move the log-odds by about this much."""
 _BATCH_CHARACTERS = 20_000
 """Copies are predicted in batches of about this size, between which other threads get their turns."""
 _LEAST_PROBABILITY = 1e-15

@@ -112,7 +112,7 @@ class Predictions:
                 continue
             values: list[str | float | None] = [label]
             if self.explanations is not None:
-                values.append(", ".join(f"{word} ({weight:.2f})" for word, weight in self.explanations[number]))
+                values.append(", ".join(f"{word} ({weight:.2g})" for word, weight in self.explanations[number]))
             if self.top_count:
                 yield [*values, *(value for pair in self._likeliest(row) for value in pair)]
             else:

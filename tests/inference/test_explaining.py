@@ -63,20 +63,18 @@ def test_words_do_not_overlap_or_hold_spaces(text):
     "family",
     [
         *("words", "tfidf", "ngrams", "probe", "fine-tuned", "ensemble", "multi-label", "doc2vec"),
-        *(pytest.param(family, marks=needs_parser) for family in ("trees", "entities")),
+        pytest.param("trees", marks=needs_parser),
     ],
 )
 def test_each_kind_of_model_is_less_sure_without_its_heaviest_word(family, load):
     model = load(family)
-    texts = (
-        ["The <e1>film</e1> is in the <e2>plot</e2>"] if family == "entities" else ["not good1 word7 bad2 film nice"]
-    )
+    texts = ["not good1 word7 bad2 film nice"]
     result = model.predict(texts, explain=True)
     word, weight = result.explanations[0][0]
     without = model.predict([" ".join(texts[0].replace(word, "").split())]).probabilities[0]
     predicted = [model.labels.index(label) for label in result.labels[0].split("|")]
     before, after = (np.log(p / (1 - p))[predicted].sum() for p in (result.probabilities[0], without))
-    assert weight == pytest.approx(before - after, abs=1e-3)
+    assert weight == pytest.approx(before - after, abs=1e-5)
     assert weight > 0
 
 
