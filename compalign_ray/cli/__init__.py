@@ -15,6 +15,7 @@ from compalign_ray.cli.plan import plan
 from compalign_ray.cli.predict import predict
 from compalign_ray.cli.report import report
 from compalign_ray.cli.run import run
+from compalign_ray.cli.serve import serve
 from compalign_ray.cli.status import status
 
 
@@ -34,7 +35,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[init, plan, run, status, report, inspect, export, predict],
+    commands=[init, plan, run, status, report, inspect, export, predict, serve],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

@@ -13,13 +13,13 @@ import safetensors
 
 from compalign_ray.corpora.corpus import load_corpus
 from compalign_ray.corpora.rows import text_columns
-from compalign_ray.errors import CompalignError, InputError, suggest
+from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.export.choosing import choose
 from compalign_ray.export.locations import located_space
 from compalign_ray.export.writing import COMMONEST, INCOMPLETE, write_model
 from compalign_ray.inference.ensemble import load_any_model
 from compalign_ray.inference.held_files import HeldFiles, write_contents
-from compalign_ray.inference.manifest import write_description
+from compalign_ray.inference.manifest import check_format, write_description
 from compalign_ray.inference.placing import open_destination, place
 from compalign_ray.inputs.cache import files_in
 from compalign_ray.progress import SILENT, Reporter
@@ -34,9 +34,6 @@ from compalign_ray.store.folds import open_study
 from compalign_ray.store.location import is_s3
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
-
-EXPORT_FORMATS = ("torch", "onnx", "onnx-int8")
-"""Each later one holds the first too."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,7 @@ def export_model(
     format: str = "torch",
 ) -> Exported:
     """Export the best model of the study in `out`. Each of `changes` says where one of its inputs is now."""
-    _check_format(format)
+    check_format(format)
     study = open_study(out, reporter)
     target = open_destination(destination)
     snapshot = study.snapshot()
@@ -88,7 +85,7 @@ def export_model(
 
 def export_again(files: HeldFiles, destination: str, format: str, dev: pa.Table, reporter: Reporter) -> None:
     """Export a loaded model in a format that adds to it. Its graphs are checked on the rows of `dev`."""
-    _check_format(format)
+    check_format(format)
     target = open_destination(destination)
     with _assembling() as folder:
         write_contents(folder, files.contents())
@@ -125,11 +122,6 @@ def _check_size(cell: str, size: int, limits: CostLimits) -> None:
             f"--max-mb: {cell} is within the limit in the study, but its export would take {size_text(size)}. "
             "Raise the limit, or make the export smaller with --words 0 or --no-refit."
         )
-
-
-def _check_format(format: str) -> None:
-    if format not in EXPORT_FORMATS:
-        raise InputError(f"There is no format {format!r}. {suggest(format, EXPORT_FORMATS)}")
 
 
 @contextmanager

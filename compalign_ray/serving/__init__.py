@@ -1,0 +1,1 @@
+"""Answer JSON over HTTP with an exported model."""
