@@ -27,6 +27,7 @@ def splits(out, train, **task):
     return {name: rows.drop_columns(["file", "line"]) for name, rows in corpus.splits.items()}
 
 
+@pytest.mark.slow
 def test_the_example_runs_and_its_saved_model_outlives_it(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "fit_dataframe.py"))

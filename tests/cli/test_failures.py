@@ -44,6 +44,7 @@ def closed_pipe():
         "predict model table.csv",
     ],
 )
+@pytest.mark.slow
 def test_a_stdout_that_takes_nothing_is_explained(command, output, cause, capsys, monkeypatch):
     with output() as stdout, monkeypatch.context() as patch:  # closing it would fail if anything were left to write
         patch.setattr(sys, "stdout", stdout)

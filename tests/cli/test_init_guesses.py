@@ -50,6 +50,7 @@ def test_a_small_table_gets_folds_unless_it_has_a_test_file():
 
 
 @pytest.mark.parametrize("labels", [LABELS, [f"{label}|urgent" if n % 2 else label for n, label in enumerate(LABELS)]])
+@pytest.mark.slow
 def test_run_warns_of_nothing_in_a_space_that_init_wrote(labels, tmp_path):
     target = [] if labels is LABELS else ["--target", "multi-label", "--label-separator", "|"]
     invoke("init", table({"text": TEXTS, "label": labels}), "--encoder", tiny_encoder(tmp_path), *target)

@@ -57,6 +57,7 @@ def test_init_takes_vectors_and_a_named_label():
     assert expansion.cells[-1].name == "align-embed-separate"
 
 
+@pytest.mark.slow
 def test_plan_counts_and_estimates():
     answer = json.loads(invoke("plan", "demo", "--json").stdout)
     assert (len(answer["cells"]), answer["trials"], answer["rungs"]) == (15, 45, [1, 2])

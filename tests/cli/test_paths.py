@@ -121,6 +121,7 @@ def test_a_page_on_stdout_is_only_the_page():
 
 
 @pytest.mark.parametrize(("name", "form"), [("t.md", "markdown"), ("t.TEX", "latex"), ("t.csv", "csv")])
+@pytest.mark.slow
 def test_a_reports_format_follows_its_suffix_unless_one_is_given(name, form):
     invoke("report", "study", "--to", name)
     assert Path(name).read_bytes() == invoke("report", "study", "--format", form).stdout_bytes

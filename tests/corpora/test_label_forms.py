@@ -36,6 +36,7 @@ def test_a_vector_marks_its_labels_by_place(spell, tmp_path):
 
 
 @given(st.integers(3, 12).flatmap(lambda n: st.lists(st.lists(st.booleans(), min_size=n, max_size=n), min_size=1)))
+@pytest.mark.slow
 def test_any_vectors_give_the_places_of_their_ones(vectors):
     for spell in SPELLINGS:
         cells = [spell(list(map(int, vector))) for vector in vectors]

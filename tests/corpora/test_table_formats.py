@@ -149,6 +149,7 @@ def test_rows_that_spill_into_unnamed_columns_are_counted(tmp_path, unnamed):
 
 
 @given(st.lists(st.text(max_size=5)))
+@pytest.mark.slow
 def test_a_list_is_read_as_json_or_python_wrote_it(items):
     assert items_of(json.dumps(items)) == items_of(repr(items)) == items
     assert items_of(f"[{' '.join(map(repr, items))}]") == items

@@ -51,6 +51,7 @@ def assert_close_in_float16(actual, expected):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_pooled_vectors_are_those_of_sentence_transformers(tmp_path, family):
     folder = tiny_encoder(tmp_path, family=family)
     (vectors,) = Encoder(locate(str(folder))).encode(TEXTS, POOLED)
@@ -60,6 +61,7 @@ def test_pooled_vectors_are_those_of_sentence_transformers(tmp_path, family):
 
 @pytest.mark.parametrize("pooling", ["cls", "max", "mean_sqrt_len_tokens", "weightedmean", "lasttoken", ["cls", "max"]])
 @pytest.mark.parametrize("pools_prefix", [True, False])
+@pytest.mark.slow
 def test_every_pooling_is_that_of_sentence_transformers(tmp_path, pooling, pools_prefix):
     folder = tiny_encoder(tmp_path, pooling=pooling, normalize=False)
     change_settings(folder / "1_Pooling/config.json", include_prompt=pools_prefix)
@@ -88,6 +90,7 @@ def test_a_dense_module_and_a_default_prompt_are_applied(tmp_path):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_a_token_is_the_mean_of_its_pieces_at_every_layer(tmp_path, family):
     folder = tiny_encoder(tmp_path, family=family, pooling=None)
     text = "Playing isn't  bad."

@@ -38,6 +38,7 @@ def test_the_pieces_of_pairs_are_those_of_transformers(tmp_path):
 
 
 @pytest.mark.parametrize("family", ["bert", "distilbert", "electra", "gpt2", "mpnet", "roberta", "t5"])
+@pytest.mark.slow
 def test_a_network_starts_as_the_encoder_trains_and_is_restored_from_a_copy(tmp_path, family):
     files = locate(str(tiny_encoder(tmp_path / "encoder", family=family, normalize=False)))
     inputs = padded(Tokenizer(files).pieces(TEXTS))

@@ -96,6 +96,7 @@ def test_a_pickle_is_never_looked_for(tmp_path):
     assert "with --set embeddings.V.path=PATH" in invoke("export", out, tmp_path / "model", code=2).stderr
 
 
+@pytest.mark.slow
 def test_an_incomplete_study_says_so_and_one_without_its_description_is_explained(tmp_path):
     out = tmp_path / "out"
     space = tiny_space(*ONE_TRIAL, "asha.max_epochs=2")

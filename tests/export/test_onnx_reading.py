@@ -45,6 +45,7 @@ def assert_tokens_are_spacys(language, count):
 
 
 @pytest.mark.parametrize("language", ["en", "de", "tr", "zh", "xx-chars"])
+@pytest.mark.slow
 def test_tokens_are_spacys(language):
     assert_tokens_are_spacys(language, 1500)
 

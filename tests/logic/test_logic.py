@@ -59,6 +59,7 @@ def test_james_dean_did_not_dance_without_pants():
     assert infer([Edit(FORWARD), Edit(REVERSE)]) == {EQUAL, FORWARD, REVERSE, ALTERNATION, INDEPENDENT}
 
 
+@pytest.mark.slow
 def test_formulas_have_their_truth_tables_relation_and_only_test_is_long():
     worlds = frozenset(subsets("abcdef"))
 

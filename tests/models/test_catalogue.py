@@ -26,6 +26,7 @@ def trainer_of(model):
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
+@pytest.mark.slow
 def test_neighbours_order_and_scoring_parts_change_no_prediction(name, either_path, monkeypatch):
     model = small_model(name, dropout=0.3, input_dropout=0.3)[0].eval()
     alone = torch.cat([model.predict(batch_for(name, [text])) for text in TEXTS])

@@ -37,6 +37,7 @@ def compare(composer, lengths, scale=1.0):
 
 
 @given(LENGTHS, st.sampled_from([1, 7, 16, 50, 64, 80]), st.integers(1, 3), st.sampled_from(["softmax", "linear"]))
+@pytest.mark.slow
 def test_any_ragged_batch_matches_nn_lstm(lengths, hidden, layers, attention):
     compare(block(hidden, layers, attention), lengths)
 

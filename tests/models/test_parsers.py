@@ -63,6 +63,7 @@ def test_lifting_makes_trees_projective_and_the_oracle_rebuilds_them(trees):
 
 
 @needs_data
+@pytest.mark.slow
 def test_the_oracle_rebuilds_every_projective_training_tree_of_ewt():
     splits = load_corpus(TaskSpec(format="conllu", path=str(DATA / "ud-ewt")), 0, SILENT).splits
     assert [len(rows) for rows in splits.values()] == [12_543, 2001, 2077]
@@ -118,6 +119,7 @@ def assert_same_with_gradients(model, ours, plain):
 
 
 @pytest.mark.parametrize(("name", "f"), [("cube", lambda x: x * x * x), ("tanh", torch.tanh), ("relu", torch.relu)])
+@pytest.mark.slow
 def test_the_transition_parser_is_one_layer_over_its_joined_features(name, f, tmp_path):
     model, batch, tokens = model_and_batch(tmp_path, "conllu", f"fixed.activation={name}")
     weights = [w.view(len(w), -1, model.hidden).transpose(0, 1).flatten(0, 1) for w in (model.W_words, model.W_labels)]
@@ -136,6 +138,7 @@ def test_a_parser_that_has_diverged_still_gives_trees(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["cvg", "cvg-tied"])
+@pytest.mark.slow
 def test_the_reranker_scores_each_candidate_as_a_tree_of_its_own(name, tmp_path):
     model, batch, tokens = model_and_batch(tmp_path, "brackets", f"grid.model=[{name}]", "fixed.k_best=4")
     candidates, true, losses = batch.candidates, set(map(tuple, batch.syntax.brackets.tolist())), []

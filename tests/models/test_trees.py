@@ -190,6 +190,7 @@ def test_su_rnn_starts_by_averaging_its_children():
     assert not torch.equal(matrices[0], matrices[1])
 
 
+@pytest.mark.slow
 def test_a_tree_far_deeper_than_pythons_stack_trains():
     lengths, composer = np.array([3000]), composer_of("tree-lstm")
     trees = Levels.of(Forest.of(lengths, 2 * lengths - 1, np.array(left_branching(3000))))

@@ -51,6 +51,7 @@ def test_the_study_opens_whole(study, indexed):
     assert tables.summary["model_bytes"].to_pylist() == tables.summary["predict_ms"].to_pylist() == [None, None]
 
 
+@pytest.mark.slow
 def test_the_study_reports_exports_and_goes_on_from_its_checkpoints(study, tmp_path):
     assert "not resolved" in invoke("report", study).stdout
     api.export(study, tmp_path / "model", cell="align-embed-shared A+C", refit=False)
@@ -127,6 +128,7 @@ def test_a_study_that_cannot_be_resumed_still_exports(family, project):
     assert_predicts_as_released("again", family)
 
 
+@pytest.mark.slow
 def test_the_stopped_study_goes_on_and_ends_as_the_release_would_have(project):
     before = committed("studies/stopped")
     assert (len(before), api.read("studies/stopped").complete) == (3, False)

@@ -105,6 +105,7 @@ def test_latex_is_escaped_and_compiles(out, tmp_path):
     assert result.returncode == 0, result.stdout
 
 
+@pytest.mark.slow
 def test_a_report_in_mid_run_and_with_too_few_seeds(tmp_path):
     run_here(tiny_space(), tmp_path, steps=4)
     assert "incomplete" in report(tmp_path, "--to", tmp_path / "early.html")

@@ -22,6 +22,7 @@ from compalign_ray.report.ties import tied_for_best
     ("world", "steady"),
     [(World(300, 3, 0.0, luck=0), 0), (World(300, 3, 0.3), 0), (World(200, 5, 0.1), 0), (World(300, 3, 0.3), SIDE)],
 )
+@pytest.mark.slow
 def test_identical_methods_are_told_apart_about_one_time_in_twenty(world, steady):
     assert 0.03 <= findings(world, 0, 200, steady) <= 0.065
 

@@ -75,6 +75,7 @@ def test_a_cell_that_is_faster_only_by_the_noise_of_a_timing_is_not_the_cheapest
     assert "No tied cell is clearly faster than the recommended one" in api.read(tmp_path).verdict[0]
 
 
+@pytest.mark.slow
 def test_a_narrow_terminal_loses_columns_and_breaks_no_number(cells, tmp_path):
     write_study(tmp_path, cells, LABELS)
     terminal = {"TTY_COMPATIBLE": "1", "TERM": "xterm", "NO_COLOR": "1"}

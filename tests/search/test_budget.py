@@ -82,6 +82,7 @@ def confirmed(snapshot):
     return all(snapshot.history(trial).test for cell in snapshot.plan.cells for trial in snapshot.confirmations(cell))
 
 
+@pytest.mark.slow
 def test_a_cell_that_does_not_fit_is_named_and_a_larger_budget_adds_it(simulated):
     snapshot, first = simulated.run(200)
     assert 0.9 * 200 < first <= 200
@@ -102,6 +103,7 @@ def test_a_cell_that_does_not_fit_is_named_and_a_larger_budget_adds_it(simulated
     assert before.items() <= committed(simulated.out).items()
 
 
+@pytest.mark.slow
 def test_cells_start_from_their_defaults_and_get_equal_rounds_and_then_what_is_left(simulated):
     simulated.prices["BiLSTMMax"] = 20
     snapshot, spent = simulated.run(420)
@@ -134,6 +136,7 @@ def test_an_only_trial_is_its_own_first_seed_until_it_has_a_rival(simulated):
     assert fresh.seed not in {trial.seed for trial in cell.trials}
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_with_what_is_left(simulated):
     stopped, first = simulated.run(200, steps=11)
     assert not stopped.complete and first > 60
@@ -163,6 +166,7 @@ def test_a_budget_too_small_for_a_network_says_so_too(simulated):
 
 
 @pytest.mark.parametrize(("slowdown", "seeds"), [(2, 2), (3, 1), (5, 0)])
+@pytest.mark.slow
 def test_a_machine_slower_than_its_timing_still_ends_with_a_confirmed_table(simulated, slowdown, seeds):
     simulated.slowdown = slowdown
     snapshot, spent = simulated.run(130, "grid.model=[ngram-linear, sum-of-words]", "confirm.seeds=3")

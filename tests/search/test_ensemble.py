@@ -76,6 +76,7 @@ def test_running_it_again_changes_nothing(study):
     assert committed(out) == before
 
 
+@pytest.mark.slow
 def test_an_ensemble_of_one_cell_is_not_recommended_over_it(tmp_path):
     untrained = "overrides=[{where: {model: bilstm-max}, set: {lr: 1e-9}}]"
     space = tiny_space(

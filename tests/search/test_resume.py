@@ -35,6 +35,7 @@ def test_a_run_stopped_again_and_again_repeats_nothing_and_ends_the_same(tmp_pat
     assert numbers(snapshot) == numbers(unbroken)
 
 
+@pytest.mark.slow
 def test_a_study_grows_by_cells_samples_epochs_and_seeds(tmp_path, unbroken):
     run_here(tiny_space(*ONE_TRIAL, "asha.max_epochs=2", "confirm.seeds=0"), tmp_path)
     first = committed(tmp_path)
@@ -54,6 +55,7 @@ def test_tables_cover_the_current_cells_and_epochs_only(tmp_path):
     assert [(row["model"], row["epochs"], row["outcome"]) for row in rows] == [("lstm-classify", 2, "completed")] * 2
 
 
+@pytest.mark.slow
 def test_rungs_survive_a_restart_and_pruned_trials_stay_pruned(tmp_path):
     space = tiny_space(*PRUNING, "confirm.seeds=0")
     whole = run_here(space, tmp_path / "whole")
@@ -72,6 +74,7 @@ def test_rungs_survive_a_restart_and_pruned_trials_stay_pruned(tmp_path):
         assert len(checkpoints) == (0 if history.pruned else len({4, history.best.epoch}))
 
 
+@pytest.mark.slow
 def test_pooled_rungs_prune_across_cells(tmp_path):
     def pruned(scope):
         changes = (
@@ -85,6 +88,7 @@ def test_pooled_rungs_prune_across_cells(tmp_path):
     assert pruned("cell") == 0 < pruned("study")
 
 
+@pytest.mark.slow
 def test_nothing_in_the_test_split_changes_a_search_trial_or_a_winner(tmp_path):
     changes = ("embeddings.B={learn: 6}", "task.limit.test=null")
     flipped = generate("test.csv").read_text().replace("positive", "was").replace("negative", "positive")
@@ -100,6 +104,7 @@ def test_nothing_in_the_test_split_changes_a_search_trial_or_a_winner(tmp_path):
         assert before.history(old).test.score + after.history(new).test.score == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.slow
 def test_an_id_follows_content_and_not_paths(tmp_path):
     shutil.copy(generate("a.vec"), vectors := tmp_path / "moved.vec")
     moved = tiny_space(*ONE_TRIAL, f"embeddings.A.path={vectors}", "resources.cpu=2", "name=other")

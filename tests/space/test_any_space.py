@@ -62,6 +62,7 @@ def assert_builds(space, *changes):
 
 @settings(suppress_health_check=list(HealthCheck))
 @given(sections(), st.booleans())
+@pytest.mark.slow
 def test_any_space_is_refused_or_builds(space, paired):
     try:
         assert_builds(space, *(["task.text2=TEXT"] if paired else []))

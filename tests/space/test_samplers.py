@@ -75,6 +75,7 @@ def test_tpe_closes_in_on_an_optimum():
     assert late > early + 0.5
 
 
+@pytest.mark.slow
 def test_an_optuna_study_that_is_interrupted_keeps_its_choices_and_grows(tmp_path, monkeypatch):
     monkeypatch.setattr(tpe, "STARTUP_TRIALS", 2)
     changes = (*DEFAULTS, "grid.model=[sum-of-words]", "asha.max_epochs=1", "samples=6")

@@ -105,6 +105,7 @@ def test_features_in_a_tensor_are_solved_as_scikit_learn_solves_an_array(problem
             np.testing.assert_allclose(part, expected, atol=3e-3)
 
 
+@pytest.mark.slow
 def test_they_have_one_trial_one_epoch_and_one_confirm_run_and_are_still_compared(tmp_path):
     changes = ("grid={model: [ngram-linear, linear-probe, sum-of-words]}", "confirm.seeds=3")
     snapshot = run_here(tiny_space(*changes), tmp_path)

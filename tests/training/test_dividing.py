@@ -48,6 +48,7 @@ def epoch_of(monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "changes"), CASES, ids=str)
+@pytest.mark.slow
 def test_parts_give_the_gradient_and_the_measures_of_the_whole_batch(name, changes, epoch_of):
     learner = classifier(name, **changes)
     assert_close(epoch_of(learner, 3), epoch_of(learner, 1), rtol=1e-4, atol=1e-5)

@@ -85,6 +85,7 @@ def space_of(folder, target, *changes, paired=False):
 
 
 @pytest.mark.parametrize(("target", "paired"), [("multi-label", False), ("score", False), ("score", True)])
+@pytest.mark.slow
 def test_a_study_learns_reports_and_exports_what_predict_repeats(tmp_path, target, paired):
     changes = (
         "grid={model: [ngram-linear, sum-of-words]}",
@@ -117,6 +118,7 @@ def test_a_study_learns_reports_and_exports_what_predict_repeats(tmp_path, targe
 
 
 @pytest.mark.parametrize("target", ["multi-label", "score"])
+@pytest.mark.slow
 def test_every_classifier_takes_the_target(tmp_path, target):
     encoder = tiny_encoder(tmp_path / "encoder")
     models = [name for name, entry in CATALOGUE.items() if entry.output == "logits" and name != "su-rnn"]

@@ -89,6 +89,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("name", "changes"), CASES, ids=str)
+@pytest.mark.slow
 def test_a_classifiers_step_makes_one_transfer_and_never_waits(name, changes):
     # The texts are short, since `meta` runs an LSTM's steps in Python.
     assert traffic(classifier(name, META, longest=3, **changes)) == {"transfers": 1}

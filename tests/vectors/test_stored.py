@@ -83,6 +83,7 @@ def test_the_rows_are_gensims_own_and_untouched_subwords_take_no_room(kind, tmp_
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_what_the_release_cached_on_another_cpu_is_what_gets_stored(kind, tmp_path, cache, monkeypatch):
     expansion = space_of(kind)
     seed = expansion.space.seed
