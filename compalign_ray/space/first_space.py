@@ -136,7 +136,7 @@ def _lines_with_encoder(
         views[tokens] = f"{{tokens: {source}, layer: {middle}}}  # one for each token, from a middle layer"
         in_order = [tokens, f"{tokens}+{text}"]
         if summary.words > LONG_WORDS and not given_views and not size.on_card:
-            views[words] = f"{{words: {source}}}  # one for each word, which is quick to make when the others are not"
+            views[words] = f"{{words: {source}, layer: 0}}  # one for each word, which takes no time to encode"
             in_order.append(words)
     if given_views:
         in_order += ["+".join(given_views), "+".join([*given_views, tokens if reads_tokens else text])]
