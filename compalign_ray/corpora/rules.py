@@ -9,7 +9,7 @@ from compalign_ray.section import Section
 class Rules(Section):
     """The defaults are for new studies. A change that would give a study other rows or trials is a new value here."""
 
-    splitting: Literal["stable", "like-copies", "exact-copies"] = "like-copies"
+    splitting: Literal["stable", "like-copies", "exact-copies"] = "stable"
     """How splits are drawn. The last two draw anew after any change, and differ in the copies that stay together."""
     rare_classes: Literal["left-out", "kept"] = "left-out"
     """What becomes of a table's few classes of one or two rows, unless `task.min_class_size` says."""

@@ -52,7 +52,7 @@ def units_of(groups: np.ndarray, keys: Sequence[str], classes: Sequence[Sequence
 
 def hold_out_by_content(units: list[Unit], share: float, seed: int) -> np.ndarray:
     """Return a mask of about `share` of the rows. Neither their order nor their labels play a part."""
-    return _usable(units, {unit for unit in units if unit.draw(seed) < share}, seed)
+    return _usable(units, {unit for unit in units if unit.draw(seed) < share}, share, seed)
 
 
 def hold_out_by_class(units: list[Unit], share: float, seed: int) -> np.ndarray:
@@ -65,7 +65,7 @@ def hold_out_by_class(units: list[Unit], share: float, seed: int) -> np.ndarray:
             is_held = unit.draw(seed) < share
         if is_held:
             held.add(unit)
-    return _usable(units, held, seed)
+    return _usable(units, held, share, seed)
 
 
 def deal_folds(units: list[Unit], count: int, dev_share: float, seed: int) -> Folds:
@@ -112,17 +112,22 @@ def _turns(units: list[Unit]) -> Iterable[tuple[int, str]]:
         seen.update(names)
 
 
-def _usable(units: list[Unit], drawn: set[Unit], seed: int) -> np.ndarray:
+def _usable(units: list[Unit], drawn: set[Unit], share: float, seed: int) -> np.ndarray:
     """Return the mask of the `drawn` units, changed only as far as both sides need to be of use."""
     size = sum(len(unit.rows) for unit in units)
-    ranked = sorted(units, key=lambda unit: (len(unit.rows) > LARGEST_SHARE * size, unit.draw(seed)))
-    held = _spared(units, [unit for unit in ranked if unit in drawn and len(unit.rows) <= LARGEST_SHARE * size])
+    huge = {unit for unit in units if len(unit.rows) > LARGEST_SHARE * size}
+    ranked = sorted(units, key=lambda unit: (unit in huge, unit.draw(seed)))
+    held = _spared(units, [unit for unit in ranked if unit in drawn and unit not in huge])
     taken = set(held)
     present = _totals(held)
     left = _totals(units) - present
     rows = sum(len(unit.rows) for unit in held)
+    # Groups that copies have joined are seldom drawn. If that costs over half of the split, it is filled to half.
+    joined = (unit for unit in set(units) - taken - huge if len(set(unit.keys)) > 1)
+    forgone = sum(_uniform(seed, key) < share for unit in joined for key in unit.keys)
+    wanted = max((rows + forgone) // 2, min(LEAST_ROWS, size // 4), 1)
     for unit in ranked:
-        lacks_rows = rows < max(min(LEAST_ROWS, size // 4), 1)
+        lacks_rows = rows < wanted
         if not lacks_rows and len(present) >= min(len(left), 2):
             break
         helps = lacks_rows or not unit.classes.keys() <= present.keys()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 FILE = "file"
 LINE = "line"
@@ -48,8 +49,11 @@ def line_text(line: int, row_id: str | None) -> str:
 
 
 def repeated_ids(rows: pa.Table) -> list[str]:
-    """Warn of ids that stand in several rows, as they do where two exports overlap."""
-    ids = rows[ID].to_pylist() if ID in rows.column_names else []
+    """Warn of ids that stand in several training rows, as they do where two exports overlap."""
+    if ID not in rows.column_names:
+        return []
+    rows = rows.filter(pc.field("split") == "train")
+    ids = rows[ID].to_pylist()
     repeated = [row_id for row_id, count in Counter(filter(None, ids)).items() if count > 1]
     if not repeated:
         return []

@@ -46,7 +46,7 @@ def test_what_is_no_code_is_refused_with_the_code(given, meant):
 
 @pytest.mark.parametrize(("language", "fault"), [("zh", "without spaces"), ("th", "without spaces"), ("ru", "script")])
 def test_a_space_that_says_english_gets_a_warning(tmp_path, language, fault):
-    (note,) = load(table(tmp_path, language)).notes
+    note = load(table(tmp_path, language)).notes[-1]
     assert fault in note
     assert f"`language: {language}`" in note
     assert "task.language is" not in str(load(table(tmp_path, language), language=language).notes)
@@ -73,7 +73,7 @@ def test_a_script_is_split_without_its_segmenter_in_training_and_in_the_export(t
     network = ["grid={model: [sum-of-words]}", "embeddings={L: {learn: 8}}", "search={}", "fixed={lr: 0.1}"]
     training = ["samples=1", "fixed.batch_size=4", "fixed.select=loss"]
     snapshot = run_here(tiny_space(task, *network, *training), tmp_path / "out")
-    assert "no tokeniser for 'th' here" in snapshot.plan.notes[0]
+    assert "no tokeniser for 'th' here" in snapshot.plan.notes[-1]
     api.export(tmp_path / "out", tmp_path / "model")
     model = api.load_model(tmp_path / "model")
     assert model.description["tokeniser"] == "xx-chars"

@@ -2,13 +2,15 @@
 
 from datetime import UTC, datetime
 
+import pyarrow.parquet as pq
 import pytest
 
+from compalign_ray import api
 from compalign_ray.corpora.tables.dates import DateFault, read_dates
 from compalign_ray.errors import InputError
 from compalign_ray.space.loading import load_space
 from tests.corpora.tickets import ROWS, load, write_json_lines
-from tests.support import write_csv
+from tests.support import committed, write_csv
 
 HEADER = ("text", "label")
 
@@ -147,3 +149,29 @@ def test_the_order_of_day_and_month_is_asked_for_by_line(tmp_path):
         load(path, date="day")
     tested = (load(path, date="day", date_order=order).splits["test"] for order in ("day-first", "month-first"))
     assert [rows["line"].to_pylist() for rows in tested] == [list(range(56, 62)), list(range(11, 62, 10))]
+
+
+@pytest.mark.slow
+def test_a_study_traces_its_rows_with_the_same_trials_and_exports_after_its_files_have_moved(tmp_path):
+    (first := tmp_path / "first").mkdir()
+    header = ("ticket", *HEADER)
+    numbered = [(f"{n:03}", *row) for n, row in enumerate(ROWS)]
+    files = [write_csv(first / f"{n}.csv", [header, *numbered[n * 30 : n * 30 + 30]]) for n in range(2)]
+    test = write_csv(first / "test.csv", [header, ("007", "my parcel", "delivery"), ("<b>", "my invoice", "login")])
+    task = {"format": "table", "train": files, "test": test}
+    space = {"task": task, "grid": {"model": ["ngram-linear"]}, "confirm": {"seeds": 1}}
+    api.run(space, first / "study", in_process=True)
+    before = committed(first / "study")
+    api.run(space | {"task": task | {"id": "ticket"}}, first / "study", in_process=True)
+    assert committed(first / "study") == before
+    traced = pq.read_table(first / "study/predictions.parquet").select(["file", "line", "id"]).to_pydict()
+    assert traced == {"file": ["test.csv"] * 2, "line": [2, 3], "id": ["007", "<b>"]}
+    assert "<td>test.csv</td><td>3</td><td>&lt;b&gt;</td>" in (first / "study/report.html").read_text()
+
+    moved = first.rename(tmp_path / "moved")
+    (moved / "1.csv").rename(tmp_path / "other.csv")
+    with pytest.warns(UserWarning, match=r"0\.csv"), pytest.raises(InputError, match=r"task\.train=\[PATH, PATH\]"):
+        api.export(moved / "study", tmp_path / "model")
+    with pytest.warns(UserWarning, match=r"test\.csv"):
+        api.export(moved / "study", tmp_path / "model", changes=[f"task.train=[{moved}/0.csv, {tmp_path}/other.csv]"])
+    assert not any(bytes(tmp_path) in path.read_bytes() for path in (tmp_path / "model").iterdir() if path.is_file())

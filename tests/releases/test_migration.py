@@ -25,6 +25,7 @@ def test_a_study_keeps_the_rules_and_the_precision_of_its_release(release):
     assert description["precision"] == "float32"
     assert description["space"]["task"]["rules"] == {
         "splitting": "exact-copies",
+        "rare_classes": "kept",
         "unicode": "as-given",
         "annotations": "first",
         "label_vectors": "as-lists",

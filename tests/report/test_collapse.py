@@ -13,6 +13,8 @@ from tests.support import invoke, run_here, write_csv
 LABELS = np.array([0] * 160 + [1] * 40)
 CONSTANT = MadeUp({"model": "constant"}, np.zeros((3, 200), int), dev=0.9, predict_ms=0.1, collapsed=(0, 1, 2))
 
+STRATIFIED = {"format": "table", "rules": {"splitting": "like-copies"}}
+
 
 def test_a_collapsed_cell_is_marked_and_never_recommended_or_tied(tmp_path):
     rng = np.random.default_rng(0)
@@ -58,7 +60,7 @@ def test_the_majority_is_scored_by_the_studys_metric():
 def test_models_of_texts_that_say_nothing_collapse_and_their_export_says_so(tmp_path):
     rows = [(f"same words {n}", "rare" if n % 10 == 0 else "usual") for n in range(200)]
     space = {
-        "task": {"format": "table", "train": str(write_csv(tmp_path / "t.csv", [("text", "label"), *rows]))},
+        "task": {"train": str(write_csv(tmp_path / "t.csv", [("text", "label"), *rows])), **STRATIFIED},
         "embeddings": {"L": {"learn": 4}},
         "grid": {"model": ["sum-of-words", "bilstm-max"]},
         "fixed": {"lr": 0.05, "hidden": 4},
@@ -76,7 +78,7 @@ def test_models_of_texts_that_say_nothing_collapse_and_their_export_says_so(tmp_
 def test_the_export_of_a_model_that_is_worse_than_the_majority_says_so(tmp_path):
     rows = [(f"word{n % 37} word{n % 11} text{n}", "rare" if n % 10 == 0 else "usual") for n in range(300)]
     space = {
-        "task": {"format": "table", "train": str(write_csv(tmp_path / "t.csv", [("text", "label"), *rows]))},
+        "task": {"train": str(write_csv(tmp_path / "t.csv", [("text", "label"), *rows])), **STRATIFIED},
         "embeddings": {"L": {"learn": 4}},
         "grid": {"model": ["sum-of-words"]},
         "fixed": {"lr": 1e-9},

@@ -167,7 +167,7 @@ def test_a_run_stores_the_groups_and_a_study_without_them_says_so(tmp_path):
     task = f"task={{format: table, train: {table}, group: author}}"
     snapshot = run_here(tiny_space(task, "grid={model: [ngram-linear]}", "fixed={}", "search={}"), tmp_path / "out")
     study = read_study(tmp_path / "out")
-    assert find(study, snapshot).tested["ngram-linear"].runs.unit_sizes.tolist() == [4] * 5
+    assert find(study, snapshot).tested["ngram-linear"].runs.unit_sizes.tolist() == [4] * 6
     texts = tmp_path / "out/test-texts.parquet"
     pq.write_table(pq.read_table(texts).drop_columns("group"), texts)
     assert "does not hold the groups" in invoke("report", tmp_path / "out").stdout

@@ -49,7 +49,7 @@ def table(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def space(table):
-    return tiny_space(task(table, "folds: 3, metric: macro-f1"), *SPACE)
+    return tiny_space(task(table, "folds: 3, metric: macro-f1, rules: {splitting: like-copies}"), *SPACE)
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,7 @@ def test_each_row_is_tested_once_in_proportion_and_with_its_group(count, tmp_pat
     rows = [(f"text {n}", "rare" if n % 40 < 8 else "usual", f"author {n // 2}") for n in range(400)]
     table = write_csv(tmp_path / "t.csv", [("text", "label", "author"), *rows, ("lone", "alone", "nobody")])
     tested = []
-    for corpus in corpora(table, count, "group: author"):
+    for corpus in corpora(table, count, "group: author, min_class_size: 1"):
         splits = {name: rows.to_pydict() for name, rows in corpus.splits.items()}
         assert sum(len(set(split["group"])) for split in splits.values()) == 201
         assert Counter(splits["test"]["label"]) == {"rare": 80 // count, "usual": 320 // count}
@@ -143,7 +143,7 @@ def test_an_exported_ensemble_has_the_members_of_all_folds_and_the_pooled_score(
 @pytest.mark.slow
 def test_an_exports_settings_epochs_and_temperature_come_from_all_folds(table, tmp_path):
     changes = ("grid={model: [sum-of-words], views: [A]}", "samples=4", "asha={max_epochs: 4, grace_epochs: 4}")
-    snapshot = run_here(tiny_space(task(table), *changes), tmp_path / "out")
+    snapshot = run_here(tiny_space(task(table), *changes, "task.rules.splitting=like-copies"), tmp_path / "out")
     api.export(tmp_path / "out", tmp_path / "model", refit=False)
     model = api.load_model(tmp_path / "model").description
     (cell,) = snapshot.plan.cells

@@ -35,7 +35,8 @@ def table(tmp_path):
 
 
 def space_of(table, models, *changes, task=""):
-    return tiny_space(f"task={{{task}format: table, train: {table}}}", f"grid={{model: [{models}]}}", *changes)
+    keys = f"{task}format: table, train: {table}, rules: {{splitting: like-copies, rare_classes: kept}}"
+    return tiny_space(f"task={{{keys}}}", f"grid={{model: [{models}]}}", *changes)
 
 
 def test_only_a_small_train_split_that_gave_its_dev_has_folds_and_groups_stay_whole(table, monkeypatch):
