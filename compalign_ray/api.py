@@ -60,7 +60,8 @@ __all__ = [
 def fit(
     table: Any,
     *,
-    text: str | int | None = None,
+    text: str | int | Sequence[str | int] | None = None,
+    features: Sequence[str | int] | None = None,
     label: str | int | Sequence[str | int] | None = None,
     budget: str | float | None = None,
     dev: Any = None,
@@ -78,7 +79,8 @@ def fit(
 
     Args:
         table: A DataFrame, an Arrow table, a dict of columns or the path of a table; or a list of those.
-        text: The column of the text. By default it is guessed.
+        text: The column of the text, or a list of those that are read as one text. By default it is guessed.
+        features: Columns of numbers or categories to read beside the text. They are guessed only if `text` is.
         label: The column of the label, or a list with a 0/1 column for each label. By default it is guessed.
         budget: The search's time limit, as seconds or as a text such as "10m".
         dev: A table to tune on. By default it is a tenth of `table`.
@@ -110,7 +112,8 @@ def fit(
     """
     budget_change(budget, "budget")  # refuses a bad one before an encoder is downloaded
     splits = {name: rows for name, rows in {"dev": dev, "test": test}.items() if rows is not None}
-    given = {key: value for key, value in {"text": text, "label": label, **task}.items() if value is not None}
+    keys = {"text": text, "features": features, "label": label, **task}
+    given = {key: value for key, value in keys.items() if value is not None}
     space = first_space({"train": table, **splits}, given, encoder, vectors)
     with (
         tempfile.TemporaryDirectory(prefix="compalign-study-") as scratch,

@@ -18,8 +18,10 @@ from compalign_ray.progress import SILENT
 @click.option("--out", metavar="FILE", help="The file to write, or - for stdout.  [default: last DATA's name, .yaml]")
 @click.option("--dev", metavar="FILE", help="A table to tune on.  [default: a tenth of DATA]")
 @click.option("--test", metavar="FILE", help="A table for the final scores.  [default: a tenth of DATA]")
-@click.option("--text", help="The column of the text, if the guess is wrong.")
+@click.option("--text", multiple=True, help="The column of the text, if the guess is wrong. Repeat it for several.")
 @click.option("--text2", help="The column of a pair's second text.")
+@click.option("--feature", multiple=True, help="A column of numbers or categories to read. Repeat it for each one.")
+@click.option("--no-features", is_flag=True, help="Read no column of numbers or categories.")
 @click.option("--label", multiple=True, help="The column of the label. Repeat it if each label has a 0/1 column.")
 @click.option("--target", help="What the label is: label, multi-label or score, if the guess is wrong.")
 @click.option("--label-separator", help="What stands between several labels in one cell, such as |.")
@@ -38,6 +40,9 @@ def init(
     out: str | None,
     dev: str | None,
     test: str | None,
+    text: tuple[str, ...],
+    feature: tuple[str, ...],
+    no_features: bool,
     label: tuple[str, ...],
     vectors: tuple[str, ...],
     encoder: str | None,
@@ -62,11 +67,14 @@ def init(
             raise InputError("DATA has to be a file, since `run` reads it again. Save the table first.")
     if encoder and no_encoder:
         raise InputError("--encoder and --no-encoder contradict each other. Leave one of them out.")
+    if feature and no_features:
+        raise InputError("--feature and --no-features contradict each other. Leave one of them out.")
     if out:
         _check_out(out)
     given = {key: value for key, value in options.items() if value is not None}
-    if label:
-        given["label"] = list(label)
+    given |= {key: list(names) for key, names in {"text": text, "features": feature, "label": label}.items() if names}
+    if no_features:
+        given["features"] = []
     saving = saved_as({key: value for key, value in given.items() if key in TableOptions.model_fields})
     if "header_row" in given:
         given["header_row"] = saving.header_row
@@ -74,7 +82,7 @@ def init(
     check_task({**files, **{key: given[key] for key in ("language", "target") if key in given}})
     with ExitStack() as stack:
         paths = [stack.enter_context(local_copy(file)) for file in (*data, *others.values())]
-        keys, remarks = guess_keys(paths[0], saving, given)
+        keys, remarks = guess_keys(paths[0], saving, given, paths[1:])
         summary = summarise(check_task({**files, **keys}), SILENT)
     name = Path(os.path.abspath(paths[len(data) - 1])).name.partition(".")[0]
     if not out:

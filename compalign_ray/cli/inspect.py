@@ -72,6 +72,10 @@ def data(space: str, changes: tuple[str, ...], as_json: bool) -> None:
         ],
         ("label", "in train"): list(answer["labels"].items()),
         ("tokens in a text", "median", "95%", "longest"): [[k, *v.values()] for k, v in answer["lengths"].items()],
+        ("feature", "read as", "empty", "values", "label explained", "range or commonest"): [
+            [name, it["kind"], f"{it['empty']:.0%}", it["values"], f"{it['explains']:.0%}", _values_text(it)]
+            for name, it in answer["features"].items()
+        ],
         ("view", "dim", "median norm", "tokens covered", "commonest missing"): [
             [name, view["dim"], _norm_text(view["median_norm"]), f"{view['coverage']:.1%}", " ".join(view["missing"])]
             for name, view in answer["views"].items()
@@ -122,6 +126,12 @@ def phrases(model_dir: str, phrase: str, file: str, count: int, as_json: bool, *
         click.echo(json.dumps(nearest))
     else:
         print_table(("cosine", "phrase"), [[f"{cosine:.3f}", text] for text, cosine in nearest.items()])
+
+
+def _values_text(feature: dict[str, Any]) -> str:
+    if feature["range"]:
+        return "{:g} to {:g}, median {:g}".format(*feature["range"].values())
+    return ", ".join(category[:20] for category in feature["categories"][:4])
 
 
 def _norm_text(norm: float | None) -> str:

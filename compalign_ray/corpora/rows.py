@@ -1,13 +1,15 @@
 """The rows of all a task's files, before any split is drawn."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from compalign_ray.corpora.copies import skeleton
+from compalign_ray.corpora.features.columns import feature_columns
 from compalign_ray.corpora.rare_classes import without_rare_classes
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.corpora.tracing import place_of, repeated_ids
@@ -22,7 +24,8 @@ def text_columns(rows: pa.Table) -> list[str]:
 
 
 def contents(rows: pa.Table) -> list[tuple[str, ...]]:
-    return list(zip(*(rows[name].to_pylist() for name in text_columns(rows)), strict=True))
+    """Return all that a model reads of each row."""
+    return list(zip(*(rows[name].to_pylist() for name in text_columns(rows) + feature_columns(rows)), strict=True))
 
 
 def read_rows(task: TaskSpec, seed: int, reporter: Reporter) -> tuple[pa.Table, list[str]]:
@@ -38,9 +41,20 @@ def settled_rows(rows: pa.Table, task: TaskSpec) -> tuple[pa.Table, list[str]]:
     for position, name in enumerate(rows.column_names):
         if name in ("text", "text2", "parse", "parse2", "words"):
             rows = rows.set_column(position, name, _normalised(rows[name], task))
-    skeletons = (map(skeleton, rows[name].to_pylist()) for name in text_columns(rows))
-    rows = rows.append_column(COPY, pa.array(map(_copy_number, zip(*skeletons, strict=True)), pa.int64()))
+    rows = rows.append_column(COPY, pa.array(map(_copy_number, _skeletons(rows)), pa.int64()))
     return rows, [*notes, *repeated_ids(rows), *_conflicts(rows, task)]
+
+
+def _skeletons(rows: pa.Table) -> Iterator[tuple[str, ...]]:
+    """Yield what each row shares with its copies, whatever their features. A row that has only those has no copy."""
+    texts = len(text_columns(rows))
+    seen: Counter[tuple[str, ...]] = Counter()
+    for cells in contents(rows):
+        if len(cells) == texts or any(map(str.strip, cells[:texts])):
+            yield tuple(map(skeleton, cells[:texts]))
+        else:
+            seen[cells] += 1
+            yield (*cells, str(seen[cells]))
 
 
 def _copy_number(skeletons: tuple[str, ...]) -> int:

@@ -27,12 +27,12 @@ class TaskSpec(TaskKeys):
 
     @property
     def columns(self) -> list[str]:
-        """The corpus's own names for its text, or for its two texts."""
-        return self.reader.columns(self)
+        """The corpus's own names for all that a model reads: its text, a pair's second text, and the features."""
+        return [*self.reader.columns(self), *self.features]
 
     @property
     def paired(self) -> bool:
-        return len(self.columns) == 2
+        return len(self.reader.columns(self)) > len(self.text_parts)
 
     @model_validator(mode="before")
     @classmethod

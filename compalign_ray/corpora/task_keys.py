@@ -23,7 +23,7 @@ def _column_or_columns(value: Any) -> Any:
     if not isinstance(value, list | tuple):
         return value
     if not value or len(set(as_cells(value))) < len(value):
-        raise ValueError("Name a column, or list different columns: one for each label.")
+        raise ValueError("Name a column, or list different columns.")
     return value[0] if len(value) == 1 else as_cells(value)
 
 
@@ -52,6 +52,13 @@ def _label_map(value: Any) -> dict[str, str]:
     return classes
 
 
+def _different_columns(value: Any) -> list[str]:
+    names = [] if value is None else _listed(list(value) if isinstance(value, tuple) else value)
+    if len(set(names)) < len(names):
+        raise ValueError("It names a column twice. List each once.")
+    return names
+
+
 def _fold_count(value: Any) -> Any:
     if value != "auto" and not (type(value) is int and 2 <= value <= MAX_FOLDS):
         raise ValueError(f"Give auto, or a whole number from 2 to {MAX_FOLDS}.")
@@ -71,8 +78,11 @@ class TaskKeys(TableOptions):
     train: Annotated[str | list[str] | None, BeforeValidator(_file_or_files)] = None
     dev: str | None = None
     test: str | None = None
-    text: str = "text"
+    text: Annotated[str | list[str], BeforeValidator(_column_or_columns)] = "text"
+    """The column of the text, or several that are read as one text."""
     text2: str | None = None
+    features: Annotated[list[str], BeforeValidator(_different_columns)] = []  # noqa: RUF012
+    """Numeric and categorical columns, which every model reads beside the text."""
     label: Annotated[str | list[str], BeforeValidator(_column_or_columns)] = "label"
     """The column of the label, or a column for each label, which marks the rows that have it."""
     label_separator: Annotated[str, Field(min_length=1)] | None = None
@@ -114,6 +124,10 @@ class TaskKeys(TableOptions):
     def source(self) -> str:
         """What messages call the training data."""
         return ", ".join(self.train_files) or self.path or self.format
+
+    @property
+    def text_parts(self) -> list[str]:
+        return [self.text] if isinstance(self.text, str) else self.text
 
     @property
     def label_columns(self) -> list[str]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import safetensors
 
 from compalign_ray.corpora.corpus import load_corpus
+from compalign_ray.corpora.features.columns import feature_columns
 from compalign_ray.corpora.rows import text_columns
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.export.choosing import choose
@@ -94,9 +95,10 @@ def export_again(files: HeldFiles, destination: str, format: str, dev: pa.Table,
 
 
 def dev_rows(space: Space) -> pa.Table:
-    """Return the texts and the labels of a study's dev split."""
+    """Return the texts, the features and the labels of a study's dev split."""
     rows = load_corpus(space.task, space.seed, SILENT).splits["dev"]
-    return rows.select([name for name in (*text_columns(rows), "label") if name in rows.column_names])
+    names = [*text_columns(rows), *feature_columns(rows), "label"]
+    return rows.select([name for name in names if name in rows.column_names])
 
 
 def _wanted_cell(

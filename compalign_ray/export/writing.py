@@ -85,6 +85,7 @@ def write_model(
         description = {
             "params": trial.params,
             "shape": parts[0]["shape"],
+            "features": parts[0]["features"],
             "words": max(part["words"] for part in parts),
             "members": parts,
             **choice.mixture(kind.mixing),
@@ -152,6 +153,7 @@ def _write_network(
     description = {
         "params": trial.params,
         "shape": variant.shape.stored(),
+        "features": variant.coder.stored(),
         "words": len(words),
         "own_parser": bool(space.task.parser and Recipe(trial.params).entry.trees),
         **describe_code(trial.params["model"]),

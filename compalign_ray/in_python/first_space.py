@@ -17,7 +17,7 @@ from compalign_ray.space.document import parse
 from compalign_ray.space.first_encoder import find_encoder
 from compalign_ray.space.first_space import check_task, write_space
 
-_COLUMN_KEYS = ("text", "text2", "label", "group", "id", "date")
+_COLUMN_KEYS = ("text", "text2", "features", "label", "group", "id", "date")
 
 
 def first_space(
@@ -28,8 +28,13 @@ def first_space(
         files = {split: _as_files(tables, split, Path(scratch)) for split, tables in splits.items()}
         given = {key: _column_names(value) if key in _COLUMN_KEYS else value for key, value in given.items()}
         options = check_task({**files, **given})
-        keys, remarks = guess_keys(fetch(options.train_files[0], SILENT), options, given)
+        if "text" in given:  # the caller will pass texts to `predict`, and has no space to look over
+            given.setdefault("features", [])
+        first, *others = (fetch(file, SILENT) for file in (*options.train_files, options.dev, options.test) if file)
+        keys, remarks = guess_keys(first, options, given, others)
         summary = summarise(check_task({**files, **keys}), SILENT)
+    if "text" not in given and len(summary.task.columns) > 1 + summary.task.paired:
+        remarks.insert(0, f"{summary.sentence()} To read other columns, pass `text` and `features`.")
     for remark in (*remarks, *summary.remarks):
         WARNINGS.note(remark)
     found = None

@@ -95,9 +95,9 @@ def check_is_path(value: Any, place: str) -> None:
 
 def _read_columns(task: dict[str, Any], table: Any) -> list[str]:
     """Name the columns that a task reads. No others are stored, since they may be private."""
-    names = [task.get("text", "text"), task.get("text2"), task.get("group")]
-    label = task.get("label", "label")
-    names[2:2] = label if isinstance(label, list) else [label]
+    named = [task.get("text", "text"), task.get("text2"), task.get("label", "label"), task.get("group")]
+    named.append(task.get("features"))
+    names = [name for value in named for name in (value if isinstance(value, list) else [value])]
     # Not every table needs these two, and the reader knows which do.
     header = Table("", list(map(str, column_keys(table))), [], iter(()))
     names += [task[key] for key in ("id", "date") if key in task and header.positions(str(task[key]))]

@@ -41,7 +41,7 @@ class TextClassifier(ExportedModel, Predictor):
 
     Attributes:
         labels: The names of the classes, in the order of the probabilities. A model of a score has none.
-        columns: The study's names for the column of its text, or for those of its two texts.
+        columns: The study's names for the columns that it reads: its text or texts, and then any features.
         description: The contents of `model.json`, such as the parameters and the scores.
 
     Example:
@@ -79,10 +79,12 @@ class TextClassifier(ExportedModel, Predictor):
     ) -> Predictions:
         """Predict a label for each row. A row whose text is None, NaN or blank gets no prediction.
 
-        Neither does a row without a word that the model knows. The result's `unknown` marks those.
+        Neither does a row without a word that the model knows. The result's `unknown` marks those. A row that has a
+        feature always gets one.
 
         Args:
-            texts: A list, an array or a Series; or a DataFrame, an Arrow table or a dict with the model's `columns`.
+            texts: A list, an array or a Series; or a DataFrame, an Arrow table, a dict of lists or a list of dicts,
+                with the model's `columns`.
             second_texts: The second text of each pair, unless `texts` is a table.
             top: How many of each row's likeliest labels the result's `top` lists. By default it lists all.
             abstain: A row whose best probability is under this gets the label None.
@@ -124,7 +126,10 @@ class TextClassifier(ExportedModel, Predictor):
 
     @torch.no_grad()
     def vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
-        splits = {"new": self.read(*columns)[0]}
+        examples = self.read(*self.layout.texts(columns))[0]
+        if self.layout.features:
+            examples = replace(examples, features=self.coder.matrix(self.layout.feature_cells(columns)))
+        splits = {"new": examples}
 
         def score(network: Model, device: torch.device) -> tuple[np.ndarray, np.ndarray]:
             task = self.kind.task(splits, self.shape, self.recipe, device)

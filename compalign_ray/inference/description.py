@@ -12,13 +12,15 @@ _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 class _Shape(pydantic.BaseModel, strict=True):
     classes: int
+    paired: bool
 
 
 class _Description(pydantic.BaseModel, strict=True):
     format: str
     language: str
     labels: list[str]
-    columns: Annotated[list[str], Field(min_length=1, max_length=2)]
+    columns: Annotated[list[str], Field(min_length=1)]
+    features: list[dict[str, Any]]
     params: dict[str, Any]
     shape: _Shape
     files: dict[str, str | None]
@@ -34,6 +36,9 @@ class _Description(pydantic.BaseModel, strict=True):
             raise ValueError(f"there is no format {self.format!r}")
         if max(len(self.labels), 1) != self.shape.classes:  # a model of a number has one output and no label
             raise ValueError(f"it has {len(self.labels)} labels for {self.shape.classes} outputs")
+        texts = len(self.columns) - len(self.features)
+        if texts <= self.shape.paired or self.columns[texts:] != [feature.get("name") for feature in self.features]:
+            raise ValueError("its columns are not its texts followed by its features")
         if not len(self.members) == len(self.weights) == len(self.temperatures):
             raise ValueError("it needs a weight and a temperature for each member")
         return self

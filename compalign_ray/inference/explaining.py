@@ -60,7 +60,7 @@ class _Search:
 def explained(model: Predictor, columns: list[list[str]], result: Predictions) -> Predictions:
     """Return `result`, the model's answers for `columns`, with the explanation of each row that has a label."""
     explanations: list[Explanation] = [[] for _ in result.labels]
-    text_count = len(model.columns)
+    text_count = len(model.text_columns)
     rows = ((row, [column[row] for column in columns]) for row, label in enumerate(result.labels) if label)
     searches = [_Search(row, cells, words) for row, cells in rows if (words := _words_of(cells[:text_count]))]
     while searches:

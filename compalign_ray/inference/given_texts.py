@@ -12,11 +12,13 @@ from compalign_ray.corpora.tables.table import Table
 from compalign_ray.errors import InputError
 
 Texts: TypeAlias = Iterable[Any] | pa.Table
-"""A list, array or Series of texts; or a table, which is a DataFrame, an Arrow table or a dict of columns."""
+"""A list, array or Series of texts; or a DataFrame, an Arrow table, a dict of columns or a list of rows as dicts."""
 
 
 def text_columns(given: Sequence[Texts], names: Sequence[str]) -> list[list[str]]:
-    """Return a list of texts for each of `names`, from one table or from a sequence for each. A missing text is ""."""
+    """Return a list of cells for each of `names`, from one table or from a sequence for each. A missing cell is ""."""
+    if len(given) == 1 and isinstance(given[0], list | tuple) and all(isinstance(row, Mapping) for row in given[0]):
+        given = [_as_columns(given[0]) if given[0] else dict.fromkeys(names, ())]
     columns = given
     if len(given) == 1 and is_table(given[0]):
         columns = columns_of(given[0], names, "The table", "the model's name for it, or pass the column itself")
@@ -24,11 +26,19 @@ def text_columns(given: Sequence[Texts], names: Sequence[str]) -> list[list[str]
         raise InputError(
             f"This model takes one list of texts for each of {list(names)}, or one table with such columns. "
             "Put a single text in a list."
+            if len(names) <= 2
+            else f"This model reads the columns {list(names)}. Give a table that has them, or a dict for each row."
         )
     texts = [_texts(column, name) for column, name in zip(columns, names, strict=True)]
-    if len(texts[0]) != len(texts[-1]):
-        raise InputError(f"The lists have {len(texts[0])} and {len(texts[-1])} texts. Give both texts of every pair.")
+    if other := [column for column in texts if len(column) != len(texts[0])]:
+        raise InputError(f"The lists have {len(texts[0])} and {len(other[0])} texts. Give every row a cell in each.")
     return texts
+
+
+def _as_columns(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
+    """As in JSON Lines, a key that only some rows lack is an empty cell in those."""
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return {key: [row.get(key) for row in rows] for key in keys}
 
 
 def is_table(value: Any) -> bool:

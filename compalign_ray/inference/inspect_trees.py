@@ -75,7 +75,8 @@ class Inside:
         (nodes,) = self._nodes([text])
         forest, phrases, shape = nodes.forest, nodes.phrases(), self.model.shape
         with torch.no_grad():
-            labelled = self.model.kind.has_classes and not (shape.paired or self.entities or shape.text_widths)
+            reads_more = shape.paired or self.entities or shape.text_widths or shape.feature_width
+            labelled = self.model.kind.has_classes and not reads_more
             probabilities = self.network.head(nodes.vectors).softmax(1) if labelled else None
         rows, stack = [], [(int(np.flatnonzero(forest.parents == NONE)[0]), 0)]
         while stack:

@@ -1,10 +1,14 @@
 """From a model's probabilities to its answers, in one way on torch and on ONNX Runtime."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from compalign_ray.corpora.features.coding import FeatureCoder
+from compalign_ray.corpora.row_layout import RowLayout
 from compalign_ray.inference.predictions import Predictions, check_choices
 from compalign_ray.inference.turns import in_turn
 from compalign_ray.tasks.mixing import Mixing
@@ -17,24 +21,39 @@ class Predictor(ABC):
     """The content of `model.json`."""
     labels: list[str]
     columns: list[str]
-    """The study's own names for its text, or its two texts."""
+    """The study's own names for all that it reads: the parts of its text, a pair's second text, and the features."""
     mixing: Mixing
     predicts_labels: bool
     """Whether an answer is one label or several, and not a number."""
 
+    @cached_property
+    def layout(self) -> RowLayout:
+        return RowLayout.of(self.description)
+
+    @property
+    def text_columns(self) -> list[str]:
+        """Those of `columns` that hold text. They are the first."""
+        return self.layout.text_columns
+
+    @cached_property
+    def coder(self) -> FeatureCoder:
+        """The code of the features. Each member of an ensemble has its own, and this is the first's."""
+        return FeatureCoder.load(self.description["features"])
+
     @in_turn
     def answer(self, columns: list[list[str]], *, top: int | None = None, abstain: float | None = None) -> Predictions:
-        """Answer each row, given a list of texts for each of the model's columns."""
+        """Answer each row, given a list of cells for each of the model's columns."""
         check_choices(top, abstain, has_labels=self.predicts_labels)
         count = len(columns[0])
-        rows = [row for row in range(count) if all(column[row].strip() for column in columns)]
+        rows = self.layout.answerable(columns)
         labels: list[str | None] = [None] * count
         unknown = np.zeros(count, bool)
         if not rows:
             probabilities = np.full((count, len(self.labels)), np.nan, np.float32)
             return Predictions(labels, probabilities, self.labels, top, unknown=unknown)
-        known, answers = self.vote([[column[row] for row in rows] for column in columns])
-        unknown[rows] = ~self._knows([" ".join(self._clean(column[row]) for column in columns) for row in rows])
+        columns = [[column[row] for row in rows] for column in columns]
+        known, answers = self.vote(columns)
+        unknown[rows] = self._unknown(columns)
         if "temperature" in self.description:
             known = self.mixing.scaled(known, self.description["temperature"])
         probabilities = np.full((count, len(self.labels)), np.nan, known.dtype)
@@ -47,7 +66,7 @@ class Predictor(ABC):
 
     @abstractmethod
     def vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the unscaled probabilities and the answer for each row, none of whose texts is missing."""
+        """Return the unscaled probabilities and the answer for each row, all of which are `answerable`."""
 
     @abstractmethod
     def _clean(self, text: str) -> str:
@@ -56,6 +75,15 @@ class Predictor(ABC):
     @abstractmethod
     def _knows(self, texts: list[str]) -> np.ndarray:
         """Say for each clean text whether it has a word that the model knows."""
+
+    def _unknown(self, columns: list[list[str]]) -> np.ndarray:
+        """Say for each row whether it has neither a word that the model knows nor a feature."""
+        texts = len(self.text_columns)
+        rows = list(zip(*columns, strict=True))
+        unknown = np.array([not any(map(str.strip, row[texts:])) for row in rows])
+        if bare := [" ".join(map(self._clean, row[:texts])) for row in compress(rows, unknown)]:
+            unknown[unknown] = ~self._knows(bare)
+        return unknown
 
     def _mixed(self, members: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Return an ensemble's vote: the weighted mean of its members' calibrated probabilities, and its answers."""

@@ -11,6 +11,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from compalign_ray.corpora.features.strays import StrayCells
 from compalign_ray.corpora.readers.text import text_lines, whole_lines
 from compalign_ray.corpora.tables import fasttext
 from compalign_ray.corpora.tables.cells import as_cells, text_of
@@ -54,6 +55,7 @@ def predict_rows(
     """
     check_choices(top, abstain, has_labels=model.predicts_labels, explain=explain)
     unknown_rows = 0
+    strays = StrayCells(model.coder)
 
     def predict(*columns: list[str]) -> Predictions:
         nonlocal unknown_rows
@@ -71,12 +73,15 @@ def predict_rows(
             (number, row) for number, row in table.rows() if table.keys is _LINES or len(row) == 1 or not is_empty(row)
         )
         while chunk := dict(islice(rows, CHUNK)):
-            texts = {number: [text_of(row[position]) for position in positions] for number, row in chunk.items()}
+            lines = list(chunk)
+            columns = [[text_of(row[position]) for row in chunk.values()] for position in positions]
+            strays.count(model.layout.feature_cells(columns), lines)
+            texts = {lines[row]: [column[row] for column in columns] for row in model.layout.answerable(columns)}
             answers, refused = _predict_chunk(predict, texts)
             refusals.update(refused)
             for number, row in chunk.items():
                 yield row + answers.get(number, no_answer)
-    for note in table.notes:
+    for note in (*table.notes, *strays.notes()):
         reporter.note(note)
     if unknown_rows:
         reporter.note(f"{unknown_rows:,} of the rows have no word that the model knows, and so have no prediction.")
@@ -89,6 +94,9 @@ def predict_rows(
 
 
 def _text_positions(model: Predictor, table: Table) -> list[int]:
+    if not model.layout.has_lines:
+        advice = f"the model's name for it in the header. It reads {', '.join(model.columns)}, whose cells may be empty"
+        return [table.column(name, advice) for name in model.columns]
     advice = "the model's name for it in the header, or pass --lines if each line is one text"
     return [table.role(role, name, advice) for role, name in zip(("text", "text2"), model.columns, strict=False)]
 
@@ -99,9 +107,7 @@ def _predict_chunk(predict: _Predict, texts: dict[int, list[str]]) -> tuple[dict
     answers = {}
     refusals = {}
     for number, row in texts.items():
-        if not all(text.strip() for text in row):
-            continue
-        if max(map(len, row)) <= MAX_TOKENS:  # no text has more tokens than characters
+        if sum(map(len, row)) <= MAX_TOKENS:  # no text has more tokens than characters
             usual[number] = row
             continue
         try:
@@ -121,7 +127,7 @@ def _predict(predict: _Predict, texts: dict[int, list[str]]) -> dict[int, list[s
 def text_chunks(model: Predictor, path: Path | None, options: TableOptions) -> Iterator[list[str]]:
     """Yield every text of a table, or every line, in lists of a few thousand."""
     with open_texts(model, path, options, None) as table:
-        positions = _text_positions(model, table)
+        positions = _text_positions(model, table)[: len(model.text_columns)]
         texts = (text_of(row[position]) for _, row in table.rows() for position in positions if row[position].strip())
         while chunk := list(islice(texts, CHUNK)):
             yield chunk
@@ -203,7 +209,7 @@ def _table_or_lines(
     start = re.split(r"\r\n|\r|\n", _start(stream, options))[options.first_line - 1 :]
     first = next((line.strip() for line in start if line.strip()), "")
     is_json = bool(_JSON.match("\n".join(start)))
-    is_named = fasttext.is_labelled(first) or names_column(first, model.columns[0])
+    is_named = fasttext.is_labelled(first) or any(names_column(first, name) for name in model.columns)
     if lines is False or (lines is None and (is_json or is_named or not options.has_header)):
         return table_from_stream(stream, place, _like_study(model, options), suffix=".jsonl" if is_json else ".csv")
     if lines is None and (title := _title_length(start, model.columns[0])):
@@ -216,6 +222,11 @@ def _table_or_lines(
 
 
 def _table_of_lines(model: Predictor, lines: Iterable[str], place: str) -> Table:
+    if not model.layout.has_lines:
+        raise InputError(
+            f"{place}: this model reads the columns {', '.join(model.columns)}, and so no plain lines. Give a table "
+            "with such a header. Its cells may be empty."
+        )
     numbered = enumerate(lines, start=1)
     rows = _pairs(numbered, place, model.columns) if len(model.columns) > 1 else ((n, [line]) for n, line in numbered)
     return Table(place, model.columns, list(islice(rows, 1)), rows, _LINES)  # so that a bad start prints nothing

@@ -71,7 +71,7 @@ def _text_level(context: Context) -> Model:
 def _ngram_linear(context: Context) -> Model:
     from compalign_ray.models.controls.ngrams import NgramLinear  # it needs scikit-learn
 
-    return NgramLinear(context.classes, siamese=context.siamese)
+    return NgramLinear(context.classes, siamese=context.siamese, text_parts=context.text_parts)
 
 
 def _linear_probe(context: Context) -> Model:

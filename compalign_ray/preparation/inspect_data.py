@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from compalign_ray.corpora.features.columns import feature_cells
+from compalign_ray.corpora.features.fitting import FeatureCells, outcomes_of
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.tasks.kinds import KINDS
 
@@ -29,10 +31,29 @@ def describe_data(prepared: Prepared) -> dict[str, Any]:
         "examples": {name: len(rows) for name, rows in corpus.splits.items()},
         "labels": dict(_training_labels(prepared).most_common()),
         "lengths": lengths,
+        "features": _features(prepared),
         "overlap": corpus.overlap(),
         "views": views,
         "notes": corpus.notes,
     }
+
+
+def _features(prepared: Prepared) -> dict[str, dict[str, Any]]:
+    """Say how each feature is read, and how much it alone says about the label, all in train."""
+    variant = next(iter(prepared.variants.values()))
+    train = prepared.corpus.splits["train"]
+    described = {}
+    for code, given in zip(variant.coder.columns, feature_cells(train).values(), strict=True):
+        cells = FeatureCells.read(given)
+        described[code.name] = {
+            "kind": "categories" if code.style is None else "codes" if code.has_codes else "numbers",
+            "empty": cells.categories.count("") / len(given),
+            "values": len(set(cells.categories) - {""}),
+            "range": {"min": code.knots[0], "max": code.knots[-1], "median": code.median} if code.style else None,
+            "categories": list(filter(None, code.categories)),
+            "explains": cells.share(outcomes_of(train, variant.task.kind)),
+        }
+    return described
 
 
 def _training_labels(prepared: Prepared) -> Counter[str]:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from compalign_ray.corpora.corpus import Corpus, load_corpus
+from compalign_ray.corpora.features.fitting import fit_coder
 from compalign_ray.corpora.rows import text_columns
 from compalign_ray.corpora.splitting import related
 from compalign_ray.corpora.tokens.annotation import with_candidates
@@ -141,6 +142,9 @@ def _variant(
         inputs.add_pieces(name, view, paired=task.paired)
     if any(recipe.entry.inputs.raw_text for recipe in recipes):
         inputs.add_raw_text()
+    coder = fit_coder(corpus.splits["train"], task.kind)
+    if coder.columns:
+        inputs.add_features(coder, corpus)
     shape = Shape(
         kind=task.kind.name,
         classes=len(corpus.labels) or 1,  # a model of a number has one output
@@ -153,6 +157,8 @@ def _variant(
         token_widths=inputs.widths[TOKENS],
         paired=task.paired,
         inventory=data.inventory,
+        feature_width=coder.width,
+        text_parts=len(task.text_parts),
     )
     return Variant(
         data,
@@ -167,6 +173,7 @@ def _variant(
         task,
         recipes[0].params["preprocess"],
         corpus.blocks(),
+        coder,
     )
 
 

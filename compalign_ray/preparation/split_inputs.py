@@ -4,14 +4,19 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from compalign_ray.corpora.corpus import SPLITS, Corpus
+from compalign_ray.corpora.features.coding import FeatureCoder
+from compalign_ray.corpora.features.columns import feature_cells
 from compalign_ray.corpora.tokens.encoding import Encoded, name_texts, split_texts
 from compalign_ray.corpora.tokens.pipelines import content_key
 from compalign_ray.encoders.tokenizer import Tokenizer
 from compalign_ray.encoders.view import EncoderView
+from compalign_ray.identity import digest
 from compalign_ray.models.inputs import ENCODER, TOKENS
 from compalign_ray.preparation.encoder_sources import EncoderSources
-from compalign_ray.preparation.variant import RAW
+from compalign_ray.preparation.variant import FEATURES, RAW
 from compalign_ray.progress import Reporter
 from compalign_ray.space.view_spec import ViewSpec
 from compalign_ray.store.vectors import VectorStore
@@ -81,6 +86,15 @@ class SplitInputs:
         for split in SPLITS:
             self._change(split, raw=RawTexts.of(self.texts[split].to_pylist()))
         self.keys[RAW] = {split: [content_key(self.texts[split])] for split in SPLITS}
+
+    def add_features(self, coder: FeatureCoder, corpus: Corpus) -> None:
+        matrices = {split: coder.matrix(list(feature_cells(corpus.splits[split]).values())) for split in SPLITS}
+        self.keys[FEATURES] = {split: [digest(matrix)] for split, matrix in matrices.items()}
+        if LABEL_NAMES in self.texts:  # a label's name stands in an average row
+            average = matrices["train"].mean(0, np.float32).astype(np.float16)
+            matrices[LABEL_NAMES] = np.tile(average, (len(self.texts[LABEL_NAMES]), 1))
+        for split, matrix in matrices.items():
+            self._change(split, features=matrix)
 
     def add_text_view(self, name: str, kind: str, view: TextView) -> None:
         self.text_views[name] = view

@@ -13,7 +13,7 @@ from compalign_ray.identity import digest, view_names
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.preparation.own_models import current_models, stored_models
 from compalign_ray.preparation.prepare import Prepared
-from compalign_ray.preparation.variant import FOLDS, RAW
+from compalign_ray.preparation.variant import FEATURES, FOLDS, RAW
 from compalign_ray.space.expansion import CellDraft, Expansion
 from compalign_ray.space.parameters import declared
 from compalign_ray.store.records import Cell, PlanRecord, Trial
@@ -42,7 +42,7 @@ class TrialIds:
         hashed = {
             name: value for name, value in named.items() if name not in declared or value not in declared[name].unhashed
         }
-        own_inputs = _inputs_beside_views(recipe)
+        own_inputs = _inputs_beside_views(recipe) + ([FEATURES] if self.space.task.features else [])
         inputs = self._inputs(recipe, [] if recipe.tuned_encoders else view_names(named)) + own_inputs
         content = [self.hashes[params["preprocess"]].get(key) for key in inputs]
         return Trial(

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from compalign_ray.corpora.features.coding import FeatureCoder
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.corpora.tokens.encoding import Encoded
 from compalign_ray.corpora.tokens.pipelines import content_key
@@ -27,6 +28,7 @@ CPU = torch.device("cpu")
 RAW = "raw text"
 """The name of that input among the hashes."""
 FOLDS = "folds of train"
+FEATURES = "feature columns"
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Variant:
     preprocess: str
     blocks: dict[str, np.ndarray] = field(default_factory=dict)
     """Under folds, a number for each example of a split. The examples with one number are together in every fold."""
+    coder: FeatureCoder = field(default_factory=FeatureCoder)
     encoding_ms: dict[str, float] = field(default_factory=dict)
     """The CPU time that the encoding stage took for one example of each view."""
     _matrices: dict[tuple[str, torch.device], torch.Tensor] = field(default_factory=dict, init=False, repr=False)

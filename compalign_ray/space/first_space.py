@@ -56,7 +56,8 @@ def check_task(keys: dict[str, Any]) -> TaskSpec:
     try:
         return validate({"task": {"format": "table", **keys}, "grid": {}}).task
     except SpaceFault as fault:
-        raise InputError(f"--{str(fault.where[-1]).replace('_', '-')}: {fault}") from None
+        option = str(fault.where[-1]).replace("_", "-").replace("features", "feature")
+        raise InputError(f"--{option}: {fault}") from None
 
 
 def write_space(
@@ -102,6 +103,8 @@ def _task_lines(keys: dict[str, object], summary: Summary) -> list[str]:
     for key, value in keys.items():
         if key in ("text", "text2", "label") and not summary.task.has_header and str(value).isdecimal():
             value = int(str(value))
+        if key == "features":
+            lines.append("  # `predict` will need these columns too. Take out any that is not known by then.")
         lines.append(f"  {key}: {value if key in _PLAIN_KEYS else _quoted(value)}")
     if summary.task.labels and "labels" not in keys:
         lines.append("  labels:  # each spelling, and the class that it stands for")

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from compalign_ray.corpora.languages import detect, sample_of, script_misfit
-from compalign_ray.corpora.readers.table_rows import open_task_table
+from compalign_ray.corpora.readers.table_rows import open_task_table, text_positions
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.progress import SILENT
 from compalign_ray.space.expansion import Expansion, expand
@@ -19,8 +19,8 @@ def with_guessed_language(expansion: Expansion) -> Expansion:
     if task.train is None or "language" in task.model_fields_set:
         return expansion
     table = open_task_table(fetch(task.train_files[0], SILENT), task)
-    column = table.role("text", task.text, "task.text")
-    sample = sample_of([row[column] for _, row in islice(table.rows(), SAMPLED_ROWS)])
+    columns = text_positions(table, task)
+    sample = sample_of([row[column] for _, row in islice(table.rows(), SAMPLED_ROWS) for column in columns])
     if not sample or not script_misfit(task.language, sample):
         return expansion
     found = detect(sample)

@@ -102,7 +102,7 @@ def test_the_label_is_chosen_among_candidates_which_are_listed():
         "timezone": ["UTC", "CET"] * 30,
     }
     keys, said = init(table(columns))
-    assert keys == {"text": "text", "label": "message_sentiment"}
+    assert keys == {"text": "text", "features": ["carrier", "timezone"], "label": "message_sentiment"}
     assert all(word in said for word in ("'carrier'", "'timezone'", "'message_sentiment_gold'", "--label"))
 
 

@@ -1,12 +1,13 @@
 """Guess the keys that the user has not given, and say how to settle each doubt."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from compalign_ray.corpora import languages
 from compalign_ray.corpora.guessing.columns import Column, columns_of, word_count
+from compalign_ray.corpora.guessing.further import Proposal
 from compalign_ray.corpora.guessing.header import SENTENCE_WORDS, lacks_header, table_below_title
 from compalign_ray.corpora.guessing.label import flag_columns, has_label_name, is_verdict, label_candidates, target_of
 from compalign_ray.corpora.guessing.origins import date_column, id_column
@@ -22,12 +23,18 @@ from compalign_ray.errors import InputError
 _MOST_LISTED = 8
 
 
-def guess_keys(path: Path, options: TableOptions, given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """Return the task's keys, which include those `given`, and the remarks for the user."""
+def guess_keys(
+    path: Path, options: TableOptions, given: Mapping[str, Any], others: Sequence[Path] = ()
+) -> tuple[dict[str, Any], list[str]]:
+    """Return the task's keys, which include those `given`, and the remarks for the user.
+
+    The task's `others` files only limit the further columns that are proposed, to those that they all have.
+    """
     keys = dict(given)
     remarks = []
     labels = _listed(given.get("label", []))
-    names = [name for name in (given.get("text"), given.get("text2"), *labels) if name and not name.isdecimal()]
+    named = (*_listed(given.get("text", [])), given.get("text2"), *labels)
+    names = [name for name in named if name and not name.isdecimal()]
     table = None if "header_row" in given else table_below_title(path, options)
     if table:
         remarks.append("A title above the header is skipped. If that line is the header, pass --header-row 1.")
@@ -35,8 +42,10 @@ def guess_keys(path: Path, options: TableOptions, given: Mapping[str, Any]) -> t
         keys["header_row"] = "none"
         options = options.model_copy(update={"header_row": "none"})
         remarks.append("The table has no header, so its columns go by number. If it has one, pass --header-row 1.")
-    _Guesser(table or open_with_columns(path, options, names), keys, remarks).guess()
-    return {key: keys[key] for key in ("text", "text2", "label") if key in keys} | keys, remarks
+    guesser = _Guesser(table or open_with_columns(path, options, names), keys, remarks)
+    guesser.guess(lambda read: [open_with_columns(other, options, read) for other in others])
+    ordered = {key: keys[key] for key in ("text", "text2", "features", "label") if key in keys} | keys
+    return {key: value for key, value in ordered.items() if value != []}, remarks
 
 
 def _listed(names: str | list[str]) -> list[str]:
@@ -64,14 +73,16 @@ class _Guesser:
             self._leave_out(table.header[position], [self.rows.pop()[position]])
         self.columns = columns_of(self.table.header, self.rows)
 
-    def guess(self) -> None:
-        text, text2 = (self._given(key) for key in ("text", "text2"))
-        labels = [self._column(name, "--label") for name in _listed(self.keys.get("label", []))]
+    def guess(self, open_others: Callable[[list[str]], list[Table]]) -> None:
+        """`open_others` opens the task's other files, given some columns that they have to have."""
+        parts, features = self._all_given("text", "--text"), self._all_given("features", "--feature")
+        text, text2 = next(iter(parts), None), self._given("text2")
+        labels = self._all_given("label", "--label")
         if self.table.keys and self.table.keys.invented:
             text = text or self._column("text", "--text")
             labels = labels or [self._column("label", "--label")]
         origins = [self._given(key) for key in ("id", "date")]
-        free = [column for column in self.columns if column not in origins]
+        free = [column for column in self.columns if column not in (*origins, *parts[1:], *features)]
         texts = self._texts(text, text2, [column for column in free if column not in labels])
         if len(labels) < 2:
             labels = self._labels(next(iter(labels), None), [column for column in free if column not in texts])
@@ -80,14 +91,37 @@ class _Guesser:
         self._origins([column for column in free if column not in (*texts, *labels)])
         if word_count(texts[0].name) >= SENTENCE_WORDS:
             self.remarks.append("If the first row is an example and not a header, pass --header-row none.")
-        if len(texts) == 1:
-            self._unread_texts(texts[0], labels)
         if len(labels) == 1:
             self._target(labels[0])
         else:
             self._target_of_flags(labels)
         self._verdicts(labels)
-        self._language(texts)
+        others = open_others([column.name for column in (texts[0], *labels)])
+        self._further([column for column in free if column not in (*texts, *labels)], texts, labels, parts, others)
+        self._language([*texts, *parts[1:]])
+
+    def _all_given(self, key: str, option: str) -> list[Column]:
+        return [self._column(name, option) for name in _listed(self.keys.get(key, []))]
+
+    def _further(
+        self, free: list[Column], texts: list[Column], labels: list[Column], parts: list[Column], others: list[Table]
+    ) -> None:
+        """Propose more text unless the user named the text's `parts`, and features unless the user named those."""
+        leave_out = self.keys.get("leave_out", {})
+        taken = [*(self.keys.get(key) for key in ("id", "date", "group")), *leave_out]
+        places = {place for name in filter(None, taken) for place in self.table.positions(name)}
+        free = [column for column in free if column.position not in places and not is_verdict(column)]
+        usable = [column for column in free if len(self.table.positions(column.name)) == 1]
+        proposal = Proposal(self.rows, texts[0], labels, others, is_score=self.keys.get("target") == "score")
+        proposal.consider(usable, texts=not parts and len(texts) == 1, features="features" not in self.keys)
+        # A title goes before a body, so that an encoder that cuts a long text still reads it.
+        parts = parts or sorted([texts[0], *proposal.texts], key=lambda column: column.words)
+        if len(parts) > 1:
+            self.keys["text"] = [column.name for column in parts]
+        self.keys.setdefault("features", [column.name for column in proposal.features])
+        self.remarks += proposal.remarks()
+        if len(texts) == 1:
+            self._unread_texts([column for column in free if column not in proposal.settled], [*texts, *free])
 
     def _given(self, key: str) -> Column | None:
         return self._column(self.keys[key], f"--{key}") if key in self.keys else None
@@ -151,13 +185,12 @@ class _Guesser:
                 f"to it, or pass --date {shlex.quote(column.name)}."
             )
 
-    def _unread_texts(self, text: Column, labels: list[Column]) -> None:
-        free = [column for column in self.columns if column not in labels]
-        candidates = dict.fromkeys([*(named_pair(free) or ()), *text_candidates(free)])
-        if others := [column for column in candidates if column is not text and column.words >= 1.5]:
+    def _unread_texts(self, unread: list[Column], among: list[Column]) -> None:
+        candidates = dict.fromkeys([*(named_pair(among) or ()), *text_candidates(among)])
+        if others := [column for column in candidates if column in unread and column.words >= 1.5]:
             self.remarks.append(
-                f"There is also text in {_names(others)}, which is not read. --text takes it instead, and --text2 "
-                "takes it as the second of a pair."
+                f"There is also text in {_names(others)}, which is not read. Give --text once for each column to "
+                "read, or --text2 for the second of a pair."
             )
 
     def _labels(self, given: Column | None, free: list[Column]) -> list[Column]:

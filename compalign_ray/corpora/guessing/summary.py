@@ -50,7 +50,12 @@ class Summary:
 
     def sentence(self) -> str:
         task = self.task
-        texts = f"texts are in {task.text!r} and {task.text2!r}," if task.paired else f"text is in {task.text!r}"
+        texts = f"text is in {_listed(task.text_parts)}"
+        if task.paired:
+            texts = f"texts are in {' + '.join(map(repr, task.text_parts))} and {task.text2!r}"
+        if task.features:
+            texts += f", the feature{'s' if len(task.features) > 1 else ''} in {_listed(task.features)}"
+        texts += "," if len(task.columns) > 1 else ""
         if task.kind.has_classes:
             target = f"{len(self.classes)} {'uneven classes' if self.uneven else 'classes'}"
         else:
@@ -61,6 +66,11 @@ class Summary:
 
     def tracing(self) -> list[str]:
         return [f"Messages and predictions name each row by its {self.task.id!r}."] if self.task.id else []
+
+
+def _listed(names: list[str]) -> str:
+    *others, last = map(repr, names)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def summarise(task: TaskSpec, reporter: Reporter) -> Summary:

@@ -42,7 +42,7 @@ class OwnTable(Format):
     keys = (
         *Format.keys,
         *("train", "dev", "test", "text", "text2", "label", "group", "label_separator", "numeric_labels", "leave_out"),
-        *("labels", "min_class_size", "id", "date", "date_order", "folds", "fold"),
+        *("features", "labels", "min_class_size", "id", "date", "date_order", "folds", "fold"),
         *TableOptions.model_fields,
     )
     grows = True
@@ -51,8 +51,11 @@ class OwnTable(Format):
     def check(self, task: TaskKeys) -> None:
         if task.train is None:
             raise ValueError("A table is named by `train: FILE`, with `dev` and `test` if you have them.")
-        if {task.text, task.text2} & set(task.label_columns):
+        if set(self.columns(task)) & set(task.label_columns):
             raise ValueError(SpaceFault(("label",), "It is also the text's column. Name another."))
+        for role, names in (("the label's", task.label_columns), ("a text's", self.columns(task))):
+            if taken := set(task.features) & set(names):
+                raise ValueError(SpaceFault(("features",), f"{min(taken)!r} is also {role} column. Leave it out."))
         if len(task.label_columns) > 1 and task.target == "score":
             raise ValueError(SpaceFault(("label",), "A score is one column. Name one, and run a study for each."))
         if task.label_separator is not None and task.target != "multi-label":
@@ -120,7 +123,7 @@ class OwnTable(Format):
         return all(file.startswith(demo.PREFIX) for file in task.train_files)
 
     def columns(self, task: TaskKeys) -> list[str]:
-        return [task.text] if task.text2 is None else [task.text, task.text2]
+        return task.text_parts if task.text2 is None else [*task.text_parts, task.text2]
 
 
 def _files(task: TaskKeys) -> list[tuple[str, str]]:

@@ -8,7 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from compalign_ray.corpora import spellings
+from compalign_ray.corpora.features.columns import FEATURE
 from compalign_ray.corpora.readers.label_cells import Cells, LabelCells, vector_width
+from compalign_ray.corpora.row_layout import can_answer, joined_text
 from compalign_ray.corpora.tables.annotations import VERDICT_COLUMN, VERDICTS
 from compalign_ray.corpora.tables.cells import items_of, text_of
 from compalign_ray.corpora.tables.dates import DateFault, read_dates
@@ -26,7 +28,14 @@ DATE = "date"
 
 
 def open_task_table(path: Path, task: TaskKeys) -> Table:
-    return open_with_columns(path, task, [task.text, *task.label_columns])
+    return open_with_columns(path, task, [*task.text_parts, *task.label_columns])
+
+
+def text_positions(table: Table, task: TaskKeys) -> list[int]:
+    """Return where the columns of the text are."""
+    if isinstance(task.text, str):
+        return [table.role("text", task.text, "task.text")]
+    return [table.column(name, "task.text") for name in task.text]
 
 
 def class_names(table: Table, task: TaskKeys) -> dict[str, str]:
@@ -93,11 +102,15 @@ def _cells(
     table: Table, split: str, task: TaskKeys, textless: list[int]
 ) -> tuple[list[int], dict[str, list[Any]], list[str]]:
     """Return the lines of the rows that are wanted, their cells by role, and notes. `textless` gets those lines."""
-    roles = [role for role in ("text", "text2", "group") if getattr(task, role) is not None]
+    parts = text_positions(table, task)
+    roles = [role for role in ("text2", "group") if getattr(task, role) is not None]
     roles += [ID] if task.id and table.positions(task.id) else []
     roles += [DATE] if task.date and split == "train" else []
     positions = {role: table.role(role, getattr(task, role), f"task.{role}") for role in roles}
     label_positions = [table.role("label", name, "task.label") for name in task.label_columns]
+    features = {FEATURE + name: table.column(name, "task.features") for name in task.features}
+    _check_label_is_unread(table, [*parts, *features.values()], label_positions)
+    positions |= features
     normalised = task.rules.normalised
     unwanted = {
         table.column(name, "task.leave_out"): set(map(normalised, values)) for name, values in task.leave_out.items()
@@ -109,7 +122,7 @@ def _cells(
     verdicts: Counter[str] = Counter()
     left_out: dict[int, int] = defaultdict(int)
     numbers = []
-    columns: dict[str, list[Any]] = {role: [] for role in (*roles, "label")}
+    columns: dict[str, list[Any]] = {role: [] for role in ("text", *positions, "label")}
     for number, raw in table.rows():
         row = [normalised(cell.strip()) for cell in raw]
         if is_empty(row) or (task.has_header and row == header):
@@ -119,8 +132,10 @@ def _cells(
             left_out[reason] += 1
             continue
         cells = {role: row[position] for role, position in positions.items()}
-        cells |= {role: text_of(cells[role]).strip() for role in ("text", "text2") if role in cells}
-        if not cells["text"] or cells.get("text2") == "":
+        cells |= {role: text_of(cells[role]).strip() for role in ("text2", *features) if role in cells}
+        cells["text"] = joined_text([text_of(row[position]).strip() for position in parts])
+        texts = [cells[role] for role in ("text", "text2") if role in cells]
+        if not can_answer(texts, [cells[role] for role in features]):
             textless.append(number)
             continue
         if verdict is not None and verdict not in label_positions and len(verdicts) <= len(VERDICTS):
@@ -134,6 +149,15 @@ def _cells(
         for n, count in left_out.items()
     ]
     return numbers, columns, notes + _verdict_notes(table, verdicts)
+
+
+def _check_label_is_unread(table: Table, read: list[int], labels: list[int]) -> None:
+    """Names match in any case and spacing, so two that differ can be one column."""
+    if shared := set(read) & set(labels):
+        raise InputError(
+            f"{table.place}: the column {table.header[min(shared)]!r} has the label, so a model cannot read it. "
+            "Take it out of task.text and task.features."
+        )
 
 
 def _values(cell: str, task: TaskKeys) -> set[str]:

@@ -8,9 +8,11 @@ from compalign_ray.inference.manifest import SCRIPT
 
 SHARED = {
     ".": "arrays errors html_table metrics progress",
+    "corpora": "row_layout",
+    "corpora/features": "coding numbers strays",
     "corpora/readers": "text",
-    "corpora/tables": "annotations cells delimited fasttext files folders json_documents json_lines parquet table "
-    "titles xlsx",
+    "corpora/tables": "annotations cells delimited fasttext files folders json_documents json_lines labels parquet "
+    "table titles xlsx",
     "corpora/tokens": "limit",
     "encoders": "alignment gathering splitting windows",
     "inference": "explaining lexicon predictions predictor refusals rereading streaming turns",

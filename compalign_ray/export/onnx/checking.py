@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from compalign_ray.corpora.features.columns import feature_columns
 from compalign_ray.corpora.rows import text_columns
 from compalign_ray.export.onnx.runtime.model import OnnxModel
 from compalign_ray.export.onnx.tracing import Unsupported
@@ -22,13 +23,13 @@ _EXTREME_WORDS = (1, 600)
 
 
 class Dev:
-    """The dev rows whose texts are not blank, since no model predicts for the others."""
+    """The dev rows that get a prediction."""
 
     def __init__(self, rows: pa.Table, model: TextClassifier, reporter: Reporter) -> None:
         self._model = model
         self._reporter = reporter
-        columns = [rows[name].to_pylist() for name in text_columns(rows)]
-        kept = [row for row in range(len(rows)) if all(column[row].strip() for column in columns)]
+        columns = model.layout.columns([rows[name].to_pylist() for name in text_columns(rows) + feature_columns(rows)])
+        kept = model.layout.answerable(columns)
         self._columns = [[column[row] for row in kept] for column in columns]
         self.targets = model.kind.targets(rows["label"].to_pylist(), model.labels)[kept]
 
@@ -41,8 +42,11 @@ class Dev:
         """Return the score and the largest difference from torch, or raise Unsupported if that is too large."""
         model = self._model
         extremes = []
+        words = [next((cell.split() for cell in column if cell.strip()), []) for column in self._columns]
+        texts = len(model.text_columns)
         for count in _EXTREME_WORDS:
-            row = [[" ".join((column[0].split() * count)[:count])] for column in self._columns]
+            row = [[" ".join((cell * count)[:count])] for cell in words[:texts]]
+            row += [column[:1] for column in self._columns[texts:]]
             with suppress(RuntimeError, IndexError):  # a model of the user's need not take every length
                 extremes.append((row, model.vote(row)[0]))
         try:

@@ -24,11 +24,17 @@ def trace_network(model: TextClassifier) -> tuple[ir.Model, dict[str, Any]]:
     network = with_substitutes(model.network)
     is_sparse = isinstance(network, NgramLinear | TfidfLinear)
     inputs, settings = _sparse_inputs(model) if is_sparse else _padded_inputs(model)
+    if width := model.shape.feature_width:
+        is_siamese = model.shape.paired and not (is_sparse or _is_joined(model) or model.recipe.tuned_encoders)
+        inputs = {**inputs, "features": (torch.float32, ["pairs" if is_siamese else "texts", width])}
+        settings["features"] = model.coder.stored()
 
     def run(given: Tensors) -> list[Tensor]:
         if is_sparse:
             rows = nn.functional.embedding(given["columns"], network.weight)
             logits = (given["values"].unsqueeze(1) @ rows).squeeze(1) + network.bias
+            if width:
+                logits = logits + network.column_scale * given["features"] @ network.weight[-width:]
         else:
             logits = network.predict(_padded_batch(given, settings))
         return [network.rescaling(logits) if model.kind.rescaled else logits.double()]
@@ -37,12 +43,16 @@ def trace_network(model: TextClassifier) -> tuple[ir.Model, dict[str, Any]]:
     return graph, settings | {"cutting": cutting(model.recipe), "vote": model.recipe.pick(WindowSettings).vote}
 
 
+def _is_joined(model: TextClassifier) -> bool:
+    return model.shape.paired and cutting(model.recipe)["pairing"] == "joined"
+
+
 def _padded_inputs(model: TextClassifier) -> tuple[Inputs, dict[str, Any]]:
     shape = model.shape
     views = model.recipe.frozen_views
     text_views = {f"text_view_{n}": view for n, view in enumerate(views) if view in shape.text_widths}
     token_views = {f"token_view_{n}": view for n, view in enumerate(views) if view in shape.token_widths}
-    rows = "joined_texts" if shape.paired and cutting(model.recipe)["pairing"] == "joined" else "texts"
+    rows = "joined_texts" if _is_joined(model) else "texts"
     inputs: dict[str, Any] = {n: (torch.float32, [rows, shape.text_widths[v]]) for n, v in text_views.items()}
     inputs |= {name: (torch.float16, ["words", shape.token_widths[view]]) for name, view in token_views.items()}
     subword_views = {f"subwords_{n}": view for n, view in enumerate(views) if view in model.subwords}
@@ -69,14 +79,16 @@ def _padded_batch(given: Tensors, settings: dict[str, Any]) -> PaddedBatch:
         sequences.append(PaddedTexts(given["word_ids"], given["index"], given["lengths"], token_vectors=vectors))
     numbers = range(len(settings["encoders"]))
     pieces = [PaddedPieces(*(given[f"{field}_{number}"] for field in PaddedPieces._fields)) for number in numbers]
-    return PaddedBatch(sequences, side_by_side([given[name] for name in settings["text_views"]]), pieces)
+    text_vectors = side_by_side([given[name] for name in settings["text_views"]])
+    return PaddedBatch(sequences, text_vectors, pieces, features=given.get("features"))
 
 
 def _sparse_inputs(model: TextClassifier) -> tuple[Inputs, dict[str, Any]]:
     """A linear model of terms reads the columns of its features that are not zero, and their values."""
     network: Any = model.network
     if isinstance(network, NgramLinear):
-        settings = {"reads": "n-grams", "terms": list(map(list, network.vocabularies.values()))}
+        settings: dict[str, Any] = {"reads": "n-grams", "terms": list(map(list, network.vocabularies.values()))}
+        settings["parts"] = {"count": network.text_parts, "read": list(map(int, list(network.vocabularies)[2:]))}
     else:
         words = [word.lower() for word in model.ids]
         pairs = zip(*np.divmod(network.terms.numpy(), 1 << 32), strict=True)

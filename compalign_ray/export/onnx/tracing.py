@@ -18,7 +18,7 @@ Tensors = dict[str, Tensor]
 Run = Callable[[Tensors], Iterable[Tensor]]
 Inputs = Mapping[str, tuple[torch.dtype, list[int | str]]]
 """The type and the shape of each input. A size that may vary is a name."""
-_EXAMPLE_SIZES = {"texts": 6, "joined_texts": 12, "time": 64, "words": 11, "tokens": 5}
+_EXAMPLE_SIZES = {"texts": 6, "pairs": 3, "joined_texts": 12, "time": 64, "words": 11, "tokens": 5}
 """Any other size that may vary is 9 while the module is traced."""
 
 

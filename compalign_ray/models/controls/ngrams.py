@@ -2,6 +2,9 @@
 
 The features are those of two of scikit-learn's `TfidfVectorizer(sublinear_tf=True)`, the second with
 `analyzer="char_wb"`. Here a word is cut into character n-grams only once, however often it occurs.
+
+A text that was joined from several columns has a further block of word 1-2-grams for each but the longest column, so
+that a word can count for more in a title than in a body.
 """
 
 import json
@@ -17,12 +20,13 @@ from torch import Tensor
 
 from compalign_ray.models.batch import Batch
 from compalign_ray.models.controls.linear import LinearModel
-from compalign_ray.models.controls.terms import character_ngrams, word_ngrams
+from compalign_ray.models.controls.terms import PART_WEIGHT, character_ngrams, split_text, word_ngrams
 
 MAX_WEIGHTS = 10_000_000
-"""For each of the two kinds of term. Past this many, the rarest terms are left out."""
+"""For each kind of term. Past this many, the rarest terms are left out."""
 MAX_TERMS = 500_000
-_ANALYZERS = {"words": word_ngrams, "characters": character_ngrams}
+_KINDS = ("words", "characters")
+"""Any further kind of term is the number of one of the text's columns."""
 Vocabulary = dict[str, int]
 
 
@@ -39,14 +43,6 @@ def _count(lists: Iterable[Sequence[str]], vocabulary: Vocabulary, *, grow: bool
     return counts
 
 
-def _term_counts(kind: str, texts: Sequence[str], vocabulary: Vocabulary, *, grow: bool) -> sparse.csr_matrix:
-    if kind == "words":
-        return _count(map(_ANALYZERS[kind], texts), vocabulary, grow=grow)
-    words: Vocabulary = {}
-    by_word = _count((text.lower().split() for text in texts), words, grow=True)
-    return by_word @ _count(map(_ANALYZERS[kind], words), vocabulary, grow=grow)
-
-
 class NgramLinear(LinearModel):
     """A pair is [u, v, |u − v|, u · v] of its texts' features."""
 
@@ -57,8 +53,9 @@ class NgramLinear(LinearModel):
     """The bytes of a JSON object, which lists the terms of each kind."""
     idf: Tensor
 
-    def __init__(self, classes: int, *, siamese: bool) -> None:
+    def __init__(self, classes: int, *, siamese: bool, text_parts: int = 1) -> None:
         super().__init__()
+        self.text_parts = 1 if siamese else text_parts
         self.siamese = siamese
         self.most_terms = min(MAX_TERMS, MAX_WEIGHTS // (classes * (4 if siamese else 1)))
         self.register_buffer("terms", torch.zeros(0, dtype=torch.uint8))
@@ -74,9 +71,9 @@ class NgramLinear(LinearModel):
         listed = {}
         blocks = []
         idf = []
-        for kind in _ANALYZERS:
+        for kind in (*_KINDS, *self._shorter_parts(texts)):
             vocabulary = {"": 0}  # no text has this term, and so no block is empty
-            counts = _term_counts(kind, texts, vocabulary, grow=True)
+            counts = self._term_counts(kind, texts, vocabulary, grow=True)
             frequency = np.bincount(counts.indices, minlength=len(vocabulary))
             kept = np.sort(np.argsort(-frequency, kind="stable")[: self.most_terms])
             listed[kind] = np.array(list(vocabulary), object)[kept].tolist()
@@ -88,16 +85,32 @@ class NgramLinear(LinearModel):
 
     def features(self, batch: Batch) -> sparse.csr_matrix:
         vocabularies = self.vocabularies.items()
-        return self._weighted([_term_counts(kind, batch.raw, terms, grow=False) for kind, terms in vocabularies])
+        return self._weighted([self._term_counts(kind, batch.raw, terms, grow=False) for kind, terms in vocabularies])
 
     def beside(self, features: sparse.csr_matrix, columns: Tensor) -> sparse.csr_matrix:
         return sparse.hstack([features, sparse.csr_matrix(columns.cpu().numpy())], format="csr")
 
+    def _shorter_parts(self, texts: Sequence[str]) -> list[str]:
+        sizes = np.sum([[*map(len, split_text(text, self.text_parts))] for text in texts], axis=0)
+        return [str(part) for part in range(self.text_parts) if part != sizes.argmax()]
+
+    def _term_counts(self, kind: str, texts: Sequence[str], vocabulary: Vocabulary, *, grow: bool) -> sparse.csr_matrix:
+        if kind == "characters":
+            words: Vocabulary = {}
+            by_word = _count((text.lower().split() for text in texts), words, grow=True)
+            return by_word @ _count(map(character_ngrams, words), vocabulary, grow=grow)
+        if kind != "words":
+            texts = [split_text(text, self.text_parts)[int(kind)] for text in texts]
+        return _count(map(word_ngrams, texts), vocabulary, grow=grow)
+
     def _weighted(self, blocks: list[sparse.csr_matrix]) -> sparse.csr_matrix:
         """Turn each kind's counts into (1 + log tf) · idf, at unit length."""
-        for block, idf in zip(blocks, np.split(self.idf.cpu().numpy(), [blocks[0].shape[1]]), strict=True):
+        ends = np.cumsum([block.shape[1] for block in blocks])
+        for block, idf in zip(blocks, np.split(self.idf.cpu().numpy(), ends[:-1]), strict=True):
             block.data = (1 + np.log(block.data)) * idf[block.indices]
-        texts = sparse.hstack([normalize(block, copy=False) for block in blocks], format="csr")
+        blocks = [normalize(block, copy=False) for block in blocks]
+        blocks[len(_KINDS) :] = [PART_WEIGHT * block for block in blocks[len(_KINDS) :]]
+        texts = sparse.hstack(blocks, format="csr")
         if not self.siamese:
             return texts
         u = texts[0::2]

@@ -5,8 +5,16 @@ from itertools import pairwise
 
 PART_BREAK = "\n\n"
 """It stands between the cells of a text that was joined from several columns."""
+PART_WEIGHT = 0.5
+"""The length of the block of words that a title has to itself, beside the whole text's two blocks of length 1."""
 _WORD = re.compile(r"\b\w\w+\b")
 _SHORTEST, _LONGEST = 2, 5
+
+
+def split_text(text: str, parts: int) -> list[str]:
+    """Return the cells from which a text was joined. One that has too few breaks counts as the last cell."""
+    cells = text.split(PART_BREAK, parts - 1)
+    return [""] * (parts - len(cells)) + cells
 
 
 def with_bigrams(words: list[str]) -> list[str]:

@@ -13,7 +13,7 @@ def migrate_model(description: dict[str, Any], version: int, folder: Files) -> N
         _model_1_to_2(description, folder)
     if version < 3:
         add_layouts(description, folder)
-        description["subword_views"] = []
+        description.update(subword_views=[], features=[])
 
 
 def _model_1_to_2(description: dict[str, Any], folder: Files) -> None:
@@ -26,6 +26,7 @@ def _model_1_to_2(description: dict[str, Any], folder: Files) -> None:
     shape = description["shape"]
     shape["kind"] = kinds.get(shape["metric"], "label")
     shape.setdefault("inventory", {})
+    shape.setdefault("paired", len(description["columns"]) == 2)
     shape.pop("entities", None)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.corpora.tokens.limit import MAX_TOKENS, too_long
 from compalign_ray.encoders.gathering import Arrays, EncoderPass, PassSettings
 from compalign_ray.encoders.splitting import special_pieces, split_texts
@@ -42,23 +43,25 @@ class OnnxModel(Predictor):
         self._networks = [NETWORKS[network["reads"]](graphs, network) for network in settings["networks"]]
 
     def predict(self, *columns: list[str], abstain: float | None = None) -> tuple[list[str | None], np.ndarray]:
-        """Return each row's prediction, and its probability of each of `labels`. A model of pairs takes two lists.
+        """Return each row's prediction, and its probability of each of `labels`. It takes a list for each of `columns`.
 
         The prediction is None for a blank text, for one without a word that the model knows, and where the best
         probability is under `abstain`.
         """
         if len(columns) != len(self.columns) or any(isinstance(column, str) for column in columns):
             raise ValueError(f"This model takes one list of texts for each of {self.columns}.")
-        result = self.answer(list(map(list, columns)), abstain=abstain)
+        result = self.answer(list(map(as_cells, columns)), abstain=abstain)
         return result.labels, result.probabilities
 
     def vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
-        raw = [self._clean(text) for row in zip(*columns, strict=True) for text in row]
+        sides = self.layout.texts(columns)
+        raw = [self._clean(text) for row in zip(*sides, strict=True) for text in row]
         for text in raw:
             if len(text) > MAX_TOKENS and (count := len(self._tokeniser(text))) > MAX_TOKENS:
                 raise too_long(text, count)
         reads_tokens = any("words" in network.settings for network in self._networks)
-        texts = NewTexts(raw, len(columns), list(map(self._tokeniser, raw)) if reads_tokens else [], {})
+        tokens = list(map(self._tokeniser, raw)) if reads_tokens else []
+        texts = NewTexts(raw, len(sides), tokens, {}, self.layout.feature_cells(columns))
         for encoder in self._encoders:
             texts.views.update(encoder.views(texts))
         votes = [self.mixing.predictions(*each.outputs(texts), each.settings["vote"]) for each in self._networks]

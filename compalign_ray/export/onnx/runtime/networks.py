@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compalign_ray.arrays import NO_ROW, like_lengths, padded
+from compalign_ray.corpora.features.coding import FeatureCoder
+from compalign_ray.corpora.row_layout import Columns
 from compalign_ray.encoders.gathering import Arrays
 from compalign_ray.encoders.splitting import cut_texts
 from compalign_ray.export.onnx.runtime.sessions import Graphs
-from compalign_ray.models.controls.terms import character_ngrams, with_bigrams, word_ngrams
+from compalign_ray.models.controls.terms import PART_WEIGHT, character_ngrams, split_text, with_bigrams, word_ngrams
 from compalign_ray.tasks.items import Items, tokens_at
 from compalign_ray.tasks.tokens import Tokens
 from compalign_ray.vectors.subwords import Subwords
@@ -34,6 +36,7 @@ class NewTexts(NamedTuple):
     """This is empty if no network reads tokens."""
     views: Arrays
     """The frozen encoders' vectors, with a row for each text or for each token."""
+    feature_cells: Columns = ()
 
 
 class Network:
@@ -43,12 +46,16 @@ class Network:
         self.settings = settings
         name = settings["graph"]
         self._session = graphs.session(name)
+        self._coder = FeatureCoder.load(settings.get("features", ()))
         self._ids = dict(zip(settings.get("words", ()), count()))
         self._tokenizers = [graphs.tokenizer(f"{name}-encoder-{n}") for n in range(len(settings.get("encoders", ())))]
 
     def outputs(self, texts: NewTexts) -> tuple[np.ndarray, np.ndarray]:
         """Return the outputs [items, classes], and the row that each item comes from."""
         owners, feeds = self.feeds(texts)
+        if self._coder.columns:
+            matrix = self._coder.matrix(texts.feature_cells).astype(np.float32)
+            feeds = ((group, inputs | {"features": matrix[owners[group]]}) for group, inputs in feeds)
         groups, outputs = zip(*((group, self._session(inputs)["outputs"]) for group, inputs in feeds), strict=True)
         return np.concatenate(outputs)[np.argsort(np.concatenate(groups))], owners
 
@@ -128,10 +135,19 @@ class Ngrams(Network):
         features = []
         for text in texts.raw:
             characters = chain.from_iterable(map(self._within_word, text.lower().split()))
-            features.append(_joined(map(self._weighted, (map(self._blocks[0].get, word_ngrams(text)), characters))))
+            whole = map(self._weighted, (map(self._blocks[0].get, word_ngrams(text)), characters))
+            features.append(_joined(chain(whole, self._of_parts(text))))
         if texts.sides == 2:
             features = list(map(self._compared, features[0::2], features[1::2]))
         return np.arange(len(features)), features
+
+    def _of_parts(self, text: str) -> Iterator[Features]:
+        """Yield the block of each of the text's columns that has one."""
+        for number, block in enumerate(self._blocks[2:]):
+            parts = self.settings["parts"]
+            cell = split_text(text, parts["count"])[parts["read"][number]]
+            columns, values = self._weighted(map(block.get, word_ngrams(cell)))
+            yield columns, PART_WEIGHT * values
 
     def _weighted(self, found: Iterable[int | None]) -> Features:
         counts = Counter(found)

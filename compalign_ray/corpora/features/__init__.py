@@ -1,0 +1,1 @@
+"""The numeric and categorical columns that a table has beside its text."""
