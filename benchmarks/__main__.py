@@ -19,6 +19,7 @@ NAMES = [
     "scale",
     "own_table",
     "five_lines",
+    "columns",
     "shipping",
     "verdict",
     "choosing",
