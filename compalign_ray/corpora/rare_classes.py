@@ -40,10 +40,12 @@ def without_rare_classes(rows: pa.Table, task: TaskSpec) -> tuple[pa.Table, list
     else:
         kept = pa.array([[name for name in label if name not in rare] for label in labels], rows["label"].type)
         rows = rows.set_column(rows.column_names.index("label"), "label", kept)
-    listed = ", ".join(map(repr, list(rare)[:_MOST_LISTED])) + (" and more" if len(rare) > _MOST_LISTED else "")
+    listed = ", ".join(map(repr, list(rare)[:_MOST_LISTED]))
+    listed += f" and {len(rare) - _MOST_LISTED:,} more" if len(rare) > _MOST_LISTED else ""
+    count = "1 row" if sum(affected) == 1 else f"{sum(affected):,} rows, such as the row"
     return rows, [
-        f"{len(rare):,} of the classes have fewer than {least} training rows, and are left out: {listed}. That "
-        f"{'drops' if task.kind.has_classes else 'changes'} {sum(affected):,} rows, from the first{first} on. "
+        f"Classes with fewer than {least} training rows are left out: {listed}. "
+        f"That {'drops' if task.kind.has_classes else 'changes'} {count}{first}. "
         "task.labels can merge them into other classes, and `min_class_size: 1` keeps them."
     ]
 

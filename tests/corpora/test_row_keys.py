@@ -66,7 +66,7 @@ def test_stray_classes_are_left_out_with_a_note(tmp_path):
     path = write_csv(tmp_path / "t.csv", [HEADER, *ROWS, ("x", "one"), ("y", "two"), ("z", "two")])
     corpus = load(path)
     assert (corpus.labels, len(records(corpus, "text"))) == (["billing", "delivery", "login"], 60)
-    assert "fewer than 3 training rows, and are left out: 'two', 'one'. That drops 3 rows" in corpus.notes[0]
+    assert "fewer than 3 training rows are left out: 'two', 'one'. That drops 3 rows" in corpus.notes[0]
     assert "(t.csv, line 62)" in corpus.notes[0]
     assert len(load(path, min_class_size=1).labels) == len(load(path, rules={"rare_classes": "kept"}).labels) == 5
     test = write_csv(tmp_path / "test.csv", [HEADER, ("u", "one"), ("v", "login")])

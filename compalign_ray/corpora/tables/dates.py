@@ -73,16 +73,15 @@ def _day(match: re.Match[str], order: DateOrder) -> str | None:
 
 def _order_of(numeric: Mapping[str, re.Match[str]], given: DateOrder | None) -> DateOrder:
     """Return the one order in which all the dates exist, or else the `given` one."""
-    days = {match[0]: (cell, match) for cell, match in reversed(numeric.items())}
-    matches = [match for _, match in days.values()]
+    first_of_day = {match[0]: cell for cell, match in list(numeric.items())[::-1]}
+    numeric = {cell: match for cell, match in numeric.items() if first_of_day[match[0]] == cell}
+    matches = numeric.values()
     orders: list[DateOrder] = ["day-first", "month-first"]
     # A year of two digits may lead, but only if the last number varies more than the first, as days do.
     if given == "year-first" or len({match[4] for match in matches}) > len({match[1] for match in matches}):
         orders.append("year-first")
     settling = ""
     for cell, match in numeric.items():
-        if days[match[0]][0] != cell:
-            continue
         possible = [order for order in orders if _day(match, order)]
         if not possible and any(_day(match, order) for order in _FIELDS) and settling:
             raise DateFault(cell, f"has day and month in another order than {settling!r}. Write all dates in one way")
