@@ -12,6 +12,10 @@ from tests.support import write_csv
 HEADER = ("text", "label", "customer", "day")
 
 
+def seeds(count):
+    return [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, count))]
+
+
 def splits_of(corpus):
     return {text: name for name, rows in corpus.splits.items() for text in rows["text"].to_pylist()}
 
@@ -42,7 +46,7 @@ KEYS = [
 
 
 @pytest.mark.parametrize("keys", KEYS)
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", seeds(5))
 def test_no_old_row_moves_when_a_file_with_a_new_class_is_added(seed, keys, tmp_path):
     rng = random.Random(seed)
     target = keys.get("target", "label")
@@ -57,7 +61,7 @@ def test_no_old_row_moves_when_a_file_with_a_new_class_is_added(seed, keys, tmp_
         assert among(splits_of(load(shuffled, split_seed=seed, **keys)), "test") == among(after, "test")
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", seeds(3))
 def test_a_row_that_joins_two_groups_brings_no_trained_row_into_test(seed, tmp_path):
     rng = random.Random(seed)
     old = month(rng, 1, 300, "abc")
@@ -87,7 +91,7 @@ def test_ten_rows_a_class_leave_each_class_in_train_in_dev_and_in_every_inner_fo
     assert len(splits["train"].group_by(["label", "inner fold"]).aggregate([])) == 77 * 5
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", seeds(10))
 def test_a_tiny_table_gets_usable_splits_and_its_trained_rows_are_never_tested(seed, tmp_path):
     rows = [(f"text {n}", "rare" if n % 4 == 0 else "usual") for n in range(60)]
     trained = set()
@@ -133,7 +137,7 @@ def test_a_new_class_a_late_copy_and_a_row_without_a_date_are_trained_on(tmp_pat
 
 
 @pytest.mark.parametrize("keys", [{}, {"group": "customer"}])
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", seeds(5))
 def test_later_rows_bring_no_trained_row_into_a_test_split_by_date(seed, keys, tmp_path):
     rng = random.Random(seed)
     old = month(rng, 1, 120, "abcde")
