@@ -20,6 +20,7 @@ NAMES = [
     "own_table",
     "five_lines",
     "columns",
+    "student",
     "shipping",
     "verdict",
     "choosing",

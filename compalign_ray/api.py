@@ -115,6 +115,8 @@ def fit(
     keys = {"text": text, "features": features, "label": label, **task}
     given = {key: value for key, value in keys.items() if value is not None}
     space = first_space({"train": table, **splits}, given, encoder, vectors)
+    if not out:  # with no study to export it from, a student would only take time
+        space["confirm"].pop("student", None)
     with (
         tempfile.TemporaryDirectory(prefix="compalign-study-") as scratch,
         tempfile.TemporaryDirectory(prefix="compalign-model-") as folder,

@@ -21,6 +21,7 @@ from compalign_ray.progress import Reporter
 from compalign_ray.report.shipping import FoldRun
 from compalign_ray.report.status import duration
 from compalign_ray.search.in_process import as_a_worker
+from compalign_ray.search.student.stored import read_lesson
 from compalign_ray.space.schema import Space
 from compalign_ray.store.records import PARTS
 from compalign_ray.tasks.task import Evaluation
@@ -123,6 +124,11 @@ class _Refitter:
     def _learner(self, run: FoldRun, variant: Variant) -> Learner:
         learner = variant.learner(run.trial.params, run.trial.seed, self.device)
         learner.divide(int(run.best.measures.get(PARTS, 1)))
+        if run.trial.lesson:
+            lesson = read_lesson(run.study, run.trial.lesson)
+            if lesson is None:
+                raise CannotRefit(f"the study's trials/{run.trial.lesson} is damaged or missing")
+            learner.take_lesson(lesson)
         return learner
 
     def _train(self, runs: list[FoldRun], variant: Variant) -> Network:

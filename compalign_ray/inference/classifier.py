@@ -140,6 +140,10 @@ class TextClassifier(ExportedModel, Predictor):
 
     def read(self, *columns: Sequence[str]) -> tuple[Examples, list[list[str]]]:
         """Return the texts as the study would have prepared them, and their tokens."""
+        if not self.recipe.entry.inputs.tokens:
+            return Examples.of_raw(
+                [self._clean(text) for row in zip(*columns, strict=True) for text in row], len(columns)
+            ), []
         texts = interleave([pa.array(map(self._clean, column), pa.large_string()) for column in columns])
         structure = structure_of(self.recipe) if self.recipe.entry.trees else None
         reader = Reader(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from compalign_ray.encoders.tokenizer import Tokenizer
 from compalign_ray.inference.folder import ExportedModel
 from compalign_ray.models.controls.tfidf import TfidfLinear
+from compalign_ray.models.student.network import Student
 from compalign_ray.models.views import LearnedView
 from compalign_ray.vectors.paragraph_vectors import ParagraphVectors
 
@@ -23,6 +24,8 @@ def known_words(networks: Sequence[ExportedModel]) -> dict[str, list[str]]:
             whole.update(words[term] for term in model.network.terms.tolist() if term < len(words))
         elif not model.recipe.views or any(isinstance(module, LearnedView) for module in model.network.modules()):
             whole.update(trained)
+        if isinstance(model.network, Student):
+            divisible.update(model.network.cutter.words())
         for view in model.text_views.values():
             if isinstance(view, ParagraphVectors):
                 whole.update(view.counts)

@@ -12,6 +12,7 @@ from compalign_ray.errors import suggest
 from compalign_ray.identity import digest
 from compalign_ray.models.catalogue import CATALOGUE, RETIRED
 from compalign_ray.models.entry import Entry
+from compalign_ray.models.student import entry as student
 
 
 def is_own(name: str) -> bool:
@@ -24,6 +25,8 @@ def find_model(name: str) -> Entry:
         return CATALOGUE[name]
     if name in RETIRED:
         return RETIRED[name].entry
+    if name == student.NAME:
+        return student.ENTRY
     if not is_own(name):
         raise ValueError(suggest(name, CATALOGUE))
     module, _, attribute = name.partition(":")
@@ -45,6 +48,8 @@ def check_trainable(name: str) -> None:
             f"{name} can no longer be trained. Write {RETIRED[name].successor} in its place in the space, "
             "or list the study's models anew with --set grid.model=[...]."
         )
+    if name == student.NAME:
+        raise ValueError("The student needs a teacher. Remove it here, and set `confirm: {student: true}`.")
     find_model(name)
 
 

@@ -25,6 +25,8 @@ class Inputs:
     """Whether it reads each text as one, so that a text cannot be cut into windows or phrases, or joined to another."""
     raw_text: bool = False
     """Whether it reads the texts as they were written, in `Batch.raw`."""
+    tokens: bool = True
+    """False if it needs no tokens of new texts, which then are not cut into any."""
     label_names: bool = False
     """Whether it also trains on the labels' names, which are a split of their own."""
     fine_tunes: bool = False

@@ -69,6 +69,10 @@ class InputCosts:
         return costs | {part: cost for name in recipe.views for part, cost in views.get(name, {}).items()}
 
 
+NO_INPUT_COSTS = InputCosts({}, {}, 0, 0)
+"""For a model that cuts raw text itself, so that its own size and time are all."""
+
+
 def _reading_ms(variant: Variant) -> tuple[float, float]:
     """Time the tokeniser and the parser as an exported model runs them, with no cache."""
     task = variant.task

@@ -140,7 +140,7 @@ def _variant(
             inputs.add_view(name, space.embeddings[name], space.seed, store)
     for name, view in tuned_views.items():
         inputs.add_pieces(name, view, paired=task.paired)
-    if any(recipe.entry.inputs.raw_text for recipe in recipes):
+    if space.confirm.student or any(recipe.entry.inputs.raw_text for recipe in recipes):
         inputs.add_raw_text()
     coder = fit_coder(corpus.splits["train"], task.kind)
     if coder.columns:

@@ -116,7 +116,7 @@ def make_plan(expansion: Expansion, prepared: Prepared) -> PlanRecord:
         labels=prepared.corpus.labels,
         test_hashes=prepared.test_hashes(),
         notes=notes,
-        growing=space.grows or space.confirm.ensemble,
+        growing=space.grows or space.confirm.ensemble or space.confirm.student,
         budget=space.budget,
     )
 

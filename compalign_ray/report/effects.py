@@ -6,7 +6,7 @@ from typing import Any
 
 from compalign_ray.report.runs import Tested
 from compalign_ray.report.statistics import Difference
-from compalign_ray.store.records import ENSEMBLE, PlanRecord, label
+from compalign_ray.store.records import DERIVED, PlanRecord, label
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def _effect(axis: str, changed: list[Tested], baseline: list[Tested]) -> Effect 
 def axis_effects(plan: PlanRecord, tested: dict[str, Tested]) -> list[Effect]:
     """Compare each value of an axis with the first value that it can be paired with."""
     in_order = (tested[cell.name] for cell in plan.cells if cell.name in tested)
-    usable = [result for result in in_order if result.runs.testable and result.cell.values.get("model") != ENSEMBLE]
+    usable = [result for result in in_order if result.runs.testable and result.cell.values.get("model") not in DERIVED]
     effects = []
     for axis in plan.grid:
         by_value: dict[str, list[Tested]] = {}

@@ -6,7 +6,7 @@ from compalign_ray.report.findings import Comparison, Findings, fastest_tied
 from compalign_ray.report.numbers import p_text, points, rate_text, score_text, size_text, time_text
 from compalign_ray.report.ranking import cost_of, ensemble_members, has_collapsed, ranked_cells, recommended_cell
 from compalign_ray.report.statistics import ALPHA, MAX_SEEDS, MIN_SEEDS, Difference
-from compalign_ray.store.records import ENSEMBLE, Cell
+from compalign_ray.store.records import ENSEMBLE, STUDENT, Cell
 from compalign_ray.store.snapshot import Snapshot
 
 MAX_NAMED = 3
@@ -35,6 +35,7 @@ def answer(snapshot: Snapshot, findings: Findings) -> str:
         _recommendation(snapshot, findings, best),
         _ties(snapshot, findings, best),
         _cheapest(snapshot, findings, best),
+        _student(snapshot, findings),
         below_majority(findings, best) or _majority(findings),
         f"{_listed(collapsed)} collapsed to one answer, and cannot be recommended." if collapsed else "",
     )
@@ -141,6 +142,21 @@ def _cheapest(snapshot: Snapshot, findings: Findings, best: Cell) -> str | None:
     return (
         f"The cheapest tied cell is {fastest.name}, which scores {score} and takes {_cost(snapshot, fastest)}{against}."
     )
+
+
+def _student(snapshot: Snapshot, findings: Findings) -> str:
+    """Say what the student costs, and what it loses against its teacher."""
+    if STUDENT in snapshot.plan.left_out:
+        return "The student did not fit the budget."
+    student = findings.tested.get(STUDENT)
+    leader = student and snapshot.leader(student.cell)
+    if not student or not leader or student.collapsed:
+        return ""
+    sentence = f"The student takes {_cost(snapshot, student.cell)}, and scores {score_text(student.runs.mean)}"
+    if teacher := findings.tested.get(leader.params["teacher"]):
+        gap = student.runs.mean - teacher.runs.mean
+        sentence += f", {points(abs(gap))} points {'over' if gap > 0 else 'under'} its teacher, {teacher.cell.name}"
+    return f"{sentence}."
 
 
 def _comparison(comparison: Comparison, difference: Difference) -> str:

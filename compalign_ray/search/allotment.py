@@ -89,11 +89,17 @@ class Allotment:
 
 
 def allot(
-    under_way: Workload, claims: Sequence[Claim], leading: Sequence[str], seconds: float, grace: float = 0.0
+    under_way: Workload,
+    claims: Sequence[Claim],
+    leading: Sequence[str],
+    seconds: float,
+    grace: float = 0.0,
+    reserved: float = 0.0,
 ) -> Allotment:
     """Grant what ends within `seconds`, in the order of what it adds to the result.
 
-    The confirm runs of a cell that has been started may end `grace` seconds later.
+    The confirm runs of a cell that has been started may end `grace` seconds later. The first `reserved` of those
+    are kept for the student. The first three steps may use them, and the other two may not.
 
     1. Every cell that has been started gets one confirm run.
     2. The controls and the promising cells start, cheapest first, with one confirm run each.
@@ -115,12 +121,12 @@ def allot(
     ahead = [started.pop(name) for name in leading if name in started]
     for claim in (*ahead, *started.values()):
         allotment.grant(claim, 1, seconds + grace)
-    ahead += [claim for claim in waiting if claim.rank < Rank.OTHER and allotment.grant(claim, 1, seconds)]
+    ahead += [claim for claim in waiting if claim.rank < Rank.OTHER and allotment.grant(claim, 1, seconds + reserved)]
     for claim in ahead:
-        allotment.grant_seeds(claim, seconds + (grace if claim.first_trial is None else 0.0))
+        allotment.grant_seeds(claim, seconds + (grace if claim.first_trial is None else reserved))
     for claim in waiting:
         if claim.rank is Rank.OTHER and allotment.grant(claim, 1, seconds):
             allotment.grant_seeds(claim, seconds)
     for claim in started.values():
-        allotment.grant_seeds(claim, seconds + grace)
+        allotment.grant_seeds(claim, seconds + grace - reserved)
     return allotment

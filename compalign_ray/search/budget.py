@@ -43,6 +43,8 @@ class Setting:
     fold: int | None = None
     start_seconds: float = 0.0
     """How long the executor takes to start on an idle machine."""
+    reserved_seconds: float = 0.0
+    """The time to leave for the student. The controls, the promising cells and confirm runs may use it."""
 
     @property
     def is_later_fold(self) -> bool:
@@ -188,10 +190,12 @@ class BudgetPlan(RoundsPlan):
         for name, cell in cells.items():
             asked = sum(trial.stage == "confirm" and outlook.is_asked(trial) for trial in outlook.due(cell) or ())
             self.secured[name] = max(self.secured.get(name, 0), asked)
+        reserved = self.setting.reserved_seconds
+        challenge, add, keep, stop = map(self._time_until, (CHALLENGE_UNTIL, ADD_UNTIL, KEEP_UNTIL, STOP_AT))
         choice = NextTrials(
             outlook=outlook,
             under_way=self._under_way(outlook),
-            limits=Limits(*map(self._time_until, (CHALLENGE_UNTIL, ADD_UNTIL, KEEP_UNTIL, STOP_AT))),
+            limits=Limits(challenge - reserved, add - reserved, keep, stop, reserved),
             seats=self.seats,
             cells=cells,
             waiting=self._unblocked(self.waiting),
@@ -225,7 +229,8 @@ class BudgetPlan(RoundsPlan):
             return None
         cells = self._unblocked(self.cells)
         seeds = {name: outlook.seeds(cell)[: self.reserved.get(name)] for name, cell in cells.items()}
-        is_behind = self._under_way(outlook).plus(later=seeds).seconds() > self._time_until(KEEP_UNTIL)
+        keep = self._time_until(KEEP_UNTIL) - self.setting.reserved_seconds
+        is_behind = self._under_way(outlook).plus(later=seeds).seconds() > keep
         return further[-1] if is_behind else None
 
     def _give_up(self, trial: Trial) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from compalign_ray.preparation.own_models import edited_models
 from compalign_ray.preparation.trial_ids import changed_inputs
-from compalign_ray.store.records import ENSEMBLE, PlanRecord
+from compalign_ray.store.records import DERIVED, PlanRecord
 from compalign_ray.store.snapshot import Snapshot
 
 
@@ -42,7 +42,7 @@ def _revised_cells(last: PlanRecord, record: PlanRecord) -> list[str]:
     """Name the cells in which a trial has a new id, though its parameters, its seed and its metric are the same."""
     if last.metric != record.metric:
         return []
-    stored = {cell.name: cell for cell in last.cells if cell.name != ENSEMBLE}
+    stored = {cell.name: cell for cell in last.cells if cell.name not in DERIVED}
     return [
         cell.name
         for cell in record.cells
@@ -57,5 +57,5 @@ def _revised_cells(last: PlanRecord, record: PlanRecord) -> list[str]:
 def leaves_the_tables(results: Snapshot, record: PlanRecord) -> bool:
     """Say whether any search trial of the last results, or of one fold of them, is not in the plan."""
     planned = {trial.id for cell in record.cells for trial in cell.trials}
-    searched = (trial for cell in results.plan.cells if cell.name != ENSEMBLE for trial in cell.trials)
+    searched = (trial for cell in results.plan.cells if cell.name not in DERIVED for trial in cell.trials)
     return any(trial.id not in planned and results.outcome(trial) != "failed" for trial in searched)

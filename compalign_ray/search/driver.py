@@ -23,11 +23,14 @@ from compalign_ray.search.folds import folds_to_run, run_folds, settle_folds
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.plans import BudgetTooSmall, choose_plan
 from compalign_ray.search.session import Session
+from compalign_ray.search.student.cell import StudentSearch
+from compalign_ray.search.student.teacher import Teacher
+from compalign_ray.search.student.timing import StudentTime
 from compalign_ray.search.study_precision import with_study_precision
 from compalign_ray.search.study_rules import with_study_rules
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.store.location import PATIENT, no_empty_folder_left, open_files
-from compalign_ray.store.records import PlanRecord
+from compalign_ray.store.records import STUDENT, Cell, PlanRecord
 from compalign_ray.store.revision import check_out
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import TEST_TEXTS, Study
@@ -109,6 +112,7 @@ class _Run:
             if study is not session.study:
                 study.files.check_guard()
 
+        self.reporter = reporter
         self.clock = Clock(elapsed, study)
         before = session.last_description(study)
         past = EarlierTrials(expansion, list(session.revision.past(study)))
@@ -132,7 +136,7 @@ class _Run:
         ledger.check_lease()
         ledger.plan.close(ledger.snapshot)
         self._check_budget(ledger.plan.record)
-        _close(ledger, self.expansion, self.search.prepared)
+        self._add_derived_cells()
         return ledger.snapshot
 
     def finish_fold(self, reporter: Reporter) -> Results:
@@ -146,6 +150,42 @@ class _Run:
         if self.expansion.space.budget and self.has_work:
             self.clock.save(final=True)
 
+    def _add_derived_cells(self) -> None:
+        """Add the ensemble and the student, and note what a reader should know of the search."""
+        ledger, prepared, space = self.search.ledger, self.search.prepared, self.expansion.space
+        ledger.snapshot = replace(ledger.snapshot, plan=ledger.plan.record)
+        notes = []
+        if space.confirm.ensemble and (mixing := space.task.kind.mixing):
+            if ensemble := add_ensemble(ledger, prepared, mixing):
+                _add_cell(ledger, ensemble)
+                if len(members := ensemble.trials[0].members) == 1:
+                    notes.append(f"The ensemble is {min(members)} alone, since no other cell improved it on dev.")
+            else:
+                notes.append("There is no ensemble, since fewer than two cells are confirmed.")
+        if space.confirm.student:
+            notes += self._add_student()
+        record = ledger.snapshot.plan
+        ledger.adopt(replace(record, notes=[*record.notes, *search_advice(ledger.snapshot), *notes]))
+        ledger.write_index()
+
+    def _add_student(self) -> list[str]:
+        """Return the notes for the user."""
+        ledger, space = self.search.ledger, self.expansion.space
+        teacher = Teacher.of(ledger.study, ledger.snapshot)
+        if teacher is None:
+            return ["There is no student, since no confirmed cell could teach it."]
+        time = StudentTime(self.clock, space.budget, len(ledger.snapshot.trials()))
+        search = StudentSearch(ledger, space, self.search.prepared, teacher, time, self.reporter)
+        # Under a budget, a plan is fixed only if an earlier run has spent that budget.
+        student = search.run(may_extend=not (space.budget and ledger.plan.is_fixed))
+        self.has_work |= search.has_worked
+        if student:
+            _add_cell(ledger, student)
+        else:
+            record = ledger.snapshot.plan
+            ledger.snapshot = replace(ledger.snapshot, plan=replace(record, left_out=record.left_out | {STUDENT: None}))
+        return search.notes(student)
+
     def _check_budget(self, record: PlanRecord) -> None:
         """Refuse a budget that has left the study with no cell, or without trials that its results had."""
         kept = {trial.id for cell in record.cells for trial in cell.trials}
@@ -158,21 +198,11 @@ class _Run:
         raise BudgetTooSmall(name, max(now, record.budget or 0) + priced.get(name, now), again=bool(lost))
 
 
-def _close(ledger: Ledger, expansion: Expansion, prepared: Prepared) -> None:
-    """Add the ensemble, and note what a reader should know of the search."""
-    record = ledger.plan.record
+def _add_cell(ledger: Ledger, cell: Cell) -> None:
+    """Add a cell to the ledger's snapshot. The stored plan gets it only when the run closes."""
+    record = ledger.snapshot.plan
+    record = replace(record, cells=[*record.cells, cell], grid=list(dict.fromkeys([*record.grid, "model"])))
     ledger.snapshot = replace(ledger.snapshot, plan=record)
-    mixing = expansion.space.task.kind.mixing
-    notes = search_advice(ledger.snapshot)
-    if expansion.space.confirm.ensemble and mixing:
-        if ensemble := add_ensemble(ledger, prepared, mixing):
-            record = replace(record, cells=[*record.cells, ensemble], grid=list(dict.fromkeys([*record.grid, "model"])))
-            if len(members := ensemble.trials[0].members) == 1:
-                notes.append(f"The ensemble is {min(members)} alone, since no other cell improved it on dev.")
-        else:
-            notes.append("There is no ensemble, since fewer than two cells are confirmed.")
-    ledger.adopt(replace(record, notes=[*record.notes, *notes]))
-    ledger.write_index()
 
 
 def _begin(

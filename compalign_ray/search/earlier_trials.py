@@ -13,7 +13,7 @@ from functools import cache
 from compalign_ray.preparation.trial_ids import TrialIds
 from compalign_ray.section import SpaceFault
 from compalign_ray.space.expansion import CellDraft, Expansion, Params, expand
-from compalign_ray.store.records import Cell, PlanRecord, Trial
+from compalign_ray.store.records import DERIVED, Cell, PlanRecord, Trial
 from compalign_ray.store.study import Study
 
 ByCell = dict[str, list[Trial]]
@@ -93,7 +93,7 @@ class EarlierTrials:
         self.seed_ids.update(trial.id for trial in trials if trial.counts_as_seed)
         description = study.description()
         sampler = description["space"]["sampler"] if description else self.expansion.space.sampler
-        return _Drawn(max_epochs, [(t.id, self._allowed(t.params, sampler)) for t in trials if not t.members])
+        return _Drawn(max_epochs, [(t.id, self._allowed(t.params, sampler)) for t in trials if t.cell not in DERIVED])
 
     def _unchanged(self, drawn: _Drawn, ids: TrialIds) -> ByCell:
         """Keep the trials whose ids are still the same, which says that their data and their code are."""

@@ -1,5 +1,6 @@
 """What a run will cost, from a few real training steps on one core of this machine, or on its card."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,6 +34,7 @@ from compalign_ray.search.forecast import (
 )
 from compalign_ray.search.in_process import as_a_worker
 from compalign_ray.search.memory import card_bytes, size_key
+from compalign_ray.search.student.effort import expected_seconds, reserved_seconds
 from compalign_ray.space.expansion import CellDraft, Expansion
 from compalign_ray.training import cards
 from compalign_ray.training.precision import computing_in
@@ -189,8 +191,8 @@ class _Schedule:
         queued = [Job(name, own[turn]) for turn in turns for name, (own, _) in jobs.items() if turn < len(own)]
         return Workload(workers, queued, {name: later for name, (_, later) in jobs.items() if confirmed}).seconds()
 
-    def within(self, seconds: float, names: list[str]) -> dict[str, int]:
-        """Choose among the named cells as a budget does, if all of them could win."""
+    def within(self, seconds: float, reserved: float, names: list[str]) -> dict[str, int]:
+        """Choose among the named cells as a budget does, if all of them could win. `reserved` is the student's time."""
         claims = {}
         for name in names:
             cell = self.cells[name]
@@ -199,7 +201,7 @@ class _Schedule:
             claims[name] = Claim(name, rank, later, first)
         for on_card, workers in ((False, self.slots), (True, self.card_count)):
             if sharing := [claim for name, claim in claims.items() if self.prices[name].on_card == on_card]:
-                self.seeds |= allot(Workload(workers), sharing, [], seconds).seeds
+                self.seeds |= allot(Workload(workers), sharing, [], seconds, reserved, reserved).seeds
         counts = dict.fromkeys(self.seeds, 1)
         self.seeds = {name: seeds for name, seeds in self.seeds.items() if seeds < len(claims[name].seeds)}
 
@@ -257,9 +259,15 @@ def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter, train
             names = [cell.name for cell in expansion.cells if not encoded & set(Recipe(cell.trials[0]).frozen_views)]
             stages["encoding"] = max(TRIAL_SHARE * limit, 0)
         fixed_seconds = sum(stages.values()) + load * closing_seconds(len(counts))
-        counts = schedule.within(ADD_UNTIL * space.budget - fixed_seconds, names)
+        counts = schedule.within(
+            ADD_UNTIL * space.budget - fixed_seconds - reserved_seconds(space), reserved_seconds(space), names
+        )
     stages["searching"] = schedule.seconds(counts, confirmed=False)
     stages["confirming"] = schedule.seconds(counts) - stages["searching"]
+    if space.confirm.student:
+        examples = {name: len(rows) for name, rows in prepared.corpus.splits.items()}
+        needed = load * expected_seconds(space, examples["train"], encoding / sum(examples.values()), usable_cores())
+        stages["distilling"] = max(min(needed, ADD_UNTIL * (space.budget or math.inf) - sum(stages.values())), 0)
     stages["reporting"] = load * closing_seconds(sum(counts.values()))
 
     jobs = [schedule.jobs(name, count) for name, count in counts.items()]

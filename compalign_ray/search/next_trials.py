@@ -29,6 +29,8 @@ class Limits:
     keep: float
     """For the confirm runs of a cell that has been started."""
     stop: float
+    reserved: float = 0.0
+    """The student's time, by which `challenge` and `add` have been brought forward."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +89,9 @@ class NextTrials:
 
     @cached_property
     def allotment(self) -> Allotment:
-        return allot(self.under_way, self._claims, self._leading, self._seconds, self.limits.keep - self._seconds)
+        grace = self.limits.keep - self._seconds
+        reserved = max(self.limits.add + self.limits.reserved - self._seconds, 0.0)
+        return allot(self.under_way, self._claims, self._leading, self._seconds, grace, reserved)
 
     @cached_property
     def _seconds(self) -> float:

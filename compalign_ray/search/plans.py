@@ -14,7 +14,8 @@ from compalign_ray.search.forecast import Price, closing_seconds
 from compalign_ray.search.in_process import as_a_worker
 from compalign_ray.search.plan import GridPlan, Plan
 from compalign_ray.search.rounds import RoundsPlan
-from compalign_ray.store.records import ENSEMBLE, PlanRecord, Trial
+from compalign_ray.search.student.effort import reserved_seconds
+from compalign_ray.store.records import DERIVED, PlanRecord, Trial
 
 
 def choose_plan(
@@ -43,10 +44,12 @@ def choose_plan(
     if last and earlier and _spent_on_the_same(last, whole, latest):
         trials = {cell.name: cell.trials for cell in last.cells}
         cells = [replace(cell, trials=trials[cell.name]) for cell in whole.cells if cell.name in latest]
-        return GridPlan(replace(whole, cells=cells, left_out=last.left_out, unconfirmed=last.unconfirmed))
+        return GridPlan(replace(whole, cells=cells, left_out=_left_out(last), unconfirmed=last.unconfirmed))
     examples = {name: len(rows) for name, rows in prepared.corpus.splits.items()}
     finished = {trial.id for trials in ended.values() for trial in trials}
-    setting = Setting(clock, examples, study.histories, finished, space.task.fold, start_seconds)
+    setting = Setting(
+        clock, examples, study.histories, finished, space.task.fold, start_seconds, reserved_seconds(space)
+    )
     plan = BudgetPlan(whole, draws, earlier, setting)
     if not earlier:
         _admit_first_control(plan, prepared)
@@ -70,6 +73,10 @@ def _with_earlier(whole: PlanRecord, ended: ByCell) -> PlanRecord:
     return replace(whole, cells=cells, notes=[*whole.notes, note])
 
 
+def _left_out(record: PlanRecord) -> dict[str, float | None]:
+    return {name: seconds for name, seconds in record.left_out.items() if name not in DERIVED}
+
+
 def _spent_on_the_same(last: PlanRecord, whole: PlanRecord, latest: ByCell) -> bool:
     """Say whether the last run ended, having had at least this budget for the same work.
 
@@ -79,13 +86,13 @@ def _spent_on_the_same(last: PlanRecord, whole: PlanRecord, latest: ByCell) -> b
     def settings(record: PlanRecord) -> object:
         return record.seeds, record.max_epochs, record.audit, record.test_hashes
 
-    before = {cell.name: [trial.id for trial in cell.trials] for cell in last.cells if cell.name != ENSEMBLE}
+    before = {cell.name: [trial.id for trial in cell.trials] for cell in last.cells if cell.name not in DERIVED}
     return (
         not last.growing
         and (last.budget or 0) >= (whole.budget or 0)
         and settings(last) == settings(whole)
         and before == {name: [trial.id for trial in trials] for name, trials in latest.items()}
-        and {cell.name for cell in whole.cells} == before.keys() | last.left_out.keys()
+        and {cell.name for cell in whole.cells} == before.keys() | _left_out(last).keys()
     )
 
 

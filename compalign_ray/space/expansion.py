@@ -12,7 +12,7 @@ from compalign_ray.models.finding import find_model, is_own
 from compalign_ray.models.recipe import COMMON, Recipe
 from compalign_ray.section import SpaceFault
 from compalign_ray.space.checks import Choices, check_choices
-from compalign_ray.space.needs import check_ensemble, check_model, check_trial, fault_at, lacks_views
+from compalign_ray.space.needs import check_ensemble, check_model, check_student, check_trial, fault_at, lacks_views
 from compalign_ray.space.parameters import declared
 from compalign_ray.space.ranges import default_ranges
 from compalign_ray.space.samplers import SAMPLERS
@@ -103,6 +103,7 @@ class _Expander:
         for model in self.choices.models:
             check_model(space, model)
         check_ensemble(space)
+        check_student(space)
         self.space = with_own_views(space, self.choices.models)
         self.declared = cache(lambda model: declared(model, space.task))
         self.sampler = SAMPLERS[space.sampler]

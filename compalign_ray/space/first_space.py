@@ -168,7 +168,12 @@ def _lines_with_encoder(
             "  - where: {model: lstm-classify}",
             f"    set: {{hidden: {hidden}, lr_decay: 0.8, input_noise: {{kind: adversarial, scale: 0.5}}}}",
         ]
-    return [*lines, "precision: auto  # bfloat16 where the GPU or the processor has it", *_closing_lines(size)]
+    return [
+        *lines,
+        "precision: auto  # bfloat16 where the GPU or the processor has it",
+        *_closing_lines(size),
+        "  student: true  # adds a small, fast cell with no transformer, which learns from the ensemble",
+    ]
 
 
 def _tuner(summary: Summary, size: _Size) -> str:

@@ -102,3 +102,15 @@ def check_ensemble(space: Space) -> None:
         raise SpaceFault(where, "Parsers' trees cannot be averaged. Remove the key.")
     if not space.confirm.seeds:
         raise SpaceFault(where, "The ensemble is made of confirmed models. Set confirm.seeds to 1 or more.")
+
+
+def check_student(space: Space) -> None:
+    if not space.confirm.student:
+        return
+    where = ("confirm", "student")
+    if space.task.kind.mixing is None:
+        raise SpaceFault(where, "A student gives labels or scores, and cannot parse. Remove the key.")
+    if space.task.kind.entities:
+        raise SpaceFault(where, "A student reads plain text, and would not see the marked entities. Remove the key.")
+    if not space.confirm.seeds:
+        raise SpaceFault(where, "The student's teacher is a confirmed model. Set confirm.seeds to 1 or more.")

@@ -39,6 +39,7 @@ class Confirm(Section):
     seeds: Annotated[int, BeforeValidator(no_flag), Field(ge=0, le=1000)] = 3
     reference: dict[str, Any] = Field(default_factory=dict)
     ensemble: bool = False
+    student: bool = False
 
 
 class Resources(Section):

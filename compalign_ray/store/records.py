@@ -66,6 +66,8 @@ class Trial:
     """If time ran out while it was being confirmed, the number of seeds that it got."""
     counts_as_seed: bool = False
     """Whether its fit is also its first confirm run, for as long as its cell has no other trial."""
+    lesson: str | None = None
+    """If it is a student, the name of the stored lesson that it learns from."""
 
     def epochs(self, max_epochs: int) -> int:
         """Return how many epochs it has, unless it is stopped."""

@@ -25,7 +25,7 @@ from compalign_ray.store.earlier import (
 from compalign_ray.store.files import Files
 from compalign_ray.store.folds import FOLDS, fold_count, open_study
 from compalign_ray.store.location import open_files
-from compalign_ray.store.records import ENSEMBLE, History
+from compalign_ray.store.records import DERIVED, History
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import FROZEN, PAGE, SPENT, TEST_TEXTS, TOKEN, Study
 from compalign_ray.store.trial_files import encode
@@ -143,8 +143,8 @@ class Revision:
             return False
         now = _cells_with_results(snapshot)
         wanted = set(snapshot.cells)
-        if (Study(self.files).description() or {})["space"]["confirm"]["ensemble"]:
-            wanted.add(ENSEMBLE)  # which a run does not even plan if its members have failed
+        confirm = (Study(self.files).description() or {})["space"]["confirm"]
+        wanted.update(filter(confirm.get, DERIVED))  # which a run does not even plan if their members have failed
         return not now or bool((_cells_with_results(self.results) & wanted) - now)
 
     def commit(self) -> None:

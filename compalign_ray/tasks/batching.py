@@ -77,6 +77,10 @@ class Batcher(Task):
         """Return what the loss compares the outputs with."""
         return labels.astype(np.int64)
 
+    def soft_targets(self, answers: np.ndarray) -> np.ndarray:
+        """Return the targets that stand for another model's probabilities, as `predictions` gives them."""
+        return answers.astype(np.float32)
+
     def scoring_runs(self, split: str) -> Iterator[slice]:
         most = SCORING_TREE_TOKENS if self.reads_trees else self.scoring_tokens
         if self.splits[split].token_views:

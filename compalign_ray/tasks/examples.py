@@ -12,7 +12,7 @@ from compalign_ray.models.pieces import Pieces
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.shards import Shards
 from compalign_ray.models.trees.forest import Forest
-from compalign_ray.tasks.tokens import Tokens
+from compalign_ray.tasks.tokens import BLANK, Tokens
 
 UNLABELLED = "unlabelled"
 """The split that only the consensus steps read. Its examples are single texts."""
@@ -70,6 +70,13 @@ class Examples(Tokens):
     """In a small table's train split, each example's fold for cross-validation, or -1 if every fit has to have it."""
     features: np.ndarray | None = None
     """(examples, width) the code of a table's numeric and categorical columns, in float16."""
+
+    @classmethod
+    def of_raw(cls, texts: Sequence[str], sides: int) -> Self:
+        """Return new texts for a model that reads no tokens. Each has one blank word in their place."""
+        lengths = np.ones((len(texts) // sides, sides), np.int64)
+        labels = np.zeros(len(lengths), np.int64)
+        return cls(np.full(len(texts), BLANK, np.int32), lengths, labels, raw=RawTexts.of(texts))
 
     @property
     def tagged(self) -> Syntax:

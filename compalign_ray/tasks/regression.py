@@ -45,6 +45,9 @@ class Regression(Batcher):
     def targets(self, labels: np.ndarray) -> np.ndarray:
         return ((labels[:, None] - self.mean) / self.spread).astype(np.float32)
 
+    def soft_targets(self, answers: np.ndarray) -> np.ndarray:
+        return self.targets(answers[:, 0])
+
     def predictions(self, split: str, outputs: Sequence[Tensor]) -> tuple[np.ndarray, np.ndarray]:
         scores = self.rescaling(torch.cat(list(outputs)).cpu()).numpy()
         return scores, _MIXING.decide(scores)

@@ -16,6 +16,7 @@ from compalign_ray.models.settings import Settings
 from compalign_ray.tasks.batching import Batcher
 from compalign_ray.tasks.task import Evaluation, Task
 from compalign_ray.training.lane import Work, finish, until_idle
+from compalign_ray.training.lesson import Lesson
 from compalign_ray.training.pace import Pace
 
 WEIGHTS = "model/"
@@ -53,6 +54,10 @@ class Learner(ABC):
     def last_epoch(cls, recipe: Recipe) -> int | None:
         """Return the epoch after which the trial is fitted, or None if it can go on for as long as a study allows."""
         return None
+
+    def take_lesson(self, lesson: Lesson) -> None:
+        """Take what a teacher has made of some texts. Only a trial that names a lesson is given one."""
+        raise NotImplementedError
 
     @abstractmethod
     def run_epoch(self, epoch: int) -> Work[Epoch]:

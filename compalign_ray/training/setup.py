@@ -27,12 +27,18 @@ from compalign_ray.tasks.kinds import KINDS
 from compalign_ray.tasks.settings import PairSettings
 from compalign_ray.tasks.shape import Shape
 from compalign_ray.training.convex import Convex
+from compalign_ray.training.distiller import Distiller
 from compalign_ray.training.fine_tuner import FineTuner
 from compalign_ray.training.lane import seed_generators
 from compalign_ray.training.learner import Learner
 from compalign_ray.training.trainer import Trainer
 
-LEARNERS: dict[str, type[Learner]] = {"trainer": Trainer, "fine-tuner": FineTuner, "convex": Convex}
+LEARNERS: dict[str, type[Learner]] = {
+    "trainer": Trainer,
+    "fine-tuner": FineTuner,
+    "convex": Convex,
+    "distiller": Distiller,
+}
 """The learners, by the name that an entry gives."""
 Encoders = Mapping[str, Callable[[], nn.Module]]
 """For each view that a trial may fine-tune, a function that loads its encoder."""

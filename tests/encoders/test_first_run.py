@@ -37,7 +37,7 @@ def test_the_ensemble_holds_its_encoder_once_and_runs_it_once(space, tmp_path, m
     snapshot = run_here(space(), "out")
     assert (snapshot.plan.name, snapshot.plan.metric, snapshot.complete) == ("mine", "macro-f1", True)
     models = dict.fromkeys(cell.values["model"] for cell in snapshot.plan.cells)
-    assert list(models) == ["ngram-linear", "linear-probe", "lstm-classify", "quick-tune", "ensemble"]
+    assert list(models) == ["ngram-linear", "linear-probe", "lstm-classify", "quick-tune", "ensemble", "student"]
 
     api.export("out", "model", cell="ensemble", refit=False)
     assert [path.parts[-3:-1] for path in (tmp_path / "model").rglob("model.safetensors")] == [("encoders", "0")]
@@ -46,7 +46,7 @@ def test_the_ensemble_holds_its_encoder_once_and_runs_it_once(space, tmp_path, m
     monkeypatch.setattr(Encoder, "encode", lambda *arguments: passes.append(1) or encode(*arguments))
     texts, labels = zip(*list(csv.reader(generate("test.csv").open()))[1:], strict=True)
     predicted = api.load_model("model").predict(list(texts)).labels
-    (trial,) = snapshot.confirmations(snapshot.plan.cells[-1])
+    (trial,) = snapshot.confirmations(snapshot.cells["ensemble"])
     stored = read_study("out").trial(trial).predictions(snapshot.history(trial).test)
     assert np.mean(np.array(snapshot.plan.labels)[stored["prediction"]] == predicted) > 0.99
     assert len(predicted) == len(labels) and len(passes) == 1
@@ -58,7 +58,7 @@ def test_cells_are_left_out_when_encoding_does_not_fit(space, monkeypatch):
     notes = Notes()
     changes = ("budget=1h", "sampler=random", "grid.model=[ngram-linear, linear-probe, fine-tune]")
     plan = run_here(space(*changes), "out", reporter=notes).plan
-    assert [cell.name for cell in plan.cells] == ["ngram-linear", "fine-tune", "ensemble"]
+    assert [cell.name for cell in plan.cells] == ["ngram-linear", "fine-tune", "ensemble", "student"]
     assert [name.split()[0] for name in plan.left_out] == ["linear-probe"] * 3
     assert any("Encoding was stopped" in note for note in notes.notes)
 

@@ -17,7 +17,7 @@ SHARED = {
     "encoders": "alignment gathering splitting windows",
     "inference": "explaining lexicon predictions predictor refusals rereading streaming turns",
     "inputs": "archives compression",
-    "models": "pieces controls/terms",
+    "models": "pieces controls/terms student/cutting",
     "report": "escaping",
     "tasks": "items mixing tokens",
     "vectors": "subwords",

@@ -85,6 +85,8 @@ class Converter:
     def _network(self, name: str, member: TextClassifier) -> dict[str, Any]:
         graph, settings = trace_network(member)
         self.save(name, graph)
+        if "tokenizer" in settings:
+            self.packages.add("tokenizers")
         if "idf" in settings:
             np.save(self.folder / f"{name}.idf.npy", settings.pop("idf"))
         for input_name, view in settings.get("subword_views", {}).items():

@@ -13,6 +13,7 @@ from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.models.controls.ngrams import NgramLinear
 from compalign_ray.models.controls.tfidf import TfidfLinear
 from compalign_ray.models.padded_batch import PaddedBatch, PaddedPieces, PaddedTexts
+from compalign_ray.models.student.network import Student
 from compalign_ray.models.views import side_by_side
 from compalign_ray.tasks.batching import cutting
 from compalign_ray.tasks.settings import WindowSettings
@@ -23,7 +24,8 @@ def trace_network(model: TextClassifier) -> tuple[ir.Model, dict[str, Any]]:
     """Return the graph, whose `outputs` are logits or a regression's numbers, and the settings."""
     network = with_substitutes(model.network)
     is_sparse = isinstance(network, NgramLinear | TfidfLinear)
-    inputs, settings = _sparse_inputs(model) if is_sparse else _padded_inputs(model)
+    is_student = isinstance(network, Student)
+    inputs, settings = (_sparse_inputs if is_sparse else _student_inputs if is_student else _padded_inputs)(model)
     if width := model.shape.feature_width:
         is_siamese = model.shape.paired and not (is_sparse or _is_joined(model) or model.recipe.tuned_encoders)
         inputs = {**inputs, "features": (torch.float32, ["pairs" if is_siamese else "texts", width])}
@@ -35,6 +37,8 @@ def trace_network(model: TextClassifier) -> tuple[ir.Model, dict[str, Any]]:
             logits = (given["values"].unsqueeze(1) @ rows).squeeze(1) + network.bias
             if width:
                 logits = logits + network.column_scale * given["features"] @ network.weight[-width:]
+        elif is_student:
+            logits = network.head(network.padded_roots(given["rows"], given["lengths"]), None, given.get("features"))
         else:
             logits = network.predict(_padded_batch(given, settings))
         return [network.rescaling(logits) if model.kind.rescaled else logits.double()]
@@ -81,6 +85,12 @@ def _padded_batch(given: Tensors, settings: dict[str, Any]) -> PaddedBatch:
     pieces = [PaddedPieces(*(given[f"{field}_{number}"] for field in PaddedPieces._fields)) for number in numbers]
     text_vectors = side_by_side([given[name] for name in settings["text_views"]])
     return PaddedBatch(sequences, text_vectors, pieces, features=given.get("features"))
+
+
+def _student_inputs(model: TextClassifier) -> tuple[Inputs, dict[str, Any]]:
+    network: Any = model.network
+    inputs: Inputs = {"rows": (torch.int64, ["texts", "time"]), "lengths": (torch.int64, ["texts"])}
+    return inputs, {"reads": "pieces", "tokenizer": network.tokenizer_json, "pieces": network.pieces.tolist()}
 
 
 def _sparse_inputs(model: TextClassifier) -> tuple[Inputs, dict[str, Any]]:

@@ -27,7 +27,7 @@ class LinearModel(Model):
         super().__init__()
         self.register_buffer("weight", torch.zeros(0, 0))
         self.register_buffer("bias", torch.zeros(0))
-        self.register_load_state_dict_pre_hook(_take_shapes)
+        self.register_load_state_dict_pre_hook(take_shapes)
 
     @abstractmethod
     def fit_features(self, batches: Iterable[Batch]) -> Any:
@@ -67,7 +67,8 @@ class LinearModel(Model):
         return []
 
 
-def _take_shapes(model: LinearModel, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+def take_shapes(model: Model, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """Give a model's own buffers the sizes that they have in the state that it is about to load."""
     for name, buffer in model.named_buffers(recurse=False):
         if prefix + name in state:
             buffer.resize_(state[prefix + name].shape)

@@ -111,6 +111,27 @@ class Words(Network):
         return items.owners, ((group, feed(group)) for group in like_lengths(items.lengths.max(1), _PLACES))
 
 
+class Pieces(Network):
+    """The student, which cuts raw text into the pieces of its own table."""
+
+    def __init__(self, graphs: Graphs, settings: dict[str, Any]) -> None:
+        from compalign_ray.models.student.cutting import Cutter  # it needs `tokenizers`
+
+        super().__init__(graphs, settings)
+        self._cutter = Cutter(settings.pop("tokenizer"), settings.pop("pieces"))
+
+    def feeds(self, texts: NewTexts) -> Feeds:
+        rows, lengths = self._cutter.cut(texts.raw)
+        pieces = Tokens(rows, lengths.reshape(-1, texts.sides))
+        items = Items.whole(pieces)
+
+        def feed(group: np.ndarray) -> Arrays:
+            places, lengths = items.take(group)
+            return {"rows": padded(rows[places], lengths), "lengths": lengths}
+
+        return items.owners, ((group, feed(group)) for group in like_lengths(items.lengths.max(1), BATCH_PIECES))
+
+
 class Ngrams(Network):
     """Reads the raw text. Each kind of term has a block of columns, with (1 + log tf) · idf at unit length."""
 
@@ -187,5 +208,11 @@ def _joined(parts: Iterable[Features]) -> Features:
     return np.concatenate(columns), np.concatenate(values)
 
 
-NETWORKS: dict[str, type[Network]] = {"texts": Network, "words": Words, "n-grams": Ngrams, "bigrams": Bigrams}
+NETWORKS: dict[str, type[Network]] = {
+    "texts": Network,
+    "words": Words,
+    "n-grams": Ngrams,
+    "bigrams": Bigrams,
+    "pieces": Pieces,
+}
 """The classes, by what a network's settings say that it reads."""

@@ -1,0 +1,1 @@
+"""The student: a small network over word pieces, which is distilled from a study's best model."""

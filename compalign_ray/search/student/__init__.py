@@ -1,0 +1,1 @@
+"""The student's cell, which the driver adds once the other cells are confirmed."""
