@@ -17,8 +17,11 @@ from typing import Any
 
 from compalign_ray.cores import limited_cores
 from compalign_ray.errors import CompalignError, InputError
+from compalign_ray.evaluation.evaluating import evaluate_models
+from compalign_ray.evaluation.results import ModelScores
 from compalign_ray.export.exporting import dev_rows, export_model
 from compalign_ray.export.writing import COMMONEST
+from compalign_ray.in_python.evaluating import GivenModels, named_models, opened
 from compalign_ray.in_python.first_space import first_space
 from compalign_ray.in_python.fitted import FittedModel, load_fitted
 from compalign_ray.in_python.spaces import with_stored_tables
@@ -45,9 +48,11 @@ from compalign_ray.store.location import open_files
 
 __all__ = [
     "FittedModel",
+    "ModelScores",
     "Parser",
     "StudyTables",
     "TextClassifier",
+    "evaluate",
     "export",
     "fit",
     "load_model",
@@ -256,6 +261,39 @@ def load_model(folder: str | Path) -> TextClassifier:
     for warning in edited_code(model.description):
         warnings.warn(warning, stacklevel=2)
     return model
+
+
+def evaluate(
+    models: GivenModels,
+    table: Any,
+    *,
+    label: str | int | Sequence[str | int] = (),
+    metric: str | None = None,
+    all_rows: bool = False,
+) -> ModelScores:
+    """Score exported classifiers on a labelled table, and compare each with the first, as the command does.
+
+    Args:
+        models: A model's folder or a loaded model; a list of them, the oldest first; or a dict that names them.
+        table: A DataFrame, an Arrow table, a dict of columns, or the path of a table.
+        label: The column of the label, or a list with a 0/1 column for each label. By default it is the study's.
+        metric: The metric to compare by. By default it is the first model's.
+        all_rows: Whether to score also the rows that a model was trained or tuned on.
+
+    Returns:
+        The scores, by class too, and the comparisons. Read its `notes`, which say what was left out.
+
+    Example:
+        Here `fitted` is the model in the example of `api.fit`, which does not know the label `sales`.
+
+        >>> november = {"message": ["my refund", "my password", "my quote"], "team": ["billing", "login", "sales"]}
+        >>> api.evaluate({"october": fitted}, november).scores.select(["accuracy", "unknown_labels"]).to_pylist()
+        [{'accuracy': 0.666..., 'unknown_labels': ['sales']}]
+    """
+    named = named_models(models)
+    columns = [str(label)] if isinstance(label, str | int) else list(map(str, label))
+    with opened(table, next(iter(named.values()))) as rows:
+        return evaluate_models(named, rows, WARNINGS, label_columns=columns, metric=metric, all_rows=all_rows)
 
 
 def load_parser(folder: str | Path) -> Parser:

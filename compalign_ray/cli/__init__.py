@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from compalign_ray import __version__
+from compalign_ray.cli.evaluate import evaluate
 from compalign_ray.cli.export import export
 from compalign_ray.cli.failures import reported_failures
 from compalign_ray.cli.init import init
@@ -35,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[init, plan, run, status, report, inspect, export, predict, serve],
+    commands=[init, plan, run, status, report, inspect, export, predict, evaluate, serve],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__)

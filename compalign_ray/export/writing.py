@@ -11,7 +11,10 @@ import safetensors.torch
 import torch
 
 from compalign_ray import __version__
+from compalign_ray.corpora.corpus import load_corpus
+from compalign_ray.corpora.features.columns import feature_columns
 from compalign_ray.corpora.languages import tokeniser_of
+from compalign_ray.corpora.rows import text_columns
 from compalign_ray.encoders.view import EncoderView
 from compalign_ray.export.calibrating import Calibration, calibrate
 from compalign_ray.export.card import model_card
@@ -25,6 +28,7 @@ from compalign_ray.inference.held_files import write_contents
 from compalign_ray.inference.manifest import (
     CARD,
     GRAMMAR,
+    LABEL_KEYS,
     MEMBERS,
     PARSER,
     SUBWORDS,
@@ -35,9 +39,10 @@ from compalign_ray.inference.manifest import (
 )
 from compalign_ray.inference.own_code import describe_code
 from compalign_ray.inference.parser import Parser
+from compalign_ray.inference.seen_rows import write_seen_rows
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.preparation.variant import Variant
-from compalign_ray.progress import Reporter
+from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.report.calibration import Answers
 from compalign_ray.report.shipping import FoldRun, pooled_dev
 from compalign_ray.search.outputs import outputs
@@ -52,6 +57,7 @@ from compalign_ray.vectors.subwords import Subwords
 from compalign_ray.vectors.views import take
 
 COMMONEST = 100_000
+_LABEL_KEYS = {"label", "label_separator", "labels", "leave_out", "group", "rules"}
 INCOMPLETE = (
     "The study was incomplete, so this model is only the best so far. Run the study to its end, and export it again."
 )
@@ -101,6 +107,7 @@ def write_model(
         "labels": snapshot.plan.labels,
         "columns": space.task.columns,
         "header": space.task.has_header,
+        LABEL_KEYS: space.task.model_dump(mode="json", include=_LABEL_KEYS),
         "format": space.task.format,
         "language": space.task.language,
         "tokeniser": tokeniser_of(space.task.language),
@@ -111,9 +118,20 @@ def write_model(
         "encoder_views": save_encoders(folder, encoded_views, weights=True),
         "exported_by": __version__,
     }
+    if not space.task.reader.annotated:
+        _write_seen_rows(folder, space)
     notes = snapshot.plan.notes if snapshot.complete else [INCOMPLETE, *snapshot.plan.notes]
     (folder / CARD).write_bytes(model_card(description, notes, calibration).encode(errors="replace"))
     return description
+
+
+def _write_seen_rows(folder: Path, space: Space) -> None:
+    """Dev counts as seen, since the model was chosen on it. Under folds, every row is train or dev in some fold."""
+    splits = load_corpus(space.task, space.seed, SILENT).splits
+    names = text_columns(splits["train"]), feature_columns(splits["train"])
+    seen = [rows for name, rows in splits.items() if name != "test" or space.task.fold]
+    texts, features = ([[cell for rows in seen for cell in rows[name].to_pylist()] for name in each] for each in names)
+    write_seen_rows(folder, texts, features)
 
 
 def _studied(run: FoldRun, space: Space, reporter: Reporter) -> Network:

@@ -25,6 +25,10 @@ TEXT_VIEWS = "text-views"
 SUBWORDS = "subwords"
 PARSER = "parser"
 MEMBERS = "members"
+SEEN_ROWS = "seen-rows.bin"
+
+LABEL_KEYS = "label_keys"
+"""The description's key for the keys of the study's task that say how a table's labels are read."""
 
 FILES = "files"
 """The description's key for the SHA-256 of each other file, or None where that is not known."""

@@ -28,6 +28,7 @@ class Answer(BaseModel):
 
 class Answers(BaseModel):
     predictions: list[Answer] = Field(description="An answer for each text or row, in their order.")
+    notes: list[str] = Field([], description="Only if a cell should hold a number and does not.")
 
 
 class Health(BaseModel):
@@ -40,7 +41,7 @@ class Refusal(BaseModel):
     error: str = Field(description="The place of the fault, and its fix.")
 
 
-def answers_of(model: TextClassifier, result: Predictions) -> dict[str, Any]:
+def answers_of(model: TextClassifier, columns: list[list[str]], result: Predictions) -> dict[str, Any]:
     """Return what `Answers` describes. It is made of plain dicts, since checking each probability again is slow."""
     answers = []
     tops = result.top if result.top_count else None
@@ -53,7 +54,19 @@ def answers_of(model: TextClassifier, result: Predictions) -> dict[str, Any]:
         if result.explanations is not None:
             answer["explanation"] = [{"word": word, "weight": weight} for word, weight in result.explanations[row]]
         answers.append(answer)
-    return {"predictions": answers}
+    notes = _stray_notes(model, columns)
+    return {"predictions": answers, "notes": notes} if notes else {"predictions": answers}
+
+
+def _stray_notes(model: TextClassifier, columns: list[list[str]]) -> list[str]:
+    notes = []
+    for code, cells in zip(model.coder.columns, model.layout.feature_cells(columns), strict=True):
+        if strays := [row for row, cell in enumerate(cells) if code.is_unreadable(cell)]:
+            notes.append(
+                f"{code.name!r} has no number in {len(strays):,} of the rows, such as rows[{strays[0]}]. "
+                "It is unknown there."
+            )
+    return notes
 
 
 def _typed(model: TextClassifier, label: str | None) -> str | list[str] | float | None:

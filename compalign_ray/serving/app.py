@@ -66,7 +66,7 @@ class _Service:
         result = result.with_choices(question.body.top, question.body.abstain)
         if question.body.explain:
             result = await asyncio.to_thread(explained, self._model, question.columns, result)
-        return answers_of(self._model, result)
+        return answers_of(self._model, question.columns, result)
 
     @contextmanager
     def _counted(self) -> Iterator[None]:

@@ -127,7 +127,7 @@ def _cells(
         row = [normalised(cell.strip()) for cell in raw]
         if is_empty(row) or (task.has_header and row == header):
             continue
-        reason = next((n for n, values in unwanted.items() if values & _values(row[n], task)), None)
+        reason = next((n for n, values in unwanted.items() if values & values_of(row[n], task)), None)
         if reason is not None:
             left_out[reason] += 1
             continue
@@ -160,7 +160,7 @@ def _check_label_is_unread(table: Table, read: list[int], labels: list[int]) -> 
         )
 
 
-def _values(cell: str, task: TaskKeys) -> set[str]:
+def values_of(cell: str, task: TaskKeys) -> set[str]:
     """Return a cell and, if it holds several values, each of them."""
     parts = items_of(cell) or (cell.split(task.label_separator) if task.label_separator else [])
     return {cell, *(str(part).strip() for part in parts)}

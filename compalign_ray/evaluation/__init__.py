@@ -1,0 +1,1 @@
+"""Score exported models on a labelled file, and compare them."""
