@@ -108,6 +108,11 @@ class TextClassifier(ExportedModel, Predictor):
         result = self.answer(columns, top=top, abstain=abstain)
         return explained(self, columns, result) if explain else result
 
+    def removable_words(self, text: str) -> list[tuple[int, int]]:
+        """A text that is read as a tree in brackets has none, since it would not be a tree without one."""
+        reads_trees = any(network.params["preprocess"] == "given" for network in self.networks)
+        return [] if reads_trees and self.format.tree_in(text) else super().removable_words(text)
+
     def _clean(self, text: str) -> str:
         return self.networks[0].normalised(self.format.clean(text))
 

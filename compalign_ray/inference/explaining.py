@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from compalign_ray.inference.lexicon import word_spans
 from compalign_ray.inference.predictions import Explanation, Predictions
 from compalign_ray.inference.predictor import Predictor
 from compalign_ray.inference.refusals import answer_or_refuse
@@ -62,7 +61,7 @@ def explained(model: Predictor, columns: list[list[str]], result: Predictions) -
     explanations: list[Explanation] = [[] for _ in result.labels]
     text_count = len(model.text_columns)
     rows = ((row, [column[row] for column in columns]) for row, label in enumerate(result.labels) if label)
-    searches = [_Search(row, cells, words) for row, cells in rows if (words := _words_of(cells[:text_count]))]
+    searches = [_Search(row, cells, words) for row, cells in rows if (words := _words_of(model, cells[:text_count]))]
     while searches:
         copies = (search.without(group) for search in searches for group in search.groups())
         answers = _probabilities(model, copies)
@@ -81,11 +80,11 @@ def explained(model: Predictor, columns: list[list[str]], result: Predictions) -
     return replace(result, explanations=explanations)
 
 
-def _words_of(texts: list[str]) -> list[_Word]:
+def _words_of(model: Predictor, texts: list[str]) -> list[_Word]:
     """Return the distinct words of a row's texts, whatever their case, in the order in which they first occur."""
     words: dict[str, _Word] = defaultdict(list)
     for column, text in enumerate(texts):
-        for start, end in word_spans(text):
+        for start, end in model.removable_words(text):
             words[text[start:end].casefold()].append((column, start, end))
     return list(words.values())
 

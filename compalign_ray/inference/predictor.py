@@ -9,6 +9,7 @@ import numpy as np
 
 from compalign_ray.corpora.features.coding import FeatureCoder
 from compalign_ray.corpora.row_layout import RowLayout
+from compalign_ray.inference.lexicon import word_spans
 from compalign_ray.inference.predictions import Predictions, check_choices
 from compalign_ray.inference.turns import in_turn
 from compalign_ray.tasks.mixing import Mixing
@@ -63,6 +64,10 @@ class Predictor(ABC):
             if not unknown[row]:
                 labels[row] = self.mixing.show(answer, self.labels)
         return Predictions(labels, probabilities, self.labels, unknown=unknown).with_choices(top, abstain)
+
+    def removable_words(self, text: str) -> list[tuple[int, int]]:
+        """Return where each word starts and ends that an explanation may leave out of a text."""
+        return word_spans(text)
 
     @abstractmethod
     def vote(self, columns: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:

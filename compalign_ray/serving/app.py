@@ -18,6 +18,7 @@ from compalign_ray import __version__
 from compalign_ray.errors import InputError
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.explaining import explained
+from compalign_ray.inference.refusals import answer_or_refuse
 from compalign_ray.serving.answers import Answers, Health, Refusal, answers_of
 from compalign_ray.serving.batching import BATCH_ROWS, RequestBatcher
 from compalign_ray.serving.limits import BODY_SECONDS, LIMITS, MAX_BODY_BYTES, MAX_OPEN_REQUESTS
@@ -84,6 +85,7 @@ def create_app(model: TextClassifier, batch_rows: int = BATCH_ROWS) -> FastAPI:
     """Return the ASGI application that serves a model."""
     described = {key: model.description[key] for key in ("study", "cell", "trial")}
     described |= {"columns": model.columns, "labels": model.labels}
+    answer_or_refuse(model, [["zqxj"] for _ in model.columns])  # a first prediction spends seconds on setting up
     # FastAPI's own pages load their scripts from other hosts.
     app = FastAPI(title=described["study"], version=__version__, docs_url=None, redoc_url=None)
     body = {"schema": Body.model_json_schema(), "example": {"rows": [dict.fromkeys(model.columns, "")]}}

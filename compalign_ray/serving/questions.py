@@ -92,8 +92,12 @@ def _columns_of_rows(rows: list[dict[str, Any]], model: Predictor) -> list[list[
         return [[] for _ in model.columns]
     keys = list(dict.fromkeys(key for row in rows for key in row))
     table = Table("`rows`", keys, [], iter(()))
-    advice = "the model's name for it, and give null for an empty cell"
-    names = [keys[table.column(name, advice)] for name in model.columns]
+    if missing := [name for name in model.columns if not table.positions(name)]:
+        raise InputError(
+            f"rows: no row has the key {missing[0]!r}. This model reads the columns {model.columns}. Give each, with "
+            "null for an empty cell."
+        )
+    names = [keys[table.column(name, "that key")] for name in model.columns]
     return [[text_of(cell) for cell in as_cells(row.get(name) for row in rows)] for name in names]
 
 

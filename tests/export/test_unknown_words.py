@@ -8,7 +8,7 @@ import pytest
 from compalign_ray import api
 from compalign_ray.export.onnx.runtime.model import OnnxModel
 from compalign_ray.inference.lexicon import Lexicon
-from tests.export.test_onnx import alone
+from tests.export.test_onnx import alone, assert_prints_as_predict
 from tests.releases.pinned import FIXTURES
 from tests.support import invoke
 
@@ -62,5 +62,7 @@ def test_the_command_and_the_script_leave_its_prediction_empty(tmp_path):
     for printed in (result.stdout, alone(tmp_path, stdin=b"zzz qqq\ngood1 word7\n")):
         assert "\nzzz qqq,,0.500000,0.500000\ngood1 word7,positive," in printed
     assert "1 of the rows have no word" in result.stderr
+    given = ("--text", "zzz qqq", "--text", "good1 word7", "--explain")
+    assert assert_prints_as_predict(tmp_path, *given)[2][2].startswith("good1 (")
     assert invoke("predict", tmp_path, "--top", 1, input="zzz qqq\n").stdout.endswith("\nzzz qqq,,,\n")
     assert OnnxModel(tmp_path).predict(TEXTS)[0] == api.load_model(tmp_path).predict(TEXTS).labels

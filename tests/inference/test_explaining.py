@@ -78,6 +78,15 @@ def test_each_kind_of_model_is_less_sure_without_its_heaviest_word(family, load)
     assert weight > 0
 
 
+@pytest.mark.slow
+@needs_parser
+def test_marks_of_entities_and_of_trees_are_no_words(load):
+    (words,) = load("entities").predict(["The <e1>dog</e1> causes the <e2>song</e2>."], explain=True).explanations
+    assert [word for word, _ in words] == ["causes", "The"]
+    assert load("trees").predict(["(2 (2 not) (2 dull))"], explain=True).explanations == [[]]
+
+
+@pytest.mark.slow
 def test_texts_on_the_command_line_are_answered_as_lines_are(released):
     model = released / "models/ngrams"
     expected = invoke("predict", model, "--lines", "--explain", input="good1 word7\n\ntext\n").stdout
@@ -90,6 +99,7 @@ def test_texts_on_the_command_line_are_answered_as_lines_are(released):
     assert "is for labels" in invoke("predict", released / "models/score", "--text", "a", "--explain", code=2).stderr
 
 
+@pytest.mark.slow
 def test_predictions_have_a_length_and_become_a_dataframe(load):
     result = load("ngrams").predict(["good1", None, "zzz qqq"])
     frame = result.to_pandas()
@@ -104,6 +114,7 @@ def test_predictions_have_a_length_and_become_a_dataframe(load):
     assert load("ngrams").predict([], explain=True, abstain=0.5).to_pandas().shape == (0, 4)
 
 
+@pytest.mark.slow
 def test_a_loaded_model_is_saved_in_its_own_format_and_names_the_way_to_another(load, tmp_path):
     load("ngrams").save(tmp_path / "copy", format="onnx")
     assert (tmp_path / "copy/predict.py").exists()

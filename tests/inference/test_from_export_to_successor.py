@@ -8,7 +8,7 @@ import random
 import pytest
 
 from compalign_ray import api
-from tests.inference.serving import post, served
+from tests.inference.serving import client, post, served
 from tests.support import invoke, write_csv
 
 HEADER = ["Ticket ID", "Created", "Subject", "Body", "Channel", "Amount", "Queue"]
@@ -54,12 +54,17 @@ def test_a_messy_export_is_served_and_its_successor_with_a_new_class_is_compared
     train("old", "october.csv")
     model = api.load_model("old")
     assert model.labels == ["card_arrival", "login", "refund"]
-    assert {"Subject", "Body"} <= set(model.columns) <= {"Subject", "Body", "Channel", "Amount"}
+    assert sorted(model.columns) == ["Amount", "Body", "Channel", "Subject"]
 
     printed = list(csv.DictReader(io.StringIO(invoke("predict", "old", "november.csv").stdout)))
     with served(model) as url:
         rows = [{name: cell or None for name, cell in zip(HEADER, row, strict=True)} for row in november]
         answers = post(url, json={"rows": rows})
+        odd = {"subject": "my REFUND", "body": None, "channel": "refund", "amount": "ten"}
+        with client() as session:
+            explained = session.post(f"{url}/predict", json={"rows": [odd], "explain": True}).json()
+    assert explained["predictions"][0]["explanation"][0]["word"] == "REFUND"
+    assert explained["notes"] == ["'Amount' has no number in 1 of the rows, such as rows[0]. It is unknown there."]
     assert [answer["prediction"] or "" for answer in answers] == [row["prediction"] for row in printed]
     expected = [float(row["p_refund"]) for row in printed]
     assert [answer["probabilities"]["refund"] for answer in answers] == pytest.approx(expected, abs=1e-5)

@@ -99,7 +99,7 @@ BAD = {
     "one text": ({"texts": "a"}, 422, "texts: Input should be a valid array"),
     "a number": ({"texts": ["a", 1]}, 422, "texts[1]: Input should be a valid string"),
     "a row": ({"rows": [{"text": "a"}, "b"]}, 422, "rows[1]: Input should be an object"),
-    "a column": ({"rows": [{"txet": "a"}]}, 422, "no column 'text'. Did you mean 'txet'?"),
+    "a column": ({"rows": [{"txet": "a"}, {}]}, 422, "no row has the key 'text'"),
     "top": ({"texts": ["a"], "top": 0}, 422, "`top` is 0"),
     "abstain": ({"texts": ["a"], "abstain": 80}, 422, "from 0 to 1"),
     "many": ({"texts": ["a"] * 1001}, 413, "over 1,000 items"),
