@@ -112,8 +112,8 @@ def _scored_rows(
 ) -> np.ndarray:
     """Return a mask of the rows to score, and add to `notes` what the models had seen of them."""
     notes += [
-        f"{name} has no record of its training rows, as exports of earlier releases do not. Its score is too high if "
-        "it was trained on some of these. Export it again to have that checked."
+        f"{name} is from an earlier release, and has no record of its training rows. Its score is too high if it was "
+        "trained on some of these. Export it again to have that checked."
         for name, mask in seen.items()
         if mask is None
     ]
@@ -161,6 +161,6 @@ def _comparisons(sheet: Sheet, metric: str, unknown: set[str]) -> list[dict[str,
     """Compare on all rows, and again without the rows that have a label which some model does not know."""
     comparisons = [row | {"labels": ALL_LABELS} for row in sheet.comparisons(metric)]
     if unknown:
-        shared = ~sheet.masks(sheet.truth)[:, [label in unknown for label in sheet.classes]].any(1)
+        shared = sheet.masks(sheet.truth)[:, [label in unknown for label in sheet.classes]].sum(1) == 0
         comparisons += [row | {"labels": SHARED_LABELS} for row in sheet.of_rows(shared).comparisons(metric)]
     return comparisons

@@ -92,6 +92,8 @@ def _sentence(row: dict[str, Any], metric: str) -> str:
     rows = f"all {row['examples']:,} rows"
     if row["labels"] == SHARED_LABELS:
         rows = f"the {row['examples']:,} rows whose labels every model knows"
+    if row["low"] == row["high"] == 0:
+        return f"{row['model']} and {row['reference']} score the same on {rows}, row by row."
     facts = (
         f"{metric} {score_text(row['score'])} against {score_text(row['reference_score'])}, a difference of "
         f"{row['difference']:+z.3f} (95% interval {interval_text((row['low'], row['high']))}, p {p_text(row['p'])})"

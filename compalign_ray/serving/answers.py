@@ -48,7 +48,7 @@ def answers_of(model: TextClassifier, columns: list[list[str]], result: Predicti
     for row, (label, probabilities) in enumerate(zip(result.labels, result.probabilities, strict=True)):
         is_blank = label is None and not result.unknown[row] and bool(np.isnan(probabilities).all())
         pairs = tops[row] if tops else zip(result.classes, probabilities.tolist(), strict=True)
-        answer = {"prediction": _typed(model, label), "probabilities": {} if is_blank else dict(pairs)}
+        answer: dict[str, Any] = {"prediction": _typed(model, label), "probabilities": {} if is_blank else dict(pairs)}
         if label is None:
             answer["reason"] = "no text" if is_blank else "no known word" if result.unknown[row] else "abstained"
         if result.explanations is not None:

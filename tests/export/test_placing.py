@@ -22,7 +22,7 @@ from tests.support import SECRET_KEY, Notes, calibrated, invoke
 
 V1 = Path(__file__).parents[1] / "fixtures" / "v1"
 STUDY = V1 / "study"
-NAMES = {"README.md", "model.json", "vectors.safetensors", "weights.safetensors", "words.json"}
+NAMES = {"README.md", "model.json", "seen-rows.bin", "vectors.safetensors", "weights.safetensors", "words.json"}
 
 
 def contents(location):
