@@ -128,7 +128,10 @@ def _scored_rows(
         notes.append(f"{found}. They are scored too, which flatters whichever model saw them.")
         return everything
     if not fresh.any():
-        raise InputError(f"{rows.place}: {found}, so none is left to score. Give newer rows, or pass --all-rows.")
+        raise InputError(
+            f"{rows.place}: {found}, so none is left to score. Give newer rows, or pass --all-rows. A study keeps a "
+            "test split unseen only if it has no `task.folds`."
+        )
     notes.append(f"{found}. They are left out of every score, unless you pass --all-rows.")
     return fresh
 
