@@ -22,6 +22,7 @@ NAMES = [
     "columns",
     "student",
     "shipping",
+    "serving",
     "verdict",
     "choosing",
     "gpu",
