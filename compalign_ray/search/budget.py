@@ -26,6 +26,8 @@ challengers. Work is added if it would end by the second, and given up if it wou
 At the fourth, trials are stopped."""
 ENCODING_SHARE = 0.7
 """The most of the time left that the encoding stage may take."""
+CONTROL_MARGIN = 2
+"""The first control is priced from a sample of its rows, and can take this many times as long."""
 REVIEW_SECONDS = 0.5
 
 
@@ -102,9 +104,10 @@ class BudgetPlan(RoundsPlan):
         self._write_record()
 
     def encoding_seconds(self) -> float:
-        # The workers that train start only afterwards, which is about half of the executor's start.
-        starting = self.clock.slowness() * self.setting.start_seconds / 2
-        return ENCODING_SHARE * (self._time_until(ADD_UNTIL) - starting - sum(self.prices.timed.values()))
+        """The workers that train start only afterwards, and have to fit the control that is promised."""
+        starting = self.clock.slowness() * self.setting.start_seconds
+        control = CONTROL_MARGIN * sum(self.prices.timed.values())
+        return ENCODING_SHARE * (self._time_until(ADD_UNTIL) - starting - control)
 
     def start(self, snapshot: Snapshot, unencoded: dict[str, float | None]) -> list[Trial]:
         unpriced = []
