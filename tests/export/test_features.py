@@ -85,6 +85,13 @@ def test_rows_are_given_as_a_frame_or_as_dicts(ensemble):
     assert model.predict([]).labels == []
 
 
+def test_fit_reads_the_columns_of_a_frame_that_it_is_given():
+    changes = ["grid={model: [ngram-linear]}", "overrides=[]", "fixed={}", "confirm={seeds: 1}"]
+    columns = {"text": ["subject", "body"], "features": ["price", "channel"], "label": "team"}
+    fitted = api.fit(pd.DataFrame(orders()), **columns, encoder=False, in_process=True, changes=changes)
+    assert np.mean(np.array(fitted.predict(pd.DataFrame(NEW)).labels) == NEW["team"]) > 0.9
+
+
 def test_pairs_keep_their_features_in_onnx(tmp_path):
     changes = ("grid={model: [sum-of-words], views: [L]}", "task.text2=ticket", "asha.max_epochs=1")
     run_here(space_in(tmp_path, *changes), tmp_path / "out")

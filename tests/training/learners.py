@@ -43,12 +43,16 @@ def _examples(rng, params, kind, sides, longest):
         forests={structure_of(Recipe(params)): forest},
         text_views={"T": rng.normal(size=(len(flat), 3)).astype(np.float32)},
         token_views={"K": Shards([rng.normal(size=(flat.sum(), 7)).astype(np.float16)])},
+        features=rng.random((COUNT, params["features"])).astype(np.float16) if "features" in params else None,
         pieces={"E": Pieces(rng.integers(5, 20, flat.sum(), np.int32), None, lengths.sum(1, np.int32))},
     )
 
 
 def classifier(name, device=CPU, kind="label", *, unlabelled=False, encoder=None, longest=11, **changes):
-    """Among the views, T is one of whole texts, K one of tokens in context, L is learned, and E is `encoder`."""
+    """Among the views, T is one of whole texts, K one of tokens in context, L is learned, and E is `encoder`.
+
+    Among the `changes`, `features` is the width of a table's features.
+    """
     params = {**PARAMS, "model": name, "batch_size": 8, "trees": "balanced", "phrases": False, **changes}
     if encoder:
         params["views"] = "E"
@@ -60,6 +64,7 @@ def classifier(name, device=CPU, kind="label", *, unlabelled=False, encoder=None
     if unlabelled:
         splits[UNLABELLED] = _examples(rng, params, kind, 1, longest)
     shape = replace(SHAPE, kind=kind, paired=paired, token_widths={"K": 7}, classes=1 if kind == "regression" else 3)
+    shape = replace(shape, feature_width=params.get("features", 0))
     if kind == "multi-label":
         shape = replace(shape, metric="micro-f1")
     matrices = {view: rows.to(device) for view, rows in MATRICES.items()}

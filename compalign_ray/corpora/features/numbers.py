@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 _LARGEST = 1e300
 _LEAST_GROUPED = 5
-"""A point groups thousands only if this many values show it, since `1.234` is mostly a fraction."""
+"""`1.234` is mostly a fraction, so a point groups thousands only if this many values show it, or one ends in 0."""
 _DIGITS = r"(?:\d+(?:[.,' ]\d+)*[.,]?|[.,]\d+)(?:e[-+]?\d{1,3})?"
 _AMOUNT = re.compile(
     rf"(?P<minus>[-+]?) ?(?P<before>[^\W\d_]{{0,8}}) ?(?P<inner>-?)(?P<digits>{_DIGITS}) ?(?P<after>%|[^\W\d_]{{0,8}})"
@@ -36,6 +36,8 @@ def _amount(cell: str) -> _Amount | None:
         text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
         text = "".join(character for character in text if unicodedata.category(character) != "Sc")
     text = text.replace("$", "").strip()
+    if text.endswith("-"):  # as some ledgers write it
+        text = f"-{text[:-1].rstrip()}"
     is_bracketed = text.startswith("(") and text.endswith(")")  # as accountants write a loss
     found = _AMOUNT.fullmatch(text[1:-1].strip() if is_bracketed else text)
     if not found:
@@ -72,7 +74,8 @@ class NumberStyle:
         has_comma = marks[","] > marks["."]
         if not marks[","] and not marks["."]:
             # Among whole numbers, such as 950, a point that always has three digits after it groups thousands.
-            has_comma = marks[""] > 0 and sum("." in amount.digits for amount in amounts) >= _LEAST_GROUPED
+            pointed = [amount.digits for amount in amounts if "." in amount.digits]
+            has_comma = marks[""] > 0 and (len(pointed) >= _LEAST_GROUPED or any(n.endswith("0") for n in pointed))
         return cls("," if has_comma else ".", units[0][0] if units else "")
 
     def read(self, cell: str) -> float:

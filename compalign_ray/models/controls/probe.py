@@ -25,7 +25,7 @@ class LinearProbe(LinearModel):
 
     loss = "logistic"
     usual_c = 0.03
-    column_scale = 5.0
+    column_scale = 10.0
     mean: Tensor
     spread: Tensor
 
