@@ -24,7 +24,7 @@ from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.plans import BudgetTooSmall, choose_plan
 from compalign_ray.search.session import Session
 from compalign_ray.search.student.cell import StudentSearch
-from compalign_ray.search.student.teacher import Teacher
+from compalign_ray.search.student.teacher import Teacher, TeacherFailed
 from compalign_ray.search.student.timing import StudentTime
 from compalign_ray.search.study_precision import with_study_precision
 from compalign_ray.search.study_rules import with_study_rules
@@ -176,9 +176,13 @@ class _Run:
             return ["There is no student, since no confirmed cell could teach it."]
         time = StudentTime(self.clock, space.budget, len(ledger.snapshot.trials()))
         search = StudentSearch(ledger, space, self.search.prepared, teacher, time, self.reporter)
-        # Under a budget, a plan is fixed only if an earlier run has spent that budget.
-        student = search.run(may_extend=not (space.budget and ledger.plan.is_fixed))
-        self.has_work |= search.has_worked
+        try:
+            # Under a budget, a plan is fixed only if an earlier run has spent that budget.
+            student = search.run(may_extend=not (space.budget and ledger.plan.is_fixed))
+        except TeacherFailed as error:
+            return [f"There is no student, since its teacher, {teacher.cell}, failed on the student's texts: {error}"]
+        finally:
+            self.has_work |= search.has_worked
         if student:
             _add_cell(ledger, student)
         else:

@@ -74,7 +74,8 @@ class NextTrials:
         untried = [claim for claim in self._claims if claim.cell in self.waiting and not prices.has_epochs(claim.cell)]
         for claim in sorted(untried, key=lambda claim: (claim.rank, claim.seconds)) if self._would_idle else ():
             trial = self.waiting[claim.cell].trials[0]
-            if max(self.outlook.seconds(trial) / LONG_SHOT, prices.of(trial).training(1)) <= self._seconds:
+            seconds = self._seconds + (self._reserved if claim.rank < Rank.OTHER else 0.0)
+            if max(self.outlook.seconds(trial) / LONG_SHOT, prices.of(trial).training(1)) <= seconds:
                 return [trial]
         return []
 
@@ -90,8 +91,12 @@ class NextTrials:
     @cached_property
     def allotment(self) -> Allotment:
         grace = self.limits.keep - self._seconds
-        reserved = max(self.limits.add + self.limits.reserved - self._seconds, 0.0)
-        return allot(self.under_way, self._claims, self._leading, self._seconds, grace, reserved)
+        return allot(self.under_way, self._claims, self._leading, self._seconds, grace, self._reserved)
+
+    @cached_property
+    def _reserved(self) -> float:
+        """The part of the student's time that the work under way has not taken."""
+        return max(self.limits.add + self.limits.reserved - self._seconds, 0.0)
 
     @cached_property
     def _seconds(self) -> float:

@@ -70,7 +70,7 @@ class _Step:
 class Machine:
     """`loads` gives how many times as long work takes, from each share of the budget on."""
 
-    def __init__(self, models, budget, *, slots=2, pack=1, loads=((0, 1),), seed=0):
+    def __init__(self, models, budget, *, slots=2, pack=1, loads=((0, 1),), seed=0, reserved=0.0):
         self.models = {f"{model.name} {number}": model for number, model in enumerate(models)}
         self.budget, self.slots, self.seats, self.loads = budget, slots, slots * pack, loads
         self.random = random.Random(seed)
@@ -81,7 +81,9 @@ class Machine:
         cells[0] = replace(cells[0], reference=None)
         record = PlanRecord("", [], cells, EPOCHS, [2], 2, 0, SEEDS, "accuracy", [], {}, [], True, budget)
         clock = SimpleNamespace(now=lambda: self.now, slowness=self.load, save=lambda: None)
-        self.plan = BudgetPlan(record, draws, {}, Setting(clock, EXAMPLES, lambda trials: {}))
+        self.plan = BudgetPlan(
+            record, draws, {}, Setting(clock, EXAMPLES, lambda trials: {}, reserved_seconds=reserved)
+        )
         self.snapshot = Snapshot(record, {})
         self.rungs = Rungs([2], 2)
         self.queue, self.running = deque(), []

@@ -68,6 +68,14 @@ def test_a_short_budget_goes_to_the_cell_that_is_likely_to_win():
     assert outcome(Machine(models, BUDGET / 2, slots=1).run())["fine-tune 3"] == (1, 1)
 
 
+def test_the_students_time_is_taken_from_tuning_and_not_from_the_cell_that_is_likely_to_win():
+    machine = Machine([CONTROL, Model("cnn", 6), Model("bilstm-max", 12)], BUDGET, reserved=0.18 * BUDGET)
+    assert [seeds for _, seeds in outcome(machine.run()).values()] == [1, SEEDS, SEEDS]
+    assert 0.72 * BUDGET <= machine.now <= 0.83 * BUDGET
+    models = [CONTROL, Model("cnn", 25, score=0.7), Model("fine-tune", 45, 0.9)]
+    assert outcome(Machine(models, BUDGET, slots=1, reserved=0.18 * BUDGET).run())["fine-tune 2"] == (1, SEEDS)
+
+
 def test_time_that_is_too_short_for_a_round_goes_to_a_cell_that_could_win():
     models = [CONTROL, Model("cnn", 3, score=0.6), Model("bilstm-max", 3, score=0.9), Model("cnn", 30, score=0.6)]
     counts = outcome(Machine(models, BUDGET, slots=1).run())

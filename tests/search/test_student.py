@@ -9,8 +9,6 @@ import torch
 from compalign_ray import api
 from compalign_ray.errors import InputError
 from compalign_ray.export.onnx.runtime.model import OnnxModel
-from compalign_ray.search.allotment import Claim, Rank, allot
-from compalign_ray.search.forecast import Workload
 from compalign_ray.search.student.stored import read_lesson
 from compalign_ray.search.student.teacher import Teacher
 from compalign_ray.search.student.timing import StudentTime
@@ -157,11 +155,11 @@ def test_a_budget_cuts_its_steps_or_leaves_it_out(tmp_path, monkeypatch):
     assert run_here(space, tmp_path / "study").plan == snapshot.plan
 
 
-def test_its_reserved_time_gives_way_to_a_promising_cell_and_to_no_other():
-    def starts(rank):
-        return allot(Workload(1), [Claim("cell", rank, [0, 45], 45)], [], 40, grace=65, reserved=60).seeds
-
-    assert starts(Rank.PROMISING) == {"cell": 2} and starts(Rank.OTHER) == {}
+def test_a_teacher_that_fails_costs_the_study_only_its_student(tmp_path, monkeypatch):
+    monkeypatch.setattr(Teacher, "answer", lambda *_: [][0])
+    snapshot = run_here(space_in(tmp_path), tmp_path / "study")
+    assert snapshot.complete and list(snapshot.cells) == ["ngram-linear"]
+    assert "its teacher, ngram-linear, failed on the student's texts: IndexError" in snapshot.plan.notes[-1]
 
 
 @pytest.mark.parametrize(

@@ -14,15 +14,18 @@ from compalign_ray.corpora.rows import text_columns
 from compalign_ray.corpora.tokens.encoding import split_texts
 from compalign_ray.corpora.tokens.pipelines import content_key
 from compalign_ray.encoders.files import EncoderFiles
+from compalign_ray.errors import StoreError
 from compalign_ray.identity import digest, seed_for
 from compalign_ray.models.finding import find_model
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import Reporter
+from compalign_ray.search.clock import OutOfTime
+from compalign_ray.search.failures import explain
 from compalign_ray.search.in_process import as_a_worker
 from compalign_ray.search.student.altering import altered_copies
 from compalign_ray.search.student.effort import in_parallel
 from compalign_ray.search.student.stored import lesson_name, lesson_sizes, read_lesson, write_lesson
-from compalign_ray.search.student.teacher import Teacher
+from compalign_ray.search.student.teacher import Teacher, TeacherFailed
 from compalign_ray.search.student.timing import StudentTime
 from compalign_ray.search.student.vocabulary import vocabulary_for
 from compalign_ray.space.schema import Space
@@ -78,7 +81,7 @@ class Lessons:
         return max(sizes, default=None)
 
     def get(self, size: int) -> Lesson:
-        """Raises OutOfTime."""
+        """Raises OutOfTime or TeacherFailed."""
         if size not in self.at_hand:
             name = lesson_name(self.key, size)
             lesson = read_lesson(self.teacher.study, name)
@@ -91,7 +94,12 @@ class Lessons:
 
     def _make(self, size: int) -> Lesson:
         rows, sources = self._further[0].slice(0, size), self._further[1][:size]
-        answers, vectors = self.teacher.answer(self.space, self.corpus, rows, self.device, self.time.until_stop)
+        try:
+            answers, vectors = self.teacher.answer(self.space, self.corpus, rows, self.device, self.time.until_stop)
+        except (OutOfTime, StoreError):
+            raise
+        except Exception as error:  # a model of the user's need not take every text, and memory can run out
+            raise TeacherFailed(explain(error).partition("\n")[0]) from error
         texts = [*split_texts(self.train).to_pylist(), *split_texts(rows).to_pylist()]
         known = texts[: len(texts) - (sources != NO_SOURCE).sum() * len(text_columns(rows))]
         vocabulary = vocabulary_for(known, self.encoder)
@@ -117,7 +125,7 @@ class Lessons:
 
 
 def usable_unlabelled(corpus: Corpus, seed: int) -> list[str]:
-    """Return the unlabelled texts that stand in no split, shuffled. A pair or a row with features needs more than one.
+    """Return the unlabelled texts that stand in no split, shuffled. Pairs and rows with features get none.
 
     A student that had read its teacher's answer for a text of dev or test would only have to remember it.
     """

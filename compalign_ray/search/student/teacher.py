@@ -9,6 +9,7 @@ import pyarrow as pa
 import torch
 
 from compalign_ray.corpora.corpus import Corpus
+from compalign_ray.errors import CompalignError
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.preparation.encoding import Encodings, JobRunner
 from compalign_ray.preparation.prepare import Prepared, prepare
@@ -19,7 +20,7 @@ from compalign_ray.search.clock import OutOfTime
 from compalign_ray.search.outputs import outputs
 from compalign_ray.space.expansion import CellDraft, Expansion
 from compalign_ray.space.schema import Space
-from compalign_ray.store.records import TestRecord, Trial
+from compalign_ray.store.records import PARTS, TestRecord, Trial
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
 from compalign_ray.store.vectors import StoredVectors
@@ -28,6 +29,10 @@ from compalign_ray.tasks.mixing import Mixing
 from compalign_ray.training.cards import CPU
 from compalign_ray.training.learner import Learner, model_weights
 from compalign_ray.training.precision import computing_in
+
+
+class TeacherFailed(CompalignError):
+    """The teacher could not answer the student's texts. The study keeps its other cells."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +102,7 @@ class Teacher:
                     trial.params, trial.seed, device if Recipe(trial.params).entry.uses_gpu else CPU
                 )
                 if history.best:
+                    learner.divide(int(history.best.measures.get(PARTS, 1)))
                     learner.model.load_state_dict(model_weights(files.checkpoint(history.best)))
                 probabilities = np.concatenate([_probabilities(learner, split, seconds_left) for split in splits])
                 temperature = Answers.held_out([outputs(trial, files, history, variant)]).temperature(mixing)
