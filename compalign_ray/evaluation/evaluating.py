@@ -129,8 +129,8 @@ def _scored_rows(
         return everything
     if not fresh.any():
         raise InputError(
-            f"{rows.place}: {found}, so none is left to score. Give newer rows, or pass --all-rows. A study keeps a "
-            "test split unseen only if it has no `task.folds`."
+            f"{rows.place}: {found}, so none is left to score. Give newer rows, or pass --all-rows. A study with "
+            "`task.folds` learns from every row, and `run --set task.folds=null` keeps a test split unseen."
         )
     notes.append(f"{found}. They are left out of every score, unless you pass --all-rows.")
     return fresh

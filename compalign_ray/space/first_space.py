@@ -111,7 +111,10 @@ def _task_lines(keys: dict[str, object], summary: Summary) -> list[str]:
         lines += [f"    {_quoted(spelling)}: {_quoted(name)}" for spelling, name in summary.task.labels.items()]
     if not keys.keys() & {"test", "folds", "date"} and summary.rows <= FEW_ROWS:
         lines.append("  # A tenth of so few rows resolves little. `folds: 5` tests every row, in five times the time.")
-        lines.append("  folds: auto  # five folds under a --budget of 10m or more, and otherwise one test split")
+        if "id" in keys or isinstance(keys["train"], list):
+            lines.append("  # But a model of folds has seen every row, which leaves none to compare a successor on.")
+        else:
+            lines.append("  folds: auto  # five folds under a --budget of 10m or more, and otherwise one test split")
     if summary.uneven and "metric" not in keys:
         lines.append("  metric: macro-f1  # the classes are uneven, so accuracy would reward ignoring the rare ones")
     return lines

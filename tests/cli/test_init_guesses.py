@@ -42,9 +42,10 @@ def test_a_clean_table_gets_no_remarks():
     assert said.splitlines()[1].startswith("Wrote")
 
 
-def test_a_small_table_gets_folds_unless_it_has_a_test_file():
-    data = table({"text": TEXTS, "label": LABELS})
-    for options, folds in (((), "auto"), (("--test", data), None)):
+def test_a_small_table_gets_folds_unless_it_has_a_test_file_or_will_grow():
+    data = table({"text": TEXTS, "label": LABELS, "ref": IDS})
+    more = table({"text": TEXTS, "label": LABELS, "ref": IDS}, name="more.csv")
+    for options, folds in (((), "auto"), (("--test", data), None), ((more,), None), (("--id", "ref"), None)):
         init(data, *options)
         assert load_space("s.yaml").space.task.folds == folds
 

@@ -20,7 +20,7 @@ TOPICS = {
 }
 SPELLINGS = {"card_arrival": ["card_arrival"] * 3 + ["Card Arrival"], "refund": ["refund"] * 4 + ["REFUND"]}
 FILLERS = "please help me with my the this today again still why when how now soon thanks hello team very".split()  # noqa: SIM905
-QUICK = ["grid={model: [ngram-linear]}", "overrides=[]", "samples=1", "confirm={seeds: 1}", "task.folds=null"]
+QUICK = ["grid={model: [ngram-linear]}", "overrides=[]", "samples=1", "confirm={seeds: 1}"]
 
 
 def tickets(month, queues, count):
