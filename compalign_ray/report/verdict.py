@@ -105,11 +105,11 @@ def _ties(snapshot: Snapshot, findings: Findings, best: Cell) -> str:
         return "No other cell fitted the budget, so there is nothing to compare."
     if len(plan.cells) == 1:
         return "The study has one cell, so there is nothing to compare."
-    if best.name not in findings.tied or len(findings.tied) == 1:
+    itself = {best.name, ENSEMBLE} if ensemble_members(snapshot) == {best.name} else {best.name}
+    if best.name not in findings.tied or findings.tied.keys() <= itself:
         if plan.seeds < MIN_SEEDS:
             return f"To learn which differences are real, set confirm.seeds to {MIN_SEEDS} or more."
         return "It cannot be compared with another cell" + ("." if snapshot.complete else " yet.")
-    itself = {best.name, ENSEMBLE} if ensemble_members(snapshot) == {best.name} else {best.name}
     others = [cell for cell in findings.tied_cells if cell.name not in itself]
     if all(each.collapsed for name, each in findings.tested.items() if name != best.name):
         return ""
@@ -120,7 +120,8 @@ def _ties(snapshot: Snapshot, findings: Findings, best: Cell) -> str:
     cause = f", since confirm.seeds is under {MIN_SEEDS}" if plan.seeds < MIN_SEEDS else ""
     proviso = f" ({unknown} of the {cells} cells could not be compared{cause})" if unknown else ""
     if not others:
-        return f"The test split rules out every other cell as the best{proviso}."
+        which = "cell that was compared" if unknown else "cell"
+        return f"The test split rules out every other {which} as the best{proviso}."
     return f"Tied with it for best {'is' if len(others) == 1 else 'are'} {_listed(others)}{proviso}."
 
 

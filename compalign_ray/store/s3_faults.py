@@ -155,7 +155,7 @@ def _explain_credentials(error: Exception) -> str:
     profile = shlex.quote(os.environ.get("AWS_DEFAULT_PROFILE") or os.environ.get("AWS_PROFILE") or "default")
     match error:
         case aws.NoCredentialsError():
-            return f"no credentials were found. {_CHECK_CREDENTIALS}"
+            return f"no credentials were found. {_CHECK_CREDENTIALS} On a cluster, every node needs its own."
         case aws.PartialCredentialsError():
             return f"the credentials lack {error.kwargs['cred_var']}. Add it."
         case aws.ProfileNotFound():

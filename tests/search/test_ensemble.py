@@ -85,6 +85,7 @@ def test_an_ensemble_of_one_cell_is_not_recommended_over_it(tmp_path):
     snapshot = run_here(space, tmp_path)
     assert snapshot.plan.cells[-1].trials[0].members == {"linear-probe A+B+C": 1}
     assert [cell.name for cell in ranked_cells(snapshot)] == ["linear-probe A+B+C", "ensemble", "bilstm-max A+B+C"]
+    assert "rules out" not in (tmp_path / "report.html").read_text()  # with two seeds, nothing was compared with it
 
 
 def test_selection_finds_the_mixture_that_made_the_labels_and_leaves_out_noise():
