@@ -133,7 +133,7 @@ def test_errors_by_class_by_pair_and_likely_mislabels(cells, tmp_path):
     study = write_study(tmp_path, cells, LABELS)
     snapshot = study.snapshot()
     tested = list(find(study, snapshot).tested.values())
-    errors = kind_of(tested[0].runs).errors(tested, list(map(str, range(600))), snapshot.plan.labels)
+    errors = kind_of(tested[0].runs).errors(tested, [{"text": str(n)} for n in range(600)], snapshot.plan.labels)
     predictions = cells[2].predictions[0]
     ours = [list(row.values())[1:] for row in sorted(errors.classes, key=lambda row: row["class"])]
     theirs = np.transpose(precision_recall_fscore_support(LABELS, predictions))
