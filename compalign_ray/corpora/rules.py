@@ -17,6 +17,8 @@ class Rules(Section):
     """Whether texts and labels are put in Unicode's form NFC, in which `é` is always one character."""
     annotations: Literal["majority", "first"] = "majority"
     """Which label counts where a task of Label Studio has several annotations."""
+    json_keys: Literal["joined", "as-given"] = "joined"
+    """Whether keys that differ only in case and spacing, in different JSON objects, are one column."""
     label_vectors: Literal["by-place", "as-lists"] = "by-place"
     """Whether a label such as [0, 1, 0] marks the class at place 1, or lists the classes 0 and 1."""
     class_numbers: Literal["named", "as-given"] = "named"

@@ -137,6 +137,10 @@ class TaskKeys(TableOptions):
     def by_majority(self) -> bool:
         return self.rules.annotations == "majority"
 
+    @property
+    def joins_keys(self) -> bool:
+        return self.rules.json_keys == "joined"
+
 
 COMMON_KEYS = ("format", "target", "limit", "language", "metric", "dev_from", "split_seed", "rules")
 """Every format takes these."""

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import safetensors.numpy
 import safetensors.torch
 import torch
@@ -126,10 +128,17 @@ def write_model(
 
 
 def _write_seen_rows(folder: Path, space: Space) -> None:
-    """Dev counts as seen, since the model was chosen on it. Under folds, every row is train or dev in some fold."""
+    """Dev counts as seen, since the model was chosen on it. Under folds, every row is train or dev in some fold.
+
+    So do the rows of classes that were left out. All of them would be scored otherwise, and only a tenth of the rest.
+    """
     splits = load_corpus(space.task, space.seed, SILENT).splits
     names = text_columns(splits["train"]), feature_columns(splits["train"])
     seen = [rows for name, rows in splits.items() if name != "test" or space.task.fold]
+    if space.task.kind.has_classes and "min_class_size" in space.task.reader.keys:
+        rows = space.task.reader.read(space.task, space.seed, SILENT)[0]
+        classes = pa.chunked_array([part for each in splits.values() for part in each["label"].chunks]).unique()
+        seen.append(rows.filter((pc.field("split") == "train") & ~pc.field("label").isin(classes)))
     texts, features = ([[cell for rows in seen for cell in rows[name].to_pylist()] for name in each] for each in names)
     write_seen_rows(folder, texts, features)
 

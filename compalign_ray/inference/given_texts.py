@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from compalign_ray.corpora.tables.cells import as_cells, text_of
-from compalign_ray.corpora.tables.table import Table
+from compalign_ray.corpora.tables.table import Table, by_column
 from compalign_ray.errors import InputError
 
 Texts: TypeAlias = Iterable[Any] | pa.Table
@@ -18,7 +18,7 @@ Texts: TypeAlias = Iterable[Any] | pa.Table
 def text_columns(given: Sequence[Texts], names: Sequence[str]) -> list[list[str]]:
     """Return a list of cells for each of `names`, from one table or from a sequence for each. A missing cell is ""."""
     if len(given) == 1 and isinstance(given[0], list | tuple) and all(isinstance(row, Mapping) for row in given[0]):
-        given = [_as_columns(given[0]) if given[0] else dict.fromkeys(names, ())]
+        given = [by_column(given[0]) if given[0] else dict.fromkeys(names, ())]
     columns = given
     if len(given) == 1 and is_table(given[0]):
         columns = columns_of(given[0], names, "The table", "the model's name for it, or pass the column itself")
@@ -33,12 +33,6 @@ def text_columns(given: Sequence[Texts], names: Sequence[str]) -> list[list[str]
     if other := [column for column in texts if len(column) != len(texts[0])]:
         raise InputError(f"The lists have {len(texts[0])} and {len(other[0])} texts. Give every row a cell in each.")
     return texts
-
-
-def _as_columns(rows: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
-    """As in JSON Lines, a key that only some rows lack is an empty cell in those."""
-    keys = dict.fromkeys(key for row in rows for key in row)
-    return {key: [row.get(key) for row in rows] for key in keys}
 
 
 def is_table(value: Any) -> bool:

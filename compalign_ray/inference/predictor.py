@@ -82,10 +82,11 @@ class Predictor(ABC):
         """Say for each clean text whether it has a word that the model knows."""
 
     def _unknown(self, columns: list[list[str]]) -> np.ndarray:
-        """Say for each row whether it has neither a word that the model knows nor a feature."""
+        """Say for each row whether it has neither a word that the model knows nor a feature that tells by itself."""
         texts = len(self.text_columns)
         rows = list(zip(*columns, strict=True))
-        unknown = np.array([not any(map(str.strip, row[texts:])) for row in rows])
+        telling = [code.is_telling for code in self.coder.columns]
+        unknown = np.array([not any(map(str.strip, compress(row[texts:], telling))) for row in rows])
         if bare := [" ".join(map(self._clean, row[:texts])) for row in compress(rows, unknown)]:
             unknown[unknown] = ~self._knows(bare)
         return unknown

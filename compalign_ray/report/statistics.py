@@ -138,6 +138,13 @@ def document_variance(a: Runs, b: Runs) -> float:
     return _document_variance([(a, 1), (b, -1)])
 
 
+def _differing_units(a: Runs, b: Runs) -> int:
+    """Count the documents, or their groups, that can move the difference between two fixed models."""
+    first, second = a.predictions[0], b.predictions[0]
+    differs = (first == a.labels) != (second == a.labels) if a.metric == "accuracy" else first != second
+    return len(np.unique(a.units[differs.reshape(len(differs), -1).any(1)]))
+
+
 @dataclass(frozen=True)
 class Difference:
     """A difference between cells, with all that its t-test needs. Each tuple has an item for each cell."""
@@ -153,11 +160,16 @@ class Difference:
     folds: int = 1
     tuning_variance: float = 0
     """What the folds differ by beyond seeds and documents: the luck of each one's search and training rows."""
+    least_p: float = 0
+    """What a sign test would give if every document on which two fixed models differ favoured the same one."""
 
     @classmethod
     def between(cls, a: Runs, b: Runs) -> "Difference":
         """Compare two cells, both of which are testable."""
-        return cls.of([(a, 1), (b, -1)])
+        difference = cls.of([(a, 1), (b, -1)])
+        if not (a.deterministic and b.deterministic):
+            return difference
+        return replace(difference, least_p=min(2 * 0.5 ** _differing_units(a, b), 1.0))
 
     @classmethod
     def of(cls, contrast: Contrast) -> "Difference":
@@ -236,7 +248,8 @@ class Difference:
     def p(self) -> float:
         if self._exact:  # only a sign test is left
             return 1.0 if abs(self.delta) < 1e-12 else min(1.0, 2 * 0.5**self.documents)
-        return min(float(2 * special.stdtr(freedom, -abs(self.delta) / error)) for error, freedom in self._tests)
+        p = min(float(2 * special.stdtr(freedom, -abs(self.delta) / error)) for error, freedom in self._tests)
+        return max(p, self.least_p)
 
     def with_seeds(self, count: int) -> "Difference":
         """Return the test as it would be with `count` seeds a cell, if the difference and the variances held."""

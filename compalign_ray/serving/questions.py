@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from starlette.exceptions import HTTPException
 
 from compalign_ray.corpora.tables.cells import as_cells, text_of
-from compalign_ray.corpora.tables.table import Table
+from compalign_ray.corpora.tables.table import RecordKeys, Table
 from compalign_ray.errors import InputError, suggest
 from compalign_ray.inference.predictions import check_choices
 from compalign_ray.inference.predictor import Predictor
@@ -90,15 +90,16 @@ def _columns_of_rows(rows: list[dict[str, Any]], model: Predictor) -> list[list[
     """Read the rows as `predict` reads JSON Lines: a key that only some rows lack is an empty cell there."""
     if not rows:
         return [[] for _ in model.columns]
-    keys = list(dict.fromkeys(key for row in rows for key in row))
-    table = Table("`rows`", keys, [], iter(()))
+    keys = RecordKeys(rows).names()
+    table = Table("`rows`", list(dict.fromkeys(keys.values())), [], iter(()))
     if missing := [name for name in model.columns if not table.positions(name)]:
         raise InputError(
             f"rows: no row has the key {missing[0]!r}. This model reads the columns {model.columns}. Give each, with "
             "null for an empty cell."
         )
-    names = [keys[table.column(name, "that key")] for name in model.columns]
-    return [[text_of(cell) for cell in as_cells(row.get(name) for row in rows)] for name in names]
+    names = [table.header[table.column(name, "that key")] for name in model.columns]
+    named = [{keys[key]: value for key, value in row.items()} for row in rows]
+    return [[text_of(cell) for cell in as_cells(row.get(name) for row in named)] for name in names]
 
 
 def _check_sizes(question: Question, names: list[str]) -> None:

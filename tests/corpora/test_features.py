@@ -9,12 +9,13 @@ import pyarrow as pa
 import pytest
 
 from compalign_ray.corpora.corpus import load_corpus
-from compalign_ray.corpora.features.coding import FeatureCoder
+from compalign_ray.corpora.features.coding import ColumnCode, FeatureCoder
 from compalign_ray.corpora.features.columns import FEATURE
 from compalign_ray.corpora.features.evidence import explained_share
 from compalign_ray.corpora.features.fitting import FAINT_WEIGHT, fit_coder
 from compalign_ray.corpora.features.numbers import NumberStyle
 from compalign_ray.corpora.row_layout import RowLayout
+from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
@@ -155,3 +156,27 @@ def test_rows_without_a_text_are_kept_and_are_no_copies_of_one_another(tmp_path)
 def test_columns_that_cannot_be_read_are_refused(tmp_path, keys, message):
     with pytest.raises((InputError, ValueError), match=message):
         corpus_of(tmp_path, orders(60), **keys)
+
+
+def test_a_typed_number_keeps_its_fraction_in_a_column_of_decimal_commas(tmp_path):
+    code = ColumnCode("price", [], NumberStyle(","), [0, 20, 20_000])
+    typed, written, thousands = code.matrix([*as_cells([12.345]), "12,345", "12.345"]).tolist()
+    assert typed == written != thousands
+    rows = [{"text": f"text {n}", "price": n + 0.125, "label": n % 2} for n in range(40)]
+    (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    task = TaskSpec.model_validate({"format": "table", "train": str(tmp_path / "t.jsonl"), "features": ["price"]})
+    cells = load_corpus(task, 0, SILENT).splits["train"][FEATURE + "price"].to_pylist()
+    assert {code.style.read(cell) % 1 for cell in cells} == {0.125}
+
+
+@pytest.mark.parametrize(
+    ("rule", "both", "count"), [("joined", False, 40), ("joined", True, 21), ("as-given", False, 20)]
+)
+def test_keys_that_differ_in_case_are_one_column_unless_an_object_has_both(rule, both, count, tmp_path):
+    rows = [{"Text" if n % 2 else "text": f"text {n}", "label": n % 4} for n in range(40)]
+    rows[-1] |= {"text": "another"} if both else {}
+    (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    task = TaskSpec.model_validate(
+        {"format": "table", "train": str(tmp_path / "t.jsonl"), "rules": {"json_keys": rule}}
+    )
+    assert len(task.reader.read(task, 0, SILENT)[0]) == count

@@ -4,12 +4,15 @@ import csv
 import io
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from compalign_ray import api
+from compalign_ray.corpora.features.coding import FeatureCoder
+from compalign_ray.corpora.features.fitting import FAINT_WEIGHT
 from compalign_ray.errors import InputError
 from compalign_ray.export.onnx.runtime.model import OnnxModel
 from compalign_ray.preparation.prepare import prepare
@@ -83,6 +86,15 @@ def test_rows_are_given_as_a_frame_or_as_dicts(ensemble):
     probabilities = OnnxModel(ensemble, 1).predict(*([row.get(name) for row in rows] for name in model.columns))[1]
     np.testing.assert_allclose(probabilities, result.probabilities, atol=1e-4)
     assert model.predict([]).labels == []
+    assert model.predict([*rows, {"Body": "my password", "PRICE": 5000.5}]).labels[-1] == "key accounts"
+
+
+def test_a_feature_that_says_nothing_gives_an_empty_row_no_prediction(ensemble):
+    model = api.load_model(ensemble)
+    price, channel = model.coder.columns
+    model.coder = FeatureCoder([price, replace(channel, weight=FAINT_WEIGHT)])
+    rows = [{"subject": "", "body": "", "price": price, "channel": "chat"} for price in (None, 5000)]
+    assert model.predict(rows).labels == [None, "key accounts"]
 
 
 def test_fit_reads_the_columns_of_a_frame_that_it_is_given():

@@ -50,6 +50,7 @@ def test_a_messy_export_is_served_and_its_successor_with_a_new_class_is_compared
     monkeypatch.chdir(tmp_path)
     write_csv("october.csv", [HEADER, *tickets(10, list(TOPICS)[:3], 240)])
     november = tickets(11, list(TOPICS), 480)
+    november[1][-1] = "lgoin"  # a stray, which is left out of training and of the comparison
     write_csv("november.csv", [HEADER, *november])
     train("old", "october.csv")
     model = api.load_model("old")
@@ -60,9 +61,11 @@ def test_a_messy_export_is_served_and_its_successor_with_a_new_class_is_compared
     with served(model) as url:
         rows = [{name: cell or None for name, cell in zip(HEADER, row, strict=True)} for row in november]
         answers = post(url, json={"rows": rows})
+        mixed = post(url, json={"rows": [rows[1], {key.lower(): cell for key, cell in rows[2].items()}]})
         odd = {"subject": "my REFUND", "body": None, "channel": "refund", "amount": "ten"}
         with client() as session:
             explained = session.post(f"{url}/predict", json={"rows": [odd], "explain": True}).json()
+    assert mixed[1]["probabilities"] == pytest.approx(answers[2]["probabilities"], abs=1e-5)
     assert explained["predictions"][0]["explanation"][0]["word"] == "REFUND"
     assert explained["notes"] == ["'Amount' has no number in 1 of the rows, such as rows[0]. It is unknown there."]
     assert [answer["prediction"] or "" for answer in answers] == [row["prediction"] for row in printed]

@@ -28,6 +28,7 @@ def test_a_study_keeps_the_rules_and_the_precision_of_its_release(release):
         "rare_classes": "kept",
         "unicode": "as-given",
         "annotations": "first",
+        "json_keys": "as-given",
         "label_vectors": "as-lists",
         "class_numbers": "as-given" if release == "v1" else "named",
         "defaults": "general",

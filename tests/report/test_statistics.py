@@ -27,6 +27,14 @@ def test_identical_methods_are_told_apart_about_one_time_in_twenty(world, steady
     assert 0.03 <= findings(world, 0, 200, steady) <= 0.065
 
 
+@pytest.mark.parametrize("metric", ["accuracy", "macro-f1"])
+def test_two_fixed_models_that_differ_on_four_rows_get_the_sign_tests_p(metric):
+    labels = np.arange(40) % 2
+    worse = np.concatenate([1 - labels[:4], labels[4:]])
+    a, b = (Runs(labels, answers[None], metric, deterministic=True) for answers in (labels, worse))
+    assert Difference.between(a, b).p == pytest.approx(stats.binomtest(4, 4).pvalue)
+
+
 def test_a_planted_difference_is_found_more_often_than_not():
     assert findings(World(500, 5, 0.0), 0.18, 30) > 0.5
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from compalign_ray.corpora.features.numbers import NumberStyle
 from compalign_ray.corpora.row_layout import Columns
+from compalign_ray.corpora.tables.cells import feature_text
 from compalign_ray.corpora.tables.labels import MISSING
 
 _GAPS = MISSING | {"-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", ".", "<na>", "nil"}
@@ -58,6 +59,11 @@ class ColumnCode:
         return max(len(self.knots) - 1, 0) + len(self.categories) + 1
 
     @property
+    def is_telling(self) -> bool:
+        """Whether the column says something about the label by itself."""
+        return self.weight == 1
+
+    @property
     def has_codes(self) -> bool:
         """Whether some of its numbers are also categories."""
         return any(not math.isnan(read_cell(category, self.style)[0]) for category in self.categories)
@@ -69,7 +75,7 @@ class ColumnCode:
     def matrix(self, cells: Sequence[str]) -> np.ndarray:
         """Return the code of each cell, (cells, width). Each distinct cell is read once."""
         distinct: dict[str, int] = {}
-        rows = [distinct.setdefault(cell, len(distinct)) for cell in cells]
+        rows = [distinct.setdefault(cell, len(distinct)) for cell in map(feature_text, cells)]
         read = [read_cell(cell, self.style) for cell in distinct]
         numbers = np.array([number for number, _ in read], float)
         is_word = np.isnan(numbers)

@@ -86,7 +86,7 @@ def summarise(task: TaskSpec, reporter: Reporter) -> Summary:
         listed = ", ".join(f"{spelling!r} as {name!r}" for spelling, name in list(merged.items())[:4])
         listed += " and more" if len(merged) > 4 else ""
         remarks.append(
-            f"Labels that differ only in case or spelling are merged: {listed}. "
+            f"Labels that differ only in case, spacing, _ or - are merged: {listed}. "
             "To keep one apart, leave it out of task.labels."
         )
     rows, further_notes = settled_rows(rows, task)

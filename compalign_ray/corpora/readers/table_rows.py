@@ -12,7 +12,7 @@ from compalign_ray.corpora.features.columns import FEATURE
 from compalign_ray.corpora.readers.label_cells import Cells, LabelCells, vector_width
 from compalign_ray.corpora.row_layout import can_answer, joined_text
 from compalign_ray.corpora.tables.annotations import VERDICT_COLUMN, VERDICTS
-from compalign_ray.corpora.tables.cells import items_of, text_of
+from compalign_ray.corpora.tables.cells import feature_text, items_of, text_of
 from compalign_ray.corpora.tables.dates import DateFault, read_dates
 from compalign_ray.corpora.tables.labels import HIDDEN
 from compalign_ray.corpora.tables.table import Table, is_empty
@@ -132,6 +132,7 @@ def _cells(
             left_out[reason] += 1
             continue
         cells = {role: row[position] for role, position in positions.items()}
+        cells |= {role: normalised(feature_text(raw[position]).strip()) for role, position in features.items()}
         cells |= {role: text_of(cells[role]).strip() for role in ("text2", *features) if role in cells}
         cells["text"] = joined_text([text_of(row[position]).strip() for position in parts])
         texts = [cells[role] for role in ("text", "text2") if role in cells]

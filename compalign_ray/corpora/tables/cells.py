@@ -6,12 +6,23 @@ import math
 import re
 import warnings
 from collections.abc import Iterable
+from numbers import Number
 from typing import Any
 
 _STRING = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 _NUMBER = r"-?\d++(?:\.\d*+)?+"
 _ITEM = re.compile(f"{_STRING}|{_NUMBER}")
 _LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM.pattern})(?:\s*+,\s*+|\s++|(?=\])))*+\]")
+_THREE_DECIMALS = re.compile(r"-?\d{1,3}\.\d{3}")
+
+
+class _Fraction(str):
+    """A typed number such as 1.234, which as text could also be a thousand and more."""
+
+
+def feature_text(cell: str) -> str:
+    """Return a feature's cell. A typed number is spelled so that no style of writing numbers can misread it."""
+    return f"{cell}0" if isinstance(cell, _Fraction) else cell
 
 
 def as_cells(values: Iterable[Any]) -> list[str]:
@@ -23,6 +34,8 @@ def _as_text(value: Any) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
+    if isinstance(value, Number) and _THREE_DECIMALS.fullmatch(str(value)):
+        return _Fraction(value)
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, list | dict):

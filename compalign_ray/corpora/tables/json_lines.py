@@ -11,7 +11,7 @@ from compalign_ray.corpora.tables.annotations import flattened, is_disputed
 from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.corpora.tables.json_documents import Records
 from compalign_ray.corpora.tables.options import TableOptions
-from compalign_ray.corpora.tables.table import Keys, Rows
+from compalign_ray.corpora.tables.table import Keys, RecordKeys, Rows
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import seekable
 
@@ -58,12 +58,12 @@ def _records(lines: Iterable[str], place: str) -> Records:
 
 def _rows(records: Callable[[], Records], place: str, options: TableOptions) -> Rows:
     """Any record may add a key, so they are read twice."""
-    keys: dict[str, None] = {}
+    keys = RecordKeys()
     disputed = 0
     for number, record in records():
-        keys.update(dict.fromkeys(flattened(record, by_majority=options.by_majority)))
+        keys.add(flattened(record, by_majority=options.by_majority))
         disputed += is_disputed(record)
-        if len(keys) > MAX_KEYS:
+        if len(keys.loose) > MAX_KEYS:
             raise InputError(
                 f"{place}, line {number}: the objects have more than {MAX_KEYS:,} different keys, and each would "
                 "be a column. Put the keys that vary from line to line under one key."
@@ -72,6 +72,9 @@ def _rows(records: Callable[[], Records], place: str, options: TableOptions) -> 
         "the ground truth, or else the majority, and the earliest on a tie" if options.by_majority else "the first"
     )
     note = f"{PurePath(place).name}: the annotations of {disputed:,} tasks disagree. What counts is {counted}."
-    yield 0, Keys(as_cells(keys), notes=[note] if disputed else [])
+    names = keys.names() if options.joins_keys else {key: key for key in keys.loose}
+    header = list(dict.fromkeys(names.values()))
+    yield 0, Keys(as_cells(header), notes=[note] if disputed else [])
     for number, record in records():
-        yield number, as_cells(map(flattened(record, by_majority=options.by_majority).get, keys))
+        values = {names[key]: value for key, value in flattened(record, by_majority=options.by_majority).items()}
+        yield number, as_cells(map(values.get, header))

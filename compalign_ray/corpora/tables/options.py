@@ -48,6 +48,11 @@ class TableOptions(Section):
         """Whether a row's several annotations vote on its label. Otherwise the first counts."""
         return True
 
+    @property
+    def joins_keys(self) -> bool:
+        """Whether `Body` in one JSON object and `body` in another are one column."""
+        return True
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str) -> str:

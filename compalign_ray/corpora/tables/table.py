@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import PurePath
+from typing import Any
 
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.errors import InputError, suggest
@@ -151,6 +152,39 @@ def names_column(line: str, name: str) -> bool:
     """
     parts = re.split(f"[{DELIMITERS}]", line)
     return _loose(name) in (_loose(part.strip('"\r')) for part in parts)
+
+
+class RecordKeys:
+    """The columns of records. Keys that differ only in case and spacing are one column, unless a record has both."""
+
+    def __init__(self, records: Iterable[Iterable[Any]] = ()) -> None:
+        self.loose: dict[Any, str] = {}
+        """Every key so far, in order, with its spelling as it is compared."""
+        self._apart: set[str] = set()
+        for record in records:
+            self.add(record)
+
+    def add(self, keys: Iterable[Any]) -> None:
+        found: set[str] = set()
+        for key in keys:
+            if key not in self.loose:
+                self.loose[key] = _loose(str(key))
+            (self._apart if self.loose[key] in found else found).add(self.loose[key])
+
+    def names(self) -> dict[Any, Any]:
+        """Return each key's column, which has the name of its first spelling."""
+        first: dict[str, Any] = {}
+        return {key: key if name in self._apart else first.setdefault(name, key) for key, name in self.loose.items()}
+
+
+def by_column(records: Sequence[Mapping[Any, Any]]) -> dict[Any, list[Any]]:
+    """Return the values of each column. A key that only some records lack is an empty cell in those."""
+    names = RecordKeys(records).names()
+    columns: dict[Any, list[Any]] = {name: [None] * len(records) for name in dict.fromkeys(names.values())}
+    for row, record in enumerate(records):
+        for key, value in record.items():
+            columns[names[key]][row] = value
+    return columns
 
 
 def _loose(name: str) -> str:

@@ -31,6 +31,7 @@ def _study_2_to_3(description: dict[str, Any]) -> None:
         "rare_classes": "kept",
         "unicode": "as-given",
         "annotations": "first",
+        "json_keys": "as-given",
         "label_vectors": "as-lists",
         "class_numbers": "named" if names_classes else "as-given",
         "defaults": "general",

@@ -12,6 +12,7 @@ class TableOptions:
     sheet: str | None
     quotes: bool | None
     by_majority: bool = True
+    joins_keys: bool = True
 
     @property
     def has_header(self) -> bool:
