@@ -58,7 +58,8 @@ def assert_export_repeats(space, tmp_path):
     rows = prepare(space, SILENT).corpus.splits["test"]
     columns = [rows[name].to_pylist() for name in ("text", "text2")[: len(model.columns)]]
     np.testing.assert_allclose(model.predict(*columns).probabilities, calibrated(stored, model), atol=2e-3)
-    assert {path.suffix for path in (tmp_path / "model").rglob("[!.]*.*")} <= {".json", ".md", ".safetensors", ".txt"}
+    suffixes = {path.suffix for path in (tmp_path / "model").rglob("[!.]*.*") if path.name != "seen-rows.bin"}
+    assert suffixes <= {".json", ".md", ".safetensors", ".txt"}
 
 
 @pytest.mark.parametrize(

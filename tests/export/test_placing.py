@@ -151,7 +151,7 @@ def fail_and_export_again(target, step, newer, put_newer, *, for_good):
 @pytest.mark.slow
 def test_a_failure_at_any_step_leaves_a_whole_model_and_the_next_export_clears_up(for_good, tmp_path, newer, put_newer):
     step = 0
-    while fail_and_export_again(str(tmp_path / "model"), step, newer, put_newer, for_good=for_good):
+    while fail_and_export_again(str(tmp_path / str(step)), step, newer, put_newer, for_good=for_good):
         step += 1
     assert step > 2 * len(NAMES)
 

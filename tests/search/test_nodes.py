@@ -164,6 +164,7 @@ def test_a_connected_process_keeps_its_connection_and_gets_its_workers_back(clus
     assert_unbroken(f"{bucket}/study", unbroken_numbers(*changes))
 
 
+@pytest.mark.rehearsal
 def test_folds_run_side_by_side_with_the_numbers_of_folds_in_turn(
     cluster, bucket, tmp_path, unbroken_numbers, brake_file
 ):
@@ -181,6 +182,7 @@ def test_folds_run_side_by_side_with_the_numbers_of_folds_in_turn(
     assert_unbroken(f"{bucket}/study", expected)
 
 
+@pytest.mark.rehearsal
 def test_half_gpus_and_a_removed_node(cluster, bucket, tmp_path, unbroken_numbers, brake):
     out, changes = f"{bucket}/study", (*SLOW, "samples=6", "asha={max_epochs: 12, grace_epochs: 12}")
     with started(run_arguments(out, *changes, "samples=1", address=cluster.address), tmp_path) as command:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
-from tokenizers import Tokenizer
 
 NO_PIECE = 0
 """The table's row of zeros. It stands for a piece that the table lacks, for an empty text, and beyond a text's ends."""
@@ -20,6 +19,8 @@ class Cutter(dict[str, tuple[int, ...]]):
 
     def __init__(self, tokenizer: str, pieces: Sequence[int]) -> None:
         """`tokenizer` is its JSON, and `pieces` has its id for each row of the table after NO_PIECE."""
+        from tokenizers import Tokenizer  # an export imports this module also if its model has no use for that
+
         self.tokenizer = Tokenizer.from_str(tokenizer)
         self.rows = {piece: row for row, piece in enumerate(pieces, NO_PIECE + 1)}
 

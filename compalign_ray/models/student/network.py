@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -16,9 +15,7 @@ from compalign_ray.models.batch import Batch
 from compalign_ray.models.context import Context
 from compalign_ray.models.controls.linear import take_shapes
 from compalign_ray.models.settings import Settings, setting, whole
-
-if TYPE_CHECKING:
-    from compalign_ray.models.student.cutting import Cutter
+from compalign_ray.models.student.cutting import Cutter
 
 WINDOW = 3
 SUM_SCALE = 0.3
@@ -59,9 +56,7 @@ class Student(Model):
         self.head = context.head(self.root_width)
 
     @cached_property
-    def cutter(self) -> "Cutter":
-        from compalign_ray.models.student.cutting import Cutter  # it needs `tokenizers`
-
+    def cutter(self) -> Cutter:
         return Cutter(self.tokenizer_json, self.pieces.tolist())
 
     @property

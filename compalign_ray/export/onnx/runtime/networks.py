@@ -15,6 +15,7 @@ from compalign_ray.encoders.gathering import Arrays
 from compalign_ray.encoders.splitting import cut_texts
 from compalign_ray.export.onnx.runtime.sessions import Graphs
 from compalign_ray.models.controls.terms import PART_WEIGHT, character_ngrams, split_text, with_bigrams, word_ngrams
+from compalign_ray.models.student.cutting import Cutter
 from compalign_ray.tasks.items import Items, tokens_at
 from compalign_ray.tasks.tokens import Tokens
 from compalign_ray.vectors.subwords import Subwords
@@ -115,8 +116,6 @@ class Pieces(Network):
     """The student, which cuts raw text into the pieces of its own table."""
 
     def __init__(self, graphs: Graphs, settings: dict[str, Any]) -> None:
-        from compalign_ray.models.student.cutting import Cutter  # it needs `tokenizers`
-
         super().__init__(graphs, settings)
         self._cutter = Cutter(settings.pop("tokenizer"), settings.pop("pieces"))
 
