@@ -74,6 +74,12 @@ def _ngram_linear(context: Context) -> Model:
     return NgramLinear(context.classes, siamese=context.siamese, text_parts=context.text_parts)
 
 
+def _bigram_linear(context: Context) -> Model:
+    from compalign_ray.models.controls.ngrams import BigramLinear  # it needs scikit-learn
+
+    return BigramLinear(context.classes, siamese=context.siamese, text_parts=context.text_parts)
+
+
 def _linear_probe(context: Context) -> Model:
     return LinearProbe(context.views, context.text_width, siamese=context.siamese)
 
@@ -168,6 +174,7 @@ CATALOGUE = {
     "paragraph-vector": _head_alone(DOC2VEC),
     "sentence-encoder": _head_alone(ENCODER),
     "ngram-linear": Entry(_ngram_linear, (), inputs=RAW_TEXT, uses_gpu=False, **_CONVEX),
+    "bigram-linear": Entry(_bigram_linear, (), inputs=RAW_TEXT, uses_gpu=False, **_CONVEX),
     "linear-probe": Entry(_linear_probe, (), revision=2, inputs=FROZEN_VECTORS, **_CONVEX),
     "named-probe": Entry(_linear_probe, (), inputs=replace(text_vectors(ENCODER), label_names=True), **_CONVEX),
     "fine-tune": Entry(_fine_tune, _WHOLE_TEXTS, revision=2, defaults=_FINE_TUNING, **_TUNES_ENCODERS),

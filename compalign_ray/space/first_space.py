@@ -133,6 +133,7 @@ def _lines_with_encoder(
     source = _quoted(encoder.source)
     views = {text: f"{{encoder: {source}}}  # a vector for each text"}
     models = ["ngram-linear", "linear-probe", *(["named-probe"] if summary.names_can_help else [])]
+    models += _further_baselines(summary)
     tuner = _tuner(summary, size) if encoder.layers else None
     # An LSTM starts from nothing, and with few examples it stays behind the probe.
     reads_tokens = tuner not in (None, "contrastive-tune")
@@ -179,6 +180,10 @@ def _lines_with_encoder(
     ]
 
 
+def _further_baselines(summary: Summary) -> list[str]:
+    return ["bigram-linear"] if summary.words > LONG_WORDS else []
+
+
 def _tuner(summary: Summary, size: _Size) -> str:
     """Return the model that tunes the encoder. Each takes much of a budget, so a space has just one."""
     if summary.has_few_examples and summary.task.kind.has_classes:
@@ -188,7 +193,7 @@ def _tuner(summary: Summary, size: _Size) -> str:
 
 def _offline_lines(summary: Summary, size: _Size, given_views: dict[str, str], *, balanced: bool) -> list[str]:
     views = given_views or {"trained": "{train: fasttext, epochs: 15}"}
-    models = ["ngram-linear", "sum-of-words", "bilstm-max"]
+    models = ["ngram-linear", "sum-of-words", "bilstm-max", *_further_baselines(summary)]
     if len(views) > 1:
         models.append("align-embed-separate")
     lines = ["embeddings:", *(f"  {_quoted(name)}: {view}" for name, view in views.items())]

@@ -96,7 +96,7 @@ SMALL_CCA = ("fixed.kcca_landmarks=16", "fixed.dcca_steps=2", "fixed.latent=4")
         ["grid={model: [sum-of-words], views: [A+L], fusion: [average, dme, kcca, dcca]}", *SMALL_CCA],
         ["grid={model: [cnn], views: [A+T+Q]}", PAIRS, "fixed.pairing=joined", "fixed.head_hidden=4"],
         ["grid={model: [cnn], views: [U+P]}", "fixed.window=6", "fixed.window_step=4", "fixed.vote=majority"],
-        ["grid={model: [ngram-linear, linear-probe], views: [A]}", PAIRS],
+        ["grid={model: [ngram-linear, bigram-linear, linear-probe], views: [A]}", PAIRS],
         ["grid={model: [sentence-encoder, quick-tune, contrastive-tune], views: [Q]}", PAIRS],
     ],
     ids=" ".join,

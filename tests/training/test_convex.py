@@ -28,7 +28,8 @@ def fitted(model, *changes):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("weights", ["none", "balanced"])
-def test_ngram_linear_is_scikit_learns_svm(classes, weights, tmp_path):
+@pytest.mark.parametrize(("model", "kinds"), [("ngram-linear", 2), ("bigram-linear", 1)])
+def test_ngram_linear_is_scikit_learns_svm(model, kinds, classes, weights, tmp_path):
     rng = np.random.default_rng(0)
     labels = rng.choice(classes, 200, p=[0.7, 0.3] if classes == 2 else [0.6, 0.3, 0.1])
     rows = [
@@ -36,12 +37,11 @@ def test_ngram_linear_is_scikit_learns_svm(classes, weights, tmp_path):
         for n, label in enumerate(labels)
     ]
     task = f"task={{format: table, train: {write_csv(tmp_path / 't.csv', [('text', 'label'), *rows])}}}"
-    learner, _, prepared = fitted("ngram-linear", task, "fixed.C=0.5", f"fixed.class_weights={weights}")
+    learner, _, prepared = fitted(model, task, "fixed.C=0.5", f"fixed.class_weights={weights}")
     train, dev = (prepared.corpus.splits[name].to_pydict() for name in ("train", "dev"))
-    features = make_union(
-        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
-        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
-    )
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
+    features = make_union(*[words, characters][:kinds])
     counts = {label: train["label"].count(label) for label in train["label"]}
     shares = [len(train["label"]) / classes / counts[label] if weights == "balanced" else 1 for label in train["label"]]
     svm = LinearSVC(C=0.5).fit(features.fit_transform(train["text"]), train["label"], shares)

@@ -47,6 +47,7 @@ class NgramLinear(LinearModel):
     """A pair is [u, v, |u − v|, u · v] of its texts' features."""
 
     loss = "hinge"
+    term_limit = MAX_TERMS
     usual_c = 1.0
     column_scale = 0.5
     terms: Tensor
@@ -57,7 +58,7 @@ class NgramLinear(LinearModel):
         super().__init__()
         self.text_parts = 1 if siamese else text_parts
         self.siamese = siamese
-        self.most_terms = min(MAX_TERMS, MAX_WEIGHTS // (classes * (4 if siamese else 1)))
+        self.most_terms = min(self.term_limit, MAX_WEIGHTS // (classes * (4 if siamese else 1)))
         self.register_buffer("terms", torch.zeros(0, dtype=torch.uint8))
         self.register_buffer("idf", torch.zeros(0))
 
@@ -116,3 +117,14 @@ class NgramLinear(LinearModel):
         u = texts[0::2]
         v = texts[1::2]
         return sparse.hstack([u, v, abs(u - v), u.multiply(v)], format="csr")
+
+
+class BigramLinear(NgramLinear):
+    """`bigram-linear` has no n-grams of characters, which a large corpus has no need of, and more of words."""
+
+    term_limit = 4 * MAX_TERMS
+
+    def _term_counts(self, kind: str, texts: Sequence[str], vocabulary: Vocabulary, *, grow: bool) -> sparse.csr_matrix:
+        if kind == "characters":
+            return _count(([] for _ in texts), vocabulary, grow=grow)
+        return super()._term_counts(kind, texts, vocabulary, grow=grow)
