@@ -110,7 +110,8 @@ def _compare(plan: PlanRecord, tested: dict[str, Tested]) -> dict[str, Compariso
 
 def _ties(tested: dict[str, Tested], comparisons: dict[str, Comparison]) -> dict[str, bool]:
     testable = {name: result.runs for name, result in tested.items() if result.runs.testable}
-    if len(testable) < 2:
+    # Without the recommended cell, which is the first, the best of far worse ones would count as tied for best.
+    if len(testable) < 2 or next(iter(tested)) not in testable:
         return {}
     rivals = {name: runs for name, runs in testable.items() if not tested[name].collapsed}
     tied = dict.fromkeys(testable, False) | dict(zip(rivals, tied_for_best(list(rivals.values())), strict=True))

@@ -39,7 +39,7 @@ def _epoch(dev, *, collapsed=False):
 
 
 def _confirm(study, plan, winner, cell, labels):
-    for seed, (trial, predictions) in enumerate(zip(plan.confirmations(winner), cell.predictions, strict=True)):
+    for seed, (trial, predictions) in enumerate(zip(plan.confirmations(winner), cell.predictions, strict=False)):
         probabilities = np.eye(len(plan.labels), dtype=np.float32)[predictions] * np.float32(0.9)
         arrays = {"label": labels, "prediction": predictions.copy(), "probabilities": probabilities}
         score = METRICS[plan.metric](labels, predictions)

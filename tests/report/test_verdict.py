@@ -55,6 +55,14 @@ def test_the_answer_names_the_recommended_the_tied_and_the_cheapest(cells, tmp_p
     assert ",True,3100000,0.42" in invoke("report", tmp_path, "--format", "csv").stdout
 
 
+def test_no_cell_is_tied_for_best_while_the_recommended_one_has_too_few_seeds(cells, tmp_path):
+    cells[2] = MadeUp({"model": "slow"}, cells[2].predictions[:2], dev=0.9)
+    study = write_study(tmp_path, cells[:3], LABELS)
+    assert find(study, study.snapshot()).tied == {}
+    with pytest.raises(InputError, match="cannot say yet"):
+        cheapest_cell(study, study.snapshot())
+
+
 def test_a_limit_takes_the_best_cell_on_dev_that_keeps_to_it(cells, tmp_path):
     snapshot = write_study(tmp_path, cells, LABELS).snapshot()
     wanted = {(12, None): "slow", (1, None): "quick", (0.2, None): "lucky", (None, 3.1): "quick", (0.2, 5): "tiny"}
