@@ -15,7 +15,7 @@ from benchmarks.data import DATA
 from benchmarks.measuring import cli, seconds, show
 from compalign_ray.cores import environment, usable_cores
 from compalign_ray.space import durations
-from compalign_ray.store.folds import open_study
+from compalign_ray.store.opening import open_study
 
 
 @contextmanager

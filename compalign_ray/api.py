@@ -43,8 +43,8 @@ from compalign_ray.space.durations import budget_change
 from compalign_ray.space.loading import load_space
 from compalign_ray.space.stored import names_a_study, stored_space
 from compalign_ray.store.earlier import Unfinished
-from compalign_ray.store.folds import open_study
 from compalign_ray.store.location import open_files
+from compalign_ray.store.opening import open_study
 
 __all__ = [
     "FittedModel",

@@ -102,7 +102,7 @@ def weigh_ensembles(patch, *weights):
 
 
 def read_study(out):
-    from compalign_ray.store.folds import open_study
+    from compalign_ray.store.opening import open_study
 
     return open_study(str(out), latest=True)
 

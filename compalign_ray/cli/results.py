@@ -14,7 +14,7 @@ from compalign_ray.report.formats import COLLAPSED, caption, main_table
 from compalign_ray.report.ranking import ranked_cells
 from compalign_ray.report.status import UNUSUAL_OUTCOMES
 from compalign_ray.report.verdict import audit_verdict, tally, verdict
-from compalign_ray.store.folds import fold_location
+from compalign_ray.store.parts import fold_location
 from compalign_ray.store.records import Cell
 from compalign_ray.store.snapshot import Snapshot
 

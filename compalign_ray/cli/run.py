@@ -98,7 +98,7 @@ def _run(
 ) -> bool:
     from compalign_ray.cli.display import terminal, watch_command
     from compalign_ray.cli.results import print_results
-    from compalign_ray.store.folds import FOLDS
+    from compalign_ray.store.parts import FOLDS
 
     # Bars would be drawn over a debugger's prompt.
     with terminal(bars=not in_process) as reporter:

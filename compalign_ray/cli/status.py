@@ -17,7 +17,7 @@ def status(out: str, as_json: bool) -> None:
     from compalign_ray.report.status import describe_progress, duration
     from compalign_ray.report.tables import cell_row
     from compalign_ray.store.earlier import EARLIER, Unfinished, earlier_numbers
-    from compalign_ray.store.folds import open_study
+    from compalign_ray.store.opening import open_study
 
     study = open_study(out, latest=True)
     snapshot = study.snapshot()

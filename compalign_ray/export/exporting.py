@@ -31,8 +31,8 @@ from compalign_ray.report.ranking import has_collapsed
 from compalign_ray.report.verdict import below_majority
 from compalign_ray.space.schema import Space
 from compalign_ray.store.files import Files
-from compalign_ray.store.folds import open_study
 from compalign_ray.store.location import is_s3
+from compalign_ray.store.opening import open_study
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
 

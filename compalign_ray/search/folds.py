@@ -13,8 +13,9 @@ from compalign_ray.search.forecast import CLOSING_SECONDS
 from compalign_ray.search.plans import BudgetTooSmall
 from compalign_ray.search.session import Session
 from compalign_ray.space.expansion import Expansion
-from compalign_ray.store.folds import FoldedStudy, fold_count, fold_location
+from compalign_ray.store.folds import FoldedStudy
 from compalign_ray.store.location import PATIENT, open_files
+from compalign_ray.store.parts import fold_count, fold_location
 from compalign_ray.store.study import Study
 
 AUTO_FOLDS = 5

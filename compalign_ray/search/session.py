@@ -13,8 +13,9 @@ from compalign_ray.report.results import Results, write_results
 from compalign_ray.search.ledger import Ledger
 from compalign_ray.search.same_task import check_same_task
 from compalign_ray.space.expansion import Expansion
-from compalign_ray.store.folds import fold_count, open_study
 from compalign_ray.store.location import open_files
+from compalign_ray.store.opening import open_study
+from compalign_ray.store.parts import fold_count
 from compalign_ray.store.revision import Revision
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study

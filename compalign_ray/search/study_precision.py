@@ -6,8 +6,8 @@ from compalign_ray.preparation.precision import choose_precision
 from compalign_ray.progress import Reporter
 from compalign_ray.search.executor import Executor
 from compalign_ray.space.expansion import Expansion
-from compalign_ray.store.folds import fold_count, fold_location
 from compalign_ray.store.location import PATIENT, open_files
+from compalign_ray.store.parts import fold_count, fold_location
 from compalign_ray.store.study import Study
 
 

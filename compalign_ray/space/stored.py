@@ -12,8 +12,8 @@ from compalign_ray.section import Where
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.space.loading import change_space, load_space, locations, names_a_space
 from compalign_ray.store.earlier import study_files
-from compalign_ray.store.folds import open_study
 from compalign_ray.store.location import is_s3
+from compalign_ray.store.opening import open_study
 from compalign_ray.store.study import TABLES, Study
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from compalign_ray.progress import Reporter
 from compalign_ray.store.files import Files
 from compalign_ray.store.location import open_files
+from compalign_ray.store.parts import PART
 from compalign_ray.store.trial_files import decode, encode
 
 EARLIER = "earlier"
@@ -19,7 +20,7 @@ WHOLE = "kept.json"
 """This file is the last to be written to `earlier/<n>` and the first to be deleted, so it marks a whole copy."""
 UNFINISHED = "unfinished.json"
 _SHARED = ("trials", "vectors", "tables", "index.json")
-_INSIDE = re.compile(rf"(?P<study>.+)/{EARLIER}/(?P<number>\d+)(?P<fold>/folds/\d+)?")
+_INSIDE = re.compile(rf"(?P<study>.+)/{EARLIER}/(?P<number>\d+)(?P<part>{PART})")
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,11 @@ def earlier_location(files: Files, number: int) -> str:
 
 
 def study_files(location: str) -> Files:
-    """Open the files of a study, of one of its folds, or of an earlier run of either."""
+    """Open the files of a study, of one of its parts, or of an earlier run of either."""
     files = open_files(location)
     inside = _INSIDE.fullmatch(files.location)
     if inside and _is_whole(open_files(inside["study"]), int(inside["number"])):
-        return EarlierFiles(files, open_files(inside["study"] + (inside["fold"] or "")))
+        return EarlierFiles(files, open_files(inside["study"] + inside["part"]))
     return files
 
 

@@ -3,43 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from compalign_ray.errors import InputError
-from compalign_ray.progress import SILENT, Reporter
-from compalign_ray.store.earlier import Unfinished, earlier_location, study_files
+from compalign_ray.store.earlier import study_files
 from compalign_ray.store.files import Files
+from compalign_ray.store.parts import StudyOfParts, fold_count, fold_location
 from compalign_ray.store.pooling import pooled_leader, pooled_notes
 from compalign_ray.store.records import ENSEMBLE, Cell, PlanRecord, Trial
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
-from compalign_ray.store.trial_files import encode
-
-FOLDS = "folds"
 
 
-def fold_location(out: str, number: int) -> str:
-    return f"{out.rstrip('/')}/{FOLDS}/{number}"
-
-
-def fold_count(description: dict[str, Any] | None) -> int | None:
-    """Return the number of folds that a study pools, or None if it is a single study."""
-    task = (description or {}).get("space", {}).get("task", {})
-    return None if "fold" in task else task.get("folds")
-
-
-def open_study(location: str, reporter: Reporter = SILENT, *, latest: bool = False) -> Study:
-    """Open a study for reading, whether it has folds or not.
-
-    It shows its last finished results, if it has any. With `latest`, it shows its latest run, however far that is.
-    """
-    files = study_files(location)
-    if not latest and (unfinished := Unfinished.read(files)) and unfinished.results:
-        reporter.note(
-            "These are the study's last finished results. A later run is still going, or has stopped: "
-            f"`compalign-search status {location}` shows how far it is."
-        )
-        files = study_files(earlier_location(files, unfinished.results))
+def one_task(files: Files) -> Study:
+    """Open the study of one task, whether it has folds or not."""
     study = Study(files)
     return FoldedStudy(files) if fold_count(study.description()) else study
 
@@ -68,28 +46,16 @@ class PooledSnapshot(Snapshot):
         return not self.plan.growing and all(part.complete for part in self.parts)
 
 
-class FoldedStudy(Study):
+class FoldedStudy(StudyOfParts):
     def __init__(self, files: Files) -> None:
         super().__init__(files)
-        self.own_description = super().description() or {}
         self.count = fold_count(self.own_description) or 0
-
-    @classmethod
-    def declare(cls, files: Files, space: dict[str, Any], started_at: float) -> None:
-        """Say that a run of all folds begins. A fold counts again once this run has reached it."""
-        description = {"space": space, "started_at": started_at, "inputs": {}, "location": files.location}
-        files.write("study.json", encode(description))
 
     @cached_property
     def folds(self) -> Sequence[Study]:
-        """The folds that the last run has reached. Later ones may still hold another space or other data."""
-        reached = []
-        for number in range(1, self.count + 1):
-            fold = Study(study_files(fold_location(self.files.location, number)))
-            if (fold.description() or {}).get("started_at", 0) < self.own_description["started_at"]:
-                break
-            reached.append(fold)
-        return reached
+        """The first folds, as far as the last run has reached them."""
+        folds = (Study(study_files(fold_location(self.files.location, n))) for n in range(1, self.count + 1))
+        return list(takewhile(self.has_reached, folds))
 
     def description(self) -> dict[str, Any]:
         first = self.folds[0].description() if self.folds else None
@@ -144,3 +110,12 @@ def _ended(fold: Study) -> Snapshot | None:
     except InputError:  # it has no plan yet, or no cell in it
         return None
     return snapshot if snapshot.ended else None
+
+
+def __getattr__(name: str) -> Any:
+    """`open_study` is in `opening`. This serves the imports that have yet to follow it."""
+    if name != "open_study":
+        raise AttributeError(name)
+    from compalign_ray.store.opening import open_study
+
+    return open_study

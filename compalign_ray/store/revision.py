@@ -23,8 +23,9 @@ from compalign_ray.store.earlier import (
     study_files,
 )
 from compalign_ray.store.files import Files
-from compalign_ray.store.folds import FOLDS, fold_count, open_study
 from compalign_ray.store.location import open_files
+from compalign_ray.store.opening import open_study
+from compalign_ray.store.parts import FOLDS, fold_count
 from compalign_ray.store.records import DERIVED, History
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import FROZEN, PAGE, SPENT, TEST_TEXTS, TOKEN, Study

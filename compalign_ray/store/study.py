@@ -49,6 +49,15 @@ class Study:
         """Whether the index names a trial whose folder has been deleted."""
 
     @property
+    def tasks(self) -> "Mapping[str, Study]":
+        """The studies of its tasks, by name. One without `tasks` is its own only one, under the empty name."""
+        return {"": self}
+
+    def snapshots(self) -> dict[str, Snapshot]:
+        """Return the snapshot of each task that has started."""
+        return {"": self.snapshot()}
+
+    @property
     def folds(self) -> "Sequence[Study]":
         """The studies that hold its trials. One without folds is its own only one."""
         return [self]

@@ -28,8 +28,8 @@ from compalign_ray.report import page
 from compalign_ray.search.plans import BudgetTooSmall
 from compalign_ray.space.stored import stored_space
 from compalign_ray.store.earlier import Unfinished, earlier_location, earlier_numbers
-from compalign_ray.store.folds import open_study
 from compalign_ray.store.location import open_files
+from compalign_ray.store.opening import open_study
 from tests.search.test_keeping import FOLDED, Project, write_rows
 from tests.support import numbers, run_here
 

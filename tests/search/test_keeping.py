@@ -14,8 +14,8 @@ from compalign_ray.report import page
 from compalign_ray.search.in_process import InProcess
 from compalign_ray.space.loading import load_space
 from compalign_ray.store.disk import DRAFT
-from compalign_ray.store.folds import open_study
 from compalign_ray.store.location import open_files
+from compalign_ray.store.opening import open_study
 from compalign_ray.store.trial_files import DamagedTrial
 from tests.releases.pinned import FIXTURES, unpacked
 from tests.search.test_budget import Simulated
