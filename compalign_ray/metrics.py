@@ -8,6 +8,8 @@ from typing import Literal
 
 import numpy as np
 
+from compalign_ray import bio
+
 Terms = list[tuple[np.ndarray | int, np.ndarray | int]]
 """For each example, which sum it adds to, and what it adds."""
 
@@ -19,8 +21,13 @@ class Metric:
     """The sums come in groups of this many: one group for each class, or one in all."""
     of_sums: Callable[[np.ndarray], np.ndarray]
     """Gives the score from sums of the shape (groups, self.group, …)."""
-    compares: Literal["classes", "scores", "counts"] = "classes"
+    compares: Literal["classes", "scores", "counts", "tags", "spans"] = "classes"
     """What the stored labels and predictions of an example are."""
+
+    @property
+    def scores_tokens(self) -> bool:
+        """Whether its examples are the tokens of sentences, which lie end to end and are resampled whole."""
+        return self.compares in ("tags", "spans")
 
     def compared(self, labels: np.ndarray) -> str:
         """Return `compares`, or "sets" where each example has any number of classes, as a mask."""
@@ -84,6 +91,23 @@ def _pooled_terms(labels: np.ndarray, predictions: np.ndarray) -> Terms:
     return list(enumerate([(labels & predictions).sum(1), labels.sum(1), predictions.sum(1)]))
 
 
+def _accuracy_terms(labels: np.ndarray, predictions: np.ndarray) -> Terms:
+    return [(0, labels == predictions), (1, 1)]
+
+
+def _span_terms(labels: np.ndarray, predictions: np.ndarray) -> Terms:
+    """A span counts at its first token, whose class is odd."""
+    return list(enumerate([bio.right_spans(labels, predictions), labels % 2, predictions % 2]))
+
+
+def _ratio(sums: np.ndarray) -> np.ndarray:
+    return sums[0, 0] / sums[0, 1]
+
+
+def _pooled_f1(sums: np.ndarray) -> np.ndarray:
+    return _mean_f1(sums, np.ones(1))
+
+
 def _mean_f1(sums: np.ndarray, counted: np.ndarray) -> np.ndarray:
     f1 = 2 * sums[:, 0] / np.maximum(sums[:, 1] + sums[:, 2], 1)
     return f1.sum(0) / np.maximum(counted.sum(0), 1)
@@ -127,10 +151,10 @@ def _r2(sums: np.ndarray) -> np.ndarray:
 
 
 METRICS = {
-    "accuracy": Metric(lambda labels, guesses: [(0, labels == guesses), (1, 1)], 2, lambda s: s[0, 0] / s[0, 1]),
+    "accuracy": Metric(_accuracy_terms, 2, _ratio),
     # Over the classes that occur among the labels or the predictions, as in scikit-learn.
     "macro-f1": Metric(_class_terms, 3, lambda sums: _mean_f1(sums, sums[:, 1] + sums[:, 2] > 0)),
-    "micro-f1": Metric(_pooled_terms, 3, lambda sums: _mean_f1(sums, np.ones(1))),
+    "micro-f1": Metric(_pooled_terms, 3, _pooled_f1),
     # SemEval-2010 task 8: over the relations among the labels, with direction counted and Other left out.
     "semeval-f1": Metric(partial(_f1_terms, directed=True), 3, lambda sums: _mean_f1(sums[1:], sums[1:, 1] > 0)),
     "pearson": Metric(_pearson_terms, 6, _pearson, "scores"),
@@ -139,12 +163,15 @@ METRICS = {
     # It ranks models as RMSE does, and higher is better.
     "r2": Metric(_r2_terms, 4, _r2, "scores"),
     # For each sentence: its words, and how many of them have the right head and relation.
-    "las": Metric(lambda words, right: [(0, right), (1, words)], 2, lambda s: s[0, 0] / s[0, 1], "counts"),
+    "las": Metric(lambda words, right: [(0, right), (1, words)], 2, _ratio, "counts"),
     # For each sentence: its true brackets; and how many the parser has right, and has in all.
     "bracket-f1": Metric(
         lambda true, found: [(0, found[:, 0]), (1, true), (2, found[:, 1])],
         3,
-        lambda sums: _mean_f1(sums, np.ones(1)),
+        _pooled_f1,
         "counts",
     ),
+    "token-accuracy": Metric(_accuracy_terms, 2, _ratio, "tags"),
+    # As in CoNLL: a span is right if its type and both its ends are.
+    "span-f1": Metric(_span_terms, 3, _pooled_f1, "spans"),
 }

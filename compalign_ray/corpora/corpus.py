@@ -89,6 +89,8 @@ def _class_counts(rows: pa.Table, task: TaskSpec) -> Counter[str]:
 
 def check_labels(splits: dict[str, pa.Table], labels: list[str], task: TaskSpec) -> None:
     """Refuse a label of dev or test that no model could predict."""
+    if task.kind.tagging:  # such a tag is one among a sentence's many, and counts as a miss
+        return
     for name in ("dev", "test"):
         counts = _class_counts(splits[name], task)
         if strangers := sorted(counts.keys() - set(labels)):
@@ -131,6 +133,10 @@ def check_classes(train: pa.Table, task: TaskSpec) -> None:
         raise InputError(f"{source} has {count:,} labels and the limit is {MAX_CLASSES:,}. Check task.label{advice}.")
 
 
+def _few(names: list[str]) -> str:
+    return ", ".join(names[:8])
+
+
 def _warnings(corpus: Corpus, task: TaskSpec) -> list[str]:
     notes = [
         f"{count:,} of the {len(corpus.splits[name]):,} {name} examples also stand in train, which flatters that score."
@@ -147,7 +153,9 @@ def _warnings(corpus: Corpus, task: TaskSpec) -> list[str]:
             )
         elif counts and (absent := sorted(set(corpus.labels) - counts.keys())):
             split = f"{name} split of fold {task.fold}" if task.fold else f"{name} split"
-            notes.append(f"The {split} has no example of {len(absent)} of the classes: {', '.join(absent[:8])}.")
+            notes.append(f"The {split} has no example of {len(absent)} of the classes: {_few(absent)}.")
+        if strangers := sorted(counts.keys() - set(corpus.labels)):
+            notes.append(f"Train lacks these tags of the {name} split, so they count as missed: {_few(strangers)}.")
     if not task.reader.own_tokens:
         notes += language_notes(task.language, corpus.splits["train"]["text"])
     return notes + spellings.notes_on(_class_counts(corpus.splits["train"], task))

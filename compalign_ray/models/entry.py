@@ -1,6 +1,6 @@
 """How a model presents itself to the catalogue."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
@@ -14,6 +14,7 @@ __all__ = ["Context", "Entry"]
 LOGITS = "logits"
 ARCS = "dependencies"
 SPANS = "brackets"
+TAGS = "tags"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Entry:
     inputs: Inputs = WORD_VECTORS
     output: str = LOGITS
     """What `predict` gives. The model suits each kind of task that scores this output."""
+    other_builds: Mapping[str, Callable[[Context], Model]] = field(default_factory=dict)
+    """For each further output that the model can give, what builds it in place of `build`."""
     learner: str = "trainer"
     """The name of the learner that fits it."""
     deterministic: bool = False
@@ -43,6 +46,11 @@ class Entry:
     """Whether a GPU makes it faster. If not, `gpu: auto` gives it none."""
     needs_classes: bool = False
     """Whether it suits only a task in which each example has exactly one class."""
+
+    @property
+    def builds(self) -> dict[str, Callable[[Context], Model]]:
+        """What builds the model, for each output that it can give."""
+        return {self.output: self.build, **self.other_builds}
 
     def parameters(self) -> dict[str, Parameter]:
         """Return the parameters that the model owns."""

@@ -11,6 +11,7 @@ from compalign_ray.models.parsers.syntax import Syntax
 from compalign_ray.models.pieces import Pieces
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.shards import Shards
+from compalign_ray.models.taggers.frames import Frames
 from compalign_ray.models.trees.forest import Forest
 from compalign_ray.tasks.tokens import BLANK, Tokens
 
@@ -70,6 +71,8 @@ class Examples(Tokens):
     """In a small table's train split, each example's fold for cross-validation, or -1 if every fit has to have it."""
     features: np.ndarray | None = None
     """(examples, width) the code of a table's numeric and categorical columns, in float16."""
+    frames: Frames | None = None
+    """What there is to tag, in a task of tagging."""
 
     @classmethod
     def of_raw(cls, texts: Sequence[str], sides: int) -> Self:
@@ -85,6 +88,12 @@ class Examples(Tokens):
         return self.syntax
 
     @property
+    def framed(self) -> Frames:
+        if self.frames is None:
+            raise ValueError("A tagger needs the frames of its sentences.")
+        return self.frames
+
+    @property
     def forest(self) -> Forest:
         (forest,) = self.forests.values()
         return forest
@@ -93,7 +102,7 @@ class Examples(Tokens):
     def nbytes(self) -> int:
         """The size of all but the token views, which are shared shard by shard."""
         trees = (array for forest in self.forests.values() for array in forest.arrays())
-        parts = (self.syntax, self.candidates, self.raw, *self.pieces.values())
+        parts = (self.syntax, self.candidates, self.raw, self.frames, *self.pieces.values())
         others = (array for part in parts if part for array in vars(part).values())
         arrays = (self.tokens, self.lengths, self.labels, self.roles, *trees, *others, *self.text_views.values())
         return sum(array.nbytes for array in (*arrays, self.features) if array is not None)

@@ -10,6 +10,7 @@ import numpy as np
 from compalign_ray.models.entry import LOGITS
 from compalign_ray.models.heads import ClassHead
 from compalign_ray.models.settings import Settings
+from compalign_ray.models.taggers.tagging import Tagging
 from compalign_ray.tasks.batching import Batcher
 from compalign_ray.tasks.mixing import Mixing
 
@@ -39,6 +40,8 @@ class TaskKind:
     """The groups of parameters that it offers, where they suit the model and the corpus."""
     mixing: Mixing | None = None
     """How its probabilities are calibrated and averaged. Without this, it has no ensemble."""
+    tagging: Tagging | None = None
+    """What its tags are, if it tags tokens. Its examples then have frames, and its scores count their rows."""
     has_classes: bool = True
     """Whether each example's label is exactly one of the classes."""
     entities: bool = False
@@ -60,5 +63,5 @@ class TaskKind:
 
     @property
     def predicts_labels(self) -> bool:
-        """Whether an answer is one label or several, each with a probability, and not a number or a tree."""
-        return self.mixing is not None and self.classes_in is not no_classes
+        """Whether an answer is one label or several, each with a probability, and not a number, tags or a tree."""
+        return self.mixing is not None and self.tagging is None and self.classes_in is not no_classes

@@ -37,6 +37,7 @@ class Encoded:
         examples = self.splits[split]
         marks = [] if examples.roles is None else [examples.roles]
         marks += vars(examples.syntax).values() if examples.syntax else ()
+        marks += (frames.counts, frames.predicates, frames.tags) if (frames := examples.frames) else ()
         return digest(self.words[: self.known[split]], examples.tokens, examples.lengths, examples.labels, *marks)
 
     def sentences(self, split: str) -> list[list[str]]:
@@ -58,7 +59,7 @@ def fold_case(words: list[str]) -> np.ndarray:
 
 
 def _given_trees(rows: pa.Table, task: TaskSpec) -> list[Tree]:
-    if task.reader.annotated:  # only its words are wanted
+    if "words" in rows.column_names:  # and only they are wanted
         return [Tree(words, [], []) for words in rows["words"].to_pylist()]
     return task.reader.given_trees(task, split_texts(rows).to_pylist(), split_texts(rows, "parse").to_pylist())
 
@@ -92,6 +93,9 @@ def encode(
         labels = task.kind.targets(rows["label"].to_pylist(), corpus.labels)
         trees = _given_trees(rows, task) if preprocess == "given" else None
         splits[name] = reader.read(name, split_texts(rows), labels, trees, corpus.node_classes)[0]
+        if tagging := task.kind.tagging:
+            frames = tagging.frames(rows["label"].to_pylist(), rows["words"].to_pylist(), corpus.labels)
+            splits[name] = replace(splits[name], frames=frames)
         if INNER_FOLD in rows.column_names:
             splits[name] = replace(splits[name], folds=rows[INNER_FOLD].to_numpy())
         known[name] = len(vocabulary)

@@ -1,0 +1,1 @@
+"""The models that give each token a tag."""
