@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from compalign_ray.errors import InputError
-from compalign_ray.models.finding import allow_own_models, find_model, own_code
+from compalign_ray.models.finding import find_model
+from compalign_ray.models.own.importing import allow_own_code, import_own
+from compalign_ray.models.own.parts import needed_to_predict
+from compalign_ray.models.own.records import edited, records_in, records_of
 from compalign_ray.models.recipe import Recipe
-from compalign_ray.preparation.own_models import stored_models
 from compalign_ray.preparation.prepare import prepare
 from compalign_ray.preparation.trial_ids import changed_inputs
 from compalign_ray.preparation.variant import Variant
@@ -26,7 +28,7 @@ def prepare_again(
 
     The trial's id plays no part, since it also changes with the revision of the model's code.
     """
-    _check_model(trial.params["model"], description, reporter)
+    _check_code(trial, description, reporter)
     preprocess = trial.params["preprocess"]
     variant = prepare(trial_alone(space, trial), reporter, store, description or None).variants[preprocess]
     hashes = variant.search_hashes()
@@ -46,21 +48,27 @@ def trial_alone(space: Space, trial: Trial) -> Expansion:
     return Expansion(space, [CellDraft(trial.cell, {}, [trial.params])], {})
 
 
-def is_edited(model: str, description: dict[str, Any]) -> bool:
-    """Say whether the model is a user's own, with other code than the study trained."""
-    stored = stored_models(description).get(model)
-    return stored is not None and own_code(model).digest() != stored.digest
+def is_edited(name: str, description: dict[str, Any]) -> bool:
+    """Import own code from where the study found it, and say whether it differs from what the study trained.
+
+    Raises ValueError if it cannot be imported.
+    """
+    stored = records_in(description)
+    allow_own_code([name], *([Path(stored[name]["folder"])] if name in stored else []))
+    import_own(name)
+    return bool(edited(stored, records_of([name])))
 
 
-def _check_model(name: str, description: dict[str, Any], reporter: Reporter) -> None:
-    """Import a user's own model from where the study found it, and say so if it has been edited since."""
-    stored = stored_models(description).get(name)
-    allow_own_models([name], *([Path(stored.folder)] if stored else []))
+def _check_code(trial: Trial, description: dict[str, Any], reporter: Reporter) -> None:
+    """Import the code that the trained model needs, and say so if it has been edited since."""
     try:
-        find_model(name)
+        names = [name for name in needed_to_predict(trial.params) if is_edited(name, description)]
+        find_model(trial.params["model"])
     except ValueError as error:
-        raise InputError(f"The model {name} is needed to export it, from this folder or installed. {error}") from None
-    if is_edited(name, description):
+        raise InputError(
+            f"The code of {trial.cell} is needed to export it, from this folder or installed. {error}"
+        ) from None
+    for name in names:
         reporter.note(
             f"The code of {name} has changed since it was trained, so the export may not repeat the study's scores. "
             "To train the new code, run the study again."

@@ -14,6 +14,7 @@ from compalign_ray.corpora.corpus import BLOCK, Corpus, load_corpus
 from compalign_ray.errors import InputError
 from compalign_ray.export.inputs import is_edited, trial_alone
 from compalign_ray.models.catalogue import RETIRED
+from compalign_ray.models.own.parts import needed_to_train
 from compalign_ray.preparation.encoding import Encodings, JobRunner
 from compalign_ray.preparation.prepare import prepare
 from compalign_ray.preparation.variant import Variant
@@ -65,16 +66,28 @@ def refit_if_wanted(
 
     Where `wanted` is None, they stay only if a refit is impossible, would take long, or would train other code.
     """
-    edited = any(is_edited(run.trial.params["model"], run.study.description() or {}) for run, *_ in networks)
-    if wanted is False or (wanted is None and (edited or space.task.reader.annotated)):
+    if wanted is False or (wanted is None and space.task.reader.annotated):
         return None
     try:
+        for run, *_ in networks:
+            _check_own_code(run, may_be_edited=bool(wanted))
         return _Refitter(space, networks, reporter).refit(math.inf if wanted else UNASKED_SECONDS)
     except CannotRefit as reason:
         if wanted:
             raise InputError(f"The model cannot be refitted, since {reason}. Export it without --refit.") from None
         reporter.tell(f"The model keeps the weights that it got on train alone, since {reason}.")
         return None
+
+
+def _check_own_code(run: FoldRun, *, may_be_edited: bool) -> None:
+    """Import all that training needs. That includes a noise, which an export otherwise does without."""
+    for name in needed_to_train(run.trial.params):
+        try:
+            edited = is_edited(name, run.study.description() or {})
+        except ValueError:
+            raise CannotRefit(f"the code of {name} cannot be imported") from None
+        if edited and not may_be_edited:
+            raise CannotRefit(f"the code of {name} has changed")
 
 
 class _Refitter:

@@ -39,9 +39,10 @@ from compalign_ray.inference.manifest import (
     WEIGHTS,
     WORDS,
 )
-from compalign_ray.inference.own_code import describe_code
 from compalign_ray.inference.parser import Parser
 from compalign_ray.inference.seen_rows import write_seen_rows
+from compalign_ray.models.own.parts import needed_to_predict
+from compalign_ray.models.own.records import OWN_CODE, records_of
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import SILENT, Reporter
@@ -183,7 +184,7 @@ def _write_network(
         "features": variant.coder.stored(),
         "words": len(words),
         "own_parser": bool(space.task.parser and Recipe(trial.params).entry.trees),
-        **describe_code(trial.params["model"]),
+        OWN_CODE: records_of(needed_to_predict(trial.params)),
         "text_views": {name: space.embeddings[name].text_kind for name in variant.text_views},
         "subword_views": list(subwords),
         "tuned_views": save_encoders(folder, variant.tuned_views, weights=False),

@@ -37,6 +37,7 @@ from compalign_ray.inference.placing import open_destination, place
 from compalign_ray.inference.rereading import read_unchanged
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.models.base import Model
+from compalign_ray.models.own.parts import without_own_noise
 from compalign_ray.models.settings import Params
 from compalign_ray.models.shards import Shards
 from compalign_ray.models.views import FrozenView, SubwordView, Views
@@ -207,7 +208,7 @@ def trained_network(
     encoders: Encoders,
 ) -> Model:
     """Build the model that `params` name, with its trained weights, ready to predict."""
-    network = build_model(params, shape, matrices, encoders=encoders).eval()
+    network = build_model(without_own_noise(params), shape, matrices, encoders=encoders).eval()
     try:
         network.load_state_dict(weights)
     except RuntimeError as error:

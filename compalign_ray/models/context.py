@@ -14,8 +14,10 @@ from compalign_ray.models.composers.entities import WithEntities
 from compalign_ray.models.features import PACE, PACE_BESIDE_ENCODER, FeatureTerm, NoFeatures
 from compalign_ray.models.fusion import Fitted, Fusion, FusionSettings, Project, build_fusion
 from compalign_ray.models.fusion.consensus import ConsensusSettings
+from compalign_ray.models.fusion.plugged import PluggedFusion
 from compalign_ray.models.heads import ClassHead, HeadSettings
-from compalign_ray.models.input_noise import InputNoise, InputNoiseSettings, build_input_noise
+from compalign_ray.models.input_noise import InputNoise, InputNoiseSettings, PluggedNoise, build_input_noise
+from compalign_ray.models.own.parts import OwnFusion, OwnNoise
 from compalign_ray.models.parsers.inventory import Inventory
 from compalign_ray.models.settings import Params
 from compalign_ray.models.thesis.align_embed import AlignEmbed
@@ -64,10 +66,14 @@ class Context:
         return FeatureTerm(width, self.feature_width, self.classes, PACE_BESIDE_ENCODER if self.encoders else PACE)
 
     def input_noise(self) -> InputNoise:
+        if name := OwnNoise.name_in(self.params):
+            return PluggedNoise(name, self.params)
         return build_input_noise(InputNoiseSettings.pick(self.params))
 
     def fusion(self) -> Fusion:
         """Build the fusion that the trial's parameters name."""
+        if name := OwnFusion.name_in(self.params):
+            return PluggedFusion(name, self.views.widths, self.params)
         fusion = build_fusion(self.views.widths, FusionSettings.pick(self.params))
         if isinstance(fusion, Fitted) and self.train:
             texts = self.train().commonest(FITTED_WORDS)

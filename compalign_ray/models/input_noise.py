@@ -1,8 +1,10 @@
 """Noise on a network's input vectors in training: random, or adversarial (Miyato et al. 2017)."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,27 +12,40 @@ from torch import Tensor, nn
 
 from compalign_ray.errors import suggest
 from compalign_ray.models.base import Loss
-from compalign_ray.models.fusion.noise import FAMILIES
+from compalign_ray.models.fusion.noise import FAMILIES, refuse_searched_scale
+from compalign_ray.models.own.importing import is_own
+from compalign_ray.models.own.parts import OwnNoise
+from compalign_ray.models.own.probing import described
 from compalign_ray.models.padded_batch import AnyTexts, PaddedTexts
-from compalign_ray.models.settings import Settings, choice, number, setting
+from compalign_ray.models.settings import Params, Settings, choice, number, setting
 
 ADVERSARIAL = "adversarial"
 DEFAULT_SCALE = 0.3
 
 
 def check_input_noise(value: Any) -> dict[str, Any] | None:
-    """Accept `none`, a kind, or {kind, scale}."""
+    """Accept `none`, a kind, {kind, scale}, or the name of a user's own noise."""
     given = dict(value) if isinstance(value, Mapping) else {"kind": value}
+    if is_own(given.get("kind")):
+        return _check_own(given)
     if strays := given.keys() - {"kind", "scale"}:
         raise ValueError(f"Input noise has no key {min(strays)!r}. {suggest(min(strays), ['kind', 'scale'])}")
     if "kind" not in given:
         raise ValueError("Name its kind, as in {kind: gumbel, scale: 0.3}.")
+    refuse_searched_scale(given, "input_noise_scale")
     kind = choice(*FAMILIES, ADVERSARIAL, "none")(given["kind"])
     if kind != "none":
         return {"kind": kind, "scale": number(1e-6, 100)(given.get("scale", DEFAULT_SCALE))}
     if "scale" in given:
         raise ValueError("The kind none takes no scale.")
     return None
+
+
+def _check_own(given: dict[str, Any]) -> dict[str, Any]:
+    if keys := [key for key in given if key != "kind"]:
+        raise ValueError(f"Name your noise alone here, and give `{keys[0]}` as the parameter `input_noise_{keys[0]}`.")
+    OwnNoise.find(given["kind"])
+    return given
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +60,9 @@ def _places(mask: Tensor) -> Tensor:
 
 class InputNoise(nn.Module):
     """Adds nothing. It has no weights, and nor have its subclasses."""
+
+    capturable: bool = True
+    """Whether a GPU may replay it as part of a graph."""
 
     def forward(self, vectors: Tensor, texts: AnyTexts) -> tuple[Tensor, AnyTexts]:
         """Perturb the vectors of a batch's distinct words. The texts that come back index the result."""
@@ -66,7 +84,21 @@ class InputNoise(nn.Module):
         return loss
 
 
-class RandomNoise(InputNoise):
+class RowNoise(InputNoise):
+    """Perturbs each vector on its own, whatever text it belongs to."""
+
+    def forward(self, vectors: Tensor, texts: AnyTexts) -> tuple[Tensor, AnyTexts]:
+        return self.perturbed(vectors) if self.training else vectors, texts
+
+    def on_rows(self, vectors: Tensor, owners: Tensor) -> Tensor:
+        return self.perturbed(vectors) if self.training else vectors
+
+    @abstractmethod
+    def perturbed(self, vectors: Tensor) -> Tensor:
+        """Return what training sees in place of the vectors, (rows, width)."""
+
+
+class RandomNoise(RowNoise):
     """Every family has mean 0 and an expected norm of `scale` times the vector's, so they differ only in shape."""
 
     def __init__(self, kind: str, scale: float) -> None:
@@ -74,18 +106,30 @@ class RandomNoise(InputNoise):
         self.kind = kind
         self.scale = scale
 
-    def forward(self, vectors: Tensor, texts: AnyTexts) -> tuple[Tensor, AnyTexts]:
-        return self._added(vectors), texts
-
-    def on_rows(self, vectors: Tensor, owners: Tensor) -> Tensor:
-        return self._added(vectors)
-
-    def _added(self, vectors: Tensor) -> Tensor:
-        if not self.training:
-            return vectors
+    def perturbed(self, vectors: Tensor) -> Tensor:
         family = FAMILIES[self.kind]
         unit = (family.draw(vectors) - family.mean) / math.sqrt(family.variance * vectors.shape[1])
         return vectors + self.scale * vectors.detach().norm(dim=1, keepdim=True) * unit
+
+
+class PluggedNoise(RowNoise):
+    """Calls a user's own function, which returns the perturbed vectors."""
+
+    def __init__(self, name: str, params: Params) -> None:
+        super().__init__()
+        part = OwnNoise.find(name)
+        self.name = name
+        self.function = partial(part.code, **part.keywords(params))
+        self.capturable = part.capturable
+
+    def perturbed(self, vectors: Tensor) -> Tensor:
+        result = self.function(vectors)
+        if not isinstance(result, Tensor) or result.shape != vectors.shape:
+            raise TypeError(
+                f"The noise {self.name} gave {described(result)} for vectors of {described(vectors)}. "
+                "Return the perturbed vectors, as a tensor of their shape."
+            )
+        return result.to(vectors.dtype)
 
 
 class AdversarialNoise(InputNoise):

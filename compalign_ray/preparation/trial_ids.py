@@ -3,15 +3,17 @@
 import importlib.metadata
 import platform
 import time
-from dataclasses import asdict
 from functools import cache
 from typing import Any
 
 from compalign_ray import __version__
 from compalign_ray.corpora.tokens import tokenising
 from compalign_ray.identity import digest, view_names
+from compalign_ray.models.noise_scales import with_scales_inside
+from compalign_ray.models.own.parts import needed_to_train, own_parts
+from compalign_ray.models.own.records import OWN_CODE, records_in, records_of
 from compalign_ray.models.recipe import Recipe
-from compalign_ray.preparation.own_models import current_models, stored_models
+from compalign_ray.models.settings import Parameter, Params
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.preparation.variant import FEATURES, FOLDS, RAW
 from compalign_ray.space.expansion import CellDraft, Expansion
@@ -32,13 +34,13 @@ class TrialIds:
         self.space = expansion.space
         self.hashes = {preprocess: variant.search_hashes() for preprocess, variant in prepared.variants.items()}
         self.parameters = cache(lambda model: declared(model, self.space.task))
-        self.own_models = current_models(expansion)
+        self.own_code = records_of(expansion.own_code)
 
     def trial(self, cell: CellDraft, params: dict[str, Any]) -> Trial:
         recipe = Recipe(params)
-        declared = self.parameters(params["model"])
+        declared = self._declared(params)
         # A grid value that only some of the cell's trials have is in the ids of them all.
-        named = cell.values | params
+        named = with_scales_inside(cell.values | params, recipe.entry.parameters())
         hashed = {
             name: value for name, value in named.items() if name not in declared or value not in declared[name].unhashed
         }
@@ -54,6 +56,10 @@ class TrialIds:
             deterministic=recipe.entry.deterministic,
             inputs=own_inputs,
         )
+
+    def _declared(self, params: Params) -> dict[str, Parameter]:
+        of_parts = {name: parameter for part in own_parts(params) for name, parameter in part.parameters().items()}
+        return self.parameters(params["model"]) | of_parts
 
     def _inputs(self, recipe: Recipe, views: list[str]) -> list[str]:
         inputs = ["train", "dev", *(f"view {name}" for name in views)]
@@ -72,11 +78,11 @@ class TrialIds:
         learner = LEARNERS[recipe.entry.learner]
         if learner.revision > 1:
             code.append(f"learner {learner.revision}")
-        for name, parameter in self.parameters(recipe.params["model"]).items():
+        for name, parameter in self._declared(recipe.params).items():
             if parameter.revision > 1 and recipe.params.get(name) is not None:
                 code.append(f"{name} {parameter.revision}")
-        if model := self.own_models.get(recipe.params["model"]):
-            code.append(model.digest)
+        code += [self.own_code[name]["digest"] for name in needed_to_train(recipe.params)]
+        code += [f"{part.KEY} {part.revision}" for part in own_parts(recipe.params)]
         return code
 
 
@@ -123,7 +129,6 @@ def make_plan(expansion: Expansion, prepared: Prepared) -> PlanRecord:
 
 def describe(expansion: Expansion, prepared: Prepared, before: dict[str, Any] | None = None) -> dict[str, Any]:
     """Return the contents of `study.json`. `before` is what the study's last run left there."""
-    own_models = stored_models(before) | current_models(expansion)
     variants = prepared.variants.items()
     return {
         "space": expansion.space.resolved(),
@@ -133,7 +138,7 @@ def describe(expansion: Expansion, prepared: Prepared, before: dict[str, Any] | 
         "coverage": {key: {name: view.coverage for name, view in v.views.items()} for key, v in variants},
         "encoders": prepared.sources.record,
         "precision": prepared.sources.precision,
-        "own_models": {name: asdict(model) for name, model in own_models.items()},
+        OWN_CODE: records_in(before) | records_of(expansion.own_code),
         "versions": {
             "compalign-ray": __version__,
             "python": platform.python_version(),

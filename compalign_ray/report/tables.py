@@ -58,6 +58,12 @@ def _columns(params: dict[str, Any]) -> dict[str, Any]:
     return {name: label(value) if name in ("noise", "input_noise") else value for name, value in params.items()}
 
 
+def _scales(winner: Trial | None) -> dict[str, float]:
+    """Return the scales at which a cell's noises won, where the space names them as parameters."""
+    params = winner.params if winner else {}
+    return {name: params[name] for name in ("noise_scale", "input_noise_scale") if isinstance(params.get(name), float)}
+
+
 def trial_row(snapshot: Snapshot, trial: Trial) -> dict[str, Any]:
     history = snapshot.history(trial)
     outcome = snapshot.outcome(trial)
@@ -107,6 +113,7 @@ def cell_row(snapshot: Snapshot, cell: Cell, findings: Findings = NO_FINDINGS) -
     return {
         "cell": cell.name,
         **_columns(cell.values),
+        **_scales(winner),
         "views": cell.views or None,
         "winner_id": winner and winner.id,
         "trials": len(cell.trials),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from compalign_ray.preparation.own_models import edited_models
+from compalign_ray.models.own.records import edited, records_in
 from compalign_ray.preparation.trial_ids import changed_inputs
 from compalign_ray.store.records import DERIVED, PlanRecord
 from compalign_ray.store.snapshot import Snapshot
@@ -18,9 +18,9 @@ def causes_of_change(
             f"The content of {', '.join(changed)} has changed since the last run. Trials that saw the old "
             "content leave the tables, and are run again."
         )
-    if edited := edited_models(before, description):
+    if names := edited(records_in(before), records_in(description)):
         causes.append(
-            f"The code of {', '.join(edited)} has changed since the last run. Trials of the old code "
+            f"The code of {', '.join(names)} has changed since the last run. Trials of the old code "
             "leave the tables, and are run again."
         )
     if not causes and last and before["inputs"] == description["inputs"] and (revised := _revised_cells(last, record)):

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from compalign_ray.models.noise_scales import SCALES
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Params
 from compalign_ray.preparation.variant import Variant
@@ -16,7 +17,7 @@ LONGEST_BATCH = 3
 """The margin for a batch of long texts, for padding, and for cuDNN's own work space."""
 SCORING_BYTES = 1_500_000_000
 _RATES = {"lr", "lr_factor", "lr_decay", "weight_decay"}
-_SIZELESS = {*_RATES, "noise", "dropout", "input_dropout", "select", "class_weights"}
+_SIZELESS = {*_RATES, *SCALES.values(), "noise", "dropout", "input_dropout", "select", "class_weights"}
 
 
 def size_key(params: Params) -> str:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from compalign_ray.models.own.parts import without_own_noise
 from compalign_ray.preparation.encoding import Encodings, JobRunner
 from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import SILENT
@@ -19,7 +20,7 @@ def outputs(trial: Trial, files: TrialFiles, history: History, variant: Variant)
     if f"{DEV}label" in arrays:
         return arrays
     Encodings([variant]).complete(JobRunner().run_all, SILENT)
-    learner = variant.learner(trial.params, trial.seed)
+    learner = variant.learner(without_own_noise(trial.params), trial.seed)
     if history.best:
         learner.model.load_state_dict(model_weights(files.checkpoint(history.best)))
     return arrays | {DEV + name: array for name, array in learner.evaluate("dev").examples.items()}

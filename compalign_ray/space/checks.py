@@ -10,7 +10,7 @@ from compalign_ray.models.catalogue import CATALOGUE
 from compalign_ray.models.finding import check_trainable
 from compalign_ray.models.settings import Check
 from compalign_ray.section import SpaceFault, Where
-from compalign_ray.space.parameters import declared, known
+from compalign_ray.space.parameters import SpaceParameters, known, named_parts
 from compalign_ray.space.sampling import KINDS, Distribution
 from compalign_ray.space.schema import Space
 
@@ -24,6 +24,7 @@ class Choices:
     overrides: list[tuple[dict[str, list[Any]], dict[str, Any]]]
     reference: dict[str, Any]
     models: list[str]
+    excluded: list[dict[str, list[Any]]]
 
 
 def same(name: str, a: Any, b: Any) -> bool:
@@ -63,8 +64,9 @@ class _Checker:
         self.checks |= {name: parameter.check for name, parameter in known([*CATALOGUE, *self.models]).items()}
         # Two models may give one name different rules. Each trial then checks the value against its own model's.
         rules = defaultdict(list)
-        for model in self.models:
-            for name, parameter in declared(model, space.task).items():
+        of_models = map(SpaceParameters(space).of_model, self.models)
+        for parameters in (*of_models, *(part.parameters() for part in named_parts(space).values())):
+            for name, parameter in parameters.items():
                 rules[name].append(parameter.check)
         self.checks |= {name: _any_of(checks) for name, checks in rules.items()}
 
@@ -175,4 +177,8 @@ def check_choices(space: Space) -> Choices:
         if not matches:
             raise SpaceFault(where, f"No cell has {given!r}. Add it to grid.{name}, or name a value from there.")
         reference[name] = matches[0]
-    return Choices(grid, crossed, sampled, fixed, overrides, reference, checker.models)
+    excluded = [
+        {name: checker.among(("exclude", number, name), given, grid) for name, given in where.items()}
+        for number, where in enumerate(space.exclude)
+    ]
+    return Choices(grid, crossed, sampled, fixed, overrides, reference, checker.models, excluded)

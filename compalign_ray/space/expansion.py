@@ -4,16 +4,17 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import partial
 from itertools import count, islice, product
 from typing import Any
 
-from compalign_ray.models.finding import find_model, is_own
+from compalign_ray.models.finding import find_model
+from compalign_ray.models.own.importing import is_own
 from compalign_ray.models.recipe import COMMON, Recipe
 from compalign_ray.section import SpaceFault
 from compalign_ray.space.checks import Choices, check_choices
 from compalign_ray.space.needs import check_ensemble, check_model, check_student, check_trial, fault_at, lacks_views
-from compalign_ray.space.parameters import declared
+from compalign_ray.space.parameters import SpaceParameters, named_parts
 from compalign_ray.space.ranges import default_ranges
 from compalign_ray.space.samplers import SAMPLERS
 from compalign_ray.space.sampling import Distribution
@@ -61,6 +62,11 @@ class Expansion:
         return list(dict.fromkeys(params["model"] for cell in self.cells for params in cell.trials))
 
     @property
+    def own_code(self) -> list[str]:
+        """The names of the user's own models, fusions and noises."""
+        return [*filter(is_own, self.models), *named_parts(self.space)]
+
+    @property
     def encodes(self) -> bool:
         """Whether an encoder has to read the texts before some cell can train."""
         views = (self.space.embeddings[name] for cell in self.cells for name in Recipe(cell.trials[0]).frozen_views)
@@ -77,6 +83,10 @@ class Expansion:
 
 def _combinations(lists: dict[str, list[Any]]) -> list[Params]:
     return [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
+
+
+def _picks(where: dict[str, list[Any]], params: Params) -> bool:
+    return all(name in params and params[name] in values for name, values in where.items())
 
 
 def _key(params: Params) -> str:
@@ -105,7 +115,7 @@ class _Expander:
         check_ensemble(space)
         check_student(space)
         self.space = with_own_views(space, self.choices.models)
-        self.declared = cache(lambda model: declared(model, space.task))
+        self.parameters = SpaceParameters(space)
         self.sampler = SAMPLERS[space.sampler]
         self.takes_default_ranges = self.sampler.uses_default_ranges and not self.choices.sampled
         overridden = (value for _, changes in self.choices.overrides for value in changes.values())
@@ -142,26 +152,26 @@ class _Expander:
         model = given["model"]
         ranges = dict(self.choices.sampled)
         if self.takes_default_ranges:
-            usual = default_ranges(find_model(model), self.declared(model))
+            usual = default_ranges(find_model(model), self.parameters.of_model(model))
             ranges = {name: distribution for name, distribution in usual.items() if name not in given}
         names = list(ranges)
-        given |= self._drawn(model, ranges, names, listed, draw)
+        given |= self._drawn(given, ranges, names, listed, draw)
 
         picked = {name: given[name] for name in ("model", "views", *self._applying(given)) if name in given}
         for where, changes in self.choices.overrides:
-            if all(name in picked and picked[name] in values for name, values in where.items()):
+            if _picks(where, picked):
                 distributions = {name: value for name, value in changes.items() if isinstance(value, Distribution)}
                 names += [name for name in distributions if name not in names]
                 ranges = {name: kept for name, kept in ranges.items() if name not in changes} | distributions
-                given |= changes | self._drawn(model, distributions, names, listed, draw)
+                given |= changes | self._drawn(given | changes, distributions, names, listed, draw)
         return given, ranges
 
     def _drawn(
-        self, model: str, ranges: dict[str, Distribution], names: list[str], listed: Params, draw: int
+        self, given: Params, ranges: dict[str, Distribution], names: list[str], listed: Params, draw: int
     ) -> Params:
         """Every cell gets the same quantiles, so that luck in drawing does not separate them."""
         quantiles = self.sampler.quantiles(self.space.seed, names, listed, draw)
-        parameters = self.declared(model)
+        parameters = self.parameters.of_trial(given)
         drawn = {}
         for name, distribution in ranges.items():
             if name not in quantiles and name in parameters and distribution.holds(parameters[name].default):
@@ -172,7 +182,7 @@ class _Expander:
 
     def _applying(self, given: Params) -> Params:
         """Return the parameters that apply to a trial, at their given or default values."""
-        parameters = self.declared(given["model"])
+        parameters = self.parameters.of_trial(given)
         params = {name: given.get(name, parameter.default) for name, parameter in parameters.items()}
         if find_model(given["model"]).trees and params["trees"] == "given" and "preprocess" not in given:
             params["preprocess"] = "given"
@@ -181,9 +191,10 @@ class _Expander:
     def _checked(self, given: Params) -> Params:
         """Check each given value against this model's own rule, which may be narrower than another model's."""
         params = self._applying(given)
+        parameters = self.parameters.of_trial(given)
         for name in params.keys() & given.keys():
             try:
-                params[name] = self.declared(given["model"])[name].check(params[name])
+                params[name] = parameters[name].check(params[name])
             except ValueError as error:
                 fault = f"{params[name]!r} is not valid for {given['model']}. {error} Set it in `overrides`."
                 raise fault_at(self.space, name, fault) from None
@@ -214,6 +225,10 @@ class _Expander:
         running = {trial["model"] for drawing in drawings for trial in drawing.trials.values()}
         if idle := [model for model in self.choices.models if model not in running]:
             raise lacks_views(self.space, idle[0])
+        for number, where in enumerate(self.choices.excluded):
+            drawings = [drawing for drawing in drawings if not _picks(where, drawing.values)]
+            if not drawings:
+                raise SpaceFault(("exclude", number), "It leaves no cell. Give it more keys, or remove it.")
         if self.has_ranges:
             budget = max(len(drawing.trials) for drawing in drawings)
             for drawing in drawings:
@@ -271,7 +286,7 @@ def _notes(space: Space, choices: Choices, cells: list[CellDraft], used: set[str
     if len(sizes) > 1 and space.budget is None:
         notes.append(
             f"Budgets are unequal: cells have {sizes[0]} to {sizes[-1]} trials, which favours the larger ones. "
-            "A distribution in `search` would even them out."
+            "A distribution in `search` for a parameter that every cell has, such as lr, would even them out."
         )
     searches = choices.sampled or any(cell.ranges for cell in cells)
     if space.samples > 1 and space.budget is None and tuned and not searches:

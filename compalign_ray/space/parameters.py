@@ -2,14 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.models.entry import Entry
 from compalign_ray.models.finding import find_model
+from compalign_ray.models.noise_scales import SCALES, scalable, scale_parameter, with_scale_apart
+from compalign_ray.models.own.importing import own_names_in
+from compalign_ray.models.own.parts import PARTS, OwnPart, own_parts
 from compalign_ray.models.recipe import COMMON
-from compalign_ray.models.settings import Check, Parameter, Settings
+from compalign_ray.models.settings import Check, Parameter, Params, Settings
+from compalign_ray.section import SpaceFault
 from compalign_ray.space.best_known import best_known
+from compalign_ray.space.schema import Space
 from compalign_ray.tasks.kinds import KINDS
 from compalign_ray.tasks.settings import PairSettings, PhraseSettings, TextSettings, TreeSettings, WindowSettings
 from compalign_ray.training.setup import LEARNERS
@@ -65,4 +71,39 @@ def known(models: Iterable[str]) -> dict[str, Parameter]:
     groups += [group for kind in KINDS.values() for group in kind.settings]
     groups += [group for learner in LEARNERS.values() for group in learner.parameter_groups]
     groups += [group for model in models for group in find_model(model).settings]
-    return _merged(groups)
+    return {scale: scale_parameter(noise) for noise, scale in SCALES.items()} | _merged(groups)
+
+
+class SpaceParameters:
+    """The parameters of a space's trials: their model's, the scales that the space names, and their own parts'."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.of_model = cache(self._of_model)
+
+    def _of_model(self, model: str) -> dict[str, Parameter]:
+        parameters = declared(model, self.space.task)
+        for noise in scalable(parameters):
+            if self.space.given(SCALES[noise]):
+                parameters |= with_scale_apart(noise, parameters[noise])
+        return parameters
+
+    def of_trial(self, given: Params) -> dict[str, Parameter]:
+        """Return the parameters of the trial for which the space gives these values."""
+        parameters = self.of_model(given["model"])
+        for part in own_parts(given):
+            if part.KEY in parameters:
+                parameters = parameters | part.parameters()
+        return parameters
+
+
+def named_parts(space: Space) -> dict[str, OwnPart]:
+    """Import the fusions and noises of the user's own that the space names. Raises SpaceFault."""
+    parts: dict[str, OwnPart] = {}
+    for kind in PARTS:
+        for where, given in space.given(kind.KEY).items():
+            try:
+                parts |= {name: kind.find(name) for name in own_names_in(given)}
+            except ValueError as error:
+                raise SpaceFault(where, str(error)) from None
+    return parts

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.models.settings import choice, or_none
-from compalign_ray.section import Count, Section, no_flag
+from compalign_ray.section import Count, Section, Where, no_flag
 from compalign_ray.space.durations import seconds
 from compalign_ray.space.samplers import SAMPLERS
 from compalign_ray.space.view_spec import ViewSpec
@@ -73,6 +73,8 @@ class Space(Section):
     task: TaskSpec
     embeddings: dict[str, Annotated[ViewSpec, BeforeValidator(_named_view)]] = Field(default_factory=dict)
     grid: dict[str, Any]
+    exclude: list[dict[str, Any]] = Field(default_factory=list)
+    """Each picks cells that the grid leaves out, as an override's `where` does."""
     search: dict[str, Any] = Field(default_factory=dict)
     samples: Count = 1
     sampler: Annotated[str, BeforeValidator(choice(*SAMPLERS))] = "random"
@@ -91,6 +93,12 @@ class Space(Section):
     def grows(self) -> bool:
         """Whether its trials are drawn while the study runs."""
         return self.budget is not None or SAMPLERS[self.sampler].propose is not None
+
+    def given(self, name: str) -> dict[Where, Any]:
+        """Return what the space gives for a trial parameter, by each place that does."""
+        sections: dict[Where, dict[str, Any]] = {(key,): getattr(self, key) for key in ("grid", "search", "fixed")}
+        sections |= {("overrides", number, "set"): override.set for number, override in enumerate(self.overrides)}
+        return {(*where, name): section[name] for where, section in sections.items() if name in section}
 
     def resolved(self) -> dict[str, Any]:
         """Return a document that would give this space again, with every default that applies."""

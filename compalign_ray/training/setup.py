@@ -9,7 +9,10 @@ from torch import Tensor, nn
 from compalign_ray.models.base import Model
 from compalign_ray.models.batch import Texts
 from compalign_ray.models.context import Context
+from compalign_ray.models.fusion import Fusion
 from compalign_ray.models.heads import Rescaling
+from compalign_ray.models.input_noise import InputNoise
+from compalign_ray.models.noise_scales import with_scales_inside
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Params
 from compalign_ray.models.views import (
@@ -60,7 +63,7 @@ def build_model(
     joined = shape.paired and recipe.pick(PairSettings).pairing == "joined"
     text_width = sum(shape.text_widths.get(name, 0) for name in recipe.frozen_views)
     context = Context(
-        params,
+        with_scales_inside(params, recipe.entry.parameters()),
         Views(views),
         shape.classes,
         shape.folded,
@@ -75,6 +78,7 @@ def build_model(
         text_parts=shape.text_parts,
     )
     model = recipe.entry.build(context)
+    model.capturable &= all(part.capturable for part in model.modules() if isinstance(part, Fusion | InputNoise))
     if kind.rescaled:
         model.rescaling = Rescaling(shape.classes)
     return model

@@ -144,7 +144,7 @@ def test_a_description_cannot_point_at_code_in_its_own_folder(folder):
     api.export("out", "model")
     (folder / "model/inside.py").write_text("open('ran', 'w')")
     description = json.loads((folder / "model/model.json").read_text())
-    description["code_folder"] = "model"
+    description["own_models"] = {"inside:entry": {"folder": "model", "digest": ""}}
     description["params"]["model"] = "inside:entry"
     (folder / "model/model.json").write_text(json.dumps(description))
     assert "needs the code of inside:entry" in invoke("predict", "model", input="good1", code=2).stderr

@@ -21,6 +21,8 @@ VALUES = {
     "adversary": ["negate", "confusion"],
     "noise": ["none", "gumbel"],
     "input_noise": ["rayleigh", "adversarial"],
+    "noise_scale": [0.1, 2],
+    "input_noise_scale": [0.1, 2],
     "window": ["none", 3],
     "window_step": [2, 5],
     "vote": ["mean", "majority"],

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from compalign_ray.section import SpaceFault
 from compalign_ray.space.expansion import expand
 from compalign_ray.space.samplers import random
 from compalign_ray.space.sampling import Distribution
@@ -54,6 +55,21 @@ def test_more_cells_and_samples_leave_the_other_draws_alone():
 def test_the_default_reference_is_the_first_of_a_key_that_varies():
     result = expanded(grid={"model": MODELS[:1], "noise": ["gaussian", "none"], "views": ["F", "G"]})
     assert [result.reference_of(cell) for cell in result.cells] == [None, "lstm-classify F"]
+
+
+def test_exclude_picks_cells_by_the_keys_that_they_have():
+    grid = {"model": MODELS, "views": ["G", "F+G"], "consensus_rate": [0, 1], "noise": ["none", "gumbel"]}
+    exclude = [{"model": MODELS[1], "views": "G"}, {"consensus_rate": 0, "noise": ["gumbel"]}]
+    assert [cell.name for cell in expanded(grid=grid, exclude=exclude).cells] == [
+        "lstm-classify G",
+        "lstm-classify F+G",
+        "align-embed-shared F+G consensus_rate=0 noise=none",
+        "align-embed-shared F+G consensus_rate=1 noise=none",
+        "align-embed-shared F+G consensus_rate=1 gumbel(variance=2)",
+    ]
+    for where, message in [({"model": MODELS}, "leaves no cell"), ({"lr": 0.1}, "picked by the keys of `grid`")]:
+        with pytest.raises(SpaceFault, match=message):
+            expanded(grid=grid, exclude=[where])
 
 
 def test_an_override_reaches_only_its_cells():

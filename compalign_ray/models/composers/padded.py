@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from compalign_ray.arrays import like_lengths
 from compalign_ray.models.batch import Texts
 from compalign_ray.models.composer import Composed, Composer
+from compalign_ray.models.own.probing import described, has_rows, is_capturable, probe
 from compalign_ray.models.padded_batch import PaddedTexts
 
 SCORING_PLACES = 32_768
@@ -25,19 +26,14 @@ class Padded(Composer):
         super().__init__()
         self.module = module
         self.dropout = nn.Dropout(input_dropout)
-        with torch.no_grad():
-            probe = module.eval()(torch.zeros(*_PROBE, width), torch.ones(_PROBE, dtype=torch.bool))
-        module.train()
-        if not isinstance(probe, Tensor) or probe.ndim != 2 or len(probe) != _PROBE[0]:
-            given = f"the shape {list(probe.shape)}" if isinstance(probe, Tensor) else f"a {type(probe).__name__}"
+        roots = probe(module, torch.zeros(*_PROBE, width), torch.ones(_PROBE, dtype=torch.bool))
+        if not has_rows(roots, _PROBE[0]):
             raise TypeError(
-                f"{type(module).__name__}.forward gave {given} for {_PROBE[0]} texts of {_PROBE[1]} tokens. "
+                f"{type(module).__name__}.forward gave {described(roots)} for {_PROBE[0]} texts of {_PROBE[1]} tokens. "
                 "Return one vector for each text, as a tensor of [batch, features]."
             )
-        self.width = self.summary_width = probe.shape[1]
-        # The statistics of a batch would count the further padding of a static shape.
-        batch_norm = any(isinstance(part, nn.modules.batchnorm._BatchNorm) for part in module.modules())
-        self.capturable = getattr(module, "capturable", not batch_norm)
+        self.width = self.summary_width = roots.shape[1]
+        self.capturable = is_capturable(module)
 
     def forward(self, vectors: Tensor, texts: Texts) -> Composed:
         # The row after the last word's is zeros, and stands for padding.

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from compalign_ray.models.fusion.consensus import ConsensusSettings
 from compalign_ray.models.fusion.deep_cca import DeepCCA
 from compalign_ray.models.fusion.fusions import RIDGE, Average, Concatenate, DynamicMeta, Fusion, Project, Reduce
 from compalign_ray.models.fusion.kernel_cca import KernelCCA
+from compalign_ray.models.own.importing import is_own
+from compalign_ray.models.own.parts import OwnFusion
 from compalign_ray.models.settings import Params, Settings, choice, number, setting, whole
 
 
@@ -60,7 +63,14 @@ FUSIONS = {
 
 def _read(name: str) -> Callable[[Params], bool]:
     """Return the test of whether a trial's fusion reads that parameter."""
-    return lambda params: name in FUSIONS[params["fusion"]].reads
+    return lambda params: params["fusion"] in FUSIONS and name in FUSIONS[params["fusion"]].reads
+
+
+def _check_fusion(value: Any) -> str:
+    if not is_own(value):
+        return choice(*FUSIONS)(value)
+    OwnFusion.find(value)
+    return value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +80,7 @@ class LatentSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class FusionSettings(ConsensusSettings):
-    fusion: str = setting("concatenate", choice(*FUSIONS))
+    fusion: str = setting("concatenate", _check_fusion)
     latent: int = setting(128, whole(1, 4096), applies=_read("latent"))
     """The result is this wide for each view, as AlignEmbed's is."""
     cca_ridge: float = setting(RIDGE, number(1e-4, 1e3), applies=_read("cca_ridge"), added=True)

@@ -22,7 +22,7 @@ PICTURED = 150
 
 def _aligned(params: Params) -> bool:
     """A model without a choice of fusion declares these parameters only if it always has consensus."""
-    return params.get("fusion", "consensus").startswith("consensus")
+    return params.get("fusion", "consensus-shared") in ("consensus-shared", "consensus-separate")
 
 
 @dataclass(frozen=True, kw_only=True)

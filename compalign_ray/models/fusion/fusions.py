@@ -14,6 +14,8 @@ RIDGE = 1e-3
 
 class Fusion(nn.Module):
     width: int
+    capturable: bool = True
+    """Whether a GPU may replay it as part of a graph."""
 
 
 class Fitted(Fusion):

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from compalign_ray.errors import suggest
+from compalign_ray.models.own.importing import is_own
 from compalign_ray.models.settings import choice, number
 
 THESIS_VARIANCE = 2.0
@@ -37,11 +38,20 @@ FAMILIES = {
 _OPTIONS = {"variance": number(1e-12, 1e6), "scale": number(1e-6, 1e3), "center": choice("location", "mean")}
 
 
+def refuse_searched_scale(given: Mapping[str, Any], parameter: str) -> None:
+    """Raise ValueError if a noise's value holds a list or a distribution of scales."""
+    if any(isinstance(given.get(key), list | Mapping) for key in ("scale", "variance")):
+        raise ValueError(f"Name the kind alone here, and cross or search its scale as `{parameter}`.")
+
+
 def check_noise(value: Any) -> dict[str, Any] | None:
     """`none`, `matched`, a family's name, or {kind, variance or scale, center}."""
     given = dict(value) if isinstance(value, Mapping) else {"kind": value}
     if "kind" not in given:
         raise ValueError("Name its kind, as in {kind: gaussian, variance: 2.0}.")
+    refuse_searched_scale(given, "noise_scale")
+    if is_own(given["kind"]):
+        raise ValueError("A noise of your own perturbs the input. Name it as `input_noise`.")
     kind = choice(*FAMILIES, "matched", "none")(given.pop("kind"))
     if kind not in FAMILIES:
         if given:

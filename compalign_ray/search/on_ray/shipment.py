@@ -1,4 +1,4 @@
-"""Bring encoders and a user's own models to the nodes, which may have neither their folders nor the hub."""
+"""Bring encoders and a user's own code to the nodes, which may have neither their folders nor the hub."""
 
 import sys
 import tempfile
@@ -13,7 +13,7 @@ import ray
 
 from compalign_ray.encoders.view import EncoderView
 from compalign_ray.inputs.copies import cached_copy
-from compalign_ray.models.finding import is_own, own_code
+from compalign_ray.models.own.source import own_code
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.progress import SILENT
 
@@ -27,8 +27,8 @@ class Shipment:
     code: Any | None
 
     @classmethod
-    def of(cls, prepared: Prepared, models: Iterable[str], *, local: bool) -> Self:
-        return cls({} if local else _encoders(prepared), _code(models))
+    def of(cls, prepared: Prepared, own_names: Iterable[str], *, local: bool) -> Self:
+        return cls({} if local else _encoders(prepared), _code(own_names))
 
     def here(self, view: EncoderView) -> EncoderView:
         """Return the view with its encoder in this node's cache, to which it is written once."""
@@ -39,11 +39,11 @@ class Shipment:
         return replace(view, files=replace(view.files, folder=folder))
 
     def allow_imports(self) -> None:
-        """Let this worker import the user's own models, as they were when the run began."""
+        """Let this worker import the user's own code, as it was when the run began."""
         if self.code is not None:
             context = ray.get_runtime_context()
             session = Path(context.get_temp_dir(), context.get_session_name())
-            folder = tempfile.mkdtemp(prefix="own-models-", dir=session)
+            folder = tempfile.mkdtemp(prefix="own-code-", dir=session)
             _unpack(self.code, Path(folder))
             sys.path.insert(0, folder)
 
@@ -63,9 +63,9 @@ def _encoders(prepared: Prepared) -> dict[str, Any]:
     }
 
 
-def _code(models: Iterable[str]) -> Any | None:
+def _code(own_names: Iterable[str]) -> Any | None:
     content = {}
-    for top in sorted({Path(path) for model in filter(is_own, models) for path in own_code(model).to_ship()}):
+    for top in sorted({Path(path) for own_name in own_names for path in own_code(own_name).to_ship()}):
         for file in sorted(top.rglob("*")) if top.is_dir() else [top]:
             name = file.relative_to(top.parent)
             if file.is_file() and not any(part.startswith((".", "__pycache__")) for part in name.parts):

@@ -52,7 +52,7 @@ class Cluster:
         self.borrowed = borrowed
         self.health = RayHealth()
         self.placement = _place(expansion, reporter, local=local)
-        self.shipment = Shipment.of(prepared, expansion.models, local=local)
+        self.shipment = Shipment.of(prepared, expansion.own_code, local=local)
         self.precision = prepared.sources.precision
 
     def encode(self, prepared: Prepared, seconds: float) -> dict[str, float | None]:

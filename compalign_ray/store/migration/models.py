@@ -14,6 +14,10 @@ def migrate_model(description: dict[str, Any], version: int, folder: Files) -> N
     if version < 3:
         add_layouts(description, folder)
         description.update(subword_views=[], features=[])
+        for network in description.get("members", [description]):
+            if "code_folder" in network:
+                code = {"folder": network.pop("code_folder"), "digest": network.pop("code_digest")}
+                network["own_models"] = {network["params"]["model"]: code}
 
 
 def _model_1_to_2(description: dict[str, Any], folder: Files) -> None:
