@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from compalign_ray.corpora.readers.format import Format
-from compalign_ray.corpora.readers.formats import FORMATS
+from compalign_ray.corpora.readers.formats import FORMATS, readers_of
 from compalign_ray.corpora.task_keys import COMMON_KEYS, TaskKeys
 from compalign_ray.errors import suggest
 from compalign_ray.section import SpaceFault
@@ -19,7 +19,7 @@ def _fault(key: str, message: str) -> ValueError:
 class TaskSpec(TaskKeys):
     @property
     def reader(self) -> Format:
-        return FORMATS[self.format]
+        return readers_of(self.format)[self.target]
 
     @property
     def kind(self) -> TaskKind:
@@ -42,14 +42,12 @@ class TaskSpec(TaskKeys):
         name = str(data["format"])
         if name not in FORMATS:
             raise _fault("format", f"{name!r} is not valid. {suggest(name, FORMATS)}")
-        kinds = FORMATS[name].kinds
-        has_label_columns = isinstance(data.get("label"), list | tuple) and len(data["label"]) > 1
-        usual = "multi-label" if has_label_columns and "multi-label" in kinds else next(iter(kinds))
-        target = str(data["target"]) if data.get("target") else usual
-        if target not in kinds:
-            advice = suggest(target, filter(None, kinds)) if any(kinds) else "Remove it."
+        readers = readers_of(name)
+        target = str(data["target"]) if data.get("target") else FORMATS[name].usual_target(data)
+        if target not in readers:
+            advice = suggest(target, filter(None, readers)) if any(readers) else "Remove it."
             raise _fault("target", f"The format {name} has no such target. {advice}")
-        metrics = kinds[target].metrics
+        metrics = readers[target].kinds[target].metrics
         metric = str(data.get("metric") or metrics[0]).lower().replace("_", "-")
         if metric == "rmse" and "r2" in metrics:  # which ranks models alike, with higher being better
             metric = "r2"

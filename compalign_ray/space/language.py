@@ -16,7 +16,7 @@ SAMPLED_ROWS = 5000
 def with_guessed_language(expansion: Expansion) -> Expansion:
     """Return the space with the language of its first training rows, if the tokeniser of English cannot read them."""
     task = expansion.space.task
-    if task.train is None or "language" in task.model_fields_set:
+    if task.train is None or task.reader.own_tokens or "language" in task.model_fields_set:
         return expansion
     table = open_task_table(fetch(task.train_files[0], SILENT), task)
     columns = text_positions(table, task)

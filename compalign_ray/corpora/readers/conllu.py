@@ -8,7 +8,7 @@ from compalign_ray.errors import InputError
 from compalign_ray.models.trees.forest import NONE
 
 COLUMNS = 10
-_NO_WORD = re.compile(r"\d+[-.]\d+")
+NO_WORD = re.compile(r"\d+[-.]\d+")
 """A range such as 1-2, or an empty node such as 8.1."""
 
 
@@ -66,8 +66,11 @@ def downwards(heads: Sequence[int]) -> list[int]:
     return order
 
 
-def sentences(lines: Iterable[tuple[int, str]], place: str) -> Iterator[Sentence]:
-    """From the lines that are not blank. A sentence ends where the numbers of the lines leave a gap."""
+def sentences(lines: Iterable[tuple[int, str]], place: str, *, further_columns: bool = False) -> Iterator[Sentence]:
+    """From the lines that are not blank. A sentence ends where the numbers of the lines leave a gap.
+
+    With `further_columns`, a line may have more than ten, which stay in the sentence's `lines`.
+    """
     sentence, last = Sentence(), 0
     for number, line in lines:
         fields = [cell.strip(" ") for cell in line.rstrip().split("\t")]
@@ -76,9 +79,10 @@ def sentences(lines: Iterable[tuple[int, str]], place: str) -> Iterator[Sentence
             sentence = Sentence()
         sentence.line, last = sentence.line or number, number
         sentence.lines.append("\t".join(fields))
-        if line.startswith("#") or _NO_WORD.fullmatch(fields[0]):
+        if line.startswith("#") or NO_WORD.fullmatch(fields[0]):
             continue
-        if len(fields) != COLUMNS or not all(fields):
+        own = fields[:COLUMNS] if further_columns else fields
+        if len(own) != COLUMNS or not all(own):
             raise InputError(
                 f"{place}, line {number}: give {COLUMNS} columns with tabs between, and _ in an empty one."
             )

@@ -53,6 +53,10 @@ class Format(ABC):
     def check(self, task: TaskKeys) -> None:  # noqa: B027
         """Raise ValueError if the task lacks a key that this format needs."""
 
+    def usual_target(self, keys: Mapping[str, Any]) -> str | None:
+        """Return the target of a task that names none, given its other keys before they are checked."""
+        return next(iter(self.kinds))
+
     def generated(self, task: TaskKeys) -> bool:
         """Say whether the texts are made up, so that scores say nothing about real text."""
         return False

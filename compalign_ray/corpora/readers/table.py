@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -72,6 +72,10 @@ class OwnTable(Format):
                 raise ValueError(SpaceFault((key,), "A score has no classes. Remove it."))
         if task.fold and not (isinstance(task.folds, int) and task.fold <= task.folds):
             raise ValueError(SpaceFault(("fold",), f"It needs task.folds of {max(task.fold, 2)} or more."))
+
+    def usual_target(self, keys: Mapping[str, Any]) -> str | None:
+        has_label_columns = isinstance(keys.get("label"), list | tuple) and len(keys["label"]) > 1
+        return "multi-label" if has_label_columns else "label"
 
     def read(self, task: TaskKeys, seed: int, reporter: Reporter) -> tuple[pa.Table, list[str]]:
         tables: list[pa.Table] = []

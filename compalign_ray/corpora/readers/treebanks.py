@@ -26,7 +26,7 @@ MAX_WORDS = 300
 MAX_CHART_WORDS = 500
 """The most words in a sentence whose brackets are scored. A chart's work grows with its cube."""
 UNLABELLED = "X"
-_CONLLU = (".conllu", ".conll", ".conllx")
+CONLLU_SUFFIXES = (".conllu", ".conll", ".conllx")
 _PENN = (".mrg", ".txt", ".trees", ".ptb", ".clean", "")
 _PUNCTUATION = {",", ":", ".", "``", "''"}
 """The tags that evalb leaves out."""
@@ -52,7 +52,7 @@ def read_conllu(path: Path) -> pa.Table:
             _row(split, sentence, heads=sentence.tree(member.place), names=sentence.relations) for sentence in sentences
         ]
 
-    return _table(read_splits(path, places_of(candidates(path, _CONLLU)), rows), path, _CONLLU[0])
+    return _table(read_splits(path, places_of(candidates(path, CONLLU_SUFFIXES)), rows), path, CONLLU_SUFFIXES[0])
 
 
 def _penn(member: Member) -> Iterator[tuple[penn.Bracketed, list[bool]]]:
@@ -70,7 +70,7 @@ def _projected(member: Member) -> Iterator[tuple[penn.Bracketed, list[bool]]]:
 
 def read_brackets(path: Path, target: str) -> pa.Table:
     """`names` are each bracket's category, `spans` their starts and ends in turn, and `counted` all but punctuation."""
-    dependencies = places_of(candidates(path, _CONLLU))
+    dependencies = places_of(candidates(path, CONLLU_SUFFIXES))
     # Universal Dependencies puts a plain text beside each file.
     plain = {str(Path(name).with_suffix(".txt")) for name in dependencies}
     phrases = places_of([name for name in candidates(path, _PENN) if name not in plain and name not in dependencies])
@@ -97,7 +97,7 @@ def _bracket_row(split: str, place: str, tree: penn.Bracketed, counted: list[boo
     return _row(split, tree, spans=spans, names=[bracket[2] for bracket in brackets], counted=counted)
 
 
-def _withheld_notes(rows: pa.Table, source: str) -> list[str]:
+def withheld_notes(rows: pa.Table, source: str) -> list[str]:
     """Refuse a split in which most sentences have `_` for every word, and count them if there are fewer."""
     blank = pc.match_substring_regex(rows["text"], "^_( _)*$")
     counts = Counter(rows["split"].filter(blank).to_pylist())
@@ -115,6 +115,12 @@ def _withheld_notes(rows: pa.Table, source: str) -> list[str]:
     ]
 
 
+def english_treebank(reporter: Reporter) -> Path:
+    """Download UD English EWT, and return its folder."""
+    (folder,) = {download("ud-english-ewt", part, reporter).parent for part in TREEBANK}
+    return folder
+
+
 class _Treebank(FolderFormat):
     keys = ("path", "tags")
     own_tokens = True
@@ -126,7 +132,7 @@ class _Treebank(FolderFormat):
 
     def read(self, task: TaskKeys, seed: int, reporter: Reporter) -> tuple[pa.Table, list[str]]:
         rows, notes = super().read(task, seed, reporter)
-        notes += _withheld_notes(rows, task.path or self.name)
+        notes += withheld_notes(rows, task.path or self.name)
         too_long = (pc.field("split") == "train") & (pc.list_value_length(pc.field("words")) > MAX_WORDS)
         if texts := rows.filter(too_long)["text"].to_pylist():
             notes.append(
@@ -139,8 +145,7 @@ class _Treebank(FolderFormat):
         return rows, notes
 
     def official_copy(self, reporter: Reporter) -> Path:
-        (folder,) = {download("ud-english-ewt", part, reporter).parent for part in TREEBANK}
-        return folder
+        return english_treebank(reporter)
 
     def classes(self, task: TaskKeys, train: pa.Table) -> list[str]:
         return sorted(train["names"].combine_chunks().flatten().unique().to_pylist())

@@ -1,0 +1,1 @@
+"""Corpora in which each token has a tag."""
