@@ -11,6 +11,9 @@ from compalign_ray.errors import suggest
 from compalign_ray.section import SpaceFault
 from compalign_ray.tasks.kind import TaskKind
 
+_STANDS_FOR = {"rmse": "r2", "accuracy": "token-accuracy", "f1": "span-f1"}
+"""Other names of metrics. R² ranks models as RMSE does, with higher being better."""
+
 
 def _fault(key: str, message: str) -> ValueError:
     return ValueError(SpaceFault((key,), message))
@@ -49,8 +52,8 @@ class TaskSpec(TaskKeys):
             raise _fault("target", f"The format {name} has no such target. {advice}")
         metrics = readers[target].kinds[target].metrics
         metric = str(data.get("metric") or metrics[0]).lower().replace("_", "-")
-        if metric == "rmse" and "r2" in metrics:  # which ranks models alike, with higher being better
-            metric = "r2"
+        if metric not in metrics:
+            metric = _STANDS_FOR.get(metric, metric)
         if metric not in metrics:
             raise _fault("metric", f"This task is scored by {' or '.join(metrics)}. Name that, or remove the key.")
         return data | {"target": target, "metric": metric}
