@@ -189,7 +189,7 @@ def test_propositions_give_each_predicate_its_roles(read):
     ]
     assert notes == ["train.txt: 1 sentences are marked no-up. They have no annotation, and are left out."]
     with pytest.raises(InputError, match=r"line 1: .* 2 predicates in column 11, and its word 2 has 1 columns"):
-        read(two.replace("\tV\t_", "\tV"), "propositions")
+        read(two.replace("try.01\tV\t_", "try.01\tV"), "propositions")
 
 
 @pytest.mark.parametrize(
@@ -276,7 +276,7 @@ def test_each_span_keeps_exactly_its_characters(text, data):
 
 
 def test_splits_are_drawn_by_sentence_with_copies_together(tmp_path):
-    sentences = [f"{spelling}{n} B-PER\nleft O\n" for n in range(40) for spelling in ("ada", "Ada")]
+    sentences = [f"{spelling}{n} B-PER\n" + "so O\n" * (n % 2) for n in range(40) for spelling in ("ada", "Ada")]
     (tmp_path / "all.conll").write_text("\n".join(sentences))
     corpus = load_corpus(TaskSpec(format="conll", train=str(tmp_path / "all.conll")), 0, SILENT)
     assert [len(rows) for rows in corpus.splits.values()] == [64, 8, 8]

@@ -93,7 +93,7 @@ def _drop_headings(blocks: list[list[_Line]], width: int) -> None:
         if not line.may_be_comment or len(line.fields) != width:
             return line.may_be_comment
         last = line.fields[-1]
-        return line.fields[0] == "#" and last not in tags and not place_and_label(last)
+        return line.fields[0].partition(" ")[0] == "#" and last not in tags and not place_and_label(last)
 
     for block in blocks:
         while block and is_comment(block[0]):
