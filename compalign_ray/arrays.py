@@ -13,6 +13,11 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
 
 
+def members(sizes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Return the places of the members of some groups, where groups of the given sizes lie end to end."""
+    return ranges((np.cumsum(sizes) - sizes)[chosen], sizes[chosen])
+
+
 def runs(lengths: np.ndarray, tokens: int) -> Iterator[slice]:
     """Cut consecutive texts into runs of about `tokens` tokens. A longer text stays whole."""
     group = (np.cumsum(lengths) - lengths) // tokens

@@ -180,9 +180,30 @@ class Network(nn.Module):
         states that `upper` trains on. With `static`, a capturable network looks at no value even on a CPU. On a GPU it
         never does, since it would have to wait.
         """
+        return pool(self.states(ids, type_ids, mask, perturb, static=static), self.pooling, mask.bool(), mask.bool())
+
+    def states(
+        self,
+        ids: Tensor,
+        type_ids: Tensor | None,
+        mask: Tensor,
+        perturb: Perturb,
+        *,
+        static: bool = False,
+        readings: Tensor | None = None,
+    ) -> Tensor:
+        """Return the last layer's float32 states, [batch, time, width], which `forward` pools.
+
+        `readings` names a text for each row of the result. Frozen layers read a text once, however often it is named.
+        """
+        ids, type_ids, mask = ids.long(), self._known_types(type_ids), mask.bool()
         with self._autocast(ids.device):
-            states = self._states(ids.long(), self._known_types(type_ids), mask.bool(), perturb, static)
-        return pool(states.float(), self.pooling, mask.bool(), mask.bool())
+            if self.upper:
+                return self.upper.states(ids, type_ids, mask, perturb, static, readings).float()
+            if readings is not None:
+                ids, mask = ids[readings], mask[readings]
+                type_ids = None if type_ids is None else type_ids[readings]
+            return self._states(ids, type_ids, mask, perturb, static).float()
 
     def _autocast(self, device: torch.device) -> AbstractContextManager[Any]:
         return torch.autocast(device.type, torch.bfloat16, enabled=self.precision == "bfloat16")
@@ -192,9 +213,7 @@ class Network(nn.Module):
         return type_ids.long() if self.uses_type_ids and type_ids is not None else None
 
     def _states(self, ids: Tensor, type_ids: Tensor | None, mask: Tensor, perturb: Perturb, static: bool) -> Tensor:
-        """Return the last layer's states, [batch, time, width]."""
-        if self.upper:
-            return self.upper.states(ids, type_ids, mask, perturb, static)
+        """Run all the layers."""
         embeddings = self.transformer.get_input_embeddings()
         with embeddings.register_forward_hook(lambda _module, _ids, vectors: perturb(vectors)):
             if self.capturable and (static or not mask.is_cpu):

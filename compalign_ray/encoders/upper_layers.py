@@ -50,9 +50,15 @@ class UpperLayers:
             self.kept_bytes += self.kept[key].nbytes
 
     def states(
-        self, ids: Tensor, type_ids: Tensor | None, mask: Tensor, perturb: Callable[[Tensor], Tensor], static: bool
+        self,
+        ids: Tensor,
+        type_ids: Tensor | None,
+        mask: Tensor,
+        perturb: Callable[[Tensor], Tensor],
+        static: bool,
+        readings: Tensor | None,
     ) -> Tensor:
-        """Return the last layer's states. `perturb` may change those that the first trained layer reads."""
+        """Do as `Network.states`. `perturb` may change the states that the first trained layer reads."""
         run = run_packed if mask.is_cpu and not static else run_padded
         # Scoring recalls nothing, so that a trial's scores do not depend on what it has kept.
         recalls = run is run_packed and self.transformer.training
@@ -61,6 +67,8 @@ class UpperLayers:
             states = pad_sequence([self.kept[key] for key in keys], batch_first=True)
         else:
             states = self._frozen_states(ids, type_ids, mask, run)
+        if readings is not None:
+            states, mask = states[readings], mask[readings]
         return run(self.transformer, self.tuned_blocks, perturb(states), mask)
 
     def _frozen_states(self, ids: Tensor, type_ids: Tensor | None, mask: Tensor, run: Callable[..., Tensor]) -> Tensor:

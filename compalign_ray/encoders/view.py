@@ -10,6 +10,7 @@ from torch import nn
 from compalign_ray.encoders.encoder import Encoder, Request
 from compalign_ray.encoders.files import EncoderFiles
 from compalign_ray.encoders.network import load_network
+from compalign_ray.encoders.token_pieces import token_pieces
 from compalign_ray.encoders.tokenizer import Tokenizer
 from compalign_ray.models.inputs import ENCODER, TOKENS
 from compalign_ray.models.pieces import Pieces
@@ -61,8 +62,15 @@ class EncoderView:
         """Load the encoder for fine-tuning."""
         return load_network(self.files, weights, self.precision)
 
-    def pieces(self, tokenizer: Tokenizer, texts: Sequence[str], *, paired: bool) -> Pieces:
-        """Cut texts for fine-tuning. If they are `paired`, each first text is followed by its second."""
+    def pieces(
+        self, tokenizer: Tokenizer, texts: Sequence[str], *, paired: bool, tagged: Sequence[Sequence[str]] | None = None
+    ) -> Pieces:
+        """Cut texts for fine-tuning. If they are `paired`, each first text is followed by its second.
+
+        `tagged` has each text's tokens, if those are to be tagged. No text is then cut short.
+        """
+        if tagged is not None:
+            return token_pieces(tokenizer, texts, tagged, self.prefix)
         if paired:
             return tokenizer.pieces(texts[0::2], texts[1::2], self.prefix, self.max_length)
         return tokenizer.pieces(texts, None, self.prefix, self.max_length)

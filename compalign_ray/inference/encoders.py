@@ -84,9 +84,13 @@ class TunedEncoders:
         self.views = _load_views(folder, described, weights=False)
         self.tokenizers = {name: Tokenizer(view.files) for name, view in self.views.items()}
 
-    def add_to(self, examples: Examples, texts: list[str]) -> Examples:
+    def add_to(self, examples: Examples, texts: list[str], tokens: list[list[str]]) -> Examples:
         paired = examples.lengths.shape[1] == 2
-        pieces = {name: view.pieces(self.tokenizers[name], texts, paired=paired) for name, view in self.views.items()}
+        tagged = tokens if examples.frames else None
+        pieces = {
+            name: view.pieces(self.tokenizers[name], texts, paired=paired, tagged=tagged)
+            for name, view in self.views.items()
+        }
         return replace(examples, pieces=pieces)
 
 

@@ -161,7 +161,7 @@ class ExportedModel:
         examples = self.frozen.add_to(replace(examples, text_views=vectors, raw=raw), texts, tokens)
         unseen = {name: subwords.of_tokens(tokens, self.ids) for name, subwords in self.subwords.items()}
         brought = {name: Shards([vectors]) for name, vectors in unseen.items() if vectors.any()}
-        return self.tuned.add_to(replace(examples, token_views=examples.token_views | brought), texts)
+        return self.tuned.add_to(replace(examples, token_views=examples.token_views | brought), texts, tokens)
 
     def normalised(self, text: str) -> str:
         """Put a text in the form of Unicode that the model was trained on."""

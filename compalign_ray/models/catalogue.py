@@ -17,7 +17,7 @@ from compalign_ray.models.contrastive import ContrastiveTuned, Prototypes, Proto
 from compalign_ray.models.controls.probe import LinearProbe
 from compalign_ray.models.controls.text_level import TextLevel
 from compalign_ray.models.controls.tfidf import TfidfLinear
-from compalign_ray.models.entry import ARCS, SPANS, Entry
+from compalign_ray.models.entry import ARCS, SPANS, TAGS, Entry
 from compalign_ray.models.fine_tuned import FineTuned
 from compalign_ray.models.fusion import FusionSettings, LatentSettings, Project
 from compalign_ray.models.fusion.consensus import ConsensusSettings
@@ -40,6 +40,9 @@ from compalign_ray.models.parsers.scored import BeamSettings, MarginSettings, Sc
 from compalign_ray.models.parsers.transition import TransitionParser, TransitionSettings
 from compalign_ray.models.quick_tuned import FastHead, QuickTuned, UpperLayerSettings
 from compalign_ray.models.settings import Settings
+from compalign_ray.models.taggers.bilstm import BiLSTMTagger, TaggerSettings
+from compalign_ray.models.taggers.feature_crf import FeatureCrf
+from compalign_ray.models.taggers.tuned import TunedTagger
 from compalign_ray.models.thesis.align_attention import AlignAttention
 from compalign_ray.models.trees.child_sum_tree_lstm import ChildSumTreeLSTM
 from compalign_ray.models.trees.deep_tree_rnn import DeepSettings, DeepTreeRNN
@@ -135,6 +138,7 @@ _THESIS = {"lr": 2e-3, "input_dropout": 0.3}
 _LECTURE = {**_THESIS, "lr_decay": 0.8, "batch_size": 32}
 _PARSING = {"lr": 2e-3, "lr_decay": 0.8, "batch_size": 32, "input_dropout": 0.2}
 """Defaults, chosen on the dev splits of IMDB, of SST and of UD English EWT."""
+_TAGGING = {"lr": 2e-3, "lr_decay": 0.75, "batch_size": 16, "input_dropout": 0.25, "dropout": 0.2}
 _CONVEX: dict[str, Any] = {"learner": "convex", "deterministic": True}
 _UNTRAINED: dict[str, Any] = {"inputs": WORD_IDS, "output": SPANS, "ranges": {}, "uses_gpu": False}
 _TUNES_ENCODERS: dict[str, Any] = {"inputs": ENCODERS, "learner": "fine-tuner"}
@@ -177,11 +181,19 @@ CATALOGUE = {
     "bigram-linear": Entry(_bigram_linear, (), inputs=RAW_TEXT, uses_gpu=False, **_CONVEX),
     "linear-probe": Entry(_linear_probe, (), revision=2, inputs=FROZEN_VECTORS, **_CONVEX),
     "named-probe": Entry(_linear_probe, (), inputs=replace(text_vectors(ENCODER), label_names=True), **_CONVEX),
-    "fine-tune": Entry(_fine_tune, _WHOLE_TEXTS, revision=2, defaults=_FINE_TUNING, **_TUNES_ENCODERS),
+    "fine-tune": Entry(
+        _fine_tune,
+        _WHOLE_TEXTS,
+        revision=2,
+        defaults=_FINE_TUNING,
+        other_builds={TAGS: partial(TunedTagger.of, quick=False)},
+        **_TUNES_ENCODERS,
+    ),
     "quick-tune": Entry(
         _quick_tune,
         (*_WHOLE_TEXTS, UpperLayerSettings),
         defaults=_FINE_TUNING | {"lr_factor": 3.0, "decay_epochs": 2, "select": "loss"},
+        other_builds={TAGS: partial(TunedTagger.of, quick=True)},
         **_TUNES_ENCODERS,
     ),
     "contrastive-tune": Entry(
@@ -190,6 +202,12 @@ CATALOGUE = {
         defaults=_FINE_TUNING | {"tuned_share": 1.0, "lr_factor": 2.5, "select": "loss"},
         needs_classes=True,
         **_TUNES_ENCODERS,
+    ),
+    "bilstm-tagger": Entry(
+        BiLSTMTagger, (*_WORDS, FusionSettings, TaggerSettings, HeadSettings), output=TAGS, defaults=_TAGGING
+    ),
+    "feature-crf": Entry(
+        FeatureCrf, (), inputs=WORD_IDS, output=TAGS, learner="crf-fitter", deterministic=True, uses_gpu=False
     ),
     "transition-parser": Entry(
         TransitionParser,

@@ -1,5 +1,8 @@
 """Fusion × composer × head. With concatenation and the AttentionalLSTM, this is LSTMClassify (Zhu, §3.1)."""
 
+from collections.abc import Callable
+from typing import Any
+
 from torch import Tensor
 
 from compalign_ray.models.base import Loss, Model, Phase
@@ -33,13 +36,14 @@ class Classifier(Model):
         return [classifier_phase(self, self.noise)]
 
 
-def classifier_phase(model: Model, noise: InputNoise | None = None) -> Phase:
-    """Minimise the task's loss, over all parameters but a discriminator's."""
+def classifier_phase(model: Model, noise: InputNoise | None = None, loss: Callable[[Any], Loss] | None = None) -> Phase:
+    """Minimise `loss`, or else the task's own, over all parameters but a discriminator's."""
     parameters = [
         value for name, value in model.named_parameters() if value.requires_grad and not name.startswith("consensus.")
     ]
 
-    def loss(batch: AnyBatch) -> Loss:
+    def task_loss(batch: AnyBatch) -> Loss:
         return class_loss(model.predict(batch), batch)
 
+    loss = loss or task_loss
     return Phase("classifier", parameters, noise.around(loss, parameters) if noise else loss)

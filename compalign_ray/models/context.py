@@ -20,6 +20,7 @@ from compalign_ray.models.input_noise import InputNoise, InputNoiseSettings, Plu
 from compalign_ray.models.own.parts import OwnFusion, OwnNoise
 from compalign_ray.models.parsers.inventory import Inventory
 from compalign_ray.models.settings import Params
+from compalign_ray.models.taggers.tagging import Tagging
 from compalign_ray.models.thesis.align_embed import AlignEmbed
 from compalign_ray.models.views import Views
 
@@ -51,6 +52,8 @@ class Context:
     """The width of `Batch.features`."""
     text_parts: int = 1
     """The number of columns from which each text, or a pair's first, was joined."""
+    tagging: Tagging = field(default_factory=Tagging)
+    """What the tags are, in a task of tagging."""
 
     def head(self, width: int) -> ClassHead:
         """Build the task's head over roots of that width."""

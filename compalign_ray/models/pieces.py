@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from compalign_ray.arrays import ranges
+from compalign_ray.arrays import members, ranges
 
 
 @dataclass(frozen=True)
@@ -35,3 +35,28 @@ class Pieces:
         if self.type_ids is not None:
             type_ids[mask] = self.type_ids
         return ids, type_ids, mask
+
+
+@dataclass(frozen=True)
+class TokenPieces(Pieces):
+    """Sentences whose tokens are tagged. Each has one window or, if it is long, several, and `lengths` are theirs."""
+
+    window_counts: np.ndarray
+    """(sentences,), as is the next."""
+    token_counts: np.ndarray
+    token_windows: np.ndarray
+    """(tokens,) the window, among its sentence's, in which each token is most central."""
+    token_starts: np.ndarray
+    """(tokens,) where each token's pieces start in that window, and next how many they are."""
+    token_sizes: np.ndarray
+
+    @property
+    def windows(self) -> Pieces:
+        return Pieces(self.ids, self.type_ids, self.lengths)
+
+    def take(self, texts: np.ndarray) -> Self:
+        counts = self.window_counts, self.token_counts
+        windows, tokens = (members(sizes, texts) for sizes in counts)
+        taken = self.windows.take(windows)
+        places = (array[tokens] for array in (self.token_windows, self.token_starts, self.token_sizes))
+        return type(self)(taken.ids, taken.type_ids, taken.lengths, *(sizes[texts] for sizes in counts), *places)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -23,13 +24,14 @@ from compalign_ray.inputs.fetch import fetch
 from compalign_ray.models.inputs import DOC2VEC, ENCODER, LEARNED, TOKENS
 from compalign_ray.models.parsers.grammar import Grammar
 from compalign_ray.models.recipe import Recipe
+from compalign_ray.models.taggers.frames import NO_PREDICATE, Frames
 from compalign_ray.preparation.encoder_sources import EncoderSources
 from compalign_ray.preparation.split_inputs import SplitInputs
 from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import Reporter
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.space.schema import Space
-from compalign_ray.store.study import GROUP, SLICE
+from compalign_ray.store.study import GROUP, POSITION, PREDICATE, SENTENCE, SLICE, WORD
 from compalign_ray.store.vectors import NO_STORE, VectorStore
 from compalign_ray.tasks.needs import candidates_wanted, structure_of
 from compalign_ray.tasks.shape import Shape
@@ -56,7 +58,9 @@ class Prepared:
         buffer = io.BytesIO()
         slices = {name: rows[name] for name in rows.column_names if name.startswith(SLICE)}
         groups = {GROUP: related(rows["group"].to_pylist())} if "group" in rows.column_names else {}
-        pq.write_table(pa.table({"text": text_starts(rows), **origins(rows), **slices, **groups}), buffer)
+        table = pa.table({"text": text_starts(rows), **origins(rows), **slices, **groups})
+        frames = next(iter(self.variants.values())).data.splits["test"].frames
+        pq.write_table(_by_token(table, frames, rows["words"]) if frames else table, buffer)
         return buffer.getvalue()
 
     def test_hashes(self) -> dict[str, str]:
@@ -71,6 +75,16 @@ def text_starts(rows: pa.Table) -> pa.ChunkedArray:
     """Return the start of each example's text, or of both its texts."""
     starts = [pc.utf8_slice_codeunits(rows[name], 0, 300) for name in text_columns(rows)]
     return pc.binary_join_element_wise(*starts, " ‖ ")
+
+
+def _by_token(sentences: pa.Table, frames: Frames, words: pa.ChunkedArray) -> pa.Table:
+    """Give each row of the frames its sentence's columns and its own. A sentence in no group is a group itself."""
+    columns = {GROUP: frames.row_sentences, SENTENCE: frames.row_sentences + 1}
+    if np.any(frames.predicates != NO_PREDICATE):
+        columns[PREDICATE] = frames.predicates.repeat(frames.frame_lengths) + 1
+    columns |= {POSITION: frames.row_positions + 1, WORD: pc.list_flatten(words).take(frames.row_tokens)}
+    repeated = sentences.take(frames.row_sentences)
+    return pa.table(columns | dict(zip(repeated.column_names, repeated.columns, strict=True)))
 
 
 def prepare(

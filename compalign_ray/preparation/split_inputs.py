@@ -78,7 +78,8 @@ class SplitInputs:
     def add_pieces(self, name: str, view: EncoderView, *, paired: bool) -> None:
         tokenizer = Tokenizer(view.files)
         for split in SPLITS:
-            pieces = view.pieces(tokenizer, self.texts[split].to_pylist(), paired=paired)
+            tagged = self.data.sentences(split) if self.data.splits[split].frames else None
+            pieces = view.pieces(tokenizer, self.texts[split].to_pylist(), paired=paired, tagged=tagged)
             self._change(split, pieces=self.data.splits[split].pieces | {name: pieces})
         self.keys[f"encoder {name}"] = {split: [*view.reading, content_key(self.texts[split])] for split in SPLITS}
 

@@ -18,11 +18,11 @@ class Majority:
 
 
 def majority_of(labels: np.ndarray, metric: str, names: list[str]) -> Majority | None:
-    """Return the constant answer for a test split's labels, or None if they are numbers or trees."""
+    """Return the constant answer for a test split's labels, or None if they are numbers, spans or trees."""
     score = METRICS[metric]
     match score.compared(labels):
-        case "classes":
-            commonest = np.bincount(labels).argmax()
+        case "classes" | "tags":
+            commonest = np.bincount(labels)[: len(names)].argmax()
             return Majority([names[commonest]], score(labels, np.full_like(labels, commonest)))
         case "sets":
             order = np.argsort(-labels.sum(0), kind="stable")[:_MOST_LABELS]

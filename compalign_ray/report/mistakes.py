@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from compalign_ray import bio
 from compalign_ray.corpora.tracing import origins
 from compalign_ray.metrics import METRICS, confusion, scale_format
+from compalign_ray.report import tag_mistakes
 from compalign_ray.report.numbers import score_text
 from compalign_ray.report.runs import Tested
 from compalign_ray.report.statistics import Runs
-from compalign_ray.store.study import SLICE
+from compalign_ray.store.study import SLICE, TOKEN_COLUMNS
 
 MAX_CLASSES = 20
 """A task with more classes gets no confusion matrix."""
@@ -49,9 +51,14 @@ class Kind:
     """Finds the errors of the first cell, given all tested cells, the `shown_examples` and the classes."""
 
 
+def token_columns(table: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """Return the columns that say which token each example is, if the examples are tokens."""
+    return {name: table[name] for name in TOKEN_COLUMNS if name in table.column_names}
+
+
 def shown_examples(table: pa.Table) -> Rows:
     """Return each test example's text and, if it is from a table, its file, its line and its id."""
-    rows = pa.table({"text": table["text"], **origins(table)}).to_pylist()
+    rows = pa.table({"text": table["text"], **token_columns(table), **origins(table)}).to_pylist()
     return [{name: "" if value is None else value for name, value in row.items()} for row in rows]
 
 
@@ -196,11 +203,43 @@ def _parse_errors(cells: list[Tested], examples: Rows, names: list[str]) -> Erro
     return Errors([{"to find": true[n], "found": right[n], **examples[n]} for n in _worst(true - right)])
 
 
+def _tag_errors(cells: list[Tested], examples: Rows, names: list[str]) -> Errors:
+    labels = cells[0].runs.labels
+    predictions = cells[0].predictions
+    if labels.max() >= len(names):
+        names = tag_mistakes.with_unknown(names)
+    counts = (np.bincount(tags, minlength=len(names)) for tags in (labels[labels == predictions], labels, predictions))
+    right, support, predicted = counts
+    return Errors(
+        tag_mistakes.worst_tagged(labels, predictions, examples, names, MAX_ERRORS),
+        classes=per_class(right, support, predicted, names),
+        matrix=_matrix(labels, predictions, names),
+    )
+
+
+def _span_errors(cells: list[Tested], examples: Rows, names: list[str]) -> Errors:
+    labels = cells[0].runs.labels
+    predictions = cells[0].predictions
+    types = tag_mistakes.with_unknown(bio.type_names(names))
+    beginnings = (
+        labels[bio.right_spans(labels, predictions)],
+        labels[labels % 2 == 1],
+        predictions[predictions % 2 == 1],
+    )
+    right, support, predicted = (np.bincount((tags + 1) // 2, minlength=len(types)) for tags in beginnings)
+    return Errors(
+        tag_mistakes.worst_spanned(labels, predictions, examples, types, MAX_ERRORS),
+        classes=per_class(right, support, predicted, types),
+    )
+
+
 KINDS = {
     "classes": Kind(lambda numbers, names: pa.array(names).take(numbers), _class_errors),
     "sets": Kind(_listed, _set_errors),
     "scores": Kind(lambda scores, names: scores, _score_errors),
     "counts": Kind(_right_parts, _parse_errors),
+    "tags": Kind(tag_mistakes.shown_tags, _tag_errors),
+    "spans": Kind(tag_mistakes.shown_spans, _span_errors),
 }
 
 

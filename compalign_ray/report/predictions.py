@@ -8,7 +8,7 @@ import pyarrow as pa
 from compalign_ray.corpora.tracing import origins
 from compalign_ray.errors import InputError
 from compalign_ray.report.findings import Findings
-from compalign_ray.report.mistakes import kind_of
+from compalign_ray.report.mistakes import kind_of, token_columns
 from compalign_ray.report.runs import read_texts
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
@@ -31,6 +31,7 @@ def predictions_table(study: Study, snapshot: Snapshot, findings: Findings) -> p
     columns: dict[str, Any] = {
         "example": np.arange(1, len(labels) + 1),
         "text": texts["text"],
+        **token_columns(texts),
         "label": kind.shown(labels, names),
         "prediction": kind.shown(best.predictions, names),
     }

@@ -114,5 +114,6 @@ def read_tested(study: Study, snapshot: Snapshot, cells: list[Cell]) -> dict[str
     """Read those of `cells` that have test scores. The keys are their names, in the same order."""
     with ThreadPoolExecutor(READERS) as pool:
         found = list(pool.map(partial(_read_cell, study, snapshot), [c for c in cells if seed_runs(snapshot, c)]))
-    groups = _groups(study, found[0].runs) if found and is_grouped(study) else None
+    has_groups = found and (METRICS[snapshot.plan.metric].scores_tokens or is_grouped(study))
+    groups = _groups(study, found[0].runs) if has_groups else None
     return {result.cell.name: replace(result, runs=replace(result.runs, groups=groups)) for result in found}

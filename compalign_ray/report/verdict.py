@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from compalign_ray.metrics import METRICS
 from compalign_ray.report.findings import Comparison, Findings, fastest_tied
 from compalign_ray.report.numbers import p_text, points, rate_text, score_text, size_text, time_text
 from compalign_ray.report.ranking import cost_of, ensemble_members, has_collapsed, ranked_cells, recommended_cell
@@ -69,7 +70,8 @@ def _recommendation(snapshot: Snapshot, findings: Findings, best: Cell) -> str:
         sentence += ", the best on dev"
     if best.name in findings.tested:
         runs = findings.tested[best.name].runs
-        sentence += f", with a test {snapshot.plan.metric} of {score_text(runs.mean)} on {len(runs.labels):,} examples"
+        size = f"{len(runs.labels):,} {'tokens' if METRICS[runs.metric].scores_tokens else 'examples'}"
+        sentence += f", with a test {snapshot.plan.metric} of {score_text(runs.mean)} on {size}"
     return f"{sentence}."
 
 

@@ -22,7 +22,7 @@ def score_test_split(learner: Learner, trial: Trial, context: TrialContext, file
     dev = learner.evaluate("dev")  # first, so that loading the kernels is not timed
     start = time.process_time()
     test = learner.evaluate("test")
-    examples = len(test.examples["label"])
+    examples = learner.task.count("test")
     ms = 1000 * (time.process_time() - start) / examples
     if learner.task.device != CPU:
         # Cells are compared by this time, so it is a CPU's for all of them, wherever they trained.

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.models.settings import Params
+from compalign_ray.tasks.tagging import ROLES, SPANS, TAGS
 
 _TREES = ("tree-rnn", "su-rnn", "mv-rnn", "rntn", "deep-tree-rnn", "tree-lstm", "child-sum-tree-lstm")
 
@@ -60,6 +61,8 @@ KNOWN = [
         ("transition-parser",),
         {"context_layers": 1, "activation": "relu", "hidden": 128, "word_width": 64, "lr": 3e-3, "lr_decay": 0.7},
     ),
+    Known({"kind": SPANS}, ("bilstm-tagger",), {"crf": True}),
+    *(Known({"kind": kind}, ("quick-tune",), {"select": "score"}) for kind in (TAGS, SPANS, ROLES)),
 ]
 """A later row wins over an earlier one."""
 

@@ -2,7 +2,7 @@
 
 from compalign_ray.corpora.readers.formats import FORMATS
 from compalign_ray.models.catalogue import CATALOGUE
-from compalign_ray.models.entry import LOGITS
+from compalign_ray.models.entry import LOGITS, TAGS
 from compalign_ray.models.finding import find_model
 from compalign_ray.models.inputs import TEXT_LEVEL
 from compalign_ray.models.recipe import Recipe
@@ -36,15 +36,17 @@ def check_model(space: Space, model: str) -> None:
         raise fault_at(space, "model", f"{model} {fault}")
     if entry.needs_classes and wanted == LOGITS and not space.task.kind.has_classes:
         raise fault_at(space, "model", f"{model} needs a task with one class for each example. Use quick-tune.")
-    if entry.output == wanted:
+    if wanted in entry.builds:
         return
     formats = [
         name
         for name, corpus_format in FORMATS.items()
         if any(kind.output == entry.output for kind in corpus_format.kinds.values())
     ]
-    fault = "is not a parser" if entry.output == LOGITS else f"needs `format: {' or '.join(formats)}`"
-    suited = ", ".join(name for name, other in CATALOGUE.items() if other.output == wanted)
+    fault = f"needs `format: {' or '.join(formats)}`"
+    if entry.output == LOGITS or wanted == TAGS:
+        fault = f"is not a {'tagger' if wanted == TAGS else 'parser'}"
+    suited = ", ".join(name for name, other in CATALOGUE.items() if wanted in other.builds)
     advice = "Remove it." if wanted == LOGITS else f"Use {suited}."
     raise fault_at(space, "model", f"{model} {fault}. {advice}")
 
@@ -76,6 +78,8 @@ def _check_tokens(space: Space, recipe: Recipe) -> None:
         fault = f"Given trees have their own tokens. Remove `{preprocess}`, or set `trees: dependency`."
     elif preprocess != "given" and task.reader.annotated:
         fault = f"A treebank has its own tokens. Remove `{preprocess}`."
+    elif preprocess != "given" and task.kind.tagging:
+        fault = f"The tags belong to the corpus's own tokens. Remove `{preprocess}`."
     elif preprocess != "plain" and task.kind.entities:
         fault = f"`{preprocess}` could drop an entity's words. Use plain."
     if fault:
@@ -89,6 +93,9 @@ def _check_views(space: Space, recipe: Recipe) -> None:
         if kind not in (*inputs.views, *inputs.beside) or (kind in TEXT_LEVEL and space.task.reader.annotated):
             model = recipe.params["model"]
             raise fault_at(space, "views", f"{name} has no vectors of words, which {model} needs. Remove it.")
+        if space.task.kind.tagging and space.embeddings[name].max_length:
+            fault = "A tagger reads every token, and a long sentence in windows. Remove it."
+            raise SpaceFault(("embeddings", name, "max_length"), fault)
         if kind in TEXT_LEVEL and reads_phrases(recipe):
             fault = f"{name} has a vector for each sentence and none for its phrases. Set `phrases: false`."
             raise fault_at(space, "views", fault)
@@ -110,6 +117,8 @@ def check_student(space: Space) -> None:
     where = ("confirm", "student")
     if space.task.kind.mixing is None:
         raise SpaceFault(where, "A student gives labels or scores, and cannot parse. Remove the key.")
+    if space.task.kind.tagging:
+        raise SpaceFault(where, "A student labels whole texts, and cannot tag tokens. Remove the key.")
     if space.task.kind.entities:
         raise SpaceFault(where, "A student reads plain text, and would not see the marked entities. Remove the key.")
     if not space.confirm.seeds:

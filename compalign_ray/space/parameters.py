@@ -13,6 +13,7 @@ from compalign_ray.models.own.importing import own_names_in
 from compalign_ray.models.own.parts import PARTS, OwnPart, own_parts
 from compalign_ray.models.recipe import COMMON
 from compalign_ray.models.settings import Check, Parameter, Params, Settings
+from compalign_ray.models.taggers.output import CrfSettings
 from compalign_ray.section import SpaceFault
 from compalign_ray.space.best_known import best_known
 from compalign_ray.space.schema import Space
@@ -29,6 +30,7 @@ def _framework_groups(entry: Entry, task: TaskSpec) -> list[type[Settings]]:
     """Return the groups that the task and the learner offer this model."""
     sequences = not entry.trees and not entry.inputs.whole_texts
     suits: dict[type[Settings], bool] = {
+        CrfSettings: bool(entry.inputs.views),  # the baseline has none, and is always a CRF
         TreeSettings: entry.trees is not None,
         PairSettings: sequences and task.paired,
         WindowSettings: sequences and not task.paired and not task.reader.labelled_phrases,

@@ -28,6 +28,11 @@ SLICE = "slice "
 """This prefix marks each column of TEST_TEXTS that says which examples belong to a part of the test split."""
 GROUP = "group"
 """Under `task.group`, this column of TEST_TEXTS has a number for the group of each example."""
+TOKEN_COLUMNS = SENTENCE, PREDICATE, POSITION, WORD = ("sentence", "predicate", "position", "word")
+"""In a task of tagging, TEST_TEXTS has a row for each token that is scored, with these columns and a GROUP.
+
+Sentences and positions count from 1. PREDICATE is a position, and only a task of roles has it.
+"""
 
 
 @lru_cache(maxsize=1)

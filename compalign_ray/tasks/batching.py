@@ -93,6 +93,9 @@ class Batcher(Task):
         self.parts = parts
         return True
 
+    def count(self, split: str) -> int:
+        return len(self.splits[split].lengths)
+
     def steps(self, split: str) -> int:
         return -(-len(self.items[split].owners) // self.size)
 

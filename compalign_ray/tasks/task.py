@@ -18,7 +18,7 @@ class Evaluation:
     collapsed: bool = False
     """Whether nearly every prediction is one label, and the score is no better than a constant's."""
     examples: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """Per-example results, each with a row for every example of the split."""
+    """Per-example results, each with a row for every example of the split or, in tagging, for every token."""
     beside: Mapping[str, float] = field(default_factory=dict)
     """Further scores to show, by name. They choose nothing."""
 
@@ -44,6 +44,9 @@ class Task(Protocol):
 
     def batches_in_parts(self, split: str, rng: np.random.Generator) -> Iterable[Sequence[Any]]:
         """Yield the training batches that `batches` would, each as the smaller batches that make it up."""
+
+    def count(self, split: str) -> int:
+        """Return how many examples the split has."""
 
     def steps(self, split: str) -> int:
         """Return how many training batches the split makes."""

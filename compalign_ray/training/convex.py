@@ -52,7 +52,9 @@ class ConvexSettings(Settings):
 
 
 @dataclass(frozen=True)
-class _Fit:
+class Fit:
+    """A fit at one value of C."""
+
     c: float
     scale: float
     """The factor that makes logits of its margins."""
@@ -165,7 +167,7 @@ class Convex(Learner):
         class_weights = None if weights is None else weights.numpy()
         return PROBLEMS[self.task.problem](self.model.loss, features, targets, self.task.shape.classes, class_weights)
 
-    def _search(self, fit_at: Callable[[float], _Fit]) -> _Fit:
+    def _search(self, fit_at: Callable[[float], Fit]) -> Fit:
         """Take the given C. Or else, from the model's usual one, go down and then up while the fit gets better."""
         if self.settings.C != AUTO:
             return fit_at(float(self.settings.C))
@@ -180,7 +182,7 @@ class Convex(Learner):
                 break
         return best
 
-    def _fit_on_dev(self, problem: "Problem", dev: list[Any], c: float) -> _Fit:
+    def _fit_on_dev(self, problem: "Problem", dev: list[Any], c: float) -> Fit:
         weight, bias = problem.solve(c)
         scores = [torch.from_numpy(np.asarray(features @ weight) + bias) for features in dev]
 
@@ -190,9 +192,9 @@ class Convex(Learner):
         # An SVM's margins are no logits. They are scaled to have the least loss on dev.
         scale = _best_scale(lambda factor: scaled(factor).loss) if problem.margins else 1.0
         result = scaled(scale)
-        return _Fit(c, scale, -result.loss if problem.judged_by_loss else result.score, solution=(weight, bias))
+        return Fit(c, scale, -result.loss if problem.judged_by_loss else result.score, solution=(weight, bias))
 
-    def _fit_in_folds(self, problem: "Problem", validation: CrossValidation, c: float) -> _Fit:
+    def _fit_in_folds(self, problem: "Problem", validation: CrossValidation, c: float) -> Fit:
         """Judge by the loss, since on so few rows the metric moves in steps that would stop the search early.
 
         Logits are scaled first as margins are, or the loss would blame a strong penalty for their being small.
@@ -201,7 +203,7 @@ class Convex(Learner):
         scale = 1.0 if problem.judged_by_loss else _best_scale(lambda factor: loss_in_folds(self.task, factor * scores))
         loss = loss_in_folds(self.task, scale * scores)
         least_gain = LEAST_GAIN * loss if problem.margins else 0.0
-        return _Fit(c, scale, -loss, out_of_fold=scale * scores, least_gain=least_gain)
+        return Fit(c, scale, -loss, out_of_fold=scale * scores, least_gain=least_gain)
 
 
 def _best_scale(loss_at: Callable[[float], float]) -> float:

@@ -15,6 +15,7 @@ from compalign_ray.models.input_noise import InputNoise
 from compalign_ray.models.noise_scales import with_scales_inside
 from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Params
+from compalign_ray.models.taggers.tagging import Tagging
 from compalign_ray.models.views import (
     COMMON_NORM,
     FrozenView,
@@ -30,6 +31,7 @@ from compalign_ray.tasks.kinds import KINDS
 from compalign_ray.tasks.settings import PairSettings
 from compalign_ray.tasks.shape import Shape
 from compalign_ray.training.convex import Convex
+from compalign_ray.training.crf_fitter import CrfFitter
 from compalign_ray.training.distiller import Distiller
 from compalign_ray.training.fine_tuner import FineTuner
 from compalign_ray.training.lane import seed_generators
@@ -40,6 +42,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "trainer": Trainer,
     "fine-tuner": FineTuner,
     "convex": Convex,
+    "crf-fitter": CrfFitter,
     "distiller": Distiller,
 }
 """The learners, by the name that an entry gives."""
@@ -76,8 +79,9 @@ def build_model(
         encoders=[encoders[name] for name in recipe.tuned_encoders],
         feature_width=shape.feature_width,
         text_parts=shape.text_parts,
+        tagging=kind.tagging or Tagging(),
     )
-    model = recipe.entry.build(context)
+    model = recipe.entry.builds.get(kind.output, recipe.entry.build)(context)
     model.capturable &= all(part.capturable for part in model.modules() if isinstance(part, Fusion | InputNoise))
     if kind.rescaled:
         model.rescaling = Rescaling(shape.classes)

@@ -7,7 +7,7 @@ from pathlib import Path
 from compalign_ray.inference.manifest import SCRIPT
 
 SHARED = {
-    ".": "arrays errors html_table metrics progress",
+    ".": "arrays bio errors html_table metrics progress",
     "corpora": "row_layout",
     "corpora/features": "coding numbers strays",
     "corpora/readers": "text",

@@ -1,4 +1,4 @@
-"""Sums and maxima over all sequences of tags, and the training of a linear-chain CRF on sparse features.
+"""Sums and maxima over all sequences of tags.
 
 A matrix of moves is (tags + 1, tags + 1), from the row's tag to the column's. Its last row is the sentence's start, and
 its last column the end. `factors` are the exponentials of the moves' scores, and 0 where a move is forbidden.

@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from compalign_ray.arrays import ranges
+from compalign_ray.arrays import members, ranges
 from compalign_ray.models.batch import Batch
 from compalign_ray.models.taggers.spelling import spellings_of
 
@@ -51,10 +51,9 @@ class Frames:
         return cls(lengths, counts, positions, np.zeros(lengths @ counts, np.int32), words, spellings_of(numbers))
 
     def take(self, sentences: np.ndarray) -> Self:
-        frames, rows, tokens = (
-            ranges((np.cumsum(sizes) - sizes)[sentences], sizes[sentences])
-            for sizes in (self.counts, self.counts * self.lengths, self.lengths)
-        )
+        frames = members(self.counts, sentences)
+        rows = members(self.counts * self.lengths, sentences)
+        tokens = members(self.lengths, sentences)
         lengths, counts = self.lengths[sentences], self.counts[sentences]
         return type(self)(lengths, counts, self.predicates[frames], self.tags[rows], self.words[tokens], self.spellings)
 

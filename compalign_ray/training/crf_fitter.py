@@ -1,0 +1,105 @@
+"""The learner of `feature-crf`. It minimises C times the negative log-likelihood, plus half the weights' squares."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from compalign_ray.models.taggers.feature_crf import FeatureCrf
+from compalign_ray.models.taggers.frames import Frames
+from compalign_ray.training.convex import AUTO, TIMED_EXAMPLES, USUAL_FITS, Convex, Fit
+from compalign_ray.training.learner import Epoch
+
+PASSES = 8
+LEAST_FRAMES = 20_000
+"""A small corpus gets more passes, so that a fit takes at least this many frames, or else MOST_PASSES."""
+MOST_PASSES = 100
+STRETCHES = 10
+"""The penalty is applied this many times a pass. The result is the mean of those points in the later half."""
+FRAMES_A_STEP = 8
+"""The moves take one step for this many frames, and the features' weights one for each."""
+RATE = 0.3
+
+
+@dataclass(frozen=True)
+class ChainProblem:
+    """AdaGrad (Duchi et al. 2011) in one fixed order. It needs a tenth of the passes that L-BFGS would."""
+
+    model: FeatureCrf
+    rows: tuple[np.ndarray, np.ndarray, np.ndarray]
+    """The frames' bounds, the rows' features, and their tags."""
+
+    @classmethod
+    def of(cls, model: FeatureCrf, frames: Frames) -> "ChainProblem":
+        return cls(model, (frames.bounds, *model.fit_features(frames)))
+
+    def solve(self, c: float, passes: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weights of the features, and the moves."""
+        from compalign_ray.models.kernels.sparse_chain import descend
+
+        count = len(self.rows[0]) - 1
+        passes = passes or passes_for(count)
+        allowed = self.model.allowed_moves()
+        weight, moves = point = np.zeros(len(self.model.tags), np.float32), np.zeros(allowed.shape)
+        squares = np.ones_like(weight), np.ones_like(moves)
+        sums = np.zeros_like(weight), np.zeros_like(moves)
+        table = (self.model.starts.numpy(), self.model.tags.numpy(), weight)
+        rng = np.random.default_rng(0)
+        stretches = [part for _ in range(passes) for part in np.array_split(rng.permutation(count), STRETCHES)]
+        unaveraged = len(stretches) // 2
+        for number, stretch in enumerate(stretches):
+            for start in range(0, len(stretch), FRAMES_A_STEP):
+                frames = stretch[start : start + FRAMES_A_STEP]
+                slopes = descend(frames, self.rows, table, squares[0], RATE, np.exp(moves) * allowed)
+                squares[1][:] += slopes**2
+                moves -= RATE * slopes / np.sqrt(squares[1])
+            for values, their_squares, total in zip(point, squares, sums, strict=True):
+                values /= 1 + RATE * len(stretch) / (c * count) / np.sqrt(their_squares)
+                if number >= unaveraged:
+                    total += values / (len(stretches) - unaveraged)
+        return sums[0], np.where(allowed, sums[1], -np.inf).astype(np.float32)
+
+
+def passes_for(frames: int) -> int:
+    return min(max(PASSES, LEAST_FRAMES // frames), MOST_PASSES)
+
+
+class CrfFitter(Convex):
+    """C is chosen by the score on dev."""
+
+    cross_validates = False
+    model: Any
+
+    def _fit_best(self) -> Epoch:
+        start = time.perf_counter()
+        problem = ChainProblem.of(self.model, self.task.splits["train"].framed)
+
+        def fit_at(c: float) -> Fit:
+            solution = problem.solve(c)
+            self._take(*solution)
+            return Fit(c, 1.0, self.evaluate("dev").score, solution)
+
+        best = self._search(fit_at)
+        self._take(*(best.solution or problem.solve(best.c)))
+        return Epoch({"fit/C": best.c}, time.perf_counter() - start, self.evaluate("dev"))
+
+    def repeat(self, epoch: int, chosen: Mapping[str, float]) -> bool:
+        self._take(*ChainProblem.of(self.model, self.task.splits["train"].framed).solve(chosen["fit/C"]))
+        return True
+
+    def time_epoch(self) -> float:
+        frames = self.task.splits["train"].framed
+        sample = frames.take(np.random.default_rng(0).permutation(len(frames.lengths))[:TIMED_EXAMPLES])
+        problem = ChainProblem.of(self.model, sample)
+        problem.solve(self.model.usual_c, passes=1)  # which loads the kernels
+        start = time.perf_counter()
+        self._take(*problem.solve(self.model.usual_c, passes=1))
+        passes = passes_for(len(frames.predicates)) * (USUAL_FITS if self.settings.C == AUTO else 1)
+        return (time.perf_counter() - start) * passes * len(frames.tags) / len(sample.tags)
+
+    def _take(self, weight: np.ndarray, moves: np.ndarray) -> None:
+        self.model.weight = torch.from_numpy(weight)
+        self.model.moves = torch.from_numpy(moves)
