@@ -24,6 +24,7 @@ from compalign_ray.export.writing import COMMONEST
 from compalign_ray.in_python.evaluating import GivenModels, named_models, opened
 from compalign_ray.in_python.first_space import first_space
 from compalign_ray.in_python.fitted import FittedModel, load_fitted
+from compalign_ray.in_python.report_table import ReportTable
 from compalign_ray.in_python.spaces import with_stored_tables
 from compalign_ray.in_python.study_tables import StudyTables
 from compalign_ray.inference.classifier import TextClassifier
@@ -32,8 +33,9 @@ from compalign_ray.inference.own_code import edited_code
 from compalign_ray.inference.parser import Parser
 from compalign_ray.progress import WARNINGS
 from compalign_ray.report.findings import find
-from compalign_ray.report.formats import main_table
 from compalign_ray.report.limits import CostLimits
+from compalign_ray.report.main_table import main_table
+from compalign_ray.report.outputs import OneTaskOutputs, Outputs
 from compalign_ray.report.tables import summary_table, trials_table
 from compalign_ray.report.verdict import verdict
 from compalign_ray.search.clock import stopwatch
@@ -50,6 +52,7 @@ __all__ = [
     "FittedModel",
     "ModelScores",
     "Parser",
+    "ReportTable",
     "StudyTables",
     "TextClassifier",
     "evaluate",
@@ -57,8 +60,11 @@ __all__ = [
     "fit",
     "load_model",
     "load_parser",
+    "pivot",
     "read",
     "run",
+    "save_figures",
+    "table",
 ]
 
 
@@ -197,6 +203,63 @@ def read(out: str | Path, *, latest: bool = False) -> StudyTables:
     findings = find(study, snapshot)
     tables = trials_table(snapshot), summary_table(snapshot, findings)
     return StudyTables(snapshot.complete, *tables, verdict(snapshot, findings), main_table(snapshot, findings))
+
+
+def _outputs(out: str | Path, task: str | None, latest: bool) -> Outputs:
+    return OneTaskOutputs(open_study(str(out), WARNINGS, latest=latest, task=task))
+
+
+def table(out: str | Path, name: str = "results", *, task: str | None = None, latest: bool = False) -> ReportTable:
+    """Return one table of a study's report, as `report --table` gives it.
+
+    Args:
+        out: The folder or the s3:// address of the study.
+        name: "results", "effects" or "differences".
+        task: The one task to report on, of a study that has several.
+        latest: Whether to show a run that is going or has stopped, even if an earlier one has finished.
+
+    Example:
+        >>> "tab:reviews" in api.table("studies/reviews").to_latex(label="tab:reviews")
+        True
+    """
+    return ReportTable(_outputs(out, task, latest).table(name))
+
+
+def pivot(
+    out: str | Path, rows: str | Sequence[str], columns: str, *, task: str | None = None, latest: bool = False
+) -> ReportTable:
+    """Return a study's test scores by the axes of its grid, as `report --pivot` gives them.
+
+    Args:
+        out: The folder or the s3:// address of the study.
+        rows: The axis down the side, or a list of them. An entry is the mean over the axes that are not named.
+        columns: The axis along the top.
+        task: The one task to report on, of a study that has several. Without it, "task" is an axis.
+        latest: Whether to show a run that is going or has stopped, even if an earlier one has finished.
+
+    Example:
+        Here `studies/words` is a study of two models.
+
+        >>> api.pivot("studies/words", "views", "model").numbers.column_names
+        ['views', 'align-embed-separate', 'cnn']
+    """
+    return ReportTable(_outputs(out, task, latest).pivot([rows] if isinstance(rows, str) else rows, columns))
+
+
+def save_figures(out: str | Path, folder: str | Path, *, task: str | None = None, latest: bool = False) -> list[str]:
+    """Save each figure of a study's report as a PDF, as `report --figures` does, and return the files' names.
+
+    Args:
+        out: The folder or the s3:// address of the study.
+        folder: The folder or the s3:// address for the figures. Files of the same names are replaced.
+        task: The one task to report on, of a study that has several.
+        latest: Whether to show a run that is going or has stopped, even if an earlier one has finished.
+
+    Example:
+        >>> api.save_figures("studies/reviews", "figures")
+        ['curves-1-ngram-linear.pdf'...]
+    """
+    return _outputs(out, task, latest).save_figures(str(folder))
 
 
 def export(

@@ -10,7 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from compalign_ray.report.findings import NO_FINDINGS, Findings
-from compalign_ray.report.formats import COLLAPSED, caption, main_table
+from compalign_ray.report.main_table import COLLAPSED, caption, main_table
+from compalign_ray.report.printed import PrintedTable, Role
 from compalign_ray.report.ranking import ranked_cells
 from compalign_ray.report.status import UNUSUAL_OUTCOMES
 from compalign_ray.report.verdict import audit_verdict, tally, verdict
@@ -53,6 +54,17 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[object]], hidden: Sequ
     for row in rows:
         table.add_row(*(Text(str(row[number])) for number in shown))
     return table
+
+
+def print_printed(table: PrintedTable) -> None:
+    """Print a table and its caption. A pipe has no bold, so a star stands for it."""
+    starred = (
+        [f"{text} *" if row in column.bold else text for row, text in enumerate(column.texts)]
+        for column in table.columns
+    )
+    optional = [column.heading for column in reversed(table.columns) if column.role is Role.OPTIONAL]
+    print_table(table.headings, list(zip(*starred, strict=True)), optional)
+    click.echo(f"\n{table.explained('A star')}")
 
 
 def print_tree(nodes: Sequence[Mapping[str, Any]]) -> None:

@@ -1,12 +1,24 @@
 """What matters in the grid: the average effect of each value of each axis."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from compalign_ray.report.runs import Tested
 from compalign_ray.report.statistics import Difference
-from compalign_ray.store.records import DERIVED, PlanRecord, label
+from compalign_ray.store.records import DERIVED, Cell, PlanRecord, label
+
+
+@dataclass(frozen=True)
+class AxisPairs:
+    """The pairs of cells, by name, of which one has `value` and the other `baseline`, and which are otherwise alike."""
+
+    axis: str
+    value: str
+    baseline: str
+    pairs: list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -19,37 +31,42 @@ class Effect:
     pairs: int
     difference: Difference
 
+    @property
+    def leaves_out_zero(self) -> bool:
+        low, high = self.difference.interval
+        return low > 0 or high < 0
+
 
 def _alike(one: dict[str, Any], other: dict[str, Any], axis: str) -> bool:
     """Say whether two cells agree in the other axes that both have. A model without views is like one with any."""
     return all(one[name] == other[name] for name in one.keys() & other.keys() - {axis})
 
 
-def _effect(axis: str, changed: list[Tested], baseline: list[Tested]) -> Effect | None:
-    pairs = [(a, b) for a in changed for b in baseline if _alike(a.cell.values, b.cell.values, axis)]
-    if not pairs:
-        return None
-    counts = Counter(a.runs for a, _ in pairs)
-    counts.subtract(b.runs for _, b in pairs)
-    difference = Difference.of([(runs, count / len(pairs)) for runs, count in counts.items()])
-    return Effect(
-        axis, label(changed[0].cell.values[axis]), label(baseline[0].cell.values[axis]), len(pairs), difference
-    )
+def axis_pairs(grid: Sequence[str], cells: Sequence[Cell]) -> list[AxisPairs]:
+    """Pair each value of an axis with the first value that it can be paired with."""
+    found = []
+    for axis in grid:
+        by_value: dict[str, list[Cell]] = {}
+        for cell in cells:
+            if axis in cell.values and cell.values.get("model") not in DERIVED:
+                by_value.setdefault(label(cell.values[axis]), []).append(cell)
+        values = list(by_value)
+        for place, value in enumerate(values):
+            for baseline in values[:place]:
+                candidates = product(by_value[value], by_value[baseline])
+                if pairs := [(a.name, b.name) for a, b in candidates if _alike(a.values, b.values, axis)]:
+                    found.append(AxisPairs(axis, value, baseline, pairs))
+                    break
+    return found
+
+
+def _effect(matched: AxisPairs, tested: dict[str, Tested]) -> Effect:
+    counts = Counter(changed for changed, _ in matched.pairs)
+    counts.subtract(baseline for _, baseline in matched.pairs)
+    difference = Difference.of([(tested[name].runs, count / len(matched.pairs)) for name, count in counts.items()])
+    return Effect(matched.axis, matched.value, matched.baseline, len(matched.pairs), difference)
 
 
 def axis_effects(plan: PlanRecord, tested: dict[str, Tested]) -> list[Effect]:
-    """Compare each value of an axis with the first value that it can be paired with."""
-    in_order = (tested[cell.name] for cell in plan.cells if cell.name in tested)
-    usable = [result for result in in_order if result.runs.testable and result.cell.values.get("model") not in DERIVED]
-    effects = []
-    for axis in plan.grid:
-        by_value: dict[str, list[Tested]] = {}
-        for result in usable:
-            if axis in result.cell.values:
-                by_value.setdefault(label(result.cell.values[axis]), []).append(result)
-        sides = list(by_value.values())
-        for place, side in enumerate(sides):
-            candidates = (_effect(axis, side, earlier) for earlier in sides[:place])
-            if effect := next(filter(None, candidates), None):
-                effects.append(effect)
-    return effects
+    usable = [cell for cell in plan.cells if cell.name in tested and tested[cell.name].runs.testable]
+    return [_effect(matched, tested) for matched in axis_pairs(plan.grid, usable)]

@@ -1,24 +1,10 @@
-"""A user's text stays text in Markdown, in LaTeX and in a spreadsheet."""
+"""A user's text stays text in Markdown and in a spreadsheet."""
 
 import csv
 import io
 import re
 from collections.abc import Iterable
 
-_LATEX = {
-    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-    "±": r"$\pm$",
-    "\n": " ",
-    "\r": " ",
-}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _SIGNED_NUMBER = re.compile(r"[-+]\d+(\.\d+)?(e[-+]\d+)?")
 
@@ -26,10 +12,6 @@ _SIGNED_NUMBER = re.compile(r"[-+]\d+(\.\d+)?(e[-+]\d+)?")
 def markdown_text(value: str) -> str:
     one_line = re.sub(r"[\r\n]", " ", value)
     return re.sub(r"[\\`*_\[\]<>|&$~#]", r"\\\g<0>", one_line)
-
-
-def latex_text(value: str) -> str:
-    return value.translate(str.maketrans(_LATEX))
 
 
 def spreadsheet_text(value: object) -> object:

@@ -1,147 +1,61 @@
-"""The main table, for a paper or a spreadsheet."""
+"""Write a table in each format."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from html import escape
 
 import pyarrow as pa
 
-from compalign_ray.report.escaping import csv_line, latex_text, markdown_text, spreadsheet_text
-from compalign_ray.report.findings import Comparison, Findings
-from compalign_ray.report.numbers import beside_text, interval_text, p_text, score_text, size_text, time_text
-from compalign_ray.report.ranking import dev_score, has_collapsed, scored_runs
-from compalign_ray.report.tables import cell_row, scores_beside, summary_table
-from compalign_ray.store.records import Cell, label
-from compalign_ray.store.snapshot import Snapshot
-
-TIED = "tied for best"
-COLLAPSED = "collapsed"
-COMPARISON_COLUMNS = ("difference", "95% interval", "p (Holm)")
-_YES_OR_NO = {True: "yes", False: "no", None: ""}
+from compalign_ray.html_table import html_paragraph, html_table
+from compalign_ray.report.escaping import csv_line, markdown_text, spreadsheet_text
+from compalign_ray.report.latex.floats import latex
+from compalign_ray.report.printed import Column, PrintedTable, Role
 
 
-def spread_text(row: dict) -> str:
-    return " ± ".join(filter(None, map(score_text, (row["test_mean"], row["test_std"]))))
+def _markdown_line(entries: Iterable[str]) -> str:
+    return f"| {' | '.join(entries)} |"
 
 
-def _comparison_cells(comparison: Comparison | None, is_reference: bool) -> dict[str, str]:
-    cells = dict.fromkeys(COMPARISON_COLUMNS, "")
-    if comparison is None:
-        if is_reference:
-            cells["difference"] = "reference"
-        return cells
-    cells["difference"] = f"{comparison.delta:+.3f}"
-    cells["95% interval"] = interval_text(comparison.interval)
-    if comparison.p_adjusted is not None:
-        cells["p (Holm)"] = p_text(comparison.p_adjusted)
-    return cells
+def _markdown_entries(column: Column) -> list[str]:
+    texts = map(markdown_text, column.texts)
+    return [f"**{text.strip()}**" if text and row in column.bold else text for row, text in enumerate(texts)]
 
 
-def _collapse_text(snapshot: Snapshot, cell: Cell) -> str:
-    if has_collapsed(snapshot, cell):
-        return "yes"
-    outcomes = [snapshot.outcome(trial) for trial in scored_runs(snapshot, cell)]
-    return f"{outcomes.count('collapsed')} of {len(outcomes)} runs" if "collapsed" in outcomes else ""
-
-
-def main_table(snapshot: Snapshot, findings: Findings) -> list[dict[str, str]]:
-    """Return a row for each cell, without the columns that are empty throughout."""
-    plan = snapshot.plan
-    references = {cell.reference for cell in plan.cells} if findings.comparisons else set()
-    beside = {cell.name: scores_beside(snapshot, cell) for cell in plan.cells}
-    further = dict.fromkeys(name for scores in beside.values() for name in scores)
-    rows = []
-    for cell in plan.cells:
-        row = cell_row(snapshot, cell, findings)
-        rows.append(
-            {
-                **{key: label(cell.values[key]) if key in cell.values else "" for key in plan.grid},
-                "views": cell.views,
-                COLLAPSED: _collapse_text(snapshot, cell),
-                f"dev {plan.metric}": score_text(dev_score(snapshot, cell)),
-                f"test {plan.metric}": spread_text(row),
-                **{f"test {name}": beside_text(name, beside[cell.name].get(name)) for name in further},
-                **_comparison_cells(findings.comparisons.get(cell.name), cell.name in references),
-                TIED: _YES_OR_NO[findings.tied.get(cell.name)] if len(findings.tied) > 1 else "",
-                "size": size_text(row["model_bytes"]),
-                "time a text": time_text(row["predict_ms"]),
-            }
-        )
-    kept = [name for name in rows[0] if any(row[name] for row in rows)]
-    return [{name: row[name] for name in kept} for row in rows]
-
-
-def caption(snapshot: Snapshot, findings: Findings) -> str:
-    plan = snapshot.plan
-    sentences = [f"Results of {plan.name}."]
-    steady = [cell.trials[0].deterministic for cell in plan.cells]
-    if plan.seeds and not all(steady):
-        seeds = f"the mean of {plan.seeds} seeds, on test with their s.d" if plan.seeds > 1 else "of one seed"
-        sentences.append(f"Scores are {seeds}.")
-    if plan.seeds > 1 and any(steady):
-        sentences.append("A score without ± is of a model that no seed changes.")
-    if len(snapshot.folds) > 1:
-        sentences.append(f"Test scores are of the pooled predictions of {len(snapshot.folds)} folds.")
-    if majority := findings.majority:
-        answer = " and ".join(map(repr, majority.classes))
-        sentences.append(f"Always answering {answer}, the majority, scores {score_text(majority.score)} on test.")
-    if any(_collapse_text(snapshot, cell) for cell in plan.cells):
-        sentences.append("A model that collapsed gives nearly every text the same answer, and has learned nothing.")
-    if not snapshot.complete:
-        sentences.append("The study is incomplete.")
-    return " ".join(sentences)
-
-
-def _markdown_line(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(map(markdown_text, cells))} |"
-
-
-def markdown(snapshot: Snapshot, findings: Findings) -> str:
-    rows = main_table(snapshot, findings)
-    header = list(rows[0])
+def markdown(table: PrintedTable) -> str:
     lines = [
-        _markdown_line(header),
-        _markdown_line("---" for _ in header),
-        *(_markdown_line(row.values()) for row in rows),
+        _markdown_line(map(markdown_text, table.headings)),
+        _markdown_line("---" if column.role is Role.NAME else "---:" for column in table.columns),
+        *map(_markdown_line, zip(*map(_markdown_entries, table.columns), strict=True)),
         "",
-        markdown_text(caption(snapshot, findings)),
+        markdown_text(table.explained()),
     ]
     return "\n".join(lines) + "\n"
 
 
-def _latex_line(cells: Iterable[str]) -> str:
-    """Join cells into a row of a tabular. The hyphen of a negative number becomes a minus sign."""
-    escaped = (re.sub(r"(^|(?<=to ))-(?=\d)", "$-$", latex_text(cell)) for cell in cells)
-    return " & ".join(escaped) + r" \\"
+def html(table: PrintedTable) -> str:
+    """Return a table and its caption, for a page or a notebook."""
+    bold = {(row, place) for place, column in enumerate(table.columns) for row in column.bold}
+    return html_table(table.headings, table.rows, bold) + html_paragraph(table.explained())
 
 
-def latex(snapshot: Snapshot, findings: Findings) -> str:
-    """Return the main table as LaTeX that needs no package."""
-    rows = main_table(snapshot, findings)
-    header = list(rows[0])
-    alignments = "".join("l" if name in snapshot.plan.grid else "r" for name in header)
-    lines = [
-        r"\begin{table}",
-        r"\centering\footnotesize",
-        rf"\begin{{tabular}}{{{alignments}}}",
-        r"\hline",
-        _latex_line(header),
-        r"\hline",
-        *(_latex_line(row.values()) for row in rows),
-        r"\hline",
-        r"\end{tabular}",
-        rf"\caption{{{latex_text(caption(snapshot, findings))}}}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
+def html_page(table: PrintedTable) -> str:
+    style = "table { border-collapse: collapse } th, td { text-align: left; padding: .2em .6em }"
+    head = f'<meta charset="utf-8"><title>{escape(table.name)}</title><style>{style}</style>'
+    return f'<!doctype html>\n<html lang="en">{head}\n{html(table)}\n</html>\n'
 
 
 def csv_text(table: pa.Table) -> str:
-    rows = [table.column_names, *(row.values() for row in table.to_pylist())]
+    rows = [table.column_names, *zip(*(column.to_pylist() for column in table.columns), strict=True)]
     return "".join(csv_line(map(spreadsheet_text, row)) for row in rows)
 
 
-def as_csv(snapshot: Snapshot, findings: Findings) -> str:
-    return csv_text(summary_table(snapshot, findings))
-
-
-FORMATS: dict[str, Callable[[Snapshot, Findings], str]] = {"markdown": markdown, "latex": latex, "csv": as_csv}
+def written(
+    table: PrintedTable, form: str, columns: Sequence[str] = (), label: str | None = None, width: float | None = None
+) -> str:
+    """Return a table's text in a format. Only LaTeX reads `label` and `width`."""
+    writers: dict[str, Callable[[], str]] = {
+        "markdown": lambda: markdown(table.tidied(columns)),
+        "latex": lambda: latex(table.tidied(columns), label, width),
+        "html": lambda: html_page(table.tidied(columns)),
+        "csv": lambda: csv_text(table.chosen_numbers(columns)),
+    }
+    return writers[form]()

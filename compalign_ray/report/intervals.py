@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 from matplotlib.ticker import MaxNLocator
 
-from compalign_ray.report.statistics import Difference
-
 
 @dataclass(frozen=True)
 class Bar:
     title: str
-    difference: Difference
+    delta: float
+    interval: tuple[float, float]
     marked: bool
 
 
@@ -23,7 +22,7 @@ class IntervalPlot:
     @classmethod
     def of(cls, bars: Sequence[Bar]) -> "IntervalPlot":
         """Choose round ticks that take in every interval, and no difference."""
-        bounds = [0, *(bound for bar in bars for bound in bar.difference.interval)]
+        bounds = [0, *(bound for bar in bars for bound in bar.interval)]
         low, high = (min(bounds), max(bounds)) if any(bounds) else (-0.01, 0.01)
         ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
         return cls(bars, [round(float(tick), 12) for tick in ticks])

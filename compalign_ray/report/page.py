@@ -5,21 +5,19 @@ from statistics import fmean
 from typing import Any
 
 import jinja2
-import numpy as np
 import yaml
 
-from compalign_ray.report import plots
 from compalign_ray.report.abstaining import abstaining
 from compalign_ray.report.compute import compute_rows
-from compalign_ray.report.effects import Effect, axis_effects
+from compalign_ray.report.figures import search_scores, study_figures
 from compalign_ray.report.findings import Findings
-from compalign_ray.report.formats import COMPARISON_COLUMNS, caption, main_table, spread_text
-from compalign_ray.report.intervals import Bar, IntervalPlot
+from compalign_ray.report.intervals import IntervalPlot
+from compalign_ray.report.main_table import COMPARISON_COLUMNS, caption, main_table, spread_text
 from compalign_ray.report.mistakes import kind_of, shown_examples, slices
-from compalign_ray.report.numbers import interval_text, p_text, rate_text, score_text
+from compalign_ray.report.numbers import interval_text, rate_text, score_text
 from compalign_ray.report.predictions import PREDICTIONS
-from compalign_ray.report.ranking import cost_of, ranked_cells, tested
-from compalign_ray.report.runs import read_texts, stored_predictions
+from compalign_ray.report.ranking import ranked_cells
+from compalign_ray.report.runs import read_texts
 from compalign_ray.report.status import describe_progress
 from compalign_ray.report.tables import cell_row
 from compalign_ray.report.verdict import audit_verdict, tally, verdict
@@ -27,17 +25,11 @@ from compalign_ray.store.records import Cell, Trial, cell_name, label
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import Study
 
-MAX_CELLS = 12
-"""The most cells that get figures."""
-MAX_CURVES = 40
-"""The most learning curves in one figure."""
-
 
 def render(study: Study, snapshot: Snapshot, findings: Findings) -> str:
     description = study.description() or {}
     ranked = ranked_cells(snapshot)
-    first = snapshot.folds[0]
-    drawn = [first.cells[cell.name] for cell in ranked[:MAX_CELLS]]
+    figures = study_figures(study, snapshot, findings)
     loader = jinja2.PackageLoader(__package__, ".")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["interval"] = interval_text
@@ -50,18 +42,18 @@ def render(study: Study, snapshot: Snapshot, findings: Findings) -> str:
         failures=snapshot.failures(),
         leaderboard=_leaderboard(snapshot, findings, ranked),
         caption=caption(snapshot, findings).removeprefix(f"{snapshot.plan.name}."),
-        costs=_costs(snapshot, findings, ranked),
-        effects=IntervalPlot.of([_effect_bar(effect) for effect in axis_effects(snapshot.plan, findings.tested)]),
+        costs=figures.costs,
+        effects=IntervalPlot.of(figures.effects),
         by_views=_by_views(snapshot, findings),
-        differences=_differences(findings),
+        differences=IntervalPlot.of(figures.differences),
         tally=tally(findings),
         winners=[_winner_row(snapshot, cell) for cell in snapshot.plan.cells],
         noise=_by_noise(snapshot),
-        drawn=len(drawn),
+        drawn=len(figures.drawn),
         folds=len(snapshot.folds),
-        curves=_curves(first, drawn),
-        budgets=_budgets(first, drawn),
-        consensus=_consensus(study.folds[0], first, drawn, description.get("space", {}).get("embeddings", {})),
+        curves=figures.curves,
+        budgets=figures.budgets,
+        consensus=figures.consensus,
         **_errors(study, snapshot, findings),
         coverage=[
             {"preprocess": key, "view": name, "training tokens covered": f"{share:.1%}"}
@@ -87,43 +79,6 @@ def _leaderboard(snapshot: Snapshot, findings: Findings, ranked: list[Cell]) -> 
         scores = {name: value for name, value in row.items() if name not in omitted}
         rows[cell.name] = {"rank": ranks.get(cell.name, ""), "cell": cell.title, **scores}
     return [rows[name] for name in dict.fromkeys([*ranks, *rows])]
-
-
-def _costs(snapshot: Snapshot, findings: Findings, ranked: list[Cell]) -> dict[str, str]:
-    """Plot the test score against each cost that two cells or more have a record of."""
-    costs = {cell.name: cost_of(snapshot, cell) for cell in ranked}
-    measures: dict[tuple[str, str], dict[str, float | None]] = {
-        ("Time to predict", "milliseconds a text"): {name: cost.predict_ms for name, cost in costs.items()},
-        ("Size", "megabytes"): {name: (cost.model_bytes or 0) / 1e6 for name, cost in costs.items()},
-    }
-    figures = {}
-    for (title, unit), values in measures.items():
-        points = [
-            plots.Point(rank, value, findings.tested[name].runs.mean, findings.tied.get(name, False))
-            for rank, (name, value) in enumerate(values.items(), 1)
-            if value
-        ]
-        if len(points) > 1:
-            figures[title] = plots.score_by_cost(points, unit, snapshot.plan.metric)
-    return figures
-
-
-def _effect_bar(effect: Effect) -> Bar:
-    title = f"{effect.axis}: {effect.value} against {effect.baseline}"
-    if effect.pairs > 1:
-        title += f", in {effect.pairs} pairs"
-    low, high = effect.difference.interval
-    return Bar(title, effect.difference, marked=low > 0 or high < 0)
-
-
-def _differences(findings: Findings) -> IntervalPlot:
-    bars = []
-    for name, result in findings.tested.items():
-        comparison = findings.comparisons.get(name)
-        if comparison and comparison.difference:
-            title = f"{result.cell.title} against {comparison.reference}, p {p_text(comparison.p_adjusted or 0)}"
-            bars.append(Bar(title, comparison.difference, marked=comparison.resolved))
-    return IntervalPlot.of(bars)
 
 
 def _errors(study: Study, snapshot: Snapshot, findings: Findings) -> dict[str, Any]:
@@ -176,10 +131,6 @@ def _winner_row(snapshot: Snapshot, cell: Cell) -> dict[str, str]:
     }
 
 
-def _scores(snapshot: Snapshot, trials: list[Trial]) -> list[float]:
-    return [standing[0] for trial in trials if (standing := snapshot.history(trial).standing)]
-
-
 def _by_noise(snapshot: Snapshot) -> list[dict[str, str]]:
     groups = defaultdict(list)
     for cell in snapshot.plan.cells:
@@ -190,7 +141,7 @@ def _by_noise(snapshot: Snapshot) -> list[dict[str, str]]:
                 groups[f"on the input: {label(trial.params['input_noise'])}"].append(trial)
     rows = []
     for noise, trials in groups.items():
-        scores = _scores(snapshot, trials)
+        scores = search_scores(snapshot, trials)
         rows.append(
             {
                 "noise": noise,
@@ -200,39 +151,3 @@ def _by_noise(snapshot: Snapshot) -> list[dict[str, str]]:
             }
         )
     return rows
-
-
-def _curves(snapshot: Snapshot, cells: list[Cell]) -> dict[str, str]:
-    figures = {}
-    for cell in cells:
-        if leader := snapshot.leader(cell):
-            others = [snapshot.history(trial) for trial in cell.trials[:MAX_CURVES] if trial != leader]
-            figures[cell.title] = plots.learning_curves(others, snapshot.history(leader), snapshot.plan.metric)
-    return figures
-
-
-def _budgets(snapshot: Snapshot, cells: list[Cell]) -> dict[str, str]:
-    scores = {cell.title: found for cell in cells if len(found := _scores(snapshot, cell.trials)) > 1}
-    limits = min(map(fmean, scores.values()), default=0), max(map(max, scores.values()), default=1)
-    return {name: plots.best_by_budget(found, limits, snapshot.plan.metric) for name, found in scores.items()}
-
-
-def _consensus(study: Study, snapshot: Snapshot, cells: list[Cell], embeddings: dict[str, Any]) -> dict[str, list[str]]:
-    figures = {}
-    whole_texts = {name for name, view in embeddings.items() if "encoder" in view or view.get("train") == "doc2vec"}
-    for cell in cells:
-        leader = snapshot.leader(cell)
-        if leader is None or "consensus_rate" not in leader.params:
-            continue
-        measures = [
-            record.measures.get("consensus/discriminator_accuracy", np.nan)
-            for record in snapshot.history(leader).epochs
-        ]
-        views = [name for name in leader.views if name not in whole_texts]
-        sources = len(views) + 1 if leader.params["noise"] else len(views)
-        figures[cell.title] = [plots.discriminator(measures, 1 / sources)]
-        confirmed = tested(snapshot, cell)
-        arrays = stored_predictions(study, snapshot, confirmed[0]) if confirmed else {}
-        if "picture/latents" in arrays:
-            figures[cell.title].append(plots.latents(dict(zip(views, arrays["picture/latents"], strict=True))))
-    return figures

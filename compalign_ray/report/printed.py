@@ -1,5 +1,7 @@
 """A table for a reader, which every format and the terminal can print."""
 
+import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -17,7 +19,7 @@ class Role(Enum):
     RESULT = auto()
     """It holds what the table is there to show, and is kept even if all rows agree."""
     DETAIL = auto()
-    """It holds a further number. If all rows agree in it, the caption says so instead."""
+    """It holds a further number, which a page leaves out rather than split the table. The caption takes a constant."""
     OPTIONAL = auto()
     """It is a detail that a page or a terminal leaves out if there is no room, the last such column first."""
 
@@ -41,7 +43,7 @@ class PrintedTable:
     numbers: pa.Table
     """The same results unrounded, for CSV and Python. It has columns of its own."""
     bold_means: str = ""
-    """A sentence for the caption, in the formats that have bold."""
+    """What bold marks, such as `a cell that is tied for best`."""
 
     @property
     def headings(self) -> list[str]:
@@ -51,28 +53,39 @@ class PrintedTable:
     def rows(self) -> list[tuple[str, ...]]:
         return list(zip(*(column.texts for column in self.columns), strict=True))
 
-    @property
-    def caption_with_bold(self) -> str:
-        has_bold = any(column.bold for column in self.columns)
-        return f"{self.caption} {self.bold_means}".strip() if has_bold else self.caption
+    def explained(self, mark: str = "Bold") -> str:
+        """Return the caption, which ends with what bold means if anything is bold."""
+        has_bold = self.bold_means and any(column.bold for column in self.columns)
+        return f"{self.caption} {mark} marks {self.bold_means}." if has_bold else self.caption
 
-    def tidied(self) -> "PrintedTable":
-        """Leave out the columns that are empty or constant, and give the constant values in the caption."""
+    def tidied(self, headings: Sequence[str] = ()) -> "PrintedTable":
+        """Keep the columns with these headings, in this order, or by default all that are neither empty nor constant.
+
+        The caption gives the value of each constant column that is left out.
+        """
         filled = [column for column in self.columns if any(column.texts)]
-        constant = [column for column in filled if _is_constant(column)]
-        kept = [column for column in filled if not _is_constant(column)]
-        facts = ", ".join(f"{column.heading} {column.texts[0]}" for column in constant)
-        return replace(self, columns=kept, caption=f"{self.caption} Every row has {facts}." if facts else self.caption)
-
-    def with_columns(self, headings: Sequence[str]) -> "PrintedTable":
-        """Keep the columns with these headings, in this order. None of them is optional any more."""
+        constant = [column for column in filled if _is_constant(column) and column.heading not in headings]
         chosen = [self.columns[place] for place in places_of(headings, self.headings)]
-        kept = [replace(column, role=Role.DETAIL) if column.role is Role.OPTIONAL else column for column in chosen]
-        return replace(self, columns=kept)
+        chosen = [column if column.role is Role.NAME else replace(column, role=Role.RESULT) for column in chosen]
+        kept = chosen or [column for column in filled if column not in constant] or self.columns
+        return replace(self, columns=kept, caption=" ".join([self.caption, *_constant_sentences(constant)]))
+
+    def chosen_numbers(self, names: Sequence[str] = ()) -> pa.Table:
+        return self.numbers.select(places_of(names, self.numbers.column_names)) if names else self.numbers
 
 
 def _is_constant(column: Column) -> bool:
-    return column.role is not Role.RESULT and len(column.texts) > 1 and len(set(column.texts)) == 1
+    """A row without a name, such as the views of a model that reads none, does not count as another value."""
+    texts = set(filter(None, column.texts)) if column.role is Role.NAME else set(column.texts)
+    return column.role is not Role.RESULT and len(column.texts) > 1 and len(texts) == 1
+
+
+def _constant_sentences(columns: Sequence[Column]) -> list[str]:
+    facts: dict[str, list[str]] = {}
+    for column in columns:
+        opening = "Every row has" if all(column.texts) else "Where it applies, a row has"
+        facts.setdefault(opening, []).append(f"{column.heading} {max(column.texts)}")
+    return [f"{opening} {', '.join(some)}." for opening, some in facts.items()]
 
 
 def places_of(wanted: Sequence[str], headings: Sequence[str]) -> list[int]:
@@ -81,3 +94,9 @@ def places_of(wanted: Sequence[str], headings: Sequence[str]) -> list[int]:
         if name not in headings:
             raise InputError(f"The table has no column {name!r}. {suggest(name, headings)}")
     return [headings.index(name) for name in wanted]
+
+
+def slug(text: str) -> str:
+    """Return the ASCII words of a text, for a label or a file's name."""
+    unaccented = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return "-".join(re.findall("[a-z0-9]+", unaccented.lower()))

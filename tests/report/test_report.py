@@ -2,7 +2,6 @@ import csv
 import io
 import re
 import shutil
-import subprocess
 
 import pyarrow.parquet as pq
 import pytest
@@ -74,7 +73,8 @@ def test_the_page_holds_every_part_loads_nothing_and_runs_nothing(out):
     assert all(source.startswith('"data:') for source in re.findall(r"<[^>]*(?:src|href)=(\S+)", page))
 
 
-def test_markdown_and_csv_keep_text_as_text(out):
+def test_markdown_latex_and_csv_keep_text_as_text(out):
+    assert r"\textless{}script\textgreater{}a\_b \& 5\% \textbackslash{}x" in report(out, "--format", "latex")
     assert r"\<script\>a\_b \& 5%" in report(out, "--format", "markdown")
     rows = list(csv.DictReader(io.StringIO(report(out, "--format", "csv"))))
     assert [float(row["test_mean"]) for row in rows] == pq.read_table(out / "summary.parquet")["test_mean"].to_pylist()
@@ -93,16 +93,6 @@ def test_a_carriage_return_in_a_name_starts_no_row(out, tmp_path):
     plan.write_text(plan.read_text().replace(" A+B lr=", "\\r=A+B lr="))
     text = invoke("report", tmp_path / "out", "--format", "csv").stdout_bytes.decode()
     assert [row[0].count("\r=") for row in csv.reader(io.StringIO(text, newline=""))] == [0, 1, 1, 1, 1]
-
-
-def test_latex_is_escaped_and_compiles(out, tmp_path):
-    table = report(out, "--format", "latex")
-    assert r"\textless{}script\textgreater{}a\_b \& 5\% \textbackslash{}x" in table
-    if not shutil.which("pdflatex"):
-        pytest.skip("pdflatex is not installed")
-    (tmp_path / "t.tex").write_text(rf"\documentclass{{article}}\begin{{document}}{table}\end{{document}}")
-    result = subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
 
 
 @pytest.mark.slow

@@ -50,8 +50,8 @@ def test_the_answer_names_the_recommended_the_tied_and_the_cheapest(cells, tmp_p
     assert summary["model_bytes"] == [1000, None, 90_000_000, 3_100_000]
     assert summary["predict_ms"] == [0.01, 0.1, 12.0, 0.42]
     assert cheapest_cell(study, study.snapshot()).name == "quick"
-    assert "| yes | 3.1 MB | 0.42 ms |" in invoke("report", tmp_path, "--format", "markdown").stdout
-    assert "& yes & 3.1 MB & 0.42 ms" in invoke("report", tmp_path, "--format", "latex").stdout
+    assert "| 3.1 MB | 0.42 ms |" in invoke("report", tmp_path, "--format", "markdown").stdout
+    assert "& 3.1 MB & 0.42 ms" in invoke("report", tmp_path, "--format", "latex", "--width", 16).stdout
     assert ",True,3100000,0.42" in invoke("report", tmp_path, "--format", "csv").stdout
 
 

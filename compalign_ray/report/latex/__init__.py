@@ -1,0 +1,1 @@
+"""A table as LaTeX that needs no package, and fits a page."""
