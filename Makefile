@@ -3,11 +3,11 @@ BIN := $(CURDIR)/.venv/bin
 TOOLS := $(CURDIR)/.tools
 CONDA ?= $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
 TWO_AT_ONCE := -n 2 --dist loadfile --no-loadscope-reorder
-export PATH := $(BIN):$(TOOLS)/minio/bin:$(PATH)
+export PATH := $(BIN):$(TOOLS)/minio/bin:$(PATH):$(TOOLS)/latex/bin
 # Without bytecode on disk, each of Ray's processes would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-fast rehearse lint bench tools
+.PHONY: demo test test-fast rehearse lint bench tools latex
 
 demo: .venv/installed
 	$(BIN)/compalign-search run
@@ -43,7 +43,7 @@ $(BIN)/pip:
 	touch $@ .venv/installed
 
 # An S3 server and spaCy's English tagger, from conda-forge. Without them, their tests are skipped by name.
-tools: .venv/installed-dev
+tools: latex .venv/installed-dev
 ifeq ($(CONDA),)
 	@echo "No micromamba or conda found: tests that need MinIO or spaCy's tagger are skipped unless you have them."
 else
@@ -52,3 +52,8 @@ else
 	find $(TOOLS)/spacy -type d -name en_core_web_sm -exec dirname {} \; \
 		> "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/spacy-model.pth"
 endif
+
+# Without pdflatex, the tests that compile tables are skipped by name.
+latex:
+	@command -v pdflatex >/dev/null || ! command -v apt-get >/dev/null || .ci/unpack-latex $(TOOLS)/latex \
+		|| echo "Debian's LaTeX could not be unpacked: tests that need pdflatex are skipped."
