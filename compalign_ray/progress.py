@@ -27,8 +27,8 @@ class Reporter:
         """A step of known or unknown size. Yields a function to call with the amount done so far."""
         yield lambda done: None
 
-    def started(self, out: str) -> None:
-        """Trials are about to run, and can be watched in `out`."""
+    def started(self, logdir: str) -> None:
+        """Trials are about to run, and TensorBoard will find their curves under `logdir`."""
 
     def leaders(self, cells: list[Leader]) -> None:
         """The cells that are best so far, the best first."""

@@ -65,7 +65,10 @@ def tiny_space(*changes):
 
 
 def run_here(space, out, *, steps=None, reporter=SILENT, elapsed=None):
-    """`run --in-process`. With `steps`, it is interrupted after that many epochs and tests."""
+    """`run --in-process`. With `steps`, it is interrupted after that many epochs and tests.
+
+    Return the study's snapshot or, for a space with `tasks`, that of each task.
+    """
     from compalign_ray.search import in_process, pack
     from compalign_ray.search.attempt import Attempt
     from compalign_ray.search.driver import run_study
@@ -85,7 +88,8 @@ def run_here(space, out, *, steps=None, reporter=SILENT, elapsed=None):
         patch.setattr(Attempt, "advance", counted_advance)
         patch.setattr(pack, "explain", reach_the_test)
         run_study(space, str(out), in_process.InProcess(), reporter, elapsed)
-    return read_study(out).snapshot()
+    snapshots = read_study(out).snapshots()
+    return snapshots.get("", snapshots)
 
 
 def weigh_ensembles(patch, *weights):

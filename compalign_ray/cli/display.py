@@ -16,8 +16,8 @@ from compalign_ray.report.status import duration
 LOG_SECONDS = 15.0
 
 
-def watch_command(out: str, folder: str = "tensorboard") -> str:
-    return shlex.join(["tensorboard", "--logdir", f"{out.rstrip('/')}/{folder}"])
+def watch_command(logdir: str) -> str:
+    return shlex.join(["tensorboard", "--logdir", logdir])
 
 
 class _Bars(Progress):
@@ -77,8 +77,8 @@ class _Terminal(Reporter):
         if seconds > 1 and total:
             self.note(f"{name}: done in {duration(seconds)}")
 
-    def started(self, out: str) -> None:
-        self.note(f"To watch the trials:\n  {watch_command(out)}")
+    def started(self, logdir: str) -> None:
+        self.note(f"To watch the trials:\n  {watch_command(logdir)}")
 
     def leaders(self, cells: list[Leader]) -> None:
         self.bars.leaders = cells

@@ -8,6 +8,7 @@ import click
 @click.command()
 @click.argument("out")
 @click.argument("model_dir")
+@click.option("--task", metavar="NAME", help="The task whose model to export, of a study that has several.")
 @click.option("--cell", help="The cell to export, as `plan` names it.  [default: the recommended one]")
 @click.option("--cheapest", is_flag=True, help="Export the fastest of the cells that are tied for best.")
 @click.option("--max-ms", type=float, help="Export the best cell that takes at most so many milliseconds a text.")
@@ -37,6 +38,7 @@ import click
 def export(
     out: str,
     model_dir: str,
+    task: str | None,
     cell: str | None,
     cheapest: bool,
     max_ms: float | None,
@@ -56,7 +58,17 @@ def export(
     limits = CostLimits(max_ms, max_mb)
     with terminal() as reporter:
         exported = export_model(
-            out, model_dir, cell, words, changes, reporter, cheapest=cheapest, limits=limits, refit=refit, format=format
+            out,
+            model_dir,
+            cell,
+            words,
+            changes,
+            reporter,
+            task=task,
+            cheapest=cheapest,
+            limits=limits,
+            refit=refit,
+            format=format,
         )
     model = exported.description
     scores = ", ".join(

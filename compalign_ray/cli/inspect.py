@@ -55,17 +55,23 @@ def vectors(path: str, word: str | None, similarity: tuple[str, ...], pickle: bo
 def data(space: str, changes: tuple[str, ...], as_json: bool) -> None:
     """Show the splits, labels and lengths of SPACE's corpus, and each view's coverage."""
     from compalign_ray.cli.display import terminal
-    from compalign_ray.cli.results import print_table
-    from compalign_ray.preparation.inspect_data import describe_data
-    from compalign_ray.preparation.prepare import prepare
-    from compalign_ray.space.language import with_guessed_language
+    from compalign_ray.preparation.inspect_tasks import describe_tasks
     from compalign_ray.space.loading import load_space
 
     with terminal() as reporter:
-        answer = describe_data(prepare(with_guessed_language(load_space(space, changes)), reporter, parse=False))
+        answers = describe_tasks(load_space(space, changes).tasks, reporter)
     if as_json:
-        click.echo(json.dumps(answer, indent=2))
+        click.echo(json.dumps(answers.get("", {"tasks": answers}), indent=2))
         return
+    for number, (name, answer) in enumerate(answers.items()):
+        if name:
+            click.echo("\n" * bool(number) + f"Task {name}\n")
+        _print_data(answer)
+
+
+def _print_data(answer: dict[str, Any]) -> None:
+    from compalign_ray.cli.results import print_table
+
     tables = {
         ("split", "examples", "also in train"): [
             [name, count, answer["overlap"].get(name, "")] for name, count in answer["examples"].items()

@@ -21,6 +21,7 @@ set_option = click.option(
 budget_option = click.option(
     "--budget", metavar="TIME", help="The study's time limit, such as 90s, 10m or 2h. A larger one extends the study."
 )
+task_option = click.option("--task", metavar="NAME", help="Take this task alone, of a study that has several.")
 cpus_option = click.option("--cpus", type=click.IntRange(min=1), help="Use at most this many of this machine's cores.")
 
 

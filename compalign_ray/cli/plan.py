@@ -8,7 +8,10 @@ import click
 from compalign_ray.cli.options import budget_option, cpus_option, json_option, set_option, with_budget
 
 if TYPE_CHECKING:
+    from compalign_ray.preparation.prepare import Prepared
+    from compalign_ray.progress import Reporter
     from compalign_ray.search.estimate import Estimate
+    from compalign_ray.space.expansion import Expansion
     from compalign_ray.space.schema import Resources
 
 
@@ -24,34 +27,52 @@ def plan(
 ) -> None:
     """Check SPACE, and show its cells, trials and rungs with the time, memory and disk that it needs."""
     from compalign_ray.cores import limited_cores
+    from compalign_ray.search.previews import totals
 
     with limited_cores(cpus):
-        answer = _answer(space, with_budget(changes, budget), quick=quick)
+        answers = _answers(space, with_budget(changes, budget), quick=quick)
+    answer = answers.get("") or {"tasks": answers, **totals(answers)}
     if as_json:
         click.echo(json.dumps(answer, indent=2))
+    elif "tasks" in answer:
+        _print_tasks(answer)
     else:
         _print(answer)
 
 
-def _answer(space: str, changes: tuple[str, ...], *, quick: bool) -> dict[str, Any]:
+def _answers(space: str, changes: tuple[str, ...], *, quick: bool) -> dict[str, dict[str, Any]]:
+    """Return the plan of each task, or of one of its folds."""
     from compalign_ray.cli.display import terminal
-    from compalign_ray.models.recipe import Recipe
-    from compalign_ray.search.estimate import estimate, expected_epochs, prepare_to_estimate
-    from compalign_ray.search.folds import folds_to_run, one_fold, settle_folds
+    from compalign_ray.preparation.prepare import shared_sources
+    from compalign_ray.search.estimate import prepare_to_estimate
+    from compalign_ray.search.folds import folds_to_run, settle_folds
+    from compalign_ray.search.previews import first_parts
     from compalign_ray.space.language import with_guessed_language
     from compalign_ray.space.loading import load_space
+    from compalign_ray.space.task_set import each_task
 
-    expansion = settle_folds(load_space(space, changes))
-    if not quick:
-        expansion = with_guessed_language(expansion)
-    folds = folds_to_run(expansion)
-    if folds:
-        expansion = one_fold(expansion, 1)
+    tasks = each_task(load_space(space, changes).tasks, settle_folds)
+    if quick:
+        return {name: _counts(part, folds_to_run(tasks[name])) for name, part in first_parts(tasks, None).items()}
+    with terminal() as reporter:
+        parts = first_parts(each_task(tasks, with_guessed_language), reporter)
+        sources = shared_sources({name: [part] for name, part in parts.items()}, reporter)
+        data = each_task(parts, lambda part: prepare_to_estimate(part, reporter, sources))
+        return {
+            name: _with_costs(_counts(part, folds_to_run(tasks[name])), part, *data[name], reporter)
+            for name, part in parts.items()
+        }
+
+
+def _counts(expansion: "Expansion", folds: int) -> dict[str, Any]:
+    from compalign_ray.models.recipe import Recipe
+    from compalign_ray.search.estimate import expected_epochs
+
     cells = expansion.cells
     asha = expansion.space.asha
     seeds = expansion.space.confirm.seeds
     confirm_runs = (min(seeds, 1) if Recipe(cell.trials[0]).entry.deterministic else seeds for cell in cells)
-    answer: dict[str, Any] = {
+    return {
         "cells": [
             {"cell": c.name, "views": c.views, "trials": len(c.trials), "reference": expansion.reference_of(c)}
             for c in cells
@@ -65,11 +86,14 @@ def _answer(space: str, changes: tuple[str, ...], *, quick: bool) -> dict[str, A
         "folds": folds or None,
         "notes": expansion.notes,
     }
-    if quick:
-        return answer
-    with terminal() as reporter:
-        prepared, training = prepare_to_estimate(expansion, reporter)
-        cost = estimate(expansion, prepared, reporter, training)
+
+
+def _with_costs(
+    answer: dict[str, Any], expansion: "Expansion", prepared: "Prepared", training: float, reporter: "Reporter"
+) -> dict[str, Any]:
+    from compalign_ray.search.estimate import estimate, expected_epochs
+
+    cost = estimate(expansion, prepared, reporter, training)
     for cell in answer["cells"]:
         name = cell["cell"]
         cell["trials"] = cost.trials.get(name, 0)
@@ -119,6 +143,23 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def _print_tasks(answer: dict[str, Any]) -> None:
+    from rich.filesize import decimal
+
+    from compalign_ray.report.status import duration
+
+    for name, task in answer["tasks"].items():
+        share = f", with {duration(task['budget'] * (task['folds'] or 1))} of the budget" if task["budget"] else ""
+        click.echo(f"Task {name}{share}\n")
+        _print(task)
+        click.echo()
+    tasks, trials = _counted(len(answer["tasks"]), "task"), _counted(answer["trials"], "search trial")
+    click.echo(f"In all: {tasks}, {trials} and {answer['confirm_trials']:,} to confirm.")
+    if cost := answer.get("estimate"):
+        click.echo(f"That takes about {duration(cost['seconds'])} and {decimal(int(cost['disk_bytes']))} of disk.")
+        _print_gpu_cost(answer)
+
+
 def _print(answer: dict[str, Any]) -> None:
     from rich.filesize import decimal
 
@@ -160,6 +201,6 @@ def _print(answer: dict[str, Any]) -> None:
     elif answer["budget"]:
         click.echo("Under its budget, cells get further trials or are left out. Without --quick, `plan` shows which.")
     if answer["folds"]:
-        click.echo(f"All that is for one fold. The study runs {answer['folds']} in turn, and encodes its texts once.")
+        click.echo(f"All that is for one fold. The study runs {answer['folds']}, and encodes its texts once.")
     for note in answer["notes"]:
         click.echo(note)

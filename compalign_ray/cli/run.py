@@ -98,7 +98,9 @@ def _run(
 ) -> bool:
     from compalign_ray.cli.display import terminal, watch_command
     from compalign_ray.cli.results import print_results
-    from compalign_ray.store.parts import FOLDS
+    from compalign_ray.cli.tasks import print_all_tasks
+    from compalign_ray.report.all_tasks import AllTasks
+    from compalign_ray.store.parts import TASKS, curves_location
 
     # Bars would be drawn over a debugger's prompt.
     with terminal(bars=not in_process) as reporter:
@@ -114,9 +116,15 @@ def _run(
             from compalign_ray.search.driver import run_study
             from compalign_ray.search.executors import choose_executor
 
-        out = out or "studies/" + re.sub(r"[^\w-]", "_", expansion.space.name)
+        out = out or "studies/" + re.sub(r"[^\w-]", "_", expansion.name)
         results = run_study(expansion, out, choose_executor(address, in_process=in_process), reporter, elapsed)
-    print_results(results.snapshot, out, results.findings)
-    watch = watch_command(out, FOLDS) if len(results.snapshot.folds) > 1 else watch_command(out)
-    click.echo(f"\nThe report is {out.rstrip('/')}/report.html. To see every curve:\n  {watch}")
-    return results.snapshot.complete
+    report = f"The report is {out.rstrip('/')}/report.html."
+    if isinstance(results, AllTasks):
+        print_all_tasks(results, out)
+        report += f" Each task has its own in {TASKS}/NAME there."
+        curves = curves_location(out, has_tasks=True)
+    else:
+        print_results(results.snapshot, out, results.findings)
+        curves = curves_location(out, has_folds=len(results.snapshot.folds) > 1)
+    click.echo(f"\n{report} To see every curve:\n  {watch_command(curves)}")
+    return results.complete

@@ -55,14 +55,15 @@ def export_model(
     changes: Sequence[str] = (),
     reporter: Reporter = SILENT,
     *,
+    task: str | None = None,
     cheapest: bool = False,
     limits: CostLimits = NO_LIMITS,
     refit: bool | None = None,
     format: str = "torch",
 ) -> Exported:
-    """Export the best model of the study in `out`. Each of `changes` says where one of its inputs is now."""
+    """Export the best model of the study in `out`, or of its `task`. Each of `changes` says where an input is now."""
     check_format(format)
-    study = open_study(out, reporter)
+    study = open_study(out, reporter, task=task)
     target = open_destination(destination)
     snapshot = study.snapshot()
     choice = choose(study, snapshot, _wanted_cell(study, snapshot, cell, limits, cheapest=cheapest))

@@ -16,9 +16,12 @@ from compalign_ray.store.study import Study
 def located_space(study: Study, trials: Sequence[Trial], changes: Sequence[str], reporter: Reporter) -> Space:
     """Return the study's space, with each input of `trials` at the place where it is now."""
     description = study.description() or {}
+    # The study of one of several tasks has that one as its `task`.
+    prefix = f"tasks.{description['space'].get('task_name')}."
+    changes = ["task." + change.removeprefix(prefix) if change.startswith(prefix) else change for change in changes]
     for change in changes:
         _check_names_input(change.partition("=")[0], description["space"])
-    data = change_space(description["space"], changes).resolved()
+    data = change_space(description["space"], changes)
     views = [name for trial in trials for name in view_names(trial.params)]
     for name in views:
         if name not in data["embeddings"]:

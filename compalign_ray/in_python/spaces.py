@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,8 @@ from compalign_ray.corpora.tables.table import Table
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.in_python.tables import as_parquet
 from compalign_ray.inference.given_texts import column_keys, is_column, is_table
-from compalign_ray.space.loading import locations
+from compalign_ray.section import Where
+from compalign_ray.space.loading import locations, task_sections
 from compalign_ray.store.files import Files
 from compalign_ray.store.location import no_empty_folder_left, open_files
 from compalign_ray.store.study import TABLES, Study
@@ -26,39 +29,54 @@ def with_stored_tables(space: Mapping[str, Any], out: str) -> Iterator[dict[str,
 
     If the block fails, the new tables are deleted again, unless the study has come to read them.
     """
-    task = space.get("task")
-    if not isinstance(task, Mapping):
-        yield _plain(space)
-        return
-    parts = {split: parts_of(split, task[split]) for split in SPLITS if task.get(split) is not None}
-    places = {name: part for named in parts.values() for name, part in named.items()}
-    tables = {name: part for name, part in places.items() if is_table(part)}
-    for name in sorted(places.keys() - tables.keys()):
-        check_is_path(places[name], f"task.{name}")
-    document = _plain({**space, "task": {key: value for key, value in task.items() if key not in parts}})
-    contents = {
-        name: as_parquet(table, f"The {name} table", _read_columns(document["task"], table))
-        for name, table in tables.items()
+    parts = {
+        (*where, split): parts_of(split, task[split])
+        for where, task in task_sections(space)
+        for split in SPLITS
+        if task.get(split) is not None
     }
-    if tables:
-        document["task"].setdefault("format", "table")
+    document = _plain(_without(space, parts))
+    contents = {}
+    for (*where, split), named in parts.items():
+        task = _section(document, where)
+        for name, part in named.items():
+            if is_table(part):
+                title = f"The {name} table" + "".join(f" of the task {task_name}" for task_name in where[1:])
+                contents[(*where, split), name] = as_parquet(part, title, _read_columns(task, part))
+                task.setdefault("format", "table")
+            else:
+                check_is_path(part, ".".join(map(str, (*where, name))))
     files = open_files(out)
     new = []
     with no_empty_folder_left(out):
         try:
-            for name, content in contents.items():
+            for (place, name), content in contents.items():
                 key = f"{TABLES}/{name}-{hashlib.sha256(content).hexdigest()[:12]}.parquet"
                 new += [] if files.walk(key) else [key]
                 files.write(key, content)
-                places[name] = files.place(key)
-            for split, named in parts.items():
-                paths = [os.fspath(places[name]) for name in named]
-                document["task"][split] = paths if len(paths) > 1 else paths[0]
+                parts[place][name] = files.place(key)
+            for (*where, split), named in parts.items():
+                paths = list(map(os.fspath, named.values()))
+                _section(document, where)[split] = paths if len(paths) > 1 else paths[0]
             yield document
         except Exception:
             with suppress(CompalignError):
                 _delete_unread(files, new)
             raise
+
+
+def _without(section: Mapping[Any, Any], places: Collection[Where]) -> dict[Any, Any]:
+    """Return a copy of nested mappings that lacks what stands at the places."""
+    copy = {}
+    for key, value in section.items():
+        inner = [place[1:] for place in places if place[0] == key]
+        if () not in inner:
+            copy[key] = _without(value, inner) if inner else value
+    return copy
+
+
+def _section(document: dict[str, Any], where: Sequence[str | int]) -> Any:
+    return reduce(getitem, map(str, where), document)
 
 
 def parts_of(split: str, value: Any) -> dict[str, Any]:
@@ -122,6 +140,6 @@ def _plain(space: Mapping[str, Any]) -> dict[str, Any]:
         return json.loads(json.dumps(space, default=convert))
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"The space cannot be read: {error}. Use text, numbers, lists and dicts, and tables only as the task's "
+            f"The space cannot be read: {error}. Use text, numbers, lists and dicts, and tables only as a task's "
             "train, dev and test."
         ) from None

@@ -1,7 +1,7 @@
 """Everything that trials need of the corpus and the vectors, made before Ray starts."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -31,10 +31,12 @@ from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import Reporter
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.space.schema import Space
+from compalign_ray.space.task_set import in_task
 from compalign_ray.store.study import GROUP, POSITION, PREDICATE, SENTENCE, SLICE, WORD
 from compalign_ray.store.vectors import NO_STORE, VectorStore
 from compalign_ray.tasks.needs import candidates_wanted, structure_of
 from compalign_ray.tasks.shape import Shape
+from compalign_ray.vectors.shared_sources import SharedSources
 
 
 @dataclass(frozen=True)
@@ -103,16 +105,37 @@ def prepare(
     `inputs` makes what models read beside the tokens. A `corpus` stands in for the space's own.
     """
     space = expansion.space
-    recipes: dict[str, list[Recipe]] = {}
-    for cell in expansion.cells:
-        for params in (*cell.trials, *cell.preview):
-            recipes.setdefault(params["preprocess"], []).append(Recipe(params))
+    recipes = _by_preprocess(expansion)
     sources = EncoderSources(space, before, reporter)
     corpus = corpus or load_corpus(space.task, space.seed, reporter)
     variants = {
         key: _variant(space, corpus, recipes[key], sources, reporter, store, parse, inputs) for key in sorted(recipes)
     }
     return Prepared(corpus, variants, sources)
+
+
+def shared_sources(tasks: Mapping[str, Sequence[Expansion]], reporter: Reporter) -> SharedSources:
+    """Return the `sources` through which `SplitInputs` reads each vector file once for all these tasks' spaces."""
+
+    def all_words() -> list[str]:
+        words = []
+        for name, expansions in tasks.items():
+            with in_task(name):
+                for expansion in expansions:
+                    corpus = load_corpus(expansion.space.task, expansion.space.seed, reporter)
+                    for recipes in _by_preprocess(expansion).values():
+                        words += _unparsed(expansion.space, corpus, recipes, reporter).words
+        return words
+
+    return SharedSources(all_words)
+
+
+def _by_preprocess(expansion: Expansion) -> dict[str, list[Recipe]]:
+    recipes: dict[str, list[Recipe]] = {}
+    for cell in expansion.cells:
+        for params in (*cell.trials, *cell.preview):
+            recipes.setdefault(params["preprocess"], []).append(Recipe(params))
+    return recipes
 
 
 def _variant(
@@ -140,9 +163,7 @@ def _variant(
     if parse:
         data, grammar = _parsed(space, corpus, recipes, reporter)
     else:
-        untagged = task.model_copy(update={"tags": "given"})
-        data = encode(corpus, recipes[0].params["preprocess"], untagged, reporter, label_names=_reads_names(recipes))
-        grammar = None
+        data, grammar = _unparsed(space, corpus, recipes, reporter), None
 
     inputs = make_inputs(corpus, data, reporter)
     for name in frozen:
@@ -193,6 +214,11 @@ def _variant(
 
 def _reads_names(recipes: list[Recipe]) -> bool:
     return any(recipe.entry.inputs.label_names for recipe in recipes)
+
+
+def _unparsed(space: Space, corpus: Corpus, recipes: list[Recipe], reporter: Reporter) -> Encoded:
+    untagged = space.task.model_copy(update={"tags": "given"})
+    return encode(corpus, recipes[0].params["preprocess"], untagged, reporter, label_names=_reads_names(recipes))
 
 
 def _parsed(space: Space, corpus: Corpus, recipes: list[Recipe], reporter: Reporter) -> tuple[Encoded, Grammar | None]:

@@ -22,6 +22,7 @@ from compalign_ray.space.view_spec import ViewSpec
 from compalign_ray.store.vectors import VectorStore
 from compalign_ray.tasks.examples import LABEL_NAMES, UNLABELLED, RawTexts
 from compalign_ray.vectors.encoder_words import word_matrix
+from compalign_ray.vectors.shared_sources import UNSHARED, SharedSources
 from compalign_ray.vectors.text_views import TextView, embed_split, paragraph_vectors, text_key
 from compalign_ray.vectors.views import ViewMatrix, build_view, measured
 
@@ -32,7 +33,8 @@ class SplitInputs:
     Its other attributes become those of a `Variant` and its `Shape`.
     """
 
-    def __init__(self, corpus: Corpus, data: Encoded, reporter: Reporter) -> None:
+    def __init__(self, corpus: Corpus, data: Encoded, reporter: Reporter, sources: SharedSources = UNSHARED) -> None:
+        self.sources = sources
         self.data = data
         self.reporter = reporter
         self.notes = corpus.notes
@@ -54,7 +56,7 @@ class SplitInputs:
             view = paragraph_vectors(name, spec, self.data, seed, self.reporter, store)
             self.add_text_view(name, spec.kind, view)
         else:
-            self.matrices[name] = build_view(name, spec, self.data, seed, self.reporter, store)
+            self.matrices[name] = build_view(name, spec, self.data, seed, self.reporter, store, self.sources)
             if (warning := self.matrices[name].warning) and warning not in self.notes:
                 self.notes.append(warning)
 

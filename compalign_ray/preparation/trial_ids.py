@@ -101,7 +101,7 @@ def make_plan(expansion: Expansion, prepared: Prepared) -> PlanRecord:
     if space.task.reader.generated(space.task):
         notes.insert(0, GENERATED_NOTE)
     return PlanRecord(
-        name=space.name,
+        name=space.title,
         grid=list(space.grid),
         cells=[
             Cell(

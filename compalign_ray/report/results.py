@@ -14,6 +14,10 @@ class Results:
     snapshot: Snapshot
     findings: Findings
 
+    @property
+    def complete(self) -> bool:
+        return self.snapshot.complete
+
 
 def write_results(study: Study, snapshot: Snapshot, *, page: bool = True) -> Results:
     findings = NO_FINDINGS

@@ -1,6 +1,7 @@
 """Run a study from its space to its tables."""
 
 import threading
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from compalign_ray.inputs.cache import check_cache
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.preparation.trial_ids import TrialIds, describe, make_plan
 from compalign_ray.progress import SILENT, Reporter
+from compalign_ray.report.all_tasks import AllTasks
 from compalign_ray.report.results import Results, write_results
 from compalign_ray.report.search_advice import search_advice
 from compalign_ray.search.changes import causes_of_change, leaves_the_tables
@@ -19,9 +21,12 @@ from compalign_ray.search.earlier_trials import EarlierTrials
 from compalign_ray.search.ensemble import add_ensemble
 from compalign_ray.search.executor import Executor, Search
 from compalign_ray.search.executors import executor_within
-from compalign_ray.search.folds import folds_to_run, run_folds, settle_folds
+from compalign_ray.search.folds import settle_folds
 from compalign_ray.search.ledger import Ledger
+from compalign_ray.search.part_reporter import PartReporter
+from compalign_ray.search.parts import Part, PartsRun, parts_of
 from compalign_ray.search.plans import BudgetTooSmall, choose_plan
+from compalign_ray.search.same_task import check_same_layout
 from compalign_ray.search.session import Session
 from compalign_ray.search.student.cell import StudentSearch
 from compalign_ray.search.student.teacher import Teacher, TeacherFailed
@@ -29,7 +34,10 @@ from compalign_ray.search.student.timing import StudentTime
 from compalign_ray.search.study_precision import with_study_precision
 from compalign_ray.search.study_rules import with_study_rules
 from compalign_ray.space.expansion import Expansion
+from compalign_ray.space.task_set import TaskSet, in_task
+from compalign_ray.store.folds import FoldedStudy
 from compalign_ray.store.location import PATIENT, no_empty_folder_left, open_files
+from compalign_ray.store.parts import curves_location
 from compalign_ray.store.records import STUDENT, Cell, PlanRecord
 from compalign_ray.store.revision import check_out
 from compalign_ray.store.snapshot import Snapshot
@@ -37,58 +45,80 @@ from compalign_ray.store.study import TEST_TEXTS, Study
 
 
 def run_study(
-    expansion: Expansion, out: str, executor: Executor, reporter: Reporter = SILENT, elapsed: Stopwatch | None = None
-) -> Results:
+    space: Expansion | TaskSet,
+    out: str,
+    executor: Executor,
+    reporter: Reporter = SILENT,
+    elapsed: Stopwatch | None = None,
+) -> Results | AllTasks:
     """Run whatever the space names and `out` does not hold yet. A budget counts from where `elapsed` does."""
     elapsed = elapsed or stopwatch()
+    names = list(filter(None, space.tasks))
     with no_empty_folder_left(out):
         check_out(out)
         check_cache(reporter)
         study = Study(open_files(out, PATIENT))
         with study.files.exclusive(reporter) as check_lease:
-            session = Session(study, check_lease)
+            session = Session(study, check_lease, names)
             try:
-                return _run(expansion, session, executor, reporter, elapsed)
+                check_same_layout(study, out, has_tasks=bool(names))
+                return _run(space.tasks, session, executor, reporter, elapsed)
             except Exception as error:
                 session.give_up(error)
                 raise
 
 
-def _run(expansion: Expansion, session: Session, executor: Executor, reporter: Reporter, elapsed: Stopwatch) -> Results:
-    study = session.study
-    expansion = settle_folds(with_study_rules(expansion, study), study)
-    expansion = with_study_precision(expansion, study, executor, reporter)
-    if budget := expansion.space.budget:
-        seconds = (budget - elapsed()) / max(folds_to_run(expansion), 1)
-        executor = executor_within(executor, expansion, seconds, elapsed)
-    if not folds_to_run(expansion):
-        run = _Run(expansion, study, session, executor, reporter, elapsed)
+def _run(
+    given: Mapping[str, Expansion], session: Session, executor: Executor, reporter: Reporter, elapsed: Stopwatch
+) -> Results | AllTasks:
+    tasks = {}
+    for name, expansion in given.items():
+        study = session.part(name)
+        with in_task(name):
+            tasks[name] = settle_folds(with_study_rules(expansion, study), study)
+    tasks = with_study_precision(tasks, session, executor, reporter)
+    parts, together = parts_of(tasks), _together(list(tasks.values()))
+    if budget := together.space.budget:
+        executor = executor_within(executor, together, (budget - elapsed()) / len(parts), elapsed)
+    if parts == [Part("", 0)]:
+        run = _Run(tasks[""], parts[0], session, executor, reporter, elapsed)
         _search([run], session, executor, reporter)
-        results = session.publish(study, run.close(), reporter)
+        results = session.publish(session.study, run.close(), reporter)
         run.stop_clock()
         return results
 
-    def run_some(folds: list[tuple[Expansion, Study]], shown: Reporter) -> list[Results]:
+    def run_some(spaces: Mapping[Part, Expansion], shown: PartReporter) -> list[Results]:
         start = elapsed()
-        runs = [_Run(space, fold, session, executor, shown, lambda: elapsed() - start) for space, fold in folds]
+        runs = [
+            _Run(space, part, session, executor, shown.about(part.task), lambda: elapsed() - start)
+            for part, space in spaces.items()
+        ]
         _search(runs, session, executor, shown)
-        return [run.finish_fold(shown) for run in runs]
+        return [run.finish_part() for run in runs]
 
-    return run_folds(expansion, session, run_some, executor, reporter, elapsed)
+    named = PartsRun(tasks, session, executor, reporter).run(run_some, elapsed)
+    if named:
+        return session.publish_tasks(named, reporter)
+    pooled = FoldedStudy(session.study.files)
+    return session.publish(pooled, pooled.snapshot(), reporter)
+
+
+def _together(expansions: Sequence[Expansion]) -> Expansion:
+    """Return what an executor has to know of several parts: the settings that they share, and all their cells."""
+    return replace(expansions[0], cells=[cell for expansion in expansions for cell in expansion.cells])
 
 
 def _search(runs: "list[_Run]", session: Session, executor: Executor, reporter: Reporter) -> None:
-    """Run the trials of one study, or of several folds side by side."""
+    """Run the trials of one study, or of several parts side by side."""
     unfinished = [run.search for run in runs if run.has_work]
     if not unfinished:
         return
-    for search in unfinished:
-        reporter.started(search.ledger.study.files.location)
+    reporter.started(curves_location(session.study.files.location))
     try:
         with suppress(OutOfTime):
             for search in unfinished:
                 search.ledger.plan.seconds_left()
-            executor.run(unfinished, runs[0].expansion, reporter)
+            executor.run(unfinished, _together([run.expansion for run in runs]), reporter)
     except KeyboardInterrupt:
         if not session.revision.results:
             _save_tables_in_haste([search.ledger for search in unfinished])
@@ -96,17 +126,19 @@ def _search(runs: "list[_Run]", session: Session, executor: Executor, reporter: 
 
 
 class _Run:
-    """One study, or one fold of it, from its preparation to its last trial."""
+    """One study, or one part of it, from its preparation to its last trial."""
 
     def __init__(
         self,
         expansion: Expansion,
-        study: Study,
+        part: Part,
         session: Session,
         executor: Executor,
         reporter: Reporter,
         elapsed: Stopwatch,
     ) -> None:
+        study = session.part(part.task, part.fold)
+
         def check_lease() -> None:
             session.check_lease()
             if study is not session.study:
@@ -117,12 +149,12 @@ class _Run:
         before = session.last_description(study)
         past = EarlierTrials(expansion, list(session.revision.past(study)))
         self.expansion = past.with_their_inputs()
-        prepared = session.prepare(self.expansion, study, reporter)
+        prepared = session.prepare(self.expansion, study, part.task, reporter)
         whole = make_plan(expansion, prepared)
         ids = TrialIds(expansion, prepared)
         plan = choose_plan(whole, prepared, past, ids, self.clock, executor.start_seconds)
-        _begin(session, study, describe(expansion, prepared, before), plan.record, prepared, reporter)
-        shown = session.revision.searched
+        _begin(session, part, study, describe(expansion, prepared, before), plan.record, prepared, reporter)
+        shown = session.revision.searched(part.task)
         self.shown = {trial.id: cell.name for cell in plan.record.cells for trial in cell.trials if trial.id in shown}
         """The cells of those of its trials that the study's last results have too."""
         with reporter.stage("Reading the store"):
@@ -139,9 +171,9 @@ class _Run:
         self._add_derived_cells()
         return ledger.snapshot
 
-    def finish_fold(self, reporter: Reporter) -> Results:
+    def finish_part(self) -> Results:
         snapshot = self.close()
-        with reporter.stage("Writing the report"):
+        with self.reporter.stage("Writing the report"):
             results = write_results(self.search.ledger.study, snapshot)
         self.stop_clock()
         return results
@@ -211,6 +243,7 @@ def _add_cell(ledger: Ledger, cell: Cell) -> None:
 
 def _begin(
     session: Session,
+    part: Part,
     study: Study,
     description: dict[str, Any],
     record: PlanRecord,
@@ -220,12 +253,12 @@ def _begin(
     """Write what this run is about into the study, and tell the user what differs from the last run."""
     before = session.last_description(study)
     revision = session.revision
-    is_first = not session.ledgers
+    results = revision.results.get(part.task) if part.fold <= 1 else None
     revision.begin()
     for note in record.notes:
         reporter.note(note)
     causes = causes_of_change(before, description, study.last_plan(), record) if before else []
-    if is_first and not causes and revision.results and leaves_the_tables(revision.results.folds[0], record):
+    if results and not causes and leaves_the_tables(results.folds[0], record):
         causes = ["Some finished trials do not belong to this space, and leave the tables."]
     if causes and (kept := revision.earlier_results):
         causes[-1] += f" The earlier results stay in {kept}, which `report` and `export` read as a study."

@@ -11,6 +11,8 @@ import psutil
 import torch
 
 from compalign_ray.cores import usable_cores
+from compalign_ray.corpora.corpus import Corpus
+from compalign_ray.corpora.tokens.encoding import Encoded
 from compalign_ray.errors import CompalignError
 from compalign_ray.models.kernels import buffers
 from compalign_ray.models.recipe import Recipe
@@ -39,6 +41,7 @@ from compalign_ray.space.expansion import CellDraft, Expansion
 from compalign_ray.training import cards
 from compalign_ray.training.precision import computing_in
 from compalign_ray.training.setup import LEARNERS
+from compalign_ray.vectors.shared_sources import UNSHARED, SharedSources
 
 MAX_PROBES = 12
 IMPORT_SECONDS = 6
@@ -75,10 +78,10 @@ class Estimate:
     """What one trial of each cell needs of a GPU's memory, or 0 if it takes no GPU."""
 
 
-def resident_bytes(prepared: Prepared) -> int:
+def resident_bytes(shared_bytes: int, encoded_bytes: int) -> int:
     """Return what a local object store holds in memory. It spills the rest of the encodings to disk."""
     room = int(RESIDENT_SHARE * psutil.virtual_memory().available)
-    return prepared.shared_bytes() + min(prepared.encoded_bytes(), room)
+    return shared_bytes + min(encoded_bytes, room)
 
 
 def _epochs(expansion: Expansion, cell: CellDraft, trials: int) -> tuple[list[float], list[float]]:
@@ -217,12 +220,14 @@ class _Schedule:
         return counts
 
 
-def prepare_to_estimate(expansion: Expansion, reporter: Reporter) -> tuple[Prepared, float]:
+def prepare_to_estimate(
+    expansion: Expansion, reporter: Reporter, sources: SharedSources = UNSHARED
+) -> tuple[Prepared, float]:
     """Prepare the data without training any vectors, and return the seconds that training them would take."""
     made: list[StandIns] = []
 
-    def inputs(*arguments: Any) -> StandIns:
-        made.append(StandIns(*arguments))
+    def inputs(corpus: Corpus, data: Encoded, reporter: Reporter) -> StandIns:
+        made.append(StandIns(corpus, data, reporter, sources))
         return made[-1]
 
     return prepare(expansion, reporter, inputs=inputs), sum(stand_ins.seconds for stand_ins in made)
@@ -283,7 +288,9 @@ def estimate(expansion: Expansion, prepared: Prepared, reporter: Reporter, train
         "at_once": at_once,
         "gpus": card_count,
         "seconds": sum(stages.values()),
-        "memory_bytes": RAY_BYTES + resident_bytes(prepared) + at_once * worker,
+        "memory_bytes": RAY_BYTES
+        + resident_bytes(prepared.shared_bytes(), prepared.encoded_bytes())
+        + at_once * worker,
         "disk_bytes": disk,
         "encoding_core_seconds": encoding,
         "encoded_bytes": prepared.encoded_bytes(),

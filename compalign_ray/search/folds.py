@@ -1,31 +1,14 @@
-"""Run a study under `task.folds`: each fold as a whole study, and then the report that pools them."""
+"""The folds of a task under `task.folds`, each as the space of a whole study."""
 
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
-from compalign_ray.progress import Leader, Reporter
-from compalign_ray.report.results import Results
-from compalign_ray.search.clock import Stopwatch, slowness
-from compalign_ray.search.executor import Executor
-from compalign_ray.search.forecast import CLOSING_SECONDS
-from compalign_ray.search.plans import BudgetTooSmall
-from compalign_ray.search.session import Session
+from compalign_ray.corpora.task_keys import Limit
 from compalign_ray.space.expansion import Expansion
-from compalign_ray.store.folds import FoldedStudy
-from compalign_ray.store.location import PATIENT, open_files
-from compalign_ray.store.parts import fold_count, fold_location
 from compalign_ray.store.study import Study
 
 AUTO_FOLDS = 5
 AUTO_BUDGET = 600
 """`folds: auto` gives AUTO_FOLDS folds under a budget of this many seconds or more, and otherwise one test split."""
-SHARED_ENCODING = 0.3
-"""The most of a budget that the encodings, which all folds share, may take."""
-
-RunSome = Callable[[list[tuple[Expansion, Study]], Reporter], list[Results]]
-"""Runs folds side by side, given the space and the store of each."""
 
 
 def _with_task(expansion: Expansion, **keys: int | None) -> Expansion:
@@ -51,92 +34,13 @@ def folds_to_run(expansion: Expansion) -> int:
     return task.folds if isinstance(task.folds, int) and task.fold is None else 0
 
 
-def one_fold(expansion: Expansion, number: int, used: float = 0.0) -> Expansion:
-    """Return the space of one fold. It shares with the later folds what `used` seconds leave of any budget."""
-    fold = _with_task(expansion, fold=number)
-    if expansion.space.budget is None:
-        return fold
-    share = max((expansion.space.budget - used) / (folds_to_run(expansion) - number + 1), 1)
-    return replace(fold, space=fold.space.model_copy(update={"budget": share}))
+def one_fold(expansion: Expansion, number: int) -> Expansion:
+    return _with_task(expansion, fold=number)
 
 
-class _FoldReporter(Reporter):
-    """Names the folds that are running, and says only once what is true of every fold."""
-
-    def __init__(self, reporter: Reporter) -> None:
-        self.reporter = reporter
-        self.fold = ""
-        self.said: set[str] = set()
-
-    def note(self, message: str) -> None:
-        if message not in self.said:
-            self.said.add(message)
-            self.reporter.note(message)
-
-    @contextmanager
-    def stage(self, name: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
-        with self.reporter.stage(name, total) as advance:
-            yield advance
-
-    def started(self, out: str) -> None:
-        self.reporter.started(out)
-
-    def leaders(self, cells: list[Leader]) -> None:
-        self.reporter.leaders(cells)
-
-    def trials(self, summary: str, share: float, seconds_left: float | None) -> None:
-        self.reporter.trials(f"{self.fold}, {summary}", share, seconds_left)
-
-
-def _fold_study(study: Study, number: int) -> Study:
-    return Study(open_files(fold_location(study.files.location, number), PATIENT))
-
-
-def run_folds(
-    expansion: Expansion,
-    session: Session,
-    run_some: RunSome,
-    executor: Executor,
-    reporter: Reporter,
-    elapsed: Stopwatch,
-) -> Results:
-    study = session.study
+def folds_with_all_words(expansion: Expansion) -> list[Expansion]:
+    """Return enough of a task's folds to have all its words. The first has every row, unless a limit draws some."""
     count = folds_to_run(expansion)
-    at_once = 1 if expansion.space.budget else executor.searches_at_once  # a budget's plan fills every worker by itself
-    shown = _FoldReporter(reporter)
-    # Preparing the first fold also refuses bad input, before anything in the study changes.
-    prepared = session.prepare(one_fold(expansion, 1), _fold_study(study, 1), shown)
-    session.revision.begin()
-    shared = 0.0
-    if budget := expansion.space.budget:
-        # Left to the first fold, the encodings would not fit its share of the time.
-        executor.encode(prepared, expansion, shown, SHARED_ENCODING * budget)
-        shared = _shared_seconds(study, elapsed)
-    del prepared
-    used = shared
-    FoldedStudy.declare(study.files, expansion.space.resolved(), time.time())
-    for done in range(0, count, at_once):
-        session.check_lease()
-        numbers = range(1, count + 1)[done : done + at_once]
-        running = f"fold {numbers[0]}" if len(numbers) == 1 else f"folds {numbers[0]} to {numbers[-1]}"
-        shown.fold = f"{running} of {count}"
-        folds = [(one_fold(expansion, number, used), _fold_study(study, number)) for number in numbers]
-        try:
-            results = run_some(folds, shown)[-1]
-        except BudgetTooSmall as error:
-            needed = shared + count * error.needed
-            raise BudgetTooSmall(f"{error.cell} in {count} folds", needed, again=error.again) from None
-        if budget:
-            used += sum(fold.seconds_spent() for _, fold in folds)
-        # A cell that did not fit this fold's time cannot be pooled, so later folds spend none on it.
-        expansion = replace(expansion, cells=[c for c in expansion.cells if c.name in results.snapshot.cells])
-    pooled = FoldedStudy(study.files)
-    return session.publish(pooled, pooled.snapshot(), reporter)
-
-
-def _shared_seconds(study: Study, elapsed: Stopwatch) -> float:
-    """Return the time that no fold gets. It never shrinks, so that the same budget again gives a fold no more."""
-    earlier = study.seconds_spent() if fold_count(study.description()) else 0
-    seconds = max(earlier, slowness(elapsed) * CLOSING_SECONDS + elapsed())
-    study.write_seconds_spent(seconds)
-    return seconds
+    if expansion.space.task.limit == Limit():
+        count = min(count, 1)
+    return [one_fold(expansion, number) for number in range(1, count + 1)] or [expansion]

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 
 import torch
 
@@ -44,6 +44,9 @@ class InProcess:
         device = _device(expansion.space.resources, prepared.sources.precision, reporter)
         with as_a_worker(usable_cores()):
             Encodings(prepared.variants.values()).complete(JobRunner(device.type).run_all, reporter, seconds)
+
+    def kept_running(self, shared_bytes: int) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def run(self, searches: Sequence[Search], expansion: Expansion, reporter: Reporter) -> None:
         resources = expansion.space.resources

@@ -15,12 +15,29 @@ from compalign_ray.inputs import demo
 from compalign_ray.preparation.prepare import Prepared, text_starts
 from compalign_ray.progress import SILENT
 from compalign_ray.space.schema import Space
+from compalign_ray.store.parts import TASKS, task_names
 from compalign_ray.store.study import TEST_TEXTS, Study
 
 _QUESTION = ("format", "target", "text", "text2", "label")
 """These keys of a task say what is predicted, and from what."""
 SHARED_TEXTS = 0.5
 """A file in another place is the same corpus if it has this share of the study's test texts."""
+
+
+def check_same_layout(study: Study, out: str, *, has_tasks: bool) -> None:
+    """Refuse to run a space with `tasks` in the study of a space with `task`, and the other way round."""
+    description = study.description()
+    names = task_names(description)
+    if description and has_tasks and not names:
+        raise InputError(
+            f"{out} holds a study of one task, and this space has `tasks`. Choose another --out. To keep that study's "
+            f"trials, first move its folder to {TASKS}/NAME in the new one."
+        )
+    if names and not has_tasks:
+        raise InputError(
+            f"{out} holds a study of the tasks {', '.join(names)}. To go on with that study, run "
+            f"`compalign-search run {out}`. Put this task under `tasks` to add it, or choose another --out."
+        )
 
 
 def check_same_task(study: Study, out: str, space: Space, prepared: Prepared) -> None:
@@ -39,7 +56,7 @@ def check_same_task(study: Study, out: str, space: Space, prepared: Prepared) ->
     raise InputError(
         f"{out} holds a study of another task: {_named(before, differing)}, where this run has "
         f"{_named(now, differing)}. To go on with that study, run `compalign-search run {out}`. "
-        "For this task, choose another --out."
+        f"For this task, choose another {'name' if space.task_name else '--out'}."
     )
 
 

@@ -161,11 +161,18 @@ def check_choices(space: Space) -> Choices:
     pickable = {name: [value] for name, value in fixed.items()} | grid
     for number, override in enumerate(space.overrides):
         at = ("overrides", number)
+        picks = dict(override.where)
+        if override.tasks is not None and "task" not in pickable:
+            if space.task_name is None:
+                raise SpaceFault((*at, "where", "task"), "It picks among `tasks`, which this space lacks. Remove it.")
+            if space.task_name not in override.tasks:
+                continue
+            del picks["task"]
         if barred := override.set.keys() & {*grid, "model"}:
             raise SpaceFault((*at, "set", min(barred)), "An override cannot change the model or a key of `grid`.")
         overrides.append(
             (
-                {name: checker.among((*at, "where", name), given, pickable) for name, given in override.where.items()},
+                {name: checker.among((*at, "where", name), given, pickable) for name, given in picks.items()},
                 {name: checker.setting((*at, "set", name), given) for name, given in override.set.items()},
             )
         )

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from itertools import count, islice, product
 from typing import Any
 
@@ -13,6 +13,7 @@ from compalign_ray.models.own.importing import is_own
 from compalign_ray.models.recipe import COMMON, Recipe
 from compalign_ray.section import SpaceFault
 from compalign_ray.space.checks import Choices, check_choices
+from compalign_ray.space.left_out import LeftOut, Misfit
 from compalign_ray.space.needs import check_ensemble, check_model, check_student, check_trial, fault_at, lacks_views
 from compalign_ray.space.parameters import SpaceParameters, named_parts
 from compalign_ray.space.ranges import default_ranges
@@ -20,7 +21,7 @@ from compalign_ray.space.samplers import SAMPLERS
 from compalign_ray.space.sampling import Distribution
 from compalign_ray.space.schema import Space
 from compalign_ray.space.views import only_choice, views_read, with_own_views
-from compalign_ray.store.records import cell_name, views_of
+from compalign_ray.store.records import ENSEMBLE, STUDENT, cell_name, views_of
 
 MAX_TRIALS = 100_000
 MAX_FINE_TUNING_LR = 5e-4
@@ -56,6 +57,17 @@ class Expansion:
     reference: Params
     """The grid values that each cell's reference has."""
     notes: list[str] = field(default_factory=list)
+    misfits: dict[str, Misfit] = field(default_factory=dict)
+    """What does not suit this one of several tasks, and is left out of it."""
+
+    @property
+    def name(self) -> str:
+        return self.space.name
+
+    @property
+    def tasks(self) -> "dict[str, Expansion]":
+        """The expansion of each task, by name. A space without `tasks` has only this one, under the empty name."""
+        return {"": self}
 
     @property
     def models(self) -> list[str]:
@@ -110,10 +122,11 @@ class _Drawing:
 class _Expander:
     def __init__(self, space: Space) -> None:
         self.choices = check_choices(space)
-        for model in self.choices.models:
-            check_model(space, model)
-        check_ensemble(space)
-        check_student(space)
+        self.left_out = LeftOut(space)
+        self.check_model = cache(partial(check_model, space))
+        for name, check in {ENSEMBLE: check_ensemble, STUDENT: check_student}.items():
+            if not self.left_out.suits(name, name, partial(check, space)):
+                space = space.model_copy(update={"confirm": space.confirm.model_copy(update={name: False})})
         self.space = with_own_views(space, self.choices.models)
         self.parameters = SpaceParameters(space)
         self.sampler = SAMPLERS[space.sampler]
@@ -132,7 +145,11 @@ class _Expander:
         self.crossed = _combinations(self.choices.crossed)
 
     def trial(self, cell: Params, crossed: Params, draw: int, chosen: Params) -> Params | None:
-        """Return one trial's parameters, or None if its model can do nothing with its views."""
+        """Return one trial's parameters, or None if its model can do nothing with its views or with the task."""
+        model = {**self.choices.fixed, **cell, **crossed}["model"]
+        suits = partial(self.left_out.suits, cell_name(cell | crossed), model)
+        if not suits(partial(self.check_model, model)):
+            return None
         given, ranges = self._given(cell, crossed, draw)
         given |= {name: value for name, value in chosen.items() if name in ranges and ranges[name].holds(value)}
         params = {"model": given["model"]}
@@ -142,8 +159,7 @@ class _Expander:
             if params["views"] is None:
                 return None
         params |= self._checked(given)
-        check_trial(self.space, Recipe(params))
-        return params
+        return params if suits(partial(check_trial, self.space, Recipe(params))) else None
 
     def _given(self, cell: Params, crossed: Params, draw: int) -> tuple[Params, dict[str, Distribution]]:
         """Return all that the space says of a trial, and the distributions of those values that were drawn."""
@@ -223,8 +239,11 @@ class _Expander:
                 found.setdefault(_key(values), _Drawing(cell, values, {_key(trial): trial for trial in drawn}, preview))
         drawings = list(found.values())
         running = {trial["model"] for drawing in drawings for trial in drawing.trials.values()}
-        if idle := [model for model in self.choices.models if model not in running]:
+        unsuited = {misfit.model: misfit.fault for misfit in self.left_out.misfits.values()}
+        if idle := [model for model in self.choices.models if model not in running and model not in unsuited]:
             raise lacks_views(self.space, idle[0])
+        if not running:
+            raise unsuited[self.choices.models[0]]
         for number, where in enumerate(self.choices.excluded):
             drawings = [drawing for drawing in drawings if not _picks(where, drawing.values)]
             if not drawings:
@@ -266,8 +285,12 @@ def expand(space: Space) -> Expansion:
     expander = _Expander(space)
     cells = expander.cells()
     used = {name for cell in cells for trial in cell.trials for name in trial}
-    reference = expander.choices.reference or _default_reference(expander.choices.grid, used)
-    return Expansion(expander.space, cells, reference, _notes(space, expander.choices, cells, used))
+    choices, left_out = expander.choices, expander.left_out
+    grid = left_out.suiting(choices.grid, [cell.values for cell in cells])
+    reference = {name: value for name, value in choices.reference.items() if value in grid[name]}
+    notes = left_out.notes({trial["model"] for cell in cells for trial in cell.trials})
+    notes += _notes(space, choices, cells, used)
+    return Expansion(expander.space, cells, reference or _default_reference(grid, used), notes, dict(left_out.misfits))
 
 
 def _default_reference(grid: dict[str, list[Any]], used: set[str]) -> Params:

@@ -2,8 +2,9 @@
 
 import difflib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,38 +15,41 @@ from compalign_ray.errors import InputError, suggest
 from compalign_ray.inputs import demo
 from compalign_ray.models.finding import allow_own_models
 from compalign_ray.section import SpaceFault, Where
+from compalign_ray.space.changes import PARAMETER_SECTIONS, apply_changes
 from compalign_ray.space.document import parse
 from compalign_ray.space.expansion import Expansion, expand
 from compalign_ray.space.schema import Space
+from compalign_ray.space.task_set import TaskSet, resolved_tasks, task_spaces
 from compalign_ray.space.view_spec import ENCODER_KEYS
 from compalign_ray.store.location import is_s3
 
 SHIPPED = Path(__file__).parent.parent / "search_spaces"
 MAX_BYTES = 2**20
 TASK_LOCATIONS = ("path", "train", "dev", "test", "unlabelled", "parser")
-_PARAMETER_SECTIONS = ("grid", "search", "fixed")
 
 
-def load_space(source: str | Path | dict[str, Any], changes: Sequence[str] = (), *, place: str = "") -> Expansion:
+def load_space(
+    source: str | Path | dict[str, Any], changes: Sequence[str] = (), *, place: str = ""
+) -> Expansion | TaskSet:
     """`source` is a YAML file, the name of a shipped space or a document. Each change is `key.key=value`.
 
     Messages call a document by its `place`, if it has one.
     """
     path = Path("space") if isinstance(source, dict) else _find(str(source))
     data, lines = (deepcopy(source), {}) if isinstance(source, dict) else _read(path)
-    changed = [_apply(data, change) for change in changes]
+    changed = apply_changes(data, changes)
 
     def was_set(where: Where) -> bool:
         return any(where[: len(keys)] == keys for keys in changed)
 
-    sections = (data.get(name) for name in _PARAMETER_SECTIONS)
+    sections = (data.get(name) for name in PARAMETER_SECTIONS)
     allow_own_models([str(section.get("model")) for section in sections if isinstance(section, dict)], path.parent)
     try:
         data.setdefault("name", path.stem)
         for where, section in locations(data):
             base = Path.cwd() if was_set(where) or path.parent == SHIPPED else path.parent
             section[where[-1]] = _resolve(where, str(section[where[-1]]), base)
-        return expand(validate(data))
+        return TaskSet.of(task_spaces(data, validate)) if "tasks" in data else expand(validate(data))
     except SpaceFault as fault:
         keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in fault.where).lstrip(".")
         known = [fault.where[:n] for n in range(len(fault.where), 0, -1) if fault.where[:n] in lines]
@@ -55,14 +59,14 @@ def load_space(source: str | Path | dict[str, Any], changes: Sequence[str] = (),
         raise InputError(f"{place}: {keys}: {fault}") from None
 
 
-def change_space(data: dict[str, Any], changes: Sequence[str]) -> Space:
-    """Apply `--set` to the space that a study recorded. Only the paths that it sets have to exist."""
-    changed = [_apply(data, change) for change in changes]
+def change_space(data: dict[str, Any], changes: Sequence[str]) -> dict[str, Any]:
+    """Return the space that a study recorded, with `--set` applied. Only the paths that it sets have to exist."""
+    changed = apply_changes(data, changes)
     try:
         for where, section in locations(data):
             if any(where[: len(keys)] == keys for keys in changed):
                 section[where[-1]] = _resolve(where, str(section[where[-1]]), Path.cwd())
-        return validate(data)
+        return resolved_tasks(task_spaces(data, validate)) if "tasks" in data else validate(data).resolved()
     except SpaceFault as fault:
         place = "--set" if changes else "study.json"
         raise InputError(f"{place}: {'.'.join(map(str, fault.where))}: {fault}") from None
@@ -106,45 +110,22 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[Where, int]]:
     return data, lines
 
 
-def _apply(data: dict[str, Any], change: str) -> Where:
-    dotted, equals, text = change.partition("=")
-    if not equals or not dotted:
-        raise InputError("--set takes key=value, as in --set asha.max_epochs=3.")
-    try:
-        value = parse(text)[0]
-    except yaml.YAMLError:
-        raise InputError(f"--set {dotted}: the value is not valid YAML. Check its brackets and quotes.") from None
-    *parents, last = keys = dotted.split(".")
-    if len(keys) == 2 and keys[0] in _PARAMETER_SECTIONS:
-        for other in _PARAMETER_SECTIONS:
-            if other != keys[0] and isinstance(data.get(other), dict):
-                data[other].pop(last, None)
-        for override in data["overrides"] if isinstance(data.get("overrides"), list) else ():
-            if isinstance(override, dict) and isinstance(override.get("set"), dict):
-                override["set"].pop(last, None)
-    section = data
-    for key in parents:
-        if isinstance(section.get(key), list):
-            raise InputError(f"--set {dotted}: {key} is a list. Set the whole of it, as in {key}=[a, b].")
-        if not isinstance(section.get(key), dict):
-            section[key] = {}
-        section = section[key]
-    if value is None:
-        section.pop(last, None)
-    else:
-        section[last] = value
-    return tuple(keys)
+def task_sections(data: Mapping[str, Any]) -> list[tuple[Where, Any]]:
+    """Return the mapping of each task's keys, with its place."""
+    tasks = data.get("tasks")
+    sections: list[tuple[Where, Any]] = [(("task",), data.get("task"))]
+    sections += [(("tasks", name), keys) for name, keys in tasks.items()] if isinstance(tasks, Mapping) else []
+    return [(where, keys) for where, keys in sections if isinstance(keys, Mapping)]
 
 
 def locations(data: dict[str, Any]) -> Iterator[tuple[Where, Any]]:
     """Yield each key that names a file, with the mapping or the list that holds it."""
-    task = data.get("task")
     views = data.get("embeddings")
-    for key in TASK_LOCATIONS:
-        if isinstance(task, dict) and isinstance(task.get(key), list):
-            yield from ((("task", key, number), task[key]) for number in range(len(task[key])))
-        elif isinstance(task, dict) and task.get(key) is not None:
-            yield ("task", key), task
+    for (where, task), key in product(task_sections(data), TASK_LOCATIONS):
+        if isinstance(task.get(key), list):
+            yield from (((*where, key, number), task[key]) for number in range(len(task[key])))
+        elif task.get(key) is not None:
+            yield (*where, key), task
     for name, view in views.items() if isinstance(views, dict) else ():
         if isinstance(view, dict) and view.get("path") is not None:
             yield ("embeddings", name, "path"), view

@@ -17,6 +17,14 @@ class Override(Section):
     where: dict[str, Any]
     set: dict[str, Any]
 
+    @property
+    def tasks(self) -> list[str] | None:
+        """The names of the tasks that it is for, or None if it is for all."""
+        if "task" not in self.where:
+            return None
+        given = self.where["task"]
+        return list(map(str, given if isinstance(given, list) else [given]))
+
 
 class Asha(Section):
     max_epochs: Annotated[Count, Field(le=10_000)] = 9
@@ -71,6 +79,8 @@ def _named_view(view: Any) -> Any:
 class Space(Section):
     name: str = "study"
     task: TaskSpec
+    task_name: str | None = None
+    """The task's name under `tasks`, in the space that is made for each of those."""
     embeddings: dict[str, Annotated[ViewSpec, BeforeValidator(_named_view)]] = Field(default_factory=dict)
     grid: dict[str, Any]
     exclude: list[dict[str, Any]] = Field(default_factory=list)
@@ -88,6 +98,10 @@ class Space(Section):
     precision: Literal["float32", "tf32", "bfloat16", "auto"] | None = None
     """Left out, it is the one that the study began with, or else the one that suits the cards, or else float32."""
     seed: Annotated[int, BeforeValidator(no_flag), Field(ge=0, lt=2**31)] = 0
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}/{self.task_name}" if self.task_name else self.name
 
     @property
     def grows(self) -> bool:
@@ -110,4 +124,4 @@ class Space(Section):
                 name: view.model_dump(mode="json", exclude_defaults=True) for name, view in self.embeddings.items()
             },
         }
-        return self.model_dump(mode="json") | brief
+        return self.model_dump(mode="json", exclude=set() if self.task_name else {"task_name"}) | brief

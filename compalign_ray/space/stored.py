@@ -11,6 +11,7 @@ from compalign_ray.progress import Reporter
 from compalign_ray.section import Where
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.space.loading import change_space, load_space, locations, names_a_space
+from compalign_ray.space.task_set import TaskSet
 from compalign_ray.store.earlier import study_files
 from compalign_ray.store.location import is_s3
 from compalign_ray.store.opening import open_study
@@ -24,7 +25,7 @@ def names_a_study(source: str) -> bool:
     return not names_a_space(source) and os.path.isdir(os.path.expanduser(source))
 
 
-def stored_space(location: str, changes: Sequence[str], reporter: Reporter) -> Expansion:
+def stored_space(location: str, changes: Sequence[str], reporter: Reporter) -> Expansion | TaskSet:
     """Return the space of a study's latest run, with its budget. Each change is what `--set` takes."""
     study = open_study(location, latest=True)
     description = study.description()
@@ -34,7 +35,7 @@ def stored_space(location: str, changes: Sequence[str], reporter: Reporter) -> E
         raise InputError(f"{location} holds no study to resume. To start one there, give a SPACE and --out.")
     for name, model in description.get("own_models", {}).items():
         allow_own_models([name], Path(model["folder"]))
-    data = change_space(description["space"], changes).resolved()
+    data = change_space(description["space"], changes)
     find_moved_inputs(data, study, reporter)
     return load_space(data, place="--set" if changes else study.files.place("study.json"))
 
@@ -50,13 +51,14 @@ def find_moved_inputs(
         recorded = section[where[-1]]
         if not is_read(where):
             continue
-        if where[0] == "task" and (table := _stored_table(recorded, out)):
+        is_corpus = where[0] != "embeddings"
+        if is_corpus and (table := _stored_table(recorded, out)):
             section[where[-1]] = table
             continue
         if not os.path.isabs(recorded):
             continue
         # Unpickling runs code, so only the user may name such a file.
-        may_replace = where[0] == "task" or not section.get("pickle")
+        may_replace = is_corpus or not section.get("pickle")
         is_remembered = stored.get(where) == recorded
         if may_replace and is_remembered and (copy := _copied_along(recorded, description.get("location", out), out)):
             reporter.note(f"{recorded} was moved or copied along with the study, so {copy} is read in its place.")
@@ -68,7 +70,8 @@ def find_moved_inputs(
         if found is None:
             change = f"{'.'.join(map(str, where))}=PATH"
             if isinstance(section, list):
-                change = f"'{where[0]}.{where[1]}=[{', '.join(['PATH'] * len(section))}]', which lists all its files"
+                paths = ", ".join(["PATH"] * len(section))
+                change = f"'{'.'.join(map(str, where[:-1]))}=[{paths}]', which lists all its files"
             raise InputError(
                 f"The study read {recorded}, which is no longer there. Say where it is with --set {change}."
             )

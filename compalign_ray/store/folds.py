@@ -110,12 +110,3 @@ def _ended(fold: Study) -> Snapshot | None:
     except InputError:  # it has no plan yet, or no cell in it
         return None
     return snapshot if snapshot.ended else None
-
-
-def __getattr__(name: str) -> Any:
-    """`open_study` is in `opening`. This serves the imports that have yet to follow it."""
-    if name != "open_study":
-        raise AttributeError(name)
-    from compalign_ray.store.opening import open_study
-
-    return open_study

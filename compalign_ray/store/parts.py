@@ -23,6 +23,12 @@ def task_location(out: str, name: str) -> str:
     return f"{out.rstrip('/')}/{TASKS}/{name}" if name else out
 
 
+def curves_location(out: str, *, has_tasks: bool = False, has_folds: bool = False) -> str:
+    """Return the folder under which TensorBoard finds the curves of all a study's trials."""
+    folder = TASKS if has_tasks else FOLDS if has_folds else "tensorboard"
+    return f"{out.rstrip('/')}/{folder}"
+
+
 def fold_count(description: dict[str, Any] | None) -> int | None:
     """Return the number of folds that a study pools, or None if it pools none."""
     task = (description or {}).get("space", {}).get("task", {})
@@ -49,7 +55,7 @@ class StudyOfParts(Study):
         self.own_description = super().description() or {}
 
     @staticmethod
-    def declare(files: Files, space: dict[str, Any], started_at: float, **more: Any) -> None:
+    def declare(files: Files, space: dict[str, Any], started_at: float, more: dict[str, Any]) -> None:
         """Say that a run of all parts begins. A part counts again once this run has reached it."""
         description = {"space": space, "started_at": started_at, "inputs": {}, "location": files.location}
         files.write("study.json", encode(description | more))

@@ -7,9 +7,10 @@
 A run that is killed at any point of this leaves whole results, in the one place or the other.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.store.earlier import (
@@ -25,7 +26,7 @@ from compalign_ray.store.earlier import (
 from compalign_ray.store.files import Files
 from compalign_ray.store.location import open_files
 from compalign_ray.store.opening import open_study
-from compalign_ray.store.parts import FOLDS, fold_count
+from compalign_ray.store.parts import FOLDS, TASKS, fold_count, possible_wholes, task_location, task_names
 from compalign_ray.store.records import DERIVED, History
 from compalign_ray.store.snapshot import Snapshot
 from compalign_ray.store.study import FROZEN, PAGE, SPENT, TEST_TEXTS, TOKEN, Study
@@ -33,7 +34,7 @@ from compalign_ray.store.trial_files import encode
 from compalign_ray.store.vectors import FOLDER as VECTORS
 
 _RECORDS = ("study.json", "plan.json", TEST_TEXTS, SPENT, TOKEN)
-_RESULTS = (PAGE, "summary.parquet", "trials.parquet", "predictions.parquet")
+_RESULTS = (PAGE, "summary.parquet", "trials.parquet", "predictions.parquet", "across.parquet")
 
 
 def check_out(out: str) -> None:
@@ -41,9 +42,11 @@ def check_out(out: str) -> None:
     files = study_files(out)
     if isinstance(files, EarlierFiles):
         raise InputError(f"{out} holds the results of an earlier run, which do not change. Choose another --out.")
-    parent, _, name = files.location.rpartition(f"/{FOLDS}/")
-    if name.isdecimal() and fold_count(Study(open_files(parent)).description()):
-        raise InputError(f"{out} is one fold of a study, and changes only with the others. Run {parent} instead.")
+    for whole in possible_wholes(files.location):
+        description = Study(open_files(whole)).description()
+        if task_names(description) or fold_count(description):
+            part = "fold" if files.location.split("/")[-2] == FOLDS else "task"
+            raise InputError(f"{out} is one {part} of a study, and changes only with the others. Run {whole} instead.")
     files.check_writable()
     names = set(files.names(""))
     # A run overwrites these, so they must be a study's own.
@@ -54,14 +57,17 @@ def check_out(out: str) -> None:
 class Revision:
     """Its maker holds the study's lease for as long as it is used."""
 
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, tasks: Collection[str] = ()) -> None:
+        """`tasks` are the names under the `tasks` of the run's space."""
         self.files = files
+        self.tasks = list(dict.fromkeys([*tasks, *task_names(Study(files).description() if tasks else None)]))
+        """Those of this run and of the last. The folder of any other stays as it is."""
         self.numbers = earlier_numbers(files)
         self.unfinished = Unfinished.read(files)
         """What the study noted before this run."""
         self.vectors = set(self._vector_keys(files))
-        self.trials = {name for prefix in _prefixes(files) for name in files.names(f"{prefix}trials")}
-        """The trials that earlier runs started, in any fold."""
+        self.trials = {name for prefix in self._prefixes(files) for name in files.names(f"{prefix}trials")}
+        """The trials that earlier runs started, in any part."""
         self.copy: int | None = None
         """The number of the copy that this run makes."""
         self.begun = False
@@ -69,20 +75,22 @@ class Revision:
         """The causes of the trials that had failed, by their files' keys. A run deletes those when it tries again."""
 
     @cached_property
-    def results(self) -> Snapshot | None:
-        """The last finished results, if there are any."""
+    def results(self) -> dict[str, Snapshot]:
+        """The last finished results of each task. It is empty if there are none."""
         if self.unfinished and self.unfinished.results is None:
-            return None
+            return {}
         with suppress(CompalignError):
-            snapshot = open_study(self.files.location).snapshot()
-            if snapshot.ended and any(map(snapshot.winner, snapshot.plan.cells)):
-                return snapshot
-        return None
+            study = open_study(self.files.location)
+            snapshots = study.snapshots()
+            ended = [name for name, snapshot in snapshots.items() if snapshot.ended]
+            has_winner = any(it.winner(cell) for it in snapshots.values() for cell in it.plan.cells)
+            if has_winner and ended == (task_names(study.description()) or [""]):
+                return snapshots
+        return {}
 
-    @cached_property
-    def searched(self) -> set[str]:
-        """The ids of the search trials that the last finished results rest on."""
-        results = self.results
+    def searched(self, task: str) -> set[str]:
+        """Return the ids of the search trials that a task's last finished results rest on."""
+        results = self.results.get(task)
         trials = (trial for cell in results.plan.cells for trial in cell.trials) if results else ()
         return {trial.id for trial in trials if results and results.outcome(trial) != "failed"}
 
@@ -93,11 +101,11 @@ class Revision:
         return earlier_location(self.files, number) if number else None
 
     def past(self, study: Study) -> Iterator[Study]:
-        """Yield the study, or one of its folds, as the last run left it and then as each earlier one did."""
+        """Yield the study, or one of its parts, as the last run left it and then as each earlier one did."""
         yield study
-        fold = study.files.location.removeprefix(self.files.location)
+        part = study.files.location.removeprefix(self.files.location)
         for number in self.numbers:
-            yield Study(study_files(earlier_location(self.files, number) + fold))
+            yield Study(study_files(earlier_location(self.files, number) + part))
 
     def begin(self) -> None:
         """Keep all that the run is about to overwrite. Calling this again does nothing."""
@@ -105,7 +113,7 @@ class Revision:
             return
         # A folder there that is not a whole copy is left alone, since it may be the user's own.
         number = max((int(name) for name in self.files.names(EARLIER) if name.isdecimal()), default=0) + 1
-        has_results = self.results is not None
+        has_results = bool(self.results)
         if keys := self._present(self.files, _RECORDS + _RESULTS):
             self.copy = number
             folder = f"{EARLIER}/{number}"
@@ -120,8 +128,9 @@ class Revision:
     def _freeze(self, folder: str) -> None:
         """Copy what a later run may delete of a trial: its failure, or the weights of an unconfirmed winner."""
         latest = open_study(self.files.location, latest=True)
-        results = None if self.unfinished else self.results  # which are then the latest, and need no second reading
-        for study, snapshot in zip(latest.folds, results.folds, strict=True) if results else _snapshots(latest):
+        results = {} if self.unfinished else self.results  # which are then the latest, and need no second reading
+        known = (zip(latest.tasks[name].folds, it.folds, strict=True) for name, it in results.items())
+        for study, snapshot in chain.from_iterable(known) if results else _snapshots(latest):
             prefix = study.files.place("").removeprefix(self.files.place(""))
             frozen: dict[str, History] = {}
             for trial in snapshot.trials():
@@ -138,15 +147,17 @@ class Revision:
             if frozen:
                 self.files.write(f"{folder}/{prefix}{FROZEN}", encode({"trials": frozen}, indent=None))
 
-    def would_lose(self, snapshot: Snapshot) -> bool:
-        """Say whether failed trials leave a run with no result at all, or with none for a cell that had one."""
-        if not self.results or not snapshot.failures():
+    def would_lose(self, task: str, snapshot: Snapshot) -> bool:
+        """Say whether failed trials leave a task with no result at all, or with none for a cell that had one."""
+        if task not in self.results or not snapshot.failures():
             return False
         now = _cells_with_results(snapshot)
+        before = _cells_with_results(self.results[task])
+        has_had_one = any(map(self.results[task].winner, self.results[task].plan.cells))
         wanted = set(snapshot.cells)
-        confirm = (Study(self.files).description() or {})["space"]["confirm"]
+        confirm = (Study(open_files(task_location(self.files.location, task))).description() or {})["space"]["confirm"]
         wanted.update(filter(confirm.get, DERIVED))  # which a run does not even plan if their members have failed
-        return not now or bool((_cells_with_results(self.results) & wanted) - now)
+        return has_had_one and (not now or bool((before & wanted) - now))
 
     def commit(self) -> None:
         """Make the run's results the study's, and delete the copies that hold nothing more than they do."""
@@ -182,7 +193,7 @@ class Revision:
                 files.delete(key)
         if self.copy:
             _delete_copy(files, self.copy)
-        for folder in (VECTORS, FOLDS):
+        for folder in (VECTORS, FOLDS, *([TASKS] if self.tasks else [])):
             files.prune(folder)
         self.files.vacated = not self._present(files, _RECORDS)
 
@@ -195,22 +206,22 @@ class Revision:
         for key in sorted(kept, key=lambda key: key.endswith("plan.json")):
             files.copy(f"{EARLIER}/{self.copy}/{key}", key)
 
-    @staticmethod
-    def _present(files: Files, names: tuple[str, ...]) -> list[str]:
-        """Return the keys of the files of these names, in the study and in each of its folds."""
+    def _present(self, files: Files, names: tuple[str, ...]) -> list[str]:
+        """Return the keys of the files of these names, in the study and in each of its parts."""
         return [
             f"{prefix}{name}"
-            for prefix in _prefixes(files)
+            for prefix in self._prefixes(files)
             for name in sorted(set(files.names(prefix.rstrip("/"))) & set(names))
         ]
 
-    @staticmethod
-    def _vector_keys(files: Files) -> list[str]:
-        return [key for prefix in _prefixes(files) for key in files.walk(f"{prefix}{VECTORS}")]
+    def _vector_keys(self, files: Files) -> list[str]:
+        return [key for prefix in self._prefixes(files) for key in files.walk(f"{prefix}{VECTORS}")]
 
-
-def _prefixes(files: Files) -> list[str]:
-    return ["", *(f"{FOLDS}/{name}/" for name in files.names(FOLDS) if name.isdecimal())]
+    def _prefixes(self, files: Files) -> list[str]:
+        """Return how the keys of the study start, and those of each of its tasks and folds."""
+        tasks = ["", *(f"{TASKS}/{name}/" for name in self.tasks)]
+        folds = [f"{task}{FOLDS}/{name}/" for task in tasks for name in files.names(task + FOLDS) if name.isdecimal()]
+        return tasks + folds
 
 
 def _delete_copy(files: Files, number: int) -> None:
@@ -221,8 +232,8 @@ def _delete_copy(files: Files, number: int) -> None:
 
 
 def _snapshots(study: Study) -> Iterator[tuple[Study, Snapshot]]:
-    """Yield each fold that has a plan, with its snapshot."""
-    for fold in study.folds:
+    """Yield each part that has a plan, with its snapshot."""
+    for fold in (fold for task in study.tasks.values() for fold in task.folds):
         if plan := fold.last_plan():
             yield fold, fold.snapshot(plan)
 
@@ -238,8 +249,8 @@ def _ended_trials(study: Study) -> set[str]:
 
 def _subject(study: Study) -> object:
     """Return what a run was about: its space, and the hashes of its data."""
-    description = study.description() or {}
-    return description.get("space"), description.get("inputs")
+    descriptions = {name: task.description() or {} for name, task in {**study.tasks, "": study}.items()}
+    return {name: (description.get("space"), description.get("inputs")) for name, description in descriptions.items()}
 
 
 def _cells_with_results(snapshot: Snapshot) -> set[str]:

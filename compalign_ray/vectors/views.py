@@ -17,6 +17,7 @@ from compalign_ray.inputs.fetch import fetch
 from compalign_ray.progress import Reporter
 from compalign_ray.space.view_spec import ViewSpec
 from compalign_ray.store.vectors import NO_STORE, VectorStore
+from compalign_ray.vectors.shared_sources import UNSHARED, SharedSources
 from compalign_ray.vectors.sources import Taken, first_keys, from_file, from_spacy, spellings
 from compalign_ray.vectors.trained import trained_words
 
@@ -66,13 +67,20 @@ def take(
 
 
 def build_view(
-    name: str, spec: ViewSpec, data: Encoded, seed: int, reporter: Reporter, store: VectorStore = NO_STORE
+    name: str,
+    spec: ViewSpec,
+    data: Encoded,
+    seed: int,
+    reporter: Reporter,
+    store: VectorStore = NO_STORE,
+    sources: SharedSources = UNSHARED,
 ) -> ViewMatrix:
     """Look up each of the study's words in a view. Only the rows of a large file are cached."""
 
-    def make() -> np.ndarray:
-        return take(name, spec, data, spellings(data.words), seed, reporter, store).lookup(data.words)
+    def read(words: list[str]) -> np.ndarray:
+        return take(name, spec, data, spellings(words), seed, reporter, store).lookup(words)
 
+    make = partial(sources.lookup, spec, data.words, read)
     path = locate(spec, reporter)
     key = (_REVISION, path and fingerprint(path), spec.pickle, spec.strip_prefix, data.words)
     advice = partial(_advice_on_keys, path, spec) if path else None

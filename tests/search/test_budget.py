@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from compalign_ray.errors import InputError
-from compalign_ray.search import attempt, clock, estimate, executors, folds
+from compalign_ray.search import attempt, clock, estimate, executors, parts
 from compalign_ray.search.in_process import InProcess
 from compalign_ray.search.on_ray.executor import OnRay
 from compalign_ray.search.trial_writer import TrialWriter
@@ -46,7 +46,7 @@ class Simulated:
         self.prices = {"NgramLinear": 10, "SumOfWords": 10, "BiLSTMMax": 100}
         self.slowdown = 1
         patch.setattr(attempt, "time", SimpleNamespace(perf_counter=lambda: self.now, time=time.time))
-        for module in (clock, estimate, folds):
+        for module in (clock, estimate, parts):
             patch.setattr(module, "slowness", lambda *_: 1.0)
         for learner in (Trainer, Convex):
             patch.setattr(learner, "time_epoch", lambda learner: self.price(learner))

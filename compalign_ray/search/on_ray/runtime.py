@@ -48,13 +48,19 @@ def ray_session(address: str | None, shared_bytes: int) -> Iterator[Path]:
 
     Call this before anything imports Ray, which reads its switches then.
     """
+    with warnings.catch_warnings(action="ignore"), ray_connection(address, shared_bytes) as scratch:
+        yield scratch
+
+
+@contextmanager
+def ray_connection(address: str | None, shared_bytes: int) -> Iterator[Path]:
+    """Act as `ray_session`, but let warnings through, which may be the program's own notes."""
     # Ray's socket paths are limited to about 100 bytes, which a long TMPDIR would use up.
     parent = "/tmp" if len(tempfile.gettempdir()) > 20 else None
     scratch = Path(tempfile.mkdtemp(prefix="compalign-", dir=parent))
     with (
         clearing_up(scratch) as hand_over,
         environment(**_TUNE, **({} if address or is_connected() else _LOCAL)),
-        warnings.catch_warnings(action="ignore"),
     ):
         import ray
 

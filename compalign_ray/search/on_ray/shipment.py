@@ -27,8 +27,8 @@ class Shipment:
     code: Any | None
 
     @classmethod
-    def of(cls, prepared: Prepared, own_names: Iterable[str], *, local: bool) -> Self:
-        return cls({} if local else _encoders(prepared), _code(own_names))
+    def of(cls, data: Iterable[Prepared], own_names: Iterable[str], *, local: bool) -> Self:
+        return cls({} if local else _encoders(data), _code(own_names))
 
     def here(self, view: EncoderView) -> EncoderView:
         """Return the view with its encoder in this node's cache, to which it is written once."""
@@ -54,8 +54,8 @@ def _unpack(files: Any, folder: Path) -> None:
         data.tofile(folder / name)
 
 
-def _encoders(prepared: Prepared) -> dict[str, Any]:
-    variants = prepared.variants.values()
+def _encoders(data: Iterable[Prepared]) -> dict[str, Any]:
+    variants = [variant for prepared in data for variant in prepared.variants.values()]
     views = [view for variant in variants for view in (*variant.encoded_views.values(), *variant.tuned_views.values())]
     return {
         identity: ray.put({name: np.fromfile(files.folder / name, np.uint8) for name in files.names})

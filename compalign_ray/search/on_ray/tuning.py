@@ -42,18 +42,18 @@ from compalign_ray.space.expansion import Expansion
 
 
 class Cluster:
-    """The connected Ray, as one space uses it. A `borrowed` connection is the caller's, and stays open afterwards."""
+    """The connected Ray, as one space uses it. A `borrowed` connection stays open afterwards."""
 
     def __init__(
-        self, expansion: Expansion, prepared: Prepared, reporter: Reporter, *, local: bool, borrowed: bool
+        self, expansion: Expansion, data: Sequence[Prepared], reporter: Reporter, *, local: bool, borrowed: bool
     ) -> None:
         self.resources = expansion.space.resources
         self.reporter = reporter
         self.borrowed = borrowed
         self.health = RayHealth()
         self.placement = _place(expansion, reporter, local=local)
-        self.shipment = Shipment.of(prepared, expansion.own_code, local=local)
-        self.precision = prepared.sources.precision
+        self.shipment = Shipment.of(data, expansion.own_code, local=local)
+        self.precision = data[0].sources.precision
 
     def encode(self, prepared: Prepared, seconds: float) -> dict[str, float | None]:
         """Complete the encodings, and return the views that there was no time for."""
@@ -62,7 +62,8 @@ class Cluster:
         )
         return Encodings(prepared.variants.values()).complete(run, self.reporter, seconds)
 
-    def run(self, searches: Sequence[Search], scratch: Path) -> None:
+    def run(self, searches: Sequence[Search], scratch: Path, put: Put | None) -> None:
+        """`put` knows the matrices of earlier runs on this connection, if there may be several."""
         placement = self.placement
         for search in searches:
             unencoded = self.encode(search.prepared, search.ledger.plan.encoding_seconds())
@@ -71,7 +72,7 @@ class Cluster:
         dispatch = Dispatch([search.ledger for search in searches], self.resources, self.reporter)
         if dispatch.done:
             return
-        put: Put = put_once() if len(searches) > 1 else ray.put  # hashing a large view takes time
+        put = put or (put_once() if len(searches) > 1 else ray.put)  # hashing a large view takes time
         shared = [SharedSearch.of(search, put) for search in searches]
         run = SharedRun(shared, self.shipment, self.resources, self.precision)
         with clerks_working(dispatch.ledgers):

@@ -1,0 +1,24 @@
+"""Read a study into the tables that the Python interface returns."""
+
+from compalign_ray.in_python.study_tables import StudyTables
+from compalign_ray.report.all_tasks import AllTasks
+from compalign_ray.report.findings import find
+from compalign_ray.report.main_table import main_table
+from compalign_ray.report.tables import summary_table, trials_table
+from compalign_ray.report.verdict import verdict
+from compalign_ray.store.study import Study
+from compalign_ray.store.tasks import StudyOfTasks
+
+
+def study_tables(study: Study) -> StudyTables:
+    if isinstance(study, StudyOfTasks):
+        return all_tasks_tables(AllTasks.read(study))
+    snapshot = study.snapshot()
+    findings = find(study, snapshot)
+    tables = trials_table(snapshot), summary_table(snapshot, findings)
+    return StudyTables(snapshot.complete, *tables, verdict(snapshot, findings), main_table(snapshot, findings))
+
+
+def all_tasks_tables(tasks: AllTasks) -> StudyTables:
+    verdicts = [f"Task {name}: {verdict(it.snapshot, it.findings)[0]}" for name, it in tasks.results.items()]
+    return StudyTables(tasks.complete, tasks.trials_table(), tasks.summary_table(), verdicts)
