@@ -117,10 +117,12 @@ def test_set_moves_a_parameter_removes_a_key_and_owns_its_faults(write):
 @pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("*.yaml")))
 def test_shipped_spaces_load_by_name(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for folder in ("sick", "semeval2010-task8"):  # these have no copy to download
+    # Some spaces read the user's own copy of a corpus.
+    for folder in ("sick", "semeval2010-task8", "sst", "trec", "cr", "mpqa", "tweeteval-emotion"):
         (tmp_path / folder).mkdir()
-    for split in ("train", "dev", "test"):  # some spaces read the user's own copy of a corpus
-        (tmp_path / f"{split}.csv").touch()
-    expansion = load_space(name)
-    assert expansion.space.name == name
-    assert len({len(cell.trials) for cell in expansion.cells if cell.values["model"] != "ngram-linear"}) == 1
+        for file in ("train.csv", "dev.csv", "test.csv", "all.csv.gz"):
+            (tmp_path / file).touch()
+            (tmp_path / folder / file).touch()
+    for expansion in load_space(name).tasks.values():
+        assert expansion.space.name == name
+        assert len({len(cell.trials) for cell in expansion.cells if cell.values["model"] != "ngram-linear"}) == 1
