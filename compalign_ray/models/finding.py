@@ -3,10 +3,8 @@
 from compalign_ray.errors import suggest
 from compalign_ray.models.catalogue import CATALOGUE, RETIRED
 from compalign_ray.models.entry import Entry
-from compalign_ray.models.own.importing import allow_own_code, find_own, is_own
+from compalign_ray.models.own.importing import find_own, is_own
 from compalign_ray.models.student import entry as student
-
-allow_own_models = allow_own_code
 
 
 def find_model(name: str) -> Entry:

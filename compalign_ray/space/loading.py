@@ -13,7 +13,7 @@ import yaml
 
 from compalign_ray.errors import InputError, suggest
 from compalign_ray.inputs import demo
-from compalign_ray.models.finding import allow_own_models
+from compalign_ray.models.own.importing import allow_own_code, own_names_in
 from compalign_ray.section import SpaceFault, Where
 from compalign_ray.space.changes import PARAMETER_SECTIONS, apply_changes
 from compalign_ray.space.document import parse
@@ -42,8 +42,7 @@ def load_space(
     def was_set(where: Where) -> bool:
         return any(where[: len(keys)] == keys for keys in changed)
 
-    sections = (data.get(name) for name in PARAMETER_SECTIONS)
-    allow_own_models([str(section.get("model")) for section in sections if isinstance(section, dict)], path.parent)
+    allow_own_code(own_names_in([data.get(name) for name in (*PARAMETER_SECTIONS, "overrides")]), path.parent)
     try:
         data.setdefault("name", path.stem)
         for where, section in locations(data):

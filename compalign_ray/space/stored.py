@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from compalign_ray.errors import InputError, StoreError
-from compalign_ray.models.finding import allow_own_models
+from compalign_ray.models.own.importing import allow_own_code
+from compalign_ray.models.own.records import records_in
 from compalign_ray.progress import Reporter
 from compalign_ray.section import Where
 from compalign_ray.space.expansion import Expansion
@@ -33,8 +34,8 @@ def stored_space(location: str, changes: Sequence[str], reporter: Reporter) -> E
         if "plan.json" in study.files.names(""):
             raise StoreError(f"{study.files.place('study.json')} is missing. Run `run SPACE --out {location}`.")
         raise InputError(f"{location} holds no study to resume. To start one there, give a SPACE and --out.")
-    for name, model in description.get("own_models", {}).items():
-        allow_own_models([name], Path(model["folder"]))
+    for name, code in records_in(description).items():
+        allow_own_code([name], Path(code["folder"]))
     data = change_space(description["space"], changes)
     find_moved_inputs(data, study, reporter)
     return load_space(data, place="--set" if changes else study.files.place("study.json"))

@@ -1,6 +1,7 @@
 """A user's own module in the grid."""
 
 import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -37,7 +38,7 @@ ONE = ("grid={model: ['mine:entry']}", "samples=1", "asha.max_epochs=1", "confir
 
 
 def forget():
-    for name in ("mine", "beside"):
+    for name in ("mine", "beside", "gated", "jitter"):
         sys.modules.pop(name, None)
 
 
@@ -144,7 +145,7 @@ def test_a_description_cannot_point_at_code_in_its_own_folder(folder):
     api.export("out", "model")
     (folder / "model/inside.py").write_text("open('ran', 'w')")
     description = json.loads((folder / "model/model.json").read_text())
-    description["own_models"] = {"inside:entry": {"folder": "model", "digest": ""}}
+    description["own_code"] = {"inside:entry": {"folder": "model", "digest": ""}}
     description["params"]["model"] = "inside:entry"
     (folder / "model/model.json").write_text(json.dumps(description))
     assert "needs the code of inside:entry" in invoke("predict", "model", input="good1", code=2).stderr
@@ -169,7 +170,10 @@ def test_ray_gets_the_file_beside_it_and_gives_the_numbers_of_this_process(folde
     ray_cpus(1)
     demo = Path(api.__file__).parent / "search_spaces/demo.yaml"
     (folder / "space.yaml").write_text(demo.read_text())
+    for name in ("gated.py", "jitter.py"):
+        shutil.copy(Path(__file__).parents[2] / "examples" / name, folder)
     changes = [*TINY, "grid.model=['mine:entry', align-embed-separate]"]
+    changes += ["fixed.fusion=gated:entry", "fixed.input_noise=jitter:entry"]
     code = f"from compalign_ray import api; assert api.run('code/space.yaml', 'ray', changes={changes}).complete"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     assert api.run("space.yaml", "here", changes=changes, in_process=True).complete

@@ -41,10 +41,12 @@ def ids():
         ),
     ],
 )
+@pytest.mark.slow
 def test_both_spellings_give_one_id(inside, apart, ids):
     assert ids(inside) == ids(*apart)
 
 
+@pytest.mark.slow
 def test_each_scale_is_a_cell_and_a_noise_without_one_is_not_repeated(ids):
     changes = ("grid.noise=[none, matched, gumbel]", "grid.noise_scale=[0.1, 1]", "confirm.reference={noise: none}")
     space = tiny_space(*ALIGNED, *changes)
@@ -68,6 +70,7 @@ def test_a_fusion_without_consensus_has_no_noise_scale():
     assert [cell.values.get("noise_scale") for cell in tiny_space(*changes).cells] == [None, 1, 2]
 
 
+@pytest.mark.slow
 def test_a_users_model_keeps_those_names_for_itself(ids):
     changes = (f"grid.model=['{__name__}:both_names']", "fixed.input_noise=gumbel", "grid.input_noise_scale=[-1, -2]")
     (trial,) = tiny_space(*ALIGNED, *changes).cells[1].trials

@@ -5,7 +5,7 @@ from typing import Any
 
 from compalign_ray.models.own.source import own_code
 
-OWN_CODE = "own_models"
+OWN_CODE = "own_code"
 """The key of the records in a description."""
 Records = dict[str, dict[str, str]]
 """For each name, the `folder` from which it is imported and the `digest` of its code."""

@@ -17,7 +17,7 @@ def migrate_model(description: dict[str, Any], version: int, folder: Files) -> N
         for network in description.get("members", [description]):
             if "code_folder" in network:
                 code = {"folder": network.pop("code_folder"), "digest": network.pop("code_digest")}
-                network["own_models"] = {network["params"]["model"]: code}
+                network["own_code"] = {network["params"]["model"]: code}
 
 
 def _model_1_to_2(description: dict[str, Any], folder: Files) -> None:

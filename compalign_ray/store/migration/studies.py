@@ -36,7 +36,7 @@ def _study_2_to_3(description: dict[str, Any]) -> None:
         "class_numbers": "named" if names_classes else "as-given",
         "defaults": "general",
     }
-    description["own_models"] = {
+    description["own_code"] = {
         name: {"folder": model["folder"], "digest": model["latest"]}
-        for name, model in description.get("own_models", {}).items()
+        for name, model in description.pop("own_models", {}).items()
     }
