@@ -123,7 +123,7 @@ def check_classes(train: pa.Table, task: TaskSpec) -> None:
     if not len(train):
         raise InputError(f"{source}: the train split is empty. Check task.path.")
     labels = train["label"].to_pylist()
-    if all(label == labels[0] for label in labels):
+    if all(label == labels[0] for label in labels) and not task.kind.tagging:  # whose one label has many tags
         raise InputError(
             f"{source}: every training row has the label {labels[0]!r}. A model needs two values or more; "
             "check task.label."

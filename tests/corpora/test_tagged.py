@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import unicodedata
 
 import pyarrow as pa
@@ -73,6 +74,8 @@ def labelled_words(words, tags):
         "\ufeff" + CONLL.replace("\n", "\r\n"),
         CONLL.replace("\n", "\r").rstrip(),
         CONLL.replace('"', '""""'),
+        re.sub(r"[^\t\n]+", r'"\g<0>"', CONLL.replace('"', '""')),
+        CONLL.replace("B-", "b-").replace("I-PER", "PER-I").replace("\tO\n", "\to\n"),
         "token\tner_tag\n" + CONLL,
         "# id 7\tdomain=en\n# newdoc\n" + CONLL.replace("\n\n", "\n\n# text = # #Rome\n"),
         "-DOCSTART-\tO\n" + CONLL.replace("\n\n", "\n-DOCSTART-\n"),

@@ -117,6 +117,8 @@ class _RecordReader:
 
 def _checked(given: Any, text: str) -> _Span:
     quoted = None
+    start: Any
+    end: Any
     match given:
         case [start, end, label]:
             pass

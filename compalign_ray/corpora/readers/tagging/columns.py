@@ -9,7 +9,7 @@ from itertools import pairwise
 from compalign_ray.corpora.readers.conllu import COLUMNS, NO_WORD
 from compalign_ray.corpora.readers.tagging.schemes import OUTSIDE, place_and_label
 from compalign_ray.corpora.readers.tagging.sentences import TaggedFile, TaggedSentence
-from compalign_ray.corpora.readers.text import unquoted
+from compalign_ray.corpora.readers.text import QUOTED, unquoted
 
 MAX_WORDS = 10_000
 """A longer sentence is surely a file that has lost its blank lines."""
@@ -75,7 +75,9 @@ def _blocks(lines: Iterable[str]) -> list[list[_Line]]:
     for number, line in enumerate(lines, start=1):
         text = line.strip(" \t\r\n")
         fields = [field.strip(" ") for field in text.split("\t" if "\t" in text else " ")]
-        if text and fields[0] != _DOCUMENT_START:
+        if len(fields) > 1 and all(map(QUOTED.fullmatch, fields)):  # as a spreadsheet may save every cell
+            fields = [field[1:-1].replace('""', '"') for field in fields]
+        if any(fields) and fields[0] != _DOCUMENT_START:
             blocks[-1].append(_Line(number, list(filter(None, fields)), line[0] in " \t"))
         elif blocks[-1]:
             blocks.append([])

@@ -158,8 +158,8 @@ class Conll(_SpansOrTags):
     name = "conll"
     suffixes = (*CONLL_SUFFIXES, ".txt", ".tsv", ".annotated", ".train", ".dev", ".test", "")
     expected = (
-        "Give a token and its tag on each line, and a blank line after each sentence. If the tag is not the last "
-        "column, give its number as `label` (or --label)."
+        "Give a token, a tab and its tag on each line, and a blank line after each sentence. If the tag is not the "
+        "last column, give its number as `label` (or --label)."
     )
 
     def check(self, task: TaskKeys) -> None:

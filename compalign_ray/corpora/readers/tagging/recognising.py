@@ -9,7 +9,7 @@ from itertools import groupby, islice
 from compalign_ray.corpora.readers.conllu import COLUMNS
 from compalign_ray.corpora.readers.tagging.formats import CONLL_SUFFIXES
 from compalign_ray.corpora.readers.tagging.records import Record, given_spans, given_tags, given_tokens, json_records
-from compalign_ray.corpora.readers.tagging.schemes import OUTSIDE, are_marked
+from compalign_ray.corpora.readers.tagging.schemes import OUTSIDE, are_marked, place_and_label
 from compalign_ray.errors import InputError
 
 SAMPLED_LINES = 2000
@@ -44,10 +44,10 @@ def _are_columns(lines: list[str]) -> bool:
     if width < 2 or count < _MOST * len(rows) or sum(" " not in row[0].strip() for row in rows) < _MOST * len(rows):
         return False
     tags = Counter(row[-1] for row in rows)
-    if OUTSIDE in tags and are_marked(tags) and any(len(tag) > 1 for tag in tags):
+    if OUTSIDE in tags and are_marked(tags) and any(tag[1:] and place_and_label(tag) for tag in tags):
         return True
     sentences = sum(is_filled for is_filled, _ in groupby(map(bool, lines)))
-    return sentences >= _LEAST_SENTENCES and len(rows) >= _LEAST_WORDS * sentences and "," not in "".join(rows[0])[1:]
+    return sentences >= _LEAST_SENTENCES and len(rows) >= _LEAST_WORDS * sentences
 
 
 def holds_spans(lines: Iterable[str], text_key: str | None, label_key: str | None) -> bool:
@@ -64,6 +64,6 @@ def holds_spans(lines: Iterable[str], text_key: str | None, label_key: str | Non
 
 def _is_span(value: object) -> bool:
     match value:
-        case {"start": int()} | {"start_offset": int()} | [int(), int(), str()]:
+        case {"start": int() | float()} | {"start_offset": int() | float()} | [int() | float(), _, str()]:
             return True
     return False

@@ -9,21 +9,24 @@ from compalign_ray.corpora.readers.tagging.sentences import TaggedFile
 OUTSIDE = "O"
 UNTYPED = "SPAN"
 """The label of the spans of a corpus whose tags are a bare B, I and O."""
-_MARKED = re.compile(r"(?P<place>[BIESLUM])(?:[-_](?P<label>.+))?|(?P<label_first>.+)[-_](?P<place_last>[BIESLUM])")
+_MARKED = re.compile(
+    r"(?P<place>[BIESLUM]|[bieslum](?=-))(?:[-_](?P<label>.+))?|(?P<label_first>.+)[-_](?P<place_last>[BIESLUM])"
+)
+_OUTSIDES = (OUTSIDE, "o")
 _OPENING = "BSU"
 _CLOSING = "ELSU"
 
 
 def place_and_label(tag: str) -> tuple[str, str] | None:
-    """Split a tag such as B-PER, B_PER, PER-B or B. Return None for any other, and for O."""
+    """Split a tag such as B-PER, b-per, B_PER, PER-B or B. Return None for any other, and for O."""
     if not (match := _MARKED.fullmatch(tag)):
         return None
-    return match["place"] or match["place_last"], match["label"] or match["label_first"] or UNTYPED
+    return (match["place"] or match["place_last"]).upper(), match["label"] or match["label_first"] or UNTYPED
 
 
 def are_marked(tags: Counter[str]) -> bool:
     """Say whether some tags are in a scheme such as BIO. Parts of speech such as S and L alone are not."""
-    others = tags.keys() - {OUTSIDE}
+    others = tags.keys() - set(_OUTSIDES)
     marked = [parts for parts in map(place_and_label, others) if parts]
     return 2 * len(marked) > len(others) and any(place in "BIU" or label != UNTYPED for place, label in marked)
 
@@ -76,13 +79,13 @@ def convert_to_bio(file: TaggedFile) -> None:
             "the tags are numbers, which do not say where a span starts. Name each in a space's task, as in "
             "`labels: {0: O, 1: B-PER, 2: I-PER}`, or score them as plain tags with `target: tags` (or --target tags).",
         )
-    parts = {tag: place_and_label(tag) if has_scheme else ("I", tag) for tag in tags} | {OUTSIDE: None}
+    parts = {tag: place_and_label(tag) if has_scheme else ("I", tag) for tag in tags} | dict.fromkeys(_OUTSIDES)
     unopened = []
     spans = 0
     for sentence in file.sentences:
         given = [parts[tag] for tag in sentence.label]
         for word, (tag, part) in enumerate(zip(sentence.label, given, strict=True)):
-            if part is None and tag != OUTSIDE:
+            if part is None and tag not in _OUTSIDES:
                 raise file.fault(
                     sentence.line_of(word),
                     f"the tag {tag[:40]!r} does not say where in a span its token is, as the file's other tags do. "
