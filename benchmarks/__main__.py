@@ -7,6 +7,7 @@ NAMES = [
     "epoch",
     "trees",
     "parsing",
+    "cutting",
     "vector_files",
     "encoding",
     "baselines",

@@ -16,21 +16,23 @@ from pathlib import Path
 from typing import Any
 
 from compalign_ray.cores import limited_cores
+from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.errors import CompalignError, InputError
-from compalign_ray.evaluation.evaluating import evaluate_models
+from compalign_ray.evaluation.files import evaluate_file
 from compalign_ray.evaluation.results import ModelScores
 from compalign_ray.export.exporting import dev_rows, export_model
 from compalign_ray.export.writing import COMMONEST
-from compalign_ray.in_python.evaluating import GivenModels, named_models, opened
+from compalign_ray.in_python.evaluating import GivenModels, as_file, named_models
 from compalign_ray.in_python.first_space import first_space
 from compalign_ray.in_python.fitted import FittedModel, load_fitted
 from compalign_ray.in_python.report_table import ReportTable
 from compalign_ray.in_python.spaces import with_stored_tables
 from compalign_ray.in_python.study_tables import StudyTables
 from compalign_ray.inference.classifier import TextClassifier
-from compalign_ray.inference.ensemble import load_classifier
+from compalign_ray.inference.ensemble import load_predictor
 from compalign_ray.inference.own_code import edited_code
 from compalign_ray.inference.parser import Parser
+from compalign_ray.inference.tagger import Tagger
 from compalign_ray.progress import WARNINGS
 from compalign_ray.report.findings import find
 from compalign_ray.report.limits import CostLimits
@@ -54,6 +56,7 @@ __all__ = [
     "Parser",
     "ReportTable",
     "StudyTables",
+    "Tagger",
     "TextClassifier",
     "evaluate",
     "export",
@@ -308,8 +311,8 @@ def export(
     )
 
 
-def load_model(folder: str | Path) -> TextClassifier:
-    """Load an exported classifier, which may be an ensemble or a model of a score.
+def load_model(folder: str | Path) -> TextClassifier | Tagger:
+    """Load an exported classifier, model of a score, or tagger. Each may be an ensemble.
 
     Args:
         folder: The folder or the s3:// address that `export` or `save` wrote. If the model is a user's own, loading it
@@ -320,7 +323,7 @@ def load_model(folder: str | Path) -> TextClassifier:
         >>> model.labels
         ['negative', 'positive']
     """
-    model = load_classifier(folder)
+    model = load_predictor(folder)
     for warning in edited_code(model.description):
         warnings.warn(warning, stacklevel=2)
     return model
@@ -334,11 +337,11 @@ def evaluate(
     metric: str | None = None,
     all_rows: bool = False,
 ) -> ModelScores:
-    """Score exported classifiers on a labelled table, and compare each with the first, as the command does.
+    """Score exported classifiers or taggers on labelled data, and compare each with the first, as the command does.
 
     Args:
         models: A model's folder or a loaded model; a list of them, the oldest first; or a dict that names them.
-        table: A DataFrame, an Arrow table, a dict of columns, or the path of a table.
+        table: A DataFrame, an Arrow table, a dict of columns, or the path of a table or of tagged tokens.
         label: The column of the label, or a list with a 0/1 column for each label. By default it is the study's.
         metric: The metric to compare by. By default it is the first model's.
         all_rows: Whether to score also the rows that a model was trained or tuned on.
@@ -355,8 +358,10 @@ def evaluate(
     """
     named = named_models(models)
     columns = [str(label)] if isinstance(label, str | int) else list(map(str, label))
-    with opened(table, next(iter(named.values()))) as rows:
-        return evaluate_models(named, rows, WARNINGS, label_columns=columns, metric=metric, all_rows=all_rows)
+    with as_file(table) as path:
+        return evaluate_file(
+            named, path, TableOptions(), WARNINGS, label_columns=columns, metric=metric, all_rows=all_rows
+        )
 
 
 def load_parser(folder: str | Path) -> Parser:

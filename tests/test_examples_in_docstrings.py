@@ -10,10 +10,16 @@ from compalign_ray.inference.predictions import Predictions
 from tests.lecture import needs_parser
 from tests.releases.pinned import FIXTURES, unpacked
 
-FIRST = [api.fit, api.run, api.export]
+FIRST = [api.fit, api.run, api.export, api.Tagger]
 """The other examples use what these make."""
 OTHERS = [getattr(api, name) for name in api.__all__ if getattr(api, name) not in FIRST]
-METHODS = [api.TextClassifier.predict, api.TextClassifier.save, api.FittedModel.save, Predictions.to_pandas]
+METHODS = [
+    api.TextClassifier.predict,
+    api.Tagger.predict,
+    api.TextClassifier.save,
+    api.FittedModel.save,
+    Predictions.to_pandas,
+]
 
 pytestmark = pytest.mark.filterwarnings("ignore:The data are generated", "ignore:No trial of this space uses")
 

@@ -32,22 +32,20 @@ def evaluate(
     as_json: bool,
     **saving: Any,
 ) -> None:
-    """Score each exported model on the labelled table FILE, by class too, and compare each with the first."""
+    """Score each exported model on the labelled FILE, by class too, and compare each with the first."""
     from compalign_ray.cli.display import terminal
     from compalign_ray.cli.paths import local_copy_or_stdin
     from compalign_ray.cli.results import print_table
-    from compalign_ray.evaluation.evaluating import evaluate_models, load_for_evaluation
-    from compalign_ray.inference.streaming import open_texts
+    from compalign_ray.evaluation.files import evaluate_file, load_for_evaluation
 
     if len(set(model_dirs)) < len(model_dirs):
         raise InputError("A model is given twice. Give each once.")
     options = saved_as(saving)
     with local_copy_or_stdin(file) as path, terminal() as reporter:
         models = {folder: load_for_evaluation(folder, reporter) for folder in model_dirs}
-        with open_texts(models[model_dirs[0]], path, options, lines=False) as table:
-            found = evaluate_models(
-                models, table, reporter, label_columns=label_columns, metric=metric, all_rows=all_rows
-            )
+        found = evaluate_file(
+            models, path, options, reporter, label_columns=label_columns, metric=metric, all_rows=all_rows
+        )
     if as_json:
         click.echo(json.dumps(found.as_json(), indent=2))
         return

@@ -10,20 +10,21 @@ import click
 
 from compalign_ray.cli.options import saved_as, table_options
 from compalign_ray.errors import InputError
-from compalign_ray.progress import SILENT
 
 
 @click.command()
 @click.argument("data", nargs=-1, required=True)
 @click.option("--out", metavar="FILE", help="The file to write, or - for stdout.  [default: last DATA's name, .yaml]")
-@click.option("--dev", metavar="FILE", help="A table to tune on.  [default: a tenth of DATA]")
-@click.option("--test", metavar="FILE", help="A table for the final scores.  [default: a tenth of DATA]")
+@click.option("--dev", metavar="FILE", help="A file to tune on.  [default: a tenth of DATA]")
+@click.option("--test", metavar="FILE", help="A file for the final scores.  [default: a tenth of DATA]")
 @click.option("--text", multiple=True, help="The column of the text, if the guess is wrong. Repeat it for several.")
 @click.option("--text2", help="The column of a pair's second text.")
 @click.option("--feature", multiple=True, help="A column of numbers or categories to read. Repeat it for each one.")
 @click.option("--no-features", is_flag=True, help="Read no column of numbers or categories.")
 @click.option("--label", multiple=True, help="The column of the label. Repeat it if each label has a 0/1 column.")
-@click.option("--target", help="What the label is: label, multi-label or score, if the guess is wrong.")
+@click.option(
+    "--target", help="What to predict, if the guess is wrong: label, multi-label, score, spans, tags, upos or xpos."
+)
 @click.option("--label-separator", help="What stands between several labels in one cell, such as |.")
 @click.option("--numeric-labels/--no-numeric-labels", default=None, help="Whether 1 and 1.0 are one label or two.")
 @click.option("--id", help="The column that names each row in messages and predictions, if the guess is wrong.")
@@ -49,14 +50,15 @@ def init(
     no_encoder: bool,
     **options: Any,
 ) -> None:
-    """Write a commented search space for your own table, DATA, which may be several files, the oldest first."""
+    """Write a commented search space for DATA, which may be several files, the oldest first.
+
+    DATA is a table of labelled texts, or tagged tokens: CoNLL, CoNLL-U, or JSON Lines with spans.
+    """
     from compalign_ray.cli.display import terminal
     from compalign_ray.cli.paths import STDOUT, local_copy, write_file
-    from compalign_ray.corpora.guessing.keys import guess_keys
-    from compalign_ray.corpora.guessing.summary import summarise
     from compalign_ray.corpora.tables.options import TableOptions
+    from compalign_ray.space.first_draft import draft_space
     from compalign_ray.space.first_encoder import find_encoder
-    from compalign_ray.space.first_space import check_task, write_space
 
     others = {split: file for split, file in {"dev": dev, "test": test}.items() if file}
     files: dict[str, str | list[str]] = {"train": list(data) if len(data) > 1 else data[0], **others}
@@ -78,12 +80,9 @@ def init(
     saving = saved_as({key: value for key, value in given.items() if key in TableOptions.model_fields})
     if "header_row" in given:
         given["header_row"] = saving.header_row
-    # These two are refused before a large table is read.
-    check_task({**files, **{key: given[key] for key in ("language", "target") if key in given}})
     with ExitStack() as stack:
         paths = [stack.enter_context(local_copy(file)) for file in (*data, *others.values())]
-        keys, remarks = guess_keys(paths[0], saving, given, paths[1:])
-        summary = summarise(check_task({**files, **keys}), SILENT)
+        draft = draft_space(files, paths, saving, given)
     name = Path(os.path.abspath(paths[len(data) - 1])).name.partition(".")[0]
     if not out:
         out = f"{name}.yaml"
@@ -93,10 +92,10 @@ def init(
     with terminal() as reporter:
         if no_encoder:
             reporter.note("This space uses no encoder, so it runs offline. With one, scores are mostly higher.")
-        found = None if no_encoder else find_encoder(encoder, summary.task.language, reporter)
+        found = None if no_encoder else find_encoder(encoder, draft.language, reporter)
     folder = None if out in STDOUT else _folder_of(out)
-    write_file(out, write_space(name, files, summary, keys, vectors, folder, found))
-    for line in (summary.sentence(), *summary.tracing(), *remarks, *summary.remarks, *summary.notes):
+    write_file(out, draft.write(name, vectors=vectors, folder=folder, encoder=found))
+    for line in draft.remarks:
         click.echo(line, err=out in STDOUT)
     if out not in STDOUT:
         click.echo(f"Wrote {out}. Next:")

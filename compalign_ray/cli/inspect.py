@@ -76,6 +76,9 @@ def _print_data(answer: dict[str, Any]) -> None:
         ("split", "examples", "also in train"): [
             [name, count, answer["overlap"].get(name, "")] for name, count in answer["examples"].items()
         ],
+        ("split", "tokens", "new words", "spans", "with a new word"): [
+            [name, it["tokens"], f"{it['new_tokens']:.1%}", *_spans_cells(it)] for name, it in answer["tagged"].items()
+        ],
         ("label", "in train"): list(answer["labels"].items()),
         ("tokens in a text", "median", "95%", "longest"): [[k, *v.values()] for k, v in answer["lengths"].items()],
         ("feature", "read as", "empty", "values", "label explained", "range or commonest"): [
@@ -132,6 +135,10 @@ def phrases(model_dir: str, phrase: str, file: str, count: int, as_json: bool, *
         click.echo(json.dumps(nearest))
     else:
         print_table(("cosine", "phrase"), [[f"{cosine:.3f}", text] for text, cosine in nearest.items()])
+
+
+def _spans_cells(split: dict[str, Any]) -> list[object]:
+    return ["", ""] if split["spans"] is None else [split["spans"], f"{split['new_spans']:.1%}"]
 
 
 def _values_text(feature: dict[str, Any]) -> str:

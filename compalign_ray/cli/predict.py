@@ -14,6 +14,13 @@ from compalign_ray.errors import InputError
 @click.argument("model_dir")
 @click.argument("file", default="-")
 @click.option("--text", "texts", multiple=True, help="A text to read in place of FILE. May be given more than once.")
+@click.option(
+    "--predicate",
+    "predicates",
+    multiple=True,
+    metavar="WORD",
+    help="For a model of roles, the predicate of each --text. WORD#2 is the second such word.",
+)
 @click.option("--lines/--table", default=None, help="Read a text from each line, or a table.  [default: by the file]")
 @click.option(
     "--top", type=click.IntRange(min=1), metavar="K", help="Print the K likeliest labels, not every probability."
@@ -33,6 +40,7 @@ def predict(
     model_dir: str,
     file: str,
     texts: tuple[str, ...],
+    predicates: tuple[str, ...],
     lines: bool | None,
     top: int | None,
     abstain: float | None,
@@ -42,33 +50,29 @@ def predict(
 ) -> None:
     """Print each row of FILE, or of stdin, as CSV with its prediction and probabilities.
 
+    A tagger also reads CoNLL, and prints JSON Lines: each text with its spans and their offsets.
     A parser reads plain lines or CoNLL-U, and prints CoNLL-U or Penn-style trees.
     """
     if texts and file != "-":
         raise InputError("--text takes the place of FILE. Give one of them, and put quotes around a text.")
+    if predicates and not texts:
+        raise InputError("--predicate goes with --text. In a file, give each text's own after a tab or in a column.")
 
     from compalign_ray.cli.display import terminal
     from compalign_ray.cli.paths import local_copy_or_stdin
+    from compalign_ray.cli.predicted import PredictRequest, predicted_lines
     from compalign_ray.inference.ensemble import load_any_model
     from compalign_ray.inference.own_code import edited_code
-    from compalign_ray.inference.parser import Parser
-    from compalign_ray.inference.streaming import open_given, open_texts, parse_file, predict_rows
-    from compalign_ray.report.escaping import csv_line, spreadsheet_text
+    from compalign_ray.inference.tagger import PREDICATE, Tagger
 
     print_as_file()
     options = saved_as(saving)
     with terminal() as reporter:
         model = load_any_model(model_dir, reporter)
-    if isinstance(model, Parser) and (top, abstain, explain) != (None, None, False):
-        raise InputError(
-            f"{model_dir} holds a parser, to which --top, --abstain and --explain do not apply. Leave them out."
-        )
+    if predicates and not (isinstance(model, Tagger) and PREDICATE in model.columns):
+        raise InputError(f"--predicate is for a model of semantic roles, and {model_dir} holds none. Leave it out.")
     with local_copy_or_stdin(file) as path, terminal(bars=False) as reporter:
         for warning in edited_code(model.description):
             reporter.note(warning)
-        if isinstance(model, Parser):
-            sys.stdout.writelines(model.parse(texts) if texts else parse_file(model, path, options, lines=lines))
-            return
-        opening = open_given(model, texts) if texts else open_texts(model, path, options, lines)
-        for row in predict_rows(model, opening, top=top, abstain=abstain, explain=explain, reporter=reporter):
-            sys.stdout.write(csv_line(row if verbatim else map(spreadsheet_text, row)))
+        request = PredictRequest(path, texts, predicates, options, lines, top, abstain, explain, verbatim)
+        sys.stdout.writelines(predicted_lines(model, request, reporter))

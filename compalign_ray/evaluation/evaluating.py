@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,7 @@ from compalign_ray.evaluation.labelled import LabelledRows, Models, common_spell
 from compalign_ray.evaluation.results import ALL_LABELS, SHARED_LABELS, ModelScores
 from compalign_ray.evaluation.scoring import ANSWER_ARRAYS, Sheet
 from compalign_ray.inference.classifier import TextClassifier
-from compalign_ray.inference.ensemble import load_any_model
-from compalign_ray.inference.own_code import edited_code
-from compalign_ray.inference.parser import Parser
+from compalign_ray.inference.folder import ExportedModel
 from compalign_ray.inference.refusals import answer_or_refuse
 from compalign_ray.inference.seen_rows import seen_rows
 from compalign_ray.progress import Reporter
@@ -32,15 +29,6 @@ _UNANSWERED = {
 _TARGETS = {"label": "one label", "multi-label": "several labels", "score": "a number"}
 
 
-def load_for_evaluation(folder: str | Path, reporter: Reporter) -> TextClassifier:
-    model = load_any_model(folder, reporter)
-    if isinstance(model, Parser):
-        raise InputError(f"{folder} holds a parser, which `evaluate` does not score. Its study's report does.")
-    for warning in edited_code(model.description):
-        reporter.note(warning)
-    return model
-
-
 def evaluate_models(
     models: Models,
     table: Table,
@@ -53,11 +41,11 @@ def evaluate_models(
     """Score what `predict` answers for each labelled row. Unless `all_rows`, a row that a model saw is left out."""
     first = next(iter(models.values()))
     target = _shared_target(models)
-    metric = _checked_metric(first, metric)
+    metric = checked_metric(first, metric)
     rows = read_labelled(table, models, label_columns)
     notes = list(rows.notes)
     seen = {name: seen_rows(model, rows.inputs[name]) for name, model in models.items()}
-    kept = _scored_rows(rows, seen, notes, all_rows=all_rows)
+    kept = scored_rows(rows, seen, notes, all_rows=all_rows)
     labels = list(compress(rows.labels, kept))
     support = Counter(first.kind.classes_in(labels))
     spellings = common_spellings(models)
@@ -100,14 +88,14 @@ def _shared_target(models: Models) -> str:
     return next(iter(targets))
 
 
-def _checked_metric(model: TextClassifier, given: str | None) -> str:
+def checked_metric(model: ExportedModel, given: str | None) -> str:
     metric = (given or model.description["shape"]["metric"]).lower().replace("_", "-")
     if metric not in model.kind.metrics:
         raise InputError(f"--metric: this task is not scored by {given!r}. {suggest(metric, model.kind.metrics)}")
     return metric
 
 
-def _scored_rows(
+def scored_rows(
     rows: LabelledRows, seen: dict[str, np.ndarray | None], notes: list[str], *, all_rows: bool
 ) -> np.ndarray:
     """Return a mask of the rows to score, and add to `notes` what the models had seen of them."""

@@ -59,7 +59,7 @@ class ModelScores:
         return {key: value.to_pylist() if isinstance(value, pa.Table) else value for key, value in vars(self).items()}
 
     def printed_scores(self) -> Printed:
-        metrics = [name for name in self.scores.column_names if name in (*METRICS, "rmse")]
+        metrics = [name for name in self.scores.column_names if name in (*METRICS, "rmse", "precision", "recall")]
         rows = [[row["model"], *(beside_text(name, row[name]) for name in metrics)] for row in self.scores.to_pylist()]
         return ["model", *metrics], rows
 

@@ -59,10 +59,14 @@ class Sheet:
             for name, difference, p in zip(others, differences, holm([each.p for each in differences]), strict=True)
         ]
 
-    def by_class(self, name: str) -> list[dict[str, Any]]:
-        """Return a model's scores for each class that stands among the labels or its answers."""
+    def class_counts(self, name: str) -> dict[str, tuple[int, int, int]]:
+        """Count, for each class, a model's right answers, the true labels, and all its answers."""
         truth, answers = self.masks(self.truth), self.masks(self.answers[name])
         counts = zip(*(mask.sum(0).tolist() for mask in (truth & answers, truth, answers)), strict=True)
+        return dict(zip(self.classes, counts, strict=True))
+
+    def by_class(self, name: str) -> list[dict[str, Any]]:
+        """Return a model's scores for each class that stands among the labels or its answers."""
         return [
             {
                 "model": name,
@@ -73,7 +77,7 @@ class Sheet:
                 "recall": right / support if support else None,
                 "f1": 2 * right / (support + predicted),
             }
-            for label, (right, support, predicted) in zip(self.classes, counts, strict=True)
+            for label, (right, support, predicted) in self.class_counts(name).items()
             if support or predicted
         ]
 

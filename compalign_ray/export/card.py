@@ -8,6 +8,7 @@ from compalign_ray.report.calibration import BINS
 from compalign_ray.report.escaping import markdown_text
 from compalign_ray.report.numbers import beside_text, score_text
 from compalign_ray.store.records import label
+from compalign_ray.tasks.kinds import KINDS
 
 REFITTED = (
     "**These weights were refitted** on {splits} ({examples:,} examples). {test} The dev score and the temperature "
@@ -26,6 +27,11 @@ GIVEN_TAGS = (
     "It was trained and scored on the treebank's own tags, and takes them from CoNLL-U input. Raw text is tagged by "
     "spaCy, so expect a lower score there; a study with `task.tags: predicted` measures that and does better at it."
 )
+GIVEN_TOKENS = (
+    "It was trained and scored on the corpus's own tokens, and keeps those of a CoNLL file. Raw text is cut by rules "
+    "that were fitted to them, and where those cut otherwise, expect a lower score. Its probabilities are not "
+    "calibrated."
+)
 
 
 def model_card(model: dict[str, Any], notes: list[str], calibration: Calibration | None) -> str:
@@ -42,11 +48,11 @@ def model_card(model: dict[str, Any], notes: list[str], calibration: Calibration
         **{f"Test {name}": beside_text(name, score) for name, score in model["test_beside"].items()},
         "Parameters": " ".join(f"{name}={label(value)}" for name, value in model["params"].items()),
     }
-    what = "text classifier" if model["labels"] else "model that scores texts"
+    what, file, remarks = _usage(model)
     paragraphs = [
         f"# {markdown_text(model['study'])}",
-        f"A {'parser' if parses else what}, exported by compalign-ray {model['exported_by']}.",
-        f"    compalign-search predict THIS_FOLDER texts.{'txt' if parses else 'csv'}",
+        f"A {what}, exported by compalign-ray {model['exported_by']}.",
+        f"    compalign-search predict THIS_FOLDER {file}",
         *map(markdown_text, notes),
         "\n".join(f"- {name}: {markdown_text(value)}" for name, value in facts.items()),
         "Its scores hold for text like the study's. It carries the study's words, and any vectors or encoder that it "
@@ -59,11 +65,19 @@ def model_card(model: dict[str, Any], notes: list[str], calibration: Calibration
         paragraphs.append(REFITTED.format(splits=" + ".join(refit["splits"]), examples=refit["examples"], test=test))
     if model["params"].get("trees") == "given":
         paragraphs.append(GIVEN_TREES)
-    if parses and model["tags"] == "given":
-        paragraphs.append(GIVEN_TAGS)
+    paragraphs += remarks
     if calibration:
         paragraphs += _probabilities(calibration)
     return "\n\n".join(paragraphs) + "\n"
+
+
+def _usage(model: dict[str, Any]) -> tuple[str, str, list[str]]:
+    """Return what the model is called, what `predict` may be given, and what to know of that input."""
+    if format_of(model).annotated:
+        return "parser", "texts.txt", [GIVEN_TAGS] if model["tags"] == "given" else []
+    if tagging := KINDS[model["shape"]["kind"]].tagging:
+        return "tagger", '--text "She sold it" --predicate sold' if tagging.predicates else "texts.txt", [GIVEN_TOKENS]
+    return "text classifier" if model["labels"] else "model that scores texts", "texts.csv", []
 
 
 def _probabilities(calibration: Calibration) -> list[str]:

@@ -70,6 +70,8 @@ def export_model(
     fold = choice.runs[0].study
     space = located_space(fold, [runs[0].trial for runs in choice.networks], changes, reporter)
     _check_parser_is_elsewhere(space, target)
+    if format != "torch" and space.task.kind.tagging:  # refused here, before a refit takes minutes
+        raise InputError("A tagger cannot be exported to ONNX. Leave out --format.")
     with _assembling() as folder:
         description = write_model(folder, choice, space, commonest, reporter, refit)
         _check_size(choice.cell.name, _size(folder), limits)

@@ -29,10 +29,12 @@ from compalign_ray.inference.folder import PRECISIONS, trained_network
 from compalign_ray.inference.held_files import write_contents
 from compalign_ray.inference.manifest import (
     CARD,
+    CUTTING,
     GRAMMAR,
     LABEL_KEYS,
     MEMBERS,
     PARSER,
+    READING_KEYS,
     SUBWORDS,
     TEXT_VIEWS,
     VECTORS,
@@ -40,6 +42,7 @@ from compalign_ray.inference.manifest import (
     WORDS,
 )
 from compalign_ray.inference.parser import Parser
+from compalign_ray.inference.passages import PassageReader
 from compalign_ray.inference.seen_rows import write_seen_rows
 from compalign_ray.models.own.parts import needed_to_predict
 from compalign_ray.models.own.records import OWN_CODE, records_of
@@ -61,6 +64,7 @@ from compalign_ray.vectors.views import take
 
 COMMONEST = 100_000
 _LABEL_KEYS = {"label", "label_separator", "labels", "leave_out", "group", "rules"}
+_READING_KEYS = {"target", "text", "label", "labels"}
 INCOMPLETE = (
     "The study was incomplete, so this model is only the best so far. Run the study to its end, and export it again."
 )
@@ -123,6 +127,10 @@ def write_model(
     }
     if not space.task.reader.annotated:
         _write_seen_rows(folder, space)
+    if kind.tagging:
+        description[READING_KEYS] = space.task.model_dump(mode="json", include=_READING_KEYS, exclude_defaults=True)
+        reader = PassageReader.learn(studied[0].variant.data.sentences("train"), description["tokeniser"])
+        (folder / CUTTING).write_bytes(reader.dump())
     notes = snapshot.plan.notes if snapshot.complete else [INCOMPLETE, *snapshot.plan.notes]
     (folder / CARD).write_bytes(model_card(description, notes, calibration).encode(errors="replace"))
     return description

@@ -6,43 +6,38 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from compalign_ray.corpora.tables.options import TableOptions
-from compalign_ray.corpora.tables.table import Table
 from compalign_ray.errors import InputError
-from compalign_ray.evaluation.evaluating import load_for_evaluation
+from compalign_ray.evaluation.files import Scorable, load_for_evaluation
 from compalign_ray.in_python.tables import as_parquet
-from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.given_texts import is_table
-from compalign_ray.inference.streaming import open_texts
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.progress import WARNINGS
 
-GivenModel: TypeAlias = str | Path | TextClassifier
+GivenModel: TypeAlias = str | Path | Scorable
 GivenModels: TypeAlias = GivenModel | Sequence[GivenModel] | Mapping[str, GivenModel]
 
 
-def named_models(given: GivenModels) -> dict[str, TextClassifier]:
+def named_models(given: GivenModels) -> dict[str, Scorable]:
     """Load each model that is a folder. Unless a dict names them, a folder is its name and a loaded model a number."""
     if not isinstance(given, Mapping):
-        listed = [given] if isinstance(given, str | Path | TextClassifier) else list(given)
-        names = [f"model {n}" if isinstance(each, TextClassifier) else str(each) for n, each in enumerate(listed, 1)]
+        listed = [given] if isinstance(given, str | Path | Scorable) else list(given)
+        names = [f"model {n}" if isinstance(each, Scorable) else str(each) for n, each in enumerate(listed, 1)]
         if len(set(names)) < len(names):
             raise InputError("A model is given twice. Give each once.")
         given = dict(zip(names, listed, strict=True))
-    if not given or not all(isinstance(each, str | Path | TextClassifier) for each in given.values()):
+    if not given or not all(isinstance(each, str | Path | Scorable) for each in given.values()):
         raise InputError("`models` needs one classifier or more. Give each as its folder, or as `load_model` gives it.")
     return {
-        str(name): each if isinstance(each, TextClassifier) else load_for_evaluation(each, WARNINGS)
+        str(name): each if isinstance(each, Scorable) else load_for_evaluation(each, WARNINGS)
         for name, each in given.items()
     }
 
 
 @contextmanager
-def opened(table: Any, model: TextClassifier) -> Iterator[Table]:
-    """Open a file, or a table in memory as the Parquet file that a study would read."""
+def as_file(table: Any) -> Iterator[Path]:
+    """Yield the path of a file, or of a table in memory as the Parquet file that a study would read."""
     if isinstance(table, str | Path):
-        with open_texts(model, fetch(str(table), WARNINGS), TableOptions(), lines=False) as read:
-            yield read
+        yield fetch(str(table), WARNINGS)
         return
     if not is_table(table):
         raise InputError(f"`table` is of type {type(table).__name__}. Give a DataFrame, a dict of columns or a path.")
@@ -50,7 +45,6 @@ def opened(table: Any, model: TextClassifier) -> Iterator[Table]:
         path = Path(scratch, "table.parquet")
         path.write_bytes(as_parquet(table, "The table"))
         try:
-            with opened(path, model) as read:
-                yield read
+            yield path
         except InputError as error:
             raise InputError(str(error).replace(str(path), "The table")) from None

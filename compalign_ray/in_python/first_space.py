@@ -7,7 +7,9 @@ from typing import Any
 
 from compalign_ray.corpora.guessing.keys import guess_keys
 from compalign_ray.corpora.guessing.summary import summarise
+from compalign_ray.corpora.guessing.tagged import tagged_keys
 from compalign_ray.corpora.tables.cells import as_cells
+from compalign_ray.errors import InputError
 from compalign_ray.in_python.spaces import check_is_path, parts_of
 from compalign_ray.in_python.tables import as_parquet
 from compalign_ray.inference.given_texts import is_column, is_table
@@ -31,6 +33,11 @@ def first_space(
         if "text" in given:  # the caller will pass texts to `predict`, and has no space to look over
             given.setdefault("features", [])
         first, *others = (fetch(file, SILENT) for file in (*options.train_files, options.dev, options.test) if file)
+        if tagged := tagged_keys(first, given):
+            raise InputError(
+                f"The table holds tagged tokens, and `fit` labels whole texts. Use `api.run` with `format: "
+                f"{tagged['format']}`, or pass `target` to label each row as a whole."
+            )
         keys, remarks = guess_keys(first, options, given, others)
         summary = summarise(check_task({**files, **keys}), SILENT)
     if "text" not in given and len(summary.task.columns) > 1 + summary.task.paired:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import torch
 
 from compalign_ray.corpora.readers.brackets import Tree
+from compalign_ray.corpora.readers.tagging.formats import TaggedFormat
 from compalign_ray.corpora.tokens.reader import Reader, interleave
 from compalign_ray.corpora.tokens.structures import binarised_all, left_branching
 from compalign_ray.corpora.tokens.tokenising import tokenise
@@ -23,7 +24,7 @@ from compalign_ray.inference.known_words import known_words
 from compalign_ray.inference.lexicon import Lexicon
 from compalign_ray.inference.manifest import PARSER
 from compalign_ray.inference.parser import Parser
-from compalign_ray.inference.predictions import Predictions, check_choices
+from compalign_ray.inference.predictions import Predictions
 from compalign_ray.inference.predictor import Predictor
 from compalign_ray.models.base import Model
 from compalign_ray.progress import SILENT
@@ -54,6 +55,8 @@ class TextClassifier(ExportedModel, Predictor):
         self.format = format_of(self.description)
         if self.format.annotated:
             raise InputError(f"{self.location} holds a parser. Use it with `predict`, or with `api.load_parser`.")
+        if isinstance(self.format, TaggedFormat):
+            raise InputError(f"{self.location} holds a tagger. Use it with `predict`, or with `api.load_model`.")
         super()._load(folder)
         self._card_copy = CardCopy(self.network, wanted=self.recipe.entry.uses_gpu)
         self.columns = self.description["columns"]
@@ -104,7 +107,7 @@ class TextClassifier(ExportedModel, Predictor):
             ((3, 2), [False, False, True])
         """
         columns = text_columns([texts] if second_texts is None else [texts, second_texts], self.columns)
-        check_choices(top, abstain, has_labels=self.predicts_labels, explain=explain)
+        self.check_choices(top, abstain, explain=explain)
         result = self.answer(columns, top=top, abstain=abstain)
         return explained(self, columns, result) if explain else result
 

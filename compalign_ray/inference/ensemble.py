@@ -1,55 +1,30 @@
-"""An exported ensemble, whose members share their frozen encoders."""
+"""An exported ensemble of classifiers, and the loading of any export."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from compalign_ray.corpora.readers.tagging.formats import TaggedFormat
 from compalign_ray.inference.classifier import TextClassifier
-from compalign_ray.inference.encoders import FrozenEncoders
 from compalign_ray.inference.folder import format_of, load_whole, read_description
 from compalign_ray.inference.manifest import MEMBERS
+from compalign_ray.inference.members import Member, load_members
 from compalign_ray.inference.parser import Parser
+from compalign_ray.inference.tagger import Tagger
 from compalign_ray.progress import SILENT, Reporter
-from compalign_ray.tasks.examples import Examples
 
 
-class _SharedEncoders(FrozenEncoders):
-    """Remembers its last pass, since every member asks about the same texts."""
-
-    asked: tuple[list[str], list[list[str]]] | None = None
-
-    def add_to(self, examples: Examples, texts: list[str], tokens: list[list[str]]) -> Examples:
-        if self.asked != (texts, tokens):
-            self.encoded = super().add_to(replace(examples, text_views={}), texts, tokens)
-            self.asked = (texts, tokens)
-        pooled = examples.text_views | self.encoded.text_views
-        return replace(examples, text_views=pooled, token_views=self.encoded.token_views)
-
-
-class _Member(TextClassifier):
-    def __init__(self, root: Path, folder: Path, description: dict[str, Any], encoders: FrozenEncoders) -> None:
-        self.root = root
-        self.location = str(folder)
-        self.description = description
-        self._load(folder)
-        self.frozen = encoders
+class _Member(Member, TextClassifier):
+    pass
 
 
 class Ensemble(TextClassifier):
     """Averages its members' calibrated probabilities."""
 
     def _load(self, folder: Path) -> None:
-        described = self.description
-        encoders = _SharedEncoders(folder, described["encoder_views"])
-        common = {key: value for key, value in described.items() if key != MEMBERS}
-        common["encoder_views"] = {}  # the members share `encoders`
-        self.members = [
-            _Member(self.root, folder / MEMBERS / str(number), common | member, encoders)
-            for number, member in enumerate(described[MEMBERS])
-        ]
+        self.members = load_members(self, folder, _Member)
         first = self.members[0]
         self.labels = first.labels
         self.columns = first.columns
@@ -57,7 +32,7 @@ class Ensemble(TextClassifier):
         self.kind = first.kind
         self.mixing = first.mixing
         self.predicts_labels = first.predicts_labels
-        self.params = described["params"]
+        self.params = self.description["params"]
 
     @property
     def networks(self) -> Sequence[TextClassifier]:
@@ -76,11 +51,20 @@ def load_classifier(folder: str | Path) -> TextClassifier:
     return load_whole(folder, lambda: _classifier_type(read_description(folder))(folder))
 
 
-def load_any_model(folder: str | Path, reporter: Reporter = SILENT) -> TextClassifier | Parser:
-    """Load a single classifier, an ensemble or a parser."""
+def _predictor_type(description: dict[str, Any]) -> type[TextClassifier | Tagger]:
+    return Tagger if isinstance(format_of(description), TaggedFormat) else _classifier_type(description)
 
-    def load() -> TextClassifier | Parser:
+
+def load_predictor(folder: str | Path) -> TextClassifier | Tagger:
+    """Load a classifier or a tagger, either of which may be an ensemble."""
+    return load_whole(folder, lambda: _predictor_type(read_description(folder))(folder))
+
+
+def load_any_model(folder: str | Path, reporter: Reporter = SILENT) -> TextClassifier | Tagger | Parser:
+    """Load a classifier, a tagger or a parser."""
+
+    def load() -> TextClassifier | Tagger | Parser:
         description = read_description(folder)
-        return (Parser if format_of(description).annotated else _classifier_type(description))(folder, reporter)
+        return (Parser if format_of(description).annotated else _predictor_type(description))(folder, reporter)
 
     return load_whole(folder, load)

@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 
 from compalign_ray.corpora.readers.format import Format
-from compalign_ray.corpora.readers.formats import FORMATS
+from compalign_ray.corpora.readers.formats import FORMATS, readers_of
 from compalign_ray.corpora.tokens.encoding import fold_case
 from compalign_ray.errors import InputError, StoreError
 from compalign_ray.inference.description import check_description
@@ -196,8 +196,9 @@ def _matrix(stored: dict[str, torch.Tensor], view: str, words: int) -> torch.Ten
 
 
 def format_of(description: dict[str, Any]) -> Format:
-    """Return the format of the corpus that a model was trained on."""
-    return FORMATS[description["format"]]
+    """Return the format of the corpus that a model was trained on. Of those that share a name, its kind says which."""
+    name, kind = description["format"], description["shape"].get("kind")
+    return next((it for target, it in readers_of(name).items() if it.kinds[target].name == kind), FORMATS[name])
 
 
 def trained_network(

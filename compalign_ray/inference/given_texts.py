@@ -17,6 +17,22 @@ Texts: TypeAlias = Iterable[Any] | pa.Table
 
 def text_columns(given: Sequence[Texts], names: Sequence[str]) -> list[list[str]]:
     """Return a list of cells for each of `names`, from one table or from a sequence for each. A missing cell is ""."""
+    return [_texts(values, name) for values, name in zip(_columns(given, names), names, strict=True)]
+
+
+def tagger_columns(given: Sequence[Texts], names: Sequence[str]) -> list[list[Any]]:
+    """Do as `text_columns` does, but keep each string exactly as it is, and each list of tokens a list."""
+
+    def cell(value: Any, name: str, row: int) -> str | list[str]:
+        if _is_tokens(value):
+            return as_cells(value)
+        return as_cells([value if isinstance(value, str) else _single_value(value, name, row)])[0]
+
+    columns = zip(_columns(given, names), names, strict=True)
+    return [[cell(value, name, row) for row, value in enumerate(values)] for values, name in columns]
+
+
+def _columns(given: Sequence[Texts], names: Sequence[str]) -> list[list[Any]]:
     if len(given) == 1 and isinstance(given[0], list | tuple) and all(isinstance(row, Mapping) for row in given[0]):
         given = [by_column(given[0]) if given[0] else dict.fromkeys(names, ())]
     columns = given
@@ -29,7 +45,7 @@ def text_columns(given: Sequence[Texts], names: Sequence[str]) -> list[list[str]
             if len(names) <= 2
             else f"This model reads the columns {list(names)}. Give a table that has them, or a dict for each row."
         )
-    texts = [_texts(column, name) for column, name in zip(columns, names, strict=True)]
+    texts = [list(it.to_pylist() if isinstance(it, pa.Array | pa.ChunkedArray) else it) for it in columns]
     if other := [column for column in texts if len(column) != len(texts[0])]:
         raise InputError(f"The lists have {len(texts[0])} and {len(other[0])} texts. Give every row a cell in each.")
     return texts
@@ -58,8 +74,7 @@ def columns_of(table: Any, names: Sequence[str], place: str, advice: str) -> lis
     return [table[keys[header.column(name, advice)]] for name in names]
 
 
-def _texts(column: Any, name: str) -> list[str]:
-    values = list(column.to_pylist() if isinstance(column, pa.Array | pa.ChunkedArray) else column)
+def _texts(values: list[Any], name: str) -> list[str]:
     if not any(isinstance(value, str) for value in values):  # one list among texts is likelier a mistake
         values = [" ".join(value) if _is_tokens(value) else value for value in values]
     return as_cells(_single_value(value, name, row) for row, value in enumerate(values))

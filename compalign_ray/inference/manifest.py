@@ -26,9 +26,12 @@ SUBWORDS = "subwords"
 PARSER = "parser"
 MEMBERS = "members"
 SEEN_ROWS = "seen-rows.bin"
+CUTTING = "cutting.json"
 
 LABEL_KEYS = "label_keys"
 """The description's key for the keys of the study's task that say how a table's labels are read."""
+READING_KEYS = "reading_keys"
+"""A tagger's description has those that say how its files are read under this key, where they are not the defaults."""
 
 FILES = "files"
 """The description's key for the SHA-256 of each other file, or None where that is not known."""

@@ -55,7 +55,7 @@ class Parser(ExportedModel):
     def _load(self, folder: Path) -> None:
         self.language = self.description["language"]
         if not format_of(self.description).annotated:
-            raise InputError(f"{self.location} holds a classifier. Give a model that was trained on a treebank.")
+            raise InputError(f"{self.location} holds no parser. Give a model that was trained on trees.")
         super()._load(folder)
         self.finds_arcs = self.kind.output == ARCS
         self.candidates = candidates_wanted(self.recipe)

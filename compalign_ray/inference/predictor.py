@@ -1,22 +1,38 @@
 """From a model's probabilities to its answers, in one way on torch and on ONNX Runtime."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from compalign_ray.corpora.features.coding import FeatureCoder
 from compalign_ray.corpora.row_layout import RowLayout
+from compalign_ray.corpora.tables.cells import text_of
 from compalign_ray.inference.lexicon import word_spans
 from compalign_ray.inference.predictions import Predictions, check_choices
 from compalign_ray.inference.turns import in_turn
 from compalign_ray.tasks.mixing import Mixing
 
 
-class Predictor(ABC):
-    """A classifier, or an ensemble, that says what it makes of whole rows. This class deals with all others."""
+class RowAnswers(Protocol):
+    """A model's answers to some rows."""
+
+    @staticmethod
+    def joined(parts: Sequence[Any]) -> Any: ...
+
+    def part(self, rows: slice) -> Any: ...
+
+    def with_choices(self, top: int | None, abstain: float | None) -> Any: ...
+
+
+Answers = TypeVar("Answers", bound=RowAnswers)
+
+
+class RowPredictor(ABC, Generic[Answers]):
+    """A model, or an ensemble, that answers rows of cells. `serve` needs no more of one."""
 
     description: dict[str, Any]
     """The content of `model.json`."""
@@ -24,12 +40,36 @@ class Predictor(ABC):
     columns: list[str]
     """The study's own names for all that it reads: the parts of its text, a pair's second text, and the features."""
     mixing: Mixing
-    predicts_labels: bool
-    """Whether an answer is one label or several, and not a number."""
 
     @cached_property
     def layout(self) -> RowLayout:
         return RowLayout.of(self.description)
+
+    @abstractmethod
+    def answer(self, columns: list[list[str]]) -> Answers:
+        """Answer each row, given a list of cells for each of the model's columns."""
+
+    @abstractmethod
+    def check_choices(self, top: object, abstain: object, *, explain: bool = False) -> None:
+        """Refuse a `top`, an `abstain` or an `explain` that has no meaning for this model."""
+
+    def text_in(self, cell: str) -> str:
+        """Return the text that a cell stands for."""
+        return cell
+
+    def _mixed(self, members: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Return an ensemble's vote: the weighted mean of its members' calibrated probabilities, and its answers."""
+        pairs = zip(members, self.description["temperatures"], strict=True)
+        calibrated = [self.mixing.scaled(probabilities, temperature) for probabilities, temperature in pairs]
+        probabilities = np.tensordot(self.description["weights"], calibrated, 1)
+        return probabilities, self.mixing.decide(probabilities)
+
+
+class Predictor(RowPredictor[Predictions]):
+    """A classifier, or an ensemble, that says what it makes of whole rows. This class deals with all others."""
+
+    predicts_labels: bool
+    """Whether an answer is one label or several, and not a number."""
 
     @property
     def text_columns(self) -> list[str]:
@@ -43,8 +83,7 @@ class Predictor(ABC):
 
     @in_turn
     def answer(self, columns: list[list[str]], *, top: int | None = None, abstain: float | None = None) -> Predictions:
-        """Answer each row, given a list of cells for each of the model's columns."""
-        check_choices(top, abstain, has_labels=self.predicts_labels)
+        self.check_choices(top, abstain)
         count = len(columns[0])
         rows = self.layout.answerable(columns)
         labels: list[str | None] = [None] * count
@@ -64,6 +103,12 @@ class Predictor(ABC):
             if not unknown[row]:
                 labels[row] = self.mixing.show(answer, self.labels)
         return Predictions(labels, probabilities, self.labels, unknown=unknown).with_choices(top, abstain)
+
+    def check_choices(self, top: object, abstain: object, *, explain: bool = False) -> None:
+        check_choices(top, abstain, has_labels=self.predicts_labels, explain=explain)
+
+    def text_in(self, cell: str) -> str:
+        return text_of(cell)
 
     def removable_words(self, text: str) -> list[tuple[int, int]]:
         """Return where each word starts and ends that an explanation may leave out of a text."""
@@ -90,10 +135,3 @@ class Predictor(ABC):
         if bare := [" ".join(map(self._clean, row[:texts])) for row in compress(rows, unknown)]:
             unknown[unknown] = ~self._knows(bare)
         return unknown
-
-    def _mixed(self, members: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Return an ensemble's vote: the weighted mean of its members' calibrated probabilities, and its answers."""
-        pairs = zip(members, self.description["temperatures"], strict=True)
-        calibrated = [self.mixing.scaled(probabilities, temperature) for probabilities, temperature in pairs]
-        probabilities = np.tensordot(self.description["weights"], calibrated, 1)
-        return probabilities, self.mixing.decide(probabilities)

@@ -9,6 +9,7 @@ import numpy as np
 from compalign_ray.corpora.copies import skeleton
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.manifest import SEEN_ROWS
+from compalign_ray.inference.tagger import Tagger
 
 _HASH = np.dtype("<u8")
 
@@ -18,7 +19,7 @@ def write_seen_rows(folder: Path, texts: Iterable[Sequence[str]], features: Iter
     (folder / SEEN_ROWS).write_bytes(np.unique(_hashes(texts, features)).tobytes())
 
 
-def seen_rows(model: TextClassifier, columns: list[list[str]]) -> np.ndarray | None:
+def seen_rows(model: TextClassifier | Tagger, columns: list[list[str]]) -> np.ndarray | None:
     """Say for each row whether the model learned from a copy of it. Return None if the export has no record of that."""
     if SEEN_ROWS not in model.files.names:
         return None

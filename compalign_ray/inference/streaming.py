@@ -22,7 +22,7 @@ from compalign_ray.corpora.tables.titles import open_with_columns
 from compalign_ray.corpora.tokens.limit import MAX_TOKENS
 from compalign_ray.errors import CompalignError, InputError
 from compalign_ray.inference.explaining import explained
-from compalign_ray.inference.predictions import Predictions, added_columns, check_choices
+from compalign_ray.inference.predictions import Predictions, added_columns
 from compalign_ray.inference.predictor import Predictor
 from compalign_ray.inputs import archives
 from compalign_ray.progress import SILENT, Reporter
@@ -53,7 +53,7 @@ def predict_rows(
 
     A row whose text is too long for the model gets empty cells, and an error after the last row names it.
     """
-    check_choices(top, abstain, has_labels=model.predicts_labels, explain=explain)
+    model.check_choices(top, abstain, explain=explain)
     unknown_rows = 0
     strays = StrayCells(model.coder)
 
@@ -135,21 +135,21 @@ def text_chunks(model: Predictor, path: Path | None, options: TableOptions) -> I
 
 def parse_file(parser: "Parser", path: Path | None, options: TableOptions, *, lines: bool | None) -> Iterator[str]:
     """Yield each sentence's tree. Unless `lines` is set, a file that is named or starts like CoNLL-U is that."""
-    if lines is False or (path and _is_table(path, lines)):
+    if lines is False or (path and is_table_file(path, lines)):
         raise InputError(f"{path or 'stdin'}: a parser reads plain text or CoNLL-U. Give such a file, or pass --lines.")
-    with _open_stream(path) as (stream, place):
-        is_conllu = ".conllu" in place.lower() or bool(_CONLLU.search(_start(stream, options)))
+    with open_stream(path) as (stream, place):
+        is_conllu = ".conllu" in place.lower() or bool(_CONLLU.search(start_of(stream, options)))
         yield from parser.parse_stream(stream, place, options.encoding, is_conllu=is_conllu and not lines)
 
 
-def _is_table(path: Path, lines: bool | None) -> bool:
+def is_table_file(path: Path, lines: bool | None) -> bool:
     return os.path.isdir(path) or (not lines and holds_table(path))
 
 
 @contextmanager
 def open_texts(model: Predictor, path: Path | None, options: TableOptions, lines: bool | None) -> Iterator[Table]:
     """Open a table or plain lines. Unless `lines` says which it is, the file's name does, or else its start."""
-    if path and _is_table(path, lines):
+    if path and is_table_file(path, lines):
         yield open_with_columns(path, _like_study(model, options), model.columns)
         return
     with open_by_content(model, path, options, lines) as table:
@@ -165,7 +165,7 @@ def open_given(model: Predictor, texts: Iterable[str]) -> Iterator[Table]:
 @contextmanager
 def open_by_content(model: Predictor, path: Path | None, options: TableOptions, lines: bool | None) -> Iterator[Table]:
     """Do as `open_texts` does, whatever the file's name."""
-    with _open_stream(path) as (stream, place):
+    with open_stream(path) as (stream, place):
         yield _table_or_lines(model, stream, place, options, lines)
 
 
@@ -177,7 +177,7 @@ def _like_study(model: Predictor, options: TableOptions) -> TableOptions:
 
 
 @contextmanager
-def _open_stream(path: Path | None) -> Iterator[tuple[Any, str]]:
+def open_stream(path: Path | None) -> Iterator[tuple[Any, str]]:
     """Yield a stream and its name. Its further buffer makes `peek` wait for enough of a slow pipe."""
     if path is None:
         if sys.stdin is None:
@@ -198,7 +198,7 @@ def _open_stream(path: Path | None) -> Iterator[tuple[Any, str]]:
             raise InputError(f"{path} holds several files, and only the first was read. Unpack it.")
 
 
-def _start(stream: io.BufferedReader, options: TableOptions) -> str:
+def start_of(stream: io.BufferedReader, options: TableOptions) -> str:
     return stream.peek(_PEEKED_BYTES).decode(options.encoding, "ignore").lstrip("\ufeff")
 
 
@@ -206,7 +206,7 @@ def _table_or_lines(
     model: Predictor, stream: io.BufferedReader, place: str, options: TableOptions, lines: bool | None
 ) -> Table:
     """Unless the user says which it is, a stream is a table if it starts as one does, and else a text on each line."""
-    start = re.split(r"\r\n|\r|\n", _start(stream, options))[options.first_line - 1 :]
+    start = re.split(r"\r\n|\r|\n", start_of(stream, options))[options.first_line - 1 :]
     first = next((line.strip() for line in start if line.strip()), "")
     is_json = bool(_JSON.match("\n".join(start)))
     is_named = fasttext.is_labelled(first) or any(names_column(first, name) for name in model.columns)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from compalign_ray import bio
 from compalign_ray.corpora.features.columns import feature_cells
 from compalign_ray.corpora.features.fitting import FeatureCells, outcomes_of
 from compalign_ray.preparation.prepare import Prepared
@@ -31,6 +32,7 @@ def describe_data(prepared: Prepared) -> dict[str, Any]:
         "examples": {name: len(rows) for name, rows in corpus.splits.items()},
         "labels": dict(_training_labels(prepared).most_common()),
         "lengths": lengths,
+        "tagged": _tagged(prepared),
         "features": _features(prepared),
         "overlap": corpus.overlap(),
         "views": views,
@@ -53,6 +55,23 @@ def _features(prepared: Prepared) -> dict[str, dict[str, Any]]:
             "categories": list(filter(None, code.categories)),
             "explains": cells.share(outcomes_of(train, variant.task.kind)),
         }
+    return described
+
+
+def _tagged(prepared: Prepared) -> dict[str, dict[str, Any]]:
+    """Count each split's tagged tokens and spans, with the shares that are new, on which taggers differ most."""
+    variant = next(iter(prepared.variants.values()))
+    tagging = variant.task.kind.tagging
+    described = {}
+    for name in prepared.corpus.splits if tagging else ():
+        examples = variant.data.splits[name]
+        is_new = examples.tokens >= variant.data.known["train"]
+        described[name] = {"tokens": len(is_new), "new_tokens": float(is_new.mean()), "spans": None, "new_spans": None}
+        if tagging and tagging.spans:
+            starts, stops, _ = bio.spans_of(examples.framed.tags)
+            before = np.append(0, np.cumsum(is_new[examples.framed.row_tokens]))
+            new_spans = int((before[stops] > before[starts]).sum())
+            described[name] |= {"spans": len(starts), "new_spans": new_spans / max(len(starts), 1)}
     return described
 
 

@@ -1,12 +1,15 @@
 """The JSON that the server answers with."""
 
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.predictions import Predictions
+from compalign_ray.inference.tagger import Tagger
+from compalign_ray.inference.taggings import Taggings
 from compalign_ray.tasks.mixing import JOINER
 
 
@@ -29,6 +32,23 @@ class Answer(BaseModel):
 class Answers(BaseModel):
     predictions: list[Answer] = Field(description="An answer for each text or row, in their order.")
     notes: list[str] = Field([], description="Only if a cell should hold a number and does not.")
+
+
+class LabelledSpan(BaseModel):
+    start: int = Field(description="The offset of its first character, in Unicode code points from 0.")
+    end: int = Field(description="The offset of the first character after it.")
+    text: str
+    label: str
+    probability: float = Field(description="The least probability that any of its tokens has for its tag.")
+
+
+class TaggedAnswer(BaseModel):
+    prediction: list[LabelledSpan] = Field(description="The text's spans, from left to right.")
+    probabilities: dict[str, float] = Field(description="It is empty, since each span has its own.")
+
+
+class TaggedAnswers(BaseModel):
+    predictions: list[TaggedAnswer] = Field(description="An answer for each text or row, in their order.")
 
 
 class Health(BaseModel):
@@ -76,3 +96,19 @@ def _typed(model: TextClassifier, label: str | None) -> str | list[str] | float 
     if not model.predicts_labels:
         return float(label)
     return label.split(JOINER) if label else []
+
+
+def spans_of(_model: Tagger, _columns: list[list[str]], result: Taggings) -> dict[str, Any]:
+    """Return what `TaggedAnswers` describes."""
+    rows = ([span._asdict() for span in spans] for spans in result.spans)
+    return {"predictions": [{"prediction": spans, "probabilities": {}} for spans in rows]}
+
+
+class AnswerForm(NamedTuple):
+    schema: type[BaseModel]
+    write: Callable[[Any, list[list[str]], Any], dict[str, Any]]
+    """Makes the JSON of a model's answers to some columns."""
+
+
+FORMS = {Predictions: AnswerForm(Answers, answers_of), Taggings: AnswerForm(TaggedAnswers, spans_of)}
+"""The form for each type of answers that a model gives."""

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -16,10 +16,10 @@ from starlette.requests import ClientDisconnect
 
 from compalign_ray import __version__
 from compalign_ray.errors import InputError
-from compalign_ray.inference.classifier import TextClassifier
 from compalign_ray.inference.explaining import explained
+from compalign_ray.inference.predictor import Predictor, RowPredictor
 from compalign_ray.inference.refusals import answer_or_refuse
-from compalign_ray.serving.answers import Answers, Health, Refusal, answers_of
+from compalign_ray.serving.answers import FORMS, AnswerForm, Health, Refusal
 from compalign_ray.serving.batching import BATCH_ROWS, RequestBatcher
 from compalign_ray.serving.limits import BODY_SECONDS, LIMITS, MAX_BODY_BYTES, MAX_OPEN_REQUESTS
 from compalign_ray.serving.page import PAGE_HEADERS, docs_page
@@ -39,8 +39,9 @@ _REFUSALS = {
 class _Service:
     """Answers `POST /predict`."""
 
-    def __init__(self, model: TextClassifier, batch_rows: int) -> None:
+    def __init__(self, model: RowPredictor[Any], form: AnswerForm, batch_rows: int) -> None:
         self._model = model
+        self._form = form
         self._batcher = RequestBatcher(model, batch_rows)
         self._open_requests = 0
 
@@ -65,9 +66,9 @@ class _Service:
         if refusals:
             raise InputError(f"{question.key}[{min(refusals)}]: {refusals[min(refusals)]}")
         result = result.with_choices(question.body.top, question.body.abstain)
-        if question.body.explain:
-            result = await asyncio.to_thread(explained, self._model, question.columns, result)
-        return answers_of(self._model, question.columns, result)
+        if question.body.explain:  # which only a classifier has let pass
+            result = await asyncio.to_thread(explained, cast(Predictor, self._model), question.columns, result)
+        return self._form.write(self._model, question.columns, result)
 
     @contextmanager
     def _counted(self) -> Iterator[None]:
@@ -81,20 +82,21 @@ class _Service:
             self._open_requests -= 1
 
 
-def create_app(model: TextClassifier, batch_rows: int = BATCH_ROWS) -> FastAPI:
+def create_app(model: RowPredictor[Any], batch_rows: int = BATCH_ROWS) -> FastAPI:
     """Return the ASGI application that serves a model."""
     described = {key: model.description[key] for key in ("study", "cell", "trial")}
     described |= {"columns": model.columns, "labels": model.labels}
-    answer_or_refuse(model, [["zqxj"] for _ in model.columns])  # a first prediction spends seconds on setting up
+    first, _ = answer_or_refuse(model, [["zqxj"] for _ in model.columns])  # which spends seconds on setting up
+    form = FORMS[type(first)]
     # FastAPI's own pages load their scripts from other hosts.
     app = FastAPI(title=described["study"], version=__version__, docs_url=None, redoc_url=None)
     body = {"schema": Body.model_json_schema(), "example": {"rows": [dict.fromkeys(model.columns, "")]}}
     app.post(
         "/predict",
-        response_model=Answers,
+        response_model=form.schema,
         responses={code: {"model": Refusal, "description": text} for code, text in _REFUSALS.items()},
         openapi_extra={"requestBody": {"required": True, "content": {"application/json": body}}},
-    )(_Service(model, batch_rows).predict)
+    )(_Service(model, form, batch_rows).predict)
 
     @app.get("/health")
     async def health() -> Health:

@@ -3,14 +3,14 @@
 import asyncio
 from collections import deque
 from dataclasses import dataclass
+from typing import Any
 
-from compalign_ray.inference.predictions import Predictions
-from compalign_ray.inference.predictor import Predictor
+from compalign_ray.inference.predictor import RowPredictor
 from compalign_ray.inference.refusals import answer_or_refuse
 
 BATCH_ROWS = 256
 
-Answered = tuple[Predictions, dict[int, str]]
+Answered = tuple[Any, dict[int, str]]
 """The answers to some rows, and the reason for each that the model refused, by its number."""
 
 
@@ -33,7 +33,7 @@ class RequestBatcher:
     which lets small ones pass between its parts.
     """
 
-    def __init__(self, model: Predictor, batch_rows: int = BATCH_ROWS) -> None:
+    def __init__(self, model: RowPredictor[Any], batch_rows: int = BATCH_ROWS) -> None:
         self._model = model
         self._batch_rows = batch_rows
         self._waiting: deque[_Job] = deque()
@@ -47,7 +47,7 @@ class RequestBatcher:
             part, refused = await self._queue([column[start : start + self._batch_rows] for column in columns])
             parts.append(part)
             refusals.update({start + row: reason for row, reason in refused.items()})
-        return Predictions.joined(parts), refusals
+        return parts[0].joined(parts), refusals
 
     def _queue(self, columns: list[list[str]]) -> asyncio.Future[Answered]:
         job = _Job(columns, asyncio.get_running_loop().create_future())

@@ -9,11 +9,10 @@ from pydantic import Field
 from pydantic_core import ErrorDetails
 from starlette.exceptions import HTTPException
 
-from compalign_ray.corpora.tables.cells import as_cells, text_of
+from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.corpora.tables.table import RecordKeys, Table
 from compalign_ray.errors import InputError, suggest
-from compalign_ray.inference.predictions import check_choices
-from compalign_ray.inference.predictor import Predictor
+from compalign_ray.inference.predictor import RowPredictor
 from compalign_ray.serving.limits import MAX_CELL_CHARACTERS, MAX_EXPLAINED_CHARACTERS, MAX_ROWS
 
 TOO_LARGE = HTTPStatus(413)
@@ -45,13 +44,13 @@ class Question:
     """A list of cells for each of the model's columns."""
 
 
-def read_question(data: bytes, model: Predictor) -> Question:
+def read_question(data: bytes, model: RowPredictor[Any]) -> Question:
     """Raise HTTPException if the body is not JSON or is over a limit, and InputError for any other fault."""
     try:
         body = Body.model_validate_json(data.removeprefix(b"\xef\xbb\xbf"))
     except pydantic.ValidationError as errors:
         raise _fault(errors.errors(include_input=False)[0]) from None
-    check_choices(body.top, body.abstain, has_labels=model.predicts_labels, explain=body.explain)
+    model.check_choices(body.top, body.abstain, explain=body.explain)
     if body.rows is not None and body.texts is None:
         question = Question(body, "rows", _columns_of_rows(body.rows, model))
     elif body.texts is not None and body.rows is None:
@@ -80,13 +79,13 @@ def _fault(error: ErrorDetails) -> Exception:
     )
 
 
-def _columns_of_texts(texts: list[str | None], model: Predictor) -> list[list[str]]:
+def _columns_of_texts(texts: list[str | None], model: RowPredictor[Any]) -> list[list[str]]:
     if len(model.columns) > 1:
         raise InputError(f"texts: this model reads the columns {model.columns}. Send `rows`, each with those keys.")
-    return [[text_of(cell) for cell in as_cells(texts)]]
+    return [[model.text_in(cell) for cell in as_cells(texts)]]
 
 
-def _columns_of_rows(rows: list[dict[str, Any]], model: Predictor) -> list[list[str]]:
+def _columns_of_rows(rows: list[dict[str, Any]], model: RowPredictor[Any]) -> list[list[str]]:
     """Read the rows as `predict` reads JSON Lines: a key that only some rows lack is an empty cell there."""
     if not rows:
         return [[] for _ in model.columns]
@@ -99,7 +98,7 @@ def _columns_of_rows(rows: list[dict[str, Any]], model: Predictor) -> list[list[
         )
     names = [table.header[table.column(name, "that key")] for name in model.columns]
     named = [{keys[key]: value for key, value in row.items()} for row in rows]
-    return [[text_of(cell) for cell in as_cells(row.get(name) for row in named)] for name in names]
+    return [[model.text_in(cell) for cell in as_cells(row.get(name) for row in named)] for name in names]
 
 
 def _check_sizes(question: Question, names: list[str]) -> None:

@@ -104,6 +104,11 @@ def _kind(name: str, metric: str, task: type[TokenTagging], tagging: Tagging) ->
         counts = Counter(classes_in(labels))
         return [min(tagging.classes([label]), key=counts.__getitem__) for label in labels]
 
+    def tally(labels: Sequence[Any]) -> Counter[str]:
+        """Count the spans of each type, or the tokens of each plain tag."""
+        tags = tagging.tags_in(labels)
+        return Counter((tag[2:] for tag in tags if tag.startswith("B-")) if tagging.spans else tags)
+
     return TaskKind(
         name=name,
         metrics=(metric,),
@@ -116,7 +121,7 @@ def _kind(name: str, metric: str, task: type[TokenTagging], tagging: Tagging) ->
         targets=no_targets,
         classes_in=classes_in,
         strata=rarest_tags,
-        tally=lambda labels: Counter(tagging.tags_in(labels)),
+        tally=tally,
         rescaled=tagging.spans,
         chosen_on_dev=("rescaling.shift",) if tagging.spans else (),
     )

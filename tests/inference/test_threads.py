@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from compalign_ray import api
-from compalign_ray.inference.ensemble import _SharedEncoders
+from compalign_ray.inference.members import _SharedEncoders
 from tests.encoders.tiny import tiny_encoder
 from tests.support import run_here, tiny_space, weigh_ensembles
 

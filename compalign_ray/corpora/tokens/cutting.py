@@ -18,7 +18,7 @@ Bounds = list[tuple[int, int]]
 MAX_PARTS = 6
 """The most of spaCy's tokens that are joined into one word of the corpus."""
 LEAST_EVIDENCE = 3
-"""A rule about shapes needs this many of the corpus's tokens."""
+"""A rule about shapes needs this many examples."""
 JOINED_SHARE = 0.25
 """Parts are joined if the corpus has them as one token this often. Its separate ones may have had spaces between."""
 CUT_SHARE = 0.01
@@ -50,7 +50,7 @@ class Cutter:
         for word, count in counts.items():
             if 1 < len(parts := _by_rules(word, tokeniser)) <= MAX_PARTS:
                 words[_rule(parts)] += count
-                shapes[_rule(map(_shape, parts))] += count
+                shapes[_rule(map(_shape, parts))] += 1  # once, or a few clitics would speak for every quoted word
             for _, rule in _inner_marks(word):
                 marks[rule] += count
         shaped = [list(map(_shape, sentence)) for sentence in sentences]
