@@ -18,9 +18,12 @@ from tests.support import (
     TINY,
     committed,
     finished,
+    numbers,
     read_study,
     run_arguments,
+    run_here,
     started,
+    tiny_space,
     wait_for,
     workers,
     write_csv,
@@ -165,21 +168,22 @@ def test_a_connected_process_keeps_its_connection_and_gets_its_workers_back(clus
 
 
 @pytest.mark.rehearsal
-def test_folds_run_side_by_side_with_the_numbers_of_folds_in_turn(
-    cluster, bucket, tmp_path, unbroken_numbers, brake_file
-):
-    """Each fold has one trial, which goes on only once another fold's has started."""
+def test_tasks_and_folds_run_side_by_side_with_the_numbers_of_parts_in_turn(cluster, bucket, tmp_path, brake_file):
+    """Each part has one trial, which goes on only once another part's has started."""
     changes = (
-        "task={format: table, train: 'generated:train.csv', folds: 3}",
+        "task=null",
+        "tasks.plain={format: table, train: 'generated:dev.csv'}",
+        "tasks.folded={format: table, train: 'generated:train.csv', folds: 2}",
         "grid={model: ['odd_models:sociable']}",
         "samples=1",
         "confirm={seeds: 1}",
     )
-    expected = unbroken_numbers(*changes)
+    in_turn = run_here(tiny_space(*changes), tmp_path / "in turn")
     Path(f"{brake_file}-meeting").mkdir()
     finished(run_arguments(f"{bucket}/study", *changes, address=cluster.address), tmp_path)
-    assert len(expected) == 6
-    assert_unbroken(f"{bucket}/study", expected)
+    expected = list(map(numbers, in_turn.values()))
+    assert list(map(len, expected)) == [2, 4]
+    assert list(map(numbers, read_study(f"{bucket}/study").snapshots().values())) == expected
 
 
 @pytest.mark.rehearsal
