@@ -25,6 +25,7 @@ from compalign_ray.export.writing import COMMONEST
 from compalign_ray.in_python.evaluating import GivenModels, as_file, named_models
 from compalign_ray.in_python.first_space import first_space
 from compalign_ray.in_python.fitted import FittedModel, load_fitted
+from compalign_ray.in_python.reading import study_tables
 from compalign_ray.in_python.report_table import ReportTable
 from compalign_ray.in_python.spaces import with_stored_tables
 from compalign_ray.in_python.study_tables import StudyTables
@@ -34,12 +35,8 @@ from compalign_ray.inference.own_code import edited_code
 from compalign_ray.inference.parser import Parser
 from compalign_ray.inference.tagger import Tagger
 from compalign_ray.progress import WARNINGS
-from compalign_ray.report.findings import find
 from compalign_ray.report.limits import CostLimits
-from compalign_ray.report.main_table import main_table
 from compalign_ray.report.outputs import OneTaskOutputs, Outputs
-from compalign_ray.report.tables import summary_table, trials_table
-from compalign_ray.report.verdict import verdict
 from compalign_ray.search.clock import stopwatch
 from compalign_ray.search.driver import run_study
 from compalign_ray.search.executors import choose_executor
@@ -155,7 +152,7 @@ def run(
     """Do what `compalign-search run` does, without showing progress. What the command would note is a warning.
 
     Args:
-        space: A YAML file, the name of a shipped space, or a dict with the file's keys. In a dict, the task's
+        space: A YAML file, the name of a shipped space, or a dict with the file's keys. In a dict, a task's
             `train`, `dev` and `test` may be DataFrames, Arrow tables or dicts of columns. Or else a study, which
             then resumes with the space and the budget that it remembers.
         out: The folder or the s3:// address that keeps the study. It can be left out if `space` is a study.
@@ -190,22 +187,19 @@ def run(
     return read(out, latest=True)
 
 
-def read(out: str | Path, *, latest: bool = False) -> StudyTables:
+def read(out: str | Path, *, task: str | None = None, latest: bool = False) -> StudyTables:
     """Return a study's last finished results or, if it has none yet, its tables as they stand now.
 
     Args:
         out: The folder or the s3:// address of the study, or of the earlier results in its `earlier/<n>`.
+        task: The one task to read, of a study that has several. Without it, the tables have them all.
         latest: Whether to show a run that is going or has stopped, even if an earlier one has finished.
 
     Example:
         >>> api.read("studies/reviews").summary["cell"].to_pylist()
         ['ngram-linear']
     """
-    study = open_study(str(out), WARNINGS, latest=latest)
-    snapshot = study.snapshot()
-    findings = find(study, snapshot)
-    tables = trials_table(snapshot), summary_table(snapshot, findings)
-    return StudyTables(snapshot.complete, *tables, verdict(snapshot, findings), main_table(snapshot, findings))
+    return study_tables(open_study(str(out), WARNINGS, latest=latest, task=task))
 
 
 def _outputs(out: str | Path, task: str | None, latest: bool) -> Outputs:
@@ -269,6 +263,7 @@ def export(
     out: str | Path,
     folder: str | Path,
     *,
+    task: str | None = None,
     cell: str | None = None,
     cheapest: bool = False,
     max_ms: float | None = None,
@@ -283,6 +278,7 @@ def export(
     Args:
         out: The folder or the s3:// address of the study. Its corpus and vector files are read once more.
         folder: The folder or the s3:// address for the model. It must be new, empty or an earlier export.
+        task: The task whose model to export. A study that has several needs it.
         cell: The name of the cell to export. By default it is the recommended one.
         cheapest: Whether to take the fastest of the cells that are tied for best.
         max_ms: Take the best cell on dev of those that need at most so many milliseconds of one core for a text.
@@ -304,6 +300,7 @@ def export(
         words,
         changes,
         WARNINGS,
+        task=task,
         cheapest=cheapest,
         limits=limits,
         refit=refit,

@@ -46,4 +46,10 @@ class LeftOut:
         for name, misfit in self.misfits.items():
             cause = str(misfit.fault).partition(". ")[0].rstrip(".")  # the rest is advice for a space of one task
             names.setdefault(cause, {})[name if misfit.model in running else misfit.model] = None
-        return [f"This task runs without {'; '.join(found)}. {cause}." for cause, found in names.items()]
+        return [_note("; ".join(found), cause) for cause, found in names.items()]
+
+
+def _note(names: str, cause: str) -> str:
+    if cause.startswith(f"{names} "):
+        return f"This task runs without {names}, which{cause.removeprefix(names)}."
+    return f"This task runs without {names}. {cause}."

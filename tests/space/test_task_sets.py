@@ -42,7 +42,7 @@ def test_each_task_has_the_cells_that_suit_it_and_its_own_overrides(load, tmp_pa
         "pairs": {"sum-of-words": 0.01, "cnn": 0.5},
     }
     assert tasks["reviews"].space.task.train_files == [str(tmp_path / "a.csv")]
-    assert tasks["reviews"].notes[0].startswith("This task runs without transition-parser. transition-parser needs")
+    assert tasks["reviews"].notes[0].startswith("This task runs without transition-parser, which needs")
     assert tasks["reviews"].reference == {"model": "sum-of-words"}
     assert [task.space.confirm.ensemble for task in tasks.values()] == [True, False, True]
     assert "This task runs without ensemble. Parsers' trees cannot be averaged." in tasks["trees"].notes
