@@ -55,7 +55,7 @@ class Plot:
         buffer = io.BytesIO()
         with matplotlib.rc_context(_STYLE):
             figure = self._drawn()
-            figure.text(0.19, -0.02, "\n".join(self.key), va="top", size=7)
+            figure.text(0.03, -0.02, "\n".join(self.key), va="top", size=7)
             _spell_missing_letters(figure)
             figure.savefig(buffer, format="pdf", bbox_inches="tight", pad_inches=0.03, metadata={"CreationDate": None})
         return buffer.getvalue()

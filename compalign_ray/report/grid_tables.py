@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from compalign_ray.report.effects import axis_effects
 from compalign_ray.report.findings import Findings
-from compalign_ray.report.main_table import COLLAPSED, COMPARISON_COLUMNS, TIED, caption, main_table
+from compalign_ray.report.main_table import COLLAPSED, TIED, caption, main_table
 from compalign_ray.report.numbers import interval_text, p_text
 from compalign_ray.report.printed import Column, PrintedTable, Role
 from compalign_ray.report.statistics import Difference
@@ -23,7 +23,7 @@ def results_table(snapshot: Snapshot, findings: Findings) -> PrintedTable:
     roles = {
         **dict.fromkeys([*plan.grid, "views"], Role.NAME),
         **dict.fromkeys([COLLAPSED, score], Role.RESULT),
-        **dict.fromkeys(COMPARISON_COLUMNS, Role.DETAIL),
+        **dict.fromkeys(["difference", "p (Holm)"], Role.DETAIL),
     }
     bold = {score: {place for place, row in enumerate(rows) if row.get(TIED) == "yes"}}
     columns = [
