@@ -89,7 +89,7 @@ def _averaged_axes(known: Sequence[str], entries: Sequence[Sequence[CellScore]])
 def _caption(scores: GridScores, axes: Sequence[str], averaged: Sequence[str], columns: Sequence[Column]) -> str:
     sentences = [f"Test {scores.metric} of {scores.study}, by {', '.join(axes[:-1])} (rows) and {axes[-1]} (columns)."]
     if averaged:
-        sentences.append(f"An entry is the mean of its cells, over {' and '.join(averaged)}.")
+        sentences.append(f"An entry is the mean of its cells, over {', '.join(averaged)}.")
     texts = "".join(text for column in columns for text in column.texts)
     legend = {
         "±": "± is the s.d. over seeds.",

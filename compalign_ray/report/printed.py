@@ -32,6 +32,8 @@ class Column:
     role: Role = Role.RESULT
     bold: Collection[int] = ()
     """The rows that are set in bold, counted from 0."""
+    note: str = ""
+    """A sentence that the caption has only if the column is shown."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,10 @@ class PrintedTable:
         return list(zip(*(column.texts for column in self.columns), strict=True))
 
     def explained(self, mark: str = "Bold") -> str:
-        """Return the caption, which ends with what bold means if anything is bold."""
+        """Return the caption, with the columns' notes, and with what bold means if anything is bold."""
+        notes = dict.fromkeys(column.note for column in self.columns)
         has_bold = self.bold_means and any(column.bold for column in self.columns)
-        return f"{self.caption} {mark} marks {self.bold_means}." if has_bold else self.caption
+        return " ".join(filter(None, [self.caption, *notes, f"{mark} marks {self.bold_means}." if has_bold else ""]))
 
     def tidied(self, headings: Sequence[str] = ()) -> "PrintedTable":
         """Keep the columns with these headings, in this order, or by default all that are neither empty nor constant.

@@ -3,10 +3,13 @@ import io
 import re
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from compalign_ray import api
 from compalign_ray.errors import InputError
+from compalign_ray.report.latex.floats import latex
+from compalign_ray.report.printed import Column, PrintedTable, Role
 from tests.report.made_up import MadeUp, guesses, write_study
 from tests.support import invoke
 
@@ -150,3 +153,15 @@ def test_figures_embed_true_type_and_keep_names_as_text(cells, tmp_path):
         assert b"/FontFile2" in pdf
         assert not re.search(rb"/Type3|/Subtype /Image", pdf)
     assert not (tmp_path / "out/report.html").exists()
+
+
+def test_a_narrow_page_keeps_every_score_and_explains_only_the_columns_that_it_shows():
+    scores = [Column(f"task {n}", ["0.900 ± 0.010", "0.800 ± 0.020"]) for n in range(6)]
+    spare = Column("a spare column", ["1000000", "2000000"], Role.OPTIONAL, note="It is spare.")
+    table = PrintedTable("t", [Column("model", ["a", "b"], Role.NAME), *scores, spare], "Scores.", pa.table({}))
+    wide, narrow, split = (latex(table, width=width) for width in (20, 9, 5))
+    assert r"\caption{Scores. It is spare.}" in wide
+    assert narrow.startswith("% Left out to fit 9 cm: a spare column.")
+    assert r"\caption{Scores.}" in narrow
+    assert [text.count("\nmodel & ") for text in (wide, narrow, split)] == [1, 1, 2]
+    assert [text.count(r"\pm 0.020") for text in (wide, narrow, split)] == [6, 6, 6]

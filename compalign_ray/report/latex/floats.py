@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from compalign_ray.errors import InputError
@@ -26,13 +27,14 @@ def latex(table: PrintedTable, label: str | None = None, width: float | None = N
     width = WIDTH if width is None else width
     _check(label, width)
     panels = fitted(table.columns, width * POINTS_IN_A_CM)
-    caption = table.explained()
+    shown = [column.column for panel in panels for column in panel]
+    caption = replace(table, columns=shown).explained()
     is_wide = max(map(panel_width, panels)) > ONE_OF_TWO_COLUMNS * POINTS_IN_A_CM
     environment = "table*" if is_wide else "table"
     fonts = stand_ins("".join([caption, *table.headings, *(text for row in table.rows for text in row)]))
     # A list of tables is set without the stand-ins, so it gets a title that needs none.
     listed = f"[{slug(table.name).replace('-', ' ')}]" if fonts else ""
-    lines = _left_out(table, panels, width)
+    lines = _left_out(table, shown, width)
     for number, tabulars in enumerate(_pages(panels)):
         ending = rf"\caption{listed}{{{latex_text(caption)}}}" + f"\n\\label{{{label}}}"
         lines += [
@@ -53,8 +55,7 @@ def _check(label: str, width: float) -> None:
         raise InputError(f"A table cannot be {width:g} cm wide. Give a width from {LEAST_WIDTH:g} to 100 centimetres.")
 
 
-def _left_out(table: PrintedTable, panels: Sequence[Panel], width: float) -> list[str]:
-    shown = [column.column for panel in panels for column in panel]
+def _left_out(table: PrintedTable, shown: Sequence[Column], width: float) -> list[str]:
     missing = [column.heading for column in table.columns if column.role is not Role.NAME and column not in shown]
     headings = " ".join(", ".join(missing).split())
     return [f"% Left out to fit {width:g} cm: {headings}. --columns and --width bring them back."] if missing else []
@@ -130,9 +131,11 @@ def _entry(column: SetColumn, row: int) -> str:
     def styled(text: str) -> str:
         return rf"\textbf{{{latex_text(text)}}}" if text and row in column.column.bold else latex_text(text)
 
-    if column.column.role is Role.NAME:
-        return _stacked(map(styled, column.rows[row]), "t", "l")
-    text = re.sub(r"(?<![\w.])-(?=\d)", "\N{MINUS SIGN}", column.rows[row][0])
-    if match := SPREAD.fullmatch(text):
-        return rf"{styled(match[1])}$_{{\pm {match[2]}}}${latex_text(match[3])}"
-    return styled(text)
+    def number(line: str) -> str:
+        text = re.sub(r"(?<![\w.])-(?=\d)", "\N{MINUS SIGN}", line)
+        if match := SPREAD.fullmatch(text):
+            level = "_" if match[1] else "^"  # below its score, a spread is raised towards it
+            return rf"{styled(match[1])}${level}{{\pm {match[2]}}}${latex_text(match[3])}"
+        return styled(text)
+
+    return _stacked(map(styled if column.column.role is Role.NAME else number, column.rows[row]), "t", "l")

@@ -12,12 +12,12 @@ from compalign_ray.report.printed import Column, Role
 GAP = 8.0
 """The points between two columns."""
 SUBSCRIPT_NARROWS = 0.87
-NAMES_SHARE = 0.4
-"""Names are broken into lines until they take this share of the width, and no further."""
-NARROWEST_NAME = 60.0
-"""Columns of names that would have fewer points than this are joined into one."""
-SPREAD = re.compile(r"(\S+) ± ([\d.]+)(.*)")
-"""A score, its standard deviation, and any marks."""
+NAMES_ROOM = 100.0
+"""A table is split rather than leave its names fewer points than this."""
+NARROWEST = 60.0
+"""A heading's word is not broken below so many points. Columns of names that would have fewer are joined."""
+SPREAD = re.compile(r"(\S*) ?± ([\d.]+)(.*)")
+"""A score, its standard deviation, and any marks. On a line of its own, the standard deviation has no score."""
 INDENT = "\N{EN SPACE}"
 """The later lines of a name start with this."""
 _WORDS = re.compile(r"(?<= )(?! )")
@@ -67,21 +67,25 @@ def _broken(text: str, width: float, *, bold: bool = False, indent: str = "") ->
     return [line.rstrip() for line in lines]
 
 
-def _set(column: Column, most: float, *, low_heading: bool) -> SetColumn:
+def _lines(column: Column, row: int, most: float, *, spread_below: bool) -> list[str]:
+    text = column.texts[row]
+    if column.role is Role.NAME:
+        return _broken(text, most, bold=row in column.bold, indent=INDENT)
+    match = SPREAD.fullmatch(text)
+    return [match[1] + match[3], f"± {match[2]}"] if match and spread_below else [text]
+
+
+def _set(column: Column, most: float, *, low_heading: bool, spread_below: bool) -> SetColumn:
     """Set a column in at most so many points. Unless the heading is to be low, it is made as narrow as the rows."""
-    is_name = column.role is Role.NAME
-    rows = [
-        _broken(text, most, bold=row in column.bold, indent=INDENT) if is_name else [text]
-        for row, text in enumerate(column.texts)
-    ]
+    rows = [_lines(column, row, most, spread_below=spread_below) for row in range(len(column.texts))]
     width = max(_entry_width(line, bold=row in column.bold) for row, lines in enumerate(rows) for line in lines)
-    longest_word = max(text_width(word.rstrip()) for word in _PARTS.split(column.heading))
+    longest_word = min(max(map(text_width, column.heading.split(" "))), NARROWEST)
     heading = _broken(column.heading, most if low_heading else min(most, max(width, longest_word)))
     return SetColumn(column, heading, rows, max(width, *map(text_width, heading)))
 
 
-def _panel(columns: Sequence[Column], most: float, *, low_headings: bool = False) -> Panel:
-    return [_set(column, most, low_heading=low_headings) for column in columns]
+def _panel(columns: Sequence[Column], most: float, *, low_headings: bool = False, spreads_below: bool = False) -> Panel:
+    return [_set(column, most, low_heading=low_headings, spread_below=spreads_below) for column in columns]
 
 
 def panel_width(panel: Panel) -> float:
@@ -105,7 +109,7 @@ def _joined(names: Sequence[Column]) -> Column:
 def _narrowed(names: Sequence[Column], room: float) -> Panel:
     """Break the lines of the widest names until all of them fit the room."""
     most = room
-    while most >= NARROWEST_NAME:
+    while most >= NARROWEST:
         if panel_width(panel := _panel(names, most)) <= room:
             return panel
         most = max(column.width for column in panel) - 4 if most == room else most - 4
@@ -127,8 +131,23 @@ def _height(panel: Panel) -> int:
     return sum(max(map(len, row)) for row in zip(*([column.heading, *column.rows] for column in panel), strict=True))
 
 
+def _tight_layouts(fewest: Sequence[Column], needed: Sequence[Column], width: float) -> Iterator[list[Panel]]:
+    """Yield ways to set a table whose names have to be broken: its fewest columns in one panel, or more in several."""
+    names = [column for column in needed if column.role is Role.NAME]
+    least_room = min(NAMES_ROOM, 0.4 * width, panel_width(_panel(names, width)))
+    for below in (False, True):
+        few, more = (
+            _panel([column for column in some if column.role is not Role.NAME], width / 2, spreads_below=below)
+            for some in (fewest, needed)
+        )
+        if (room := width - GAP - panel_width(few)) >= least_room:
+            yield [_narrowed(names, room) + few]
+        for share in (0.7, 0.55, 0.4, 0.3):
+            yield _split(_narrowed(names, max(share * width, least_room)), more, width)
+
+
 def fitted(columns: Sequence[Column], width: float) -> list[Panel]:
-    """Return the first of these that fits: all columns, fewer of them, fewer with narrower names, or several panels."""
+    """Return the first of these that fits: all columns, fewer of them, fewer with broken lines, or several panels."""
     choices = [list(columns), *_without_last(columns, Role.OPTIONAL)]
     needed = choices[-1]
     choices += _without_last(needed, Role.DETAIL)
@@ -136,14 +155,7 @@ def fitted(columns: Sequence[Column], width: float) -> list[Panel]:
         for low_headings in (True, False):
             if panel_width(panel := _panel(choice, width, low_headings=low_headings)) <= width:
                 return [panel]
-    names = [column for column in columns if column.role is Role.NAME]
-    least_room = min(NAMES_SHARE * width, panel_width(_panel(names, width)))
-
-    def numbers(choice: Sequence[Column]) -> Panel:
-        return _panel([column for column in choice if column.role is not Role.NAME], width / 2)
-
-    room = width - GAP - panel_width(numbers(choices[-1]))
-    if room >= least_room:
-        return [_narrowed(names, room) + numbers(choices[-1])]
-    splits = (_split(_narrowed(names, share * width), numbers(needed), width) for share in (0.7, 0.55, NAMES_SHARE))
-    return min(splits, key=lambda panels: (max(map(panel_width, panels)) > width, sum(map(_height, panels))))
+    return min(
+        _tight_layouts(choices[-1], needed, width),
+        key=lambda panels: (max(map(panel_width, panels)) > width, len(panels), sum(map(_height, panels))),
+    )
