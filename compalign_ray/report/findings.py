@@ -72,7 +72,7 @@ def find(study: Study, snapshot: Snapshot) -> Findings:
         return Findings()
     tied = dict.fromkeys(tested, True) if len(ranked) == 1 else _ties(tested, comparisons)
     tied |= {name: False for name in tied if tested[name].collapsed}
-    notes = _group_notes(tested) if is_grouped(study) else []
+    notes = _group_notes(tested) if is_grouped(study, snapshot) else []
     return Findings(tested, comparisons, tied, notes, _majority(snapshot.plan, tested))
 
 

@@ -66,8 +66,10 @@ def _fold_texts(study: Study, examples: int) -> pa.Table:
     return table
 
 
-def is_grouped(study: Study) -> bool:
-    return "group" in (study.description() or {}).get("space", {}).get("task", {})
+def is_grouped(study: Study, snapshot: Snapshot) -> bool:
+    """Say whether the test rows come in groups: those of `task.group`, or the sentences of a tagger's tokens."""
+    has_key = "group" in (study.description() or {}).get("space", {}).get("task", {})
+    return has_key or METRICS[snapshot.plan.metric].scores_tokens
 
 
 def _groups(study: Study, runs: Runs) -> np.ndarray | None:
@@ -114,6 +116,5 @@ def read_tested(study: Study, snapshot: Snapshot, cells: list[Cell]) -> dict[str
     """Read those of `cells` that have test scores. The keys are their names, in the same order."""
     with ThreadPoolExecutor(READERS) as pool:
         found = list(pool.map(partial(_read_cell, study, snapshot), [c for c in cells if seed_runs(snapshot, c)]))
-    has_groups = found and (METRICS[snapshot.plan.metric].scores_tokens or is_grouped(study))
-    groups = _groups(study, found[0].runs) if has_groups else None
+    groups = _groups(study, found[0].runs) if found and is_grouped(study, snapshot) else None
     return {result.cell.name: replace(result, runs=replace(result.runs, groups=groups)) for result in found}

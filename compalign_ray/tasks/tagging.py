@@ -24,7 +24,7 @@ from compalign_ray.tasks.parsing import no_targets
 from compalign_ray.tasks.tag_mixing import SpanMixing, TagMixing
 from compalign_ray.tasks.task import Evaluation
 
-OUTSIDE_SHIFTS = (0.0, -0.5, 0.5, -1.0, 1.0, -1.5, -2.0, -2.5, -3.0, -4.0)
+OUTSIDE_SHIFTS = (0.0, -0.5, 0.5, -1.0, 1.0, -1.5, -2.0, -2.5, -3.0, -4.0, -5.0, -6.0)
 """What scoring dev may add to the log-odds of O. Of those that score the same, the first is taken."""
 
 

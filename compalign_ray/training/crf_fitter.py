@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from compalign_ray.training.learner import Epoch
 
 PASSES = 8
 LEAST_FRAMES = 20_000
-"""A small corpus gets more passes, so that a fit takes at least this many frames, or else MOST_PASSES."""
+"""A small corpus gets more passes, up to MOST_PASSES, so that a fit steps through at least this many frames."""
 MOST_PASSES = 100
 STRETCHES = 10
 """The penalty is applied this many times a pass. The result is the mean of those points in the later half."""
@@ -26,14 +26,14 @@ RATE = 0.3
 
 @dataclass(frozen=True)
 class ChainProblem:
-    """AdaGrad (Duchi et al. 2011) in one fixed order. It needs a tenth of the passes that L-BFGS would."""
+    """AdaGrad (Duchi et al. 2011) in one fixed order, with the penalty as a proximal step."""
 
     model: FeatureCrf
     rows: tuple[np.ndarray, np.ndarray, np.ndarray]
     """The frames' bounds, the rows' features, and their tags."""
 
     @classmethod
-    def of(cls, model: FeatureCrf, frames: Frames) -> "ChainProblem":
+    def of(cls, model: FeatureCrf, frames: Frames) -> Self:
         return cls(model, (frames.bounds, *model.fit_features(frames)))
 
     def solve(self, c: float, passes: int | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -43,9 +43,16 @@ class ChainProblem:
         count = len(self.rows[0]) - 1
         passes = passes or passes_for(count)
         allowed = self.model.allowed_moves()
-        weight, moves = point = np.zeros(len(self.model.tags), np.float32), np.zeros(allowed.shape)
-        squares = np.ones_like(weight), np.ones_like(moves)
-        sums = np.zeros_like(weight), np.zeros_like(moves)
+        # The moves and the features' weights lie in one array, so that the penalty treats them alike.
+        values = np.zeros(allowed.size + len(self.model.tags), np.float32)
+        squares = np.ones_like(values)
+        mean = np.zeros_like(values)
+
+        def parts(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return array[allowed.size :], array[: allowed.size].reshape(allowed.shape)
+
+        weight, moves = parts(values)
+        weight_squares, move_squares = parts(squares)
         table = (self.model.starts.numpy(), self.model.tags.numpy(), weight)
         rng = np.random.default_rng(0)
         stretches = [part for _ in range(passes) for part in np.array_split(rng.permutation(count), STRETCHES)]
@@ -53,14 +60,14 @@ class ChainProblem:
         for number, stretch in enumerate(stretches):
             for start in range(0, len(stretch), FRAMES_A_STEP):
                 frames = stretch[start : start + FRAMES_A_STEP]
-                slopes = descend(frames, self.rows, table, squares[0], RATE, np.exp(moves) * allowed)
-                squares[1][:] += slopes**2
-                moves -= RATE * slopes / np.sqrt(squares[1])
-            for values, their_squares, total in zip(point, squares, sums, strict=True):
-                values /= 1 + RATE * len(stretch) / (c * count) / np.sqrt(their_squares)
-                if number >= unaveraged:
-                    total += values / (len(stretches) - unaveraged)
-        return sums[0], np.where(allowed, sums[1], -np.inf).astype(np.float32)
+                slopes = descend(frames, self.rows, table, weight_squares, RATE, np.exp(moves, dtype=float) * allowed)
+                move_squares += slopes**2
+                moves -= RATE * slopes / np.sqrt(move_squares)
+            values /= 1 + RATE * len(stretch) / (c * count) / np.sqrt(squares)
+            if number >= unaveraged:
+                mean += values / (len(stretches) - unaveraged)
+        weight, moves = parts(mean)
+        return weight.copy(), np.where(allowed, moves, -np.inf)
 
 
 def passes_for(frames: int) -> int:
@@ -71,7 +78,7 @@ class CrfFitter(Convex):
     """C is chosen by the score on dev."""
 
     cross_validates = False
-    model: Any
+    model: FeatureCrf  # type: ignore[assignment]
 
     def _fit_best(self) -> Epoch:
         start = time.perf_counter()

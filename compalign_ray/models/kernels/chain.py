@@ -104,11 +104,11 @@ def likeliest_spans(probabilities: np.ndarray, outside_factor: float) -> np.ndar
             best[tag] *= scale
 
     tags = np.empty(length, np.int32)
-    tag = best_before[length]
+    tag = int(best_before[length])
     for row in range(length - 1, -1, -1):
         tags[row] = tag
         if tag == 0 or tag % 2:
-            tag = best_before[row]
+            tag = int(best_before[row])
         elif not follows_inside[row, tag // 2]:
             tag -= 1
     return tags

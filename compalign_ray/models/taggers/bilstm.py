@@ -37,7 +37,8 @@ class TaggerSettings(StackSettings):
     """The share of training tokens that lose their vectors, and so are known only by their spelling and context."""
 
 
-def _states(lstm: LSTM, vectors: Tensor, texts: Texts) -> Tensor:
+def _states(lstm: nn.Module, vectors: Tensor, texts: Texts) -> Tensor:
+    """Return an `LSTM`'s state at every token."""
     return torch.cat([part.every for part in lstm(vectors, texts)])
 
 
