@@ -32,6 +32,8 @@ search:
   noise_scale: {loguniform: [0.01, 5]}
 samples: 6
 sampler: sobol
-fixed: {hidden: 32, latent: 32, lr_decay: 0.7, input_dropout: 0.2, discriminator_layers: 2, phrases: false}
+fixed: {hidden: 32, latent: 32, lr_decay: 0.7, input_dropout: 0.2, discriminator_layers: 2}
+overrides:
+  - {where: {task: sst}, set: {phrases: false}}
 asha: {max_epochs: 5, grace_epochs: 3, reduction_factor: 3}    # an adversary starts slowly
 confirm: {seeds: 3, reference: {views: G+F+W, fusion: concatenate}}

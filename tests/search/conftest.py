@@ -1,7 +1,10 @@
+import shutil
+import sys
 from types import SimpleNamespace
 
 import pytest
 
+from tests.search.own_files import EXAMPLES, forget
 from tests.support import numbers, run_here, tiny_space
 
 
@@ -32,3 +35,14 @@ def brake(brake_file):
 def ray_cpus(monkeypatch):
     """A function that sets the CPUs of a local Ray. Each gets a worker, whose imports take seconds."""
     return lambda count: monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", f'{{"CPU": {count}}}')
+
+
+@pytest.fixture
+def code_folder(tmp_path, monkeypatch):
+    """The current folder, with the files of `examples/`. What a test imports from it is forgotten afterwards."""
+    folder = shutil.copytree(EXAMPLES, tmp_path / "code", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield folder
+    forget()

@@ -1,7 +1,6 @@
 """A user's own module in the grid."""
 
 import json
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -17,6 +16,7 @@ from compalign_ray.preparation.prepare import prepare
 from compalign_ray.preparation.trial_ids import TrialIds
 from compalign_ray.progress import SILENT
 from compalign_ray.training.trainer import Trainer
+from tests.search.own_files import forget
 from tests.support import TINY, Notes, committed, invoke, numbers, read_study, run_arguments, run_here, tiny_space
 
 MODULE = """
@@ -37,21 +37,11 @@ entry = own_model(Mean, window=2, trees="oak")
 ONE = ("grid={model: ['mine:entry']}", "samples=1", "asha.max_epochs=1", "confirm.seeds=0")
 
 
-def forget():
-    for name in ("mine", "beside", "gated", "jitter"):
-        sys.modules.pop(name, None)
-
-
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    (folder := tmp_path / "code").mkdir()
-    (folder / "mine.py").write_text(MODULE)
-    (folder / "beside.py").write_text("SCALE = 1")
-    monkeypatch.chdir(folder)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    yield folder
-    forget()
+def folder(code_folder):
+    (code_folder / "mine.py").write_text(MODULE)
+    (code_folder / "beside.py").write_text("SCALE = 1")
+    return code_folder
 
 
 def learner_of(*changes):
@@ -170,8 +160,6 @@ def test_ray_gets_the_file_beside_it_and_gives_the_numbers_of_this_process(folde
     ray_cpus(1)
     demo = Path(api.__file__).parent / "search_spaces/demo.yaml"
     (folder / "space.yaml").write_text(demo.read_text())
-    for name in ("gated.py", "jitter.py"):
-        shutil.copy(Path(__file__).parents[2] / "examples" / name, folder)
     changes = [*TINY, "grid.model=['mine:entry', align-embed-separate]"]
     changes += ["fixed.fusion=gated:entry", "fixed.input_noise=jitter:entry"]
     code = f"from compalign_ray import api; assert api.run('code/space.yaml', 'ray', changes={changes}).complete"

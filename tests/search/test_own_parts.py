@@ -1,6 +1,5 @@
 """A user's own fusion and noise in the grid. They are those of `examples/`."""
 
-import shutil
 import sys
 from pathlib import Path
 
@@ -16,15 +15,10 @@ from compalign_ray.preparation.trial_ids import make_plan
 from compalign_ray.progress import SILENT
 from compalign_ray.space.loading import load_space
 from tests.export.test_onnx import alone
+from tests.search.own_files import forget
 from tests.support import invoke, run_here, tiny_space
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 BOTH = ("grid={model: [cnn], views: [A+B], fusion: ['gated:entry']}", "fixed.input_noise=jitter:entry", "samples=1")
-
-
-def forget():
-    for name in ("gated", "jitter"):
-        sys.modules.pop(name, None)
 
 
 def edit(name, old, new):
@@ -35,13 +29,8 @@ def edit(name, old, new):
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    folder = shutil.copytree(EXAMPLES, tmp_path / "code", ignore=shutil.ignore_patterns("__pycache__"))
-    monkeypatch.chdir(folder)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    yield folder
-    forget()
+def folder(code_folder):
+    return code_folder
 
 
 def learner_of(*changes):
