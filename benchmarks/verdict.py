@@ -40,7 +40,8 @@ class World:
     group_size: int = 1
     """The documents of one group share a method's luck."""
     erratic: int = 0
-    """This many cells, counted from the last, have five times the seed noise of the others."""
+    """This many cells, counted from the last, have `erratic_factor` times the seed noise of the others."""
+    erratic_factor: float = 5
     folds: int = 1
     tuning_noise: float = 0.0
     """The s.d. of a cell's level in each fold, as from the luck of that fold's search."""
@@ -54,7 +55,7 @@ class World:
         cells = []
         for number, edge in enumerate(edges):
             seeds = 1 if number < steady else self.seeds
-            spread = self.seed_noise * (5 if number >= len(edges) - self.erratic else 1)
+            spread = self.seed_noise * (self.erratic_factor if number >= len(edges) - self.erratic else 1)
             noise = 0.5 * rng.standard_normal((seeds, self.documents), np.float32)
             if number < steady:
                 spread = 0
@@ -111,12 +112,16 @@ def differences() -> None:
 
 
 def unequal_cells() -> None:
+    factors = (3, 5, 10)
     rows = []
-    for seeds in SEEDS:
-        against_steady = findings(World(300, seeds, 0.3), 0, STUDIES, steady=SIDE)
-        against_erratic = findings(World(300, seeds, 0.06, erratic=SIDE), 0, STUDIES)
-        rows.append([seeds, _percent(against_steady), _percent(against_erratic)])
-    show("False findings in % between unlike cells", ["Seeds", "One is deterministic", "One is erratic"], rows)
+    for size, seeds in ((150, 3), (300, 3), (2000, 3), (300, 5), (300, 10)):
+        studies = 12 * STUDIES // seeds
+        worlds = [World(size, seeds, 0.06, erratic=SIDE, erratic_factor=factor) for factor in factors]
+        against_steady = findings(World(size, seeds, 0.3), 0, studies, steady=SIDE)
+        against_erratic = [findings(world, 0, studies) for world in worlds]
+        rows.append([f"{size:,}", seeds, *map(_percent, [against_steady, *against_erratic])])
+    header = ["Test size", "Seeds", "One is deterministic", *(f"One varies {n} times as much" for n in factors)]
+    show("False findings in % between unlike cells", header, rows)
 
 
 def groups_and_folds() -> None:

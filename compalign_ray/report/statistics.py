@@ -8,11 +8,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 from scipy import sparse, special
 
 from compalign_ray.metrics import METRICS
+from compalign_ray.report.few_seeds import SeedPart, seed_uncertainty
 
 ALPHA = 0.05
 MIN_SEEDS = 3
@@ -206,19 +208,13 @@ class Difference:
         return math.sqrt(self._seed_variance + self.lasting_variance + self.tuning_variance)
 
     def _freedom(self, total: float) -> float:
-        """Return Satterthwaite's degrees of freedom for a variance, with two changes for when seeds are few."""
+        """Return Satterthwaite's degrees of freedom for a variance, which are lowered where seeds are few."""
         documents = min(self.document_variance / total, 1) ** 2 / max(self.documents - 1, 1)
         # The folds' part is what is left of a variance from few folds, and is less sure than its size suggests.
         others = documents + math.sqrt(self.tuning_variance / total) / max(self.folds - 1, 1)
-        cells = zip(self.seed_variances, self.seeds, strict=True)
-        seeded = [(math.sqrt(s / k), k - 1 + self.borrowed) for s, k in cells if s and k > 1]
-        if not seeded:
-            return 1 / others
-        # Variances from so few seeds look more unequal than they are, so the cells are weighed by their roots.
-        seed_freedom = sum(root for root, _ in seeded) ** 2 / sum(root**2 / freedom for root, freedom in seeded)
-        # Squaring the seeds' share trusts it, which finds 8% false differences where it has two degrees of freedom.
-        power = min(sum(freedom for _, freedom in seeded) / 2, 2)
-        return 1 / ((self._seed_variance / total) ** power / seed_freedom + others)
+        cells = zip_longest(self.seed_variances, self.interactions, self.seeds, fillvalue=0)
+        parts = [SeedPart(s / k, i / k, k - 1 + self.borrowed) for s, i, k in cells if s and k > 1]
+        return 1 / (seed_uncertainty(parts, self._seed_variance / total) + others)
 
     @cached_property
     def _tests(self) -> list[tuple[float, float]]:

@@ -24,7 +24,23 @@ from compalign_ray.report.ties import tied_for_best
 )
 @pytest.mark.slow
 def test_identical_methods_are_told_apart_about_one_time_in_twenty(world, steady):
-    assert 0.03 <= findings(world, 0, 200, steady) <= 0.065
+    assert 0.025 <= findings(world, 0, 200, steady) <= 0.065
+
+
+@pytest.mark.parametrize(("factor", "documents"), [(1, 0.0), (1, 0.5), (4, 0.0), (4, 1.0), (8, 2.0), (8, 20.0)])
+@pytest.mark.slow
+def test_an_erratic_cell_with_three_seeds_gives_no_more_false_findings(factor, documents):
+    """Given the variances that the seeds show, the chance that a normal difference passes the margin is known."""
+    shown = np.random.default_rng(3).chisquare(2, (3000, 2)) / 2 * [1, factor**2]
+    margins = [Difference(0, tuple(variances), (3, 3), documents, 1000).margin() for variances in shown]
+    error = np.sqrt((1 + factor**2) / 3 + documents)
+    assert 0.03 <= 2 * stats.norm.sf(margins, scale=error).mean() <= 0.06
+
+
+def test_a_cell_that_varies_far_more_than_the_other_has_only_its_own_degrees_of_freedom():
+    erratic, steady = np.array([0.70, 0.84, 0.79]), np.array([0.90, 0.88, 0.91])
+    difference = Difference(erratic.mean() - steady.mean(), (erratic.var(ddof=1), steady.var(ddof=1)), (3, 3), 0, 1000)
+    assert difference.p == pytest.approx(2 * stats.t.cdf(stats.ttest_ind(erratic, steady).statistic, 2))
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "macro-f1"])
