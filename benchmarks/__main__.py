@@ -25,6 +25,7 @@ NAMES = [
     "shipping",
     "serving",
     "verdict",
+    "across",
     "choosing",
     "gpu",
 ]

@@ -80,9 +80,10 @@ def resolved(pairs: Iterable[tuple[Runs, Runs]]) -> float:
     return float(np.mean([Difference.between(*pair).p < ALPHA for pair in pairs]))
 
 
-def findings(world: World, edge: float, studies: int, steady: int = 0) -> float:
-    """Return how often a cell with an edge is told from one without."""
-    rng = np.random.default_rng([world.documents, world.seeds, int(100 * world.seed_noise), int(10 * world.luck)])
+def findings(world: World, edge: float, studies: int, steady: int = 0, draw: int = 0) -> float:
+    """Return how often a cell with an edge is told from one without. Another `draw` gives other studies."""
+    setting = [world.documents, world.seeds, int(100 * world.seed_noise), int(10 * world.luck)]
+    rng = np.random.default_rng([*setting, draw] if draw else setting)
     drawn = (world.study(rng, [0] * SIDE + [edge] * SIDE, steady) for _ in range(studies))
     return resolved(_across(drawn))
 
@@ -97,7 +98,7 @@ def coverage(world: World, edges: Sequence[float], studies: int) -> np.ndarray:
     return np.mean([tied_for_best(world.study(rng, edges)) for _ in range(studies)], axis=0)
 
 
-def _percent(share: float, digits: int = 1) -> str:
+def percent(share: float, digits: int = 1) -> str:
     return f"{100 * share:.{digits}f}"
 
 
@@ -105,21 +106,21 @@ def differences() -> None:
     rows = []
     for size, seeds in itertools.product(SIZES, SEEDS):
         worlds = [World(size, seeds, *noise) for noise in NOISES.values()]
-        false = [_percent(findings(world, 0, STUDIES)) for world in worlds]
+        false = [percent(findings(world, 0, STUDIES)) for world in worlds]
         power = float(np.mean([findings(world, world.detectable_edge, STUDIES // 10) for world in worlds]))
-        rows.append([f"{size:,}", seeds, *false, _percent(power, 0)])
+        rows.append([f"{size:,}", seeds, *false, percent(power, 0)])
     show("False findings in %, by seed noise", ["Test size", "Seeds", *NOISES, "Power"], rows)
 
 
 def unequal_cells() -> None:
     factors = (3, 5, 10)
     rows = []
-    for size, seeds in ((150, 3), (300, 3), (2000, 3), (300, 5), (300, 10)):
+    for size, seeds in ((120, 3), (300, 3), (1000, 3), (300, 5), (300, 10)):
         studies = 12 * STUDIES // seeds
         worlds = [World(size, seeds, 0.06, erratic=SIDE, erratic_factor=factor) for factor in factors]
-        against_steady = findings(World(size, seeds, 0.3), 0, studies, steady=SIDE)
-        against_erratic = [findings(world, 0, studies) for world in worlds]
-        rows.append([f"{size:,}", seeds, *map(_percent, [against_steady, *against_erratic])])
+        against_steady = findings(World(size, seeds, 0.3), 0, studies, steady=SIDE, draw=1)
+        against_erratic = [findings(world, 0, studies, draw=1) for world in worlds]
+        rows.append([f"{size:,}", seeds, *map(percent, [against_steady, *against_erratic])])
     header = ["Test size", "Seeds", "One is deterministic", *(f"One varies {n} times as much" for n in factors)]
     show("False findings in % between unlike cells", header, rows)
 
@@ -137,7 +138,7 @@ def groups_and_folds() -> None:
         rng = np.random.default_rng(0)
         drawn = [world.study(rng, [0] * 2 * SIDE) for _ in range(STUDIES)]
         plain = [[replace(runs, groups=None, fold_starts=()) for runs in cells] for cells in drawn]
-        rows.append([name, *(_percent(resolved(_across(studies))) for studies in (drawn, plain))])
+        rows.append([name, *(percent(resolved(_across(studies))) for studies in (drawn, plain))])
     show("False findings in %, with three seeds", ["", "As reported", "If documents were independent"], rows)
 
 
@@ -177,7 +178,7 @@ def real_seeds() -> None:
         cells = [replace(runs, predictions=seeds) for seeds in np.split(runs.predictions, 2 * REPEATS)]
         found = resolved(zip(cells[::2], cells[1::2], strict=True)) * REPEATS
         score = f"{runs.mean:.3f} ± {math.sqrt(runs.seed_variance):.3f}"
-        rows.append([metric, score, f"{found:.0f}", _percent(resolved(itertools.combinations(cells, 2)))])
+        rows.append([metric, score, f"{found:.0f}", percent(resolved(itertools.combinations(cells, 2)))])
     header = ["Metric", "Over the seeds", f"Of {REPEATS} separate pairs", "% of all pairs"]
     show("Resolved differences on Emotion, where only the seeds differ", header, rows)
 

@@ -35,8 +35,9 @@ from compalign_ray.inference.own_code import edited_code
 from compalign_ray.inference.parser import Parser
 from compalign_ray.inference.tagger import Tagger
 from compalign_ray.progress import WARNINGS
+from compalign_ray.report.across.outputs import outputs_of
 from compalign_ray.report.limits import CostLimits
-from compalign_ray.report.outputs import OneTaskOutputs, Outputs
+from compalign_ray.report.outputs import Outputs
 from compalign_ray.search.clock import stopwatch
 from compalign_ray.search.driver import run_study
 from compalign_ray.search.executors import choose_executor
@@ -203,7 +204,7 @@ def read(out: str | Path, *, task: str | None = None, latest: bool = False) -> S
 
 
 def _outputs(out: str | Path, task: str | None, latest: bool) -> Outputs:
-    return OneTaskOutputs(open_study(str(out), WARNINGS, latest=latest, task=task))
+    return outputs_of(open_study(str(out), WARNINGS, latest=latest, task=task))
 
 
 def table(out: str | Path, name: str = "results", *, task: str | None = None, latest: bool = False) -> ReportTable:
@@ -211,7 +212,7 @@ def table(out: str | Path, name: str = "results", *, task: str | None = None, la
 
     Args:
         out: The folder or the s3:// address of the study.
-        name: "results", "effects" or "differences".
+        name: "results", "effects" or "differences"; or, over several tasks, "pairs".
         task: The one task to report on, of a study that has several.
         latest: Whether to show a run that is going or has stopped, even if an earlier one has finished.
 

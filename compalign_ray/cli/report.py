@@ -11,7 +11,8 @@ import click
 from compalign_ray.errors import InputError
 
 if TYPE_CHECKING:
-    from compalign_ray.report.outputs import Outputs
+    from compalign_ray.report.across.outputs import AllTasksOutputs
+    from compalign_ray.report.outputs import OneTaskOutputs, Outputs
 
 _BY_SUFFIX = {".md": "markdown", ".tex": "latex", ".csv": "csv"}
 _TABLE_FORMATS = tuple(_BY_SUFFIX.values())
@@ -70,7 +71,9 @@ class TableChoice:
     "Left out, it follows the suffix of --to, or is html.",
 )
 @click.option("--to", metavar="FILE|s3://…|-", help="Write to this file instead, or with - to stdout.")
-@click.option("--table", metavar="NAME", help="Give only this table: results, effects or differences.")
+@click.option(
+    "--table", metavar="NAME", help="Give only this table: results, effects, differences, or pairs over tasks."
+)
 @click.option("--pivot", nargs=2, metavar="ROWS COLUMNS", help="Give only the test scores by two axes of the grid.")
 @click.option("--columns", metavar="A,B,…", help="Keep these columns of the table, in this order.")
 @click.option("--label", help="The LaTeX table's label, such as tab:results.")
@@ -84,8 +87,8 @@ def report(
     """Report on the study in OUT, also while it runs."""
     from compalign_ray.cli.display import terminal
     from compalign_ray.cli.paths import STDOUT, check_destination, write_file
+    from compalign_ray.report.across.outputs import outputs_of
     from compalign_ray.report.formats import csv_text
-    from compalign_ray.report.outputs import OneTaskOutputs
     from compalign_ray.store.opening import open_study
 
     choice = TableChoice(**table)
@@ -95,7 +98,7 @@ def report(
     choice.check(form)
     _check_folder(figures)
     with terminal() as reporter:
-        outputs = OneTaskOutputs(open_study(out, reporter, latest=latest, task=task))
+        outputs = outputs_of(open_study(out, reporter, latest=latest, task=task))
     if choice.is_made or form in _TABLE_FORMATS:
         choice.show(outputs, form, to or "-")
     elif form == "predictions":
@@ -113,16 +116,22 @@ def _check_folder(figures: str | None) -> None:
         raise InputError(f"--figures: {figures!r} is no folder. Name one, which gets a PDF for each figure.")
 
 
-def _show_page(outputs: Any, out: str, to: str | None) -> None:
+def _show_page(outputs: "OneTaskOutputs | AllTasksOutputs", out: str, to: str | None) -> None:
+    from compalign_ray.cli.across import print_across
     from compalign_ray.cli.paths import STDOUT, write_file
     from compalign_ray.cli.results import print_results
+    from compalign_ray.report.outputs import OneTaskOutputs
     from compalign_ray.store.study import PAGE
 
     if to:
         write_file(to, outputs.page())
     else:
         outputs.write_page()
-    if to not in STDOUT:
+    if to in STDOUT:
+        return
+    if isinstance(outputs, OneTaskOutputs):
         print_results(outputs.snapshot, out, outputs.findings)
+    else:
+        print_across(outputs.across)
     if not to:
         click.echo(f"Wrote {outputs.study.files.place(PAGE)}")

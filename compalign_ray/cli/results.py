@@ -91,7 +91,7 @@ def print_results(snapshot: Snapshot, out: str, findings: Findings | None) -> No
         click.echo(note)
     if findings is not None:
         _print_verdict(snapshot, findings)
-    _print_failures(snapshot, out)
+    print_failures(snapshot, out)
 
 
 def _trial_counts(snapshot: Snapshot, cell: Cell) -> str:
@@ -135,14 +135,19 @@ def _print_verdict(snapshot: Snapshot, findings: Findings) -> None:
     for note in findings.notes:
         click.echo(note)
     click.echo(f"\n{head}")
+    print_sentences(tally(findings) or "", sentences)
+    if audit := audit_verdict(snapshot):
+        click.echo(audit)
+
+
+def print_sentences(heading: str, sentences: Sequence[str]) -> None:
+    """Print the first few sentences as a list, and nothing if there is none."""
     if sentences:
-        click.echo(f"\n{tally(findings)}")
+        click.echo(f"\n{heading}")
     for sentence in sentences[:MAX_SHOWN]:
         click.echo(f"- {sentence}")
     if len(sentences) > MAX_SHOWN:
         click.echo(f"- The report has {len(sentences) - MAX_SHOWN} more.")
-    if audit := audit_verdict(snapshot):
-        click.echo(audit)
 
 
 def _folder(snapshot: Snapshot, out: str, trial_id: str) -> str:
@@ -152,7 +157,7 @@ def _folder(snapshot: Snapshot, out: str, trial_id: str) -> str:
     return f"{out}/trials/{trial_id}"
 
 
-def _print_failures(snapshot: Snapshot, out: str) -> None:
+def print_failures(snapshot: Snapshot, out: str) -> None:
     causes = snapshot.failures()
     for cause, ids in list(causes.items())[:MAX_SHOWN]:
         click.echo(f"{len(ids)} failed: {cause}\n  More in {_folder(snapshot, out, ids[0])}/failure.txt", err=True)

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import click
 
-from compalign_ray.cli.results import _print_failures, print_table
+from compalign_ray.cli.across import print_across
+from compalign_ray.cli.results import print_failures, print_table
 from compalign_ray.report.all_tasks import AllTasks
 from compalign_ray.report.status import describe_progress, leaderboard
 from compalign_ray.store.parts import task_location
@@ -14,6 +15,7 @@ from compalign_ray.store.snapshot import Snapshot
 def print_all_tasks(tasks: AllTasks, out: str) -> None:
     """Print what a run has found."""
     print_progress(tasks.study.names, {name: results.snapshot for name, results in tasks.results.items()}, out)
+    print_across(tasks.across)
 
 
 def print_progress(names: Sequence[str], snapshots: Mapping[str, Snapshot], out: str) -> None:
@@ -24,7 +26,7 @@ def print_progress(names: Sequence[str], snapshots: Mapping[str, Snapshot], out:
     for name, snapshot in snapshots.items():
         if left_out := snapshot.plan.left_out:
             click.echo(f"Task {name} had no time for: {'; '.join(left_out)}.")
-        _print_failures(snapshot, task_location(out, name))
+        print_failures(snapshot, task_location(out, name))
 
 
 def _progress(snapshot: Snapshot) -> list[str]:

@@ -1,6 +1,8 @@
 """Read a study into the tables that the Python interface returns."""
 
 from compalign_ray.in_python.study_tables import StudyTables
+from compalign_ray.report.across.tables import results_table
+from compalign_ray.report.across.verdict import verdict as verdict_over_tasks
 from compalign_ray.report.all_tasks import AllTasks
 from compalign_ray.report.findings import find
 from compalign_ray.report.main_table import main_table
@@ -20,5 +22,7 @@ def study_tables(study: Study) -> StudyTables:
 
 
 def all_tasks_tables(tasks: AllTasks) -> StudyTables:
-    verdicts = [f"Task {name}: {verdict(it.snapshot, it.findings)[0]}" for name, it in tasks.results.items()]
-    return StudyTables(tasks.complete, tasks.trials_table(), tasks.summary_table(), verdicts)
+    printed = results_table(tasks.across).tidied()
+    rows = [dict(zip(printed.headings, row, strict=True)) for row in printed.rows]
+    tables = tasks.trials_table(), tasks.summary_table()
+    return StudyTables(tasks.complete, *tables, verdict_over_tasks(tasks.across), rows, printed.numbers)

@@ -16,6 +16,8 @@ class StudyTables:
         trials: An Arrow table with a row for each trial, which has its parameters, outcome and scores.
         summary: An Arrow table with a row for each cell, which has its winner, its scores and its comparison.
         verdict: The paragraphs that name the recommended cell and say which differences are significant.
+        across: For a study with `tasks`, an Arrow table with a row for each cell, which has its score on each task,
+            its mean rank, and whether it is tied for best. Otherwise it is None.
 
     Example:
         >>> tables = api.read("studies/reviews")
@@ -31,6 +33,7 @@ class StudyTables:
     verdict: list[str]
     printed: list[dict[str, str]] = field(default_factory=list, repr=False)
     """The main table as `report` prints it, which a notebook displays."""
+    across: pa.Table | None = None
 
     def _repr_html_(self) -> str:
         paragraphs = self.verdict if self.complete else ["The study is incomplete.", *self.verdict]

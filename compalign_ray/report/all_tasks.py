@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 
 from compalign_ray.errors import InputError
+from compalign_ray.report.across.findings import Across
+from compalign_ray.report.across.tables import across_table
 from compalign_ray.report.findings import find
 from compalign_ray.report.results import Results
 from compalign_ray.report.tables import summary_table, trials_table, write_parquet
 from compalign_ray.store.records import label
+from compalign_ray.store.study import PAGE
 from compalign_ray.store.tasks import StudyOfTasks
 
 
@@ -33,7 +37,11 @@ class AllTasks:
 
     @property
     def complete(self) -> bool:
-        return not self.waiting and all(results.snapshot.complete for results in self.results.values())
+        return self.across.complete
+
+    @cached_property
+    def across(self) -> Across:
+        return Across(self.study.name, self.results, self.waiting)
 
     def trials_table(self) -> pa.Table:
         return _stacked({name: trials_table(results.snapshot) for name, results in self.results.items()})
@@ -47,6 +55,15 @@ def write_all_tasks(tasks: AllTasks) -> None:
     files = tasks.study.files
     write_parquet(files, "trials.parquet", tasks.trials_table())
     write_parquet(files, "summary.parquet", tasks.summary_table())
+    write_parquet(files, "across.parquet", across_table(tasks.across))
+    write_top_page(tasks)
+
+
+def write_top_page(tasks: AllTasks) -> None:
+    from compalign_ray.report.across.page import render
+
+    page = render(tasks.across, tasks.study.own_description["space"])
+    tasks.study.files.write(PAGE, page.encode(errors="replace"))  # a path need not be UTF-8
 
 
 def _stacked(tables: Mapping[str, pa.Table]) -> pa.Table:

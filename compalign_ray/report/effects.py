@@ -1,6 +1,5 @@
 """What matters in the grid: the average effect of each value of each axis."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -61,9 +60,7 @@ def axis_pairs(grid: Sequence[str], cells: Sequence[Cell]) -> list[AxisPairs]:
 
 
 def _effect(matched: AxisPairs, tested: dict[str, Tested]) -> Effect:
-    counts = Counter(changed for changed, _ in matched.pairs)
-    counts.subtract(baseline for _, baseline in matched.pairs)
-    difference = Difference.of([(tested[name].runs, count / len(matched.pairs)) for name, count in counts.items()])
+    difference = Difference.over_pairs([(tested[a].runs, tested[b].runs) for a, b in matched.pairs])
     return Effect(matched.axis, matched.value, matched.baseline, len(matched.pairs), difference)
 
 

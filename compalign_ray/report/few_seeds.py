@@ -12,6 +12,8 @@ MOVED = 1.5
 """Seeds move a cell as a whole if its variance is over this many times what their luck with single documents gives."""
 ERRATIC = 1.8
 """A cell counts as erratic if its standard deviation is over this many times that of the other cells together."""
+UNDERSTATED = 1.2
+"""With three seeds, an erratic cell's share of the variance is taken to be this many times what it seems."""
 
 
 class SeedPart(NamedTuple):
@@ -33,8 +35,10 @@ def seed_uncertainty(parts: Sequence[SeedPart], share: float) -> float:
     largest = max(parts)
     if largest.variance <= MOVED * largest.interaction:  # the documents bear the seeds out
         return share ** min(sum(part.freedom for part in parts) / 2, 2) / _pooled_freedom(parts)
-    others = sum(part.variance for part in parts) - largest.variance
-    freedom = largest.freedom if largest.variance > ERRATIC**2 * others else _pooled_freedom(parts)
+    is_erratic = largest.variance > ERRATIC**2 * (sum(part.variance for part in parts) - largest.variance)
+    freedom = largest.freedom if is_erratic else _pooled_freedom(parts)
+    if is_erratic and freedom <= 2:
+        share = min(UNDERSTATED * share, 1)
     return share ** min(max(freedom / 4, 1), 2) / freedom
 
 

@@ -1,6 +1,7 @@
 """What the test split says: each cell against its reference, and the cells that could be the best."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from compalign_ray.errors import InputError
 from compalign_ray.report.majority import Majority, majority_of
@@ -38,8 +39,17 @@ class Comparison:
         return self.delta > 0
 
     @property
+    def worse_cell(self) -> str:
+        return self.reference if self.better else self.cell
+
+    @property
     def interval(self) -> tuple[float, float] | None:
         return self.difference.interval if self.difference else None
+
+    @property
+    def needed(self) -> float | None:
+        """The smallest difference that would have been resolved, if this one was tested and is not."""
+        return self.difference.margin(self.alpha) if self.difference and not self.resolved else None
 
 
 @dataclass(frozen=True)
@@ -89,23 +99,27 @@ def _majority(plan: PlanRecord, tested: dict[str, Tested]) -> Majority | None:
 def _compare(plan: PlanRecord, tested: dict[str, Tested]) -> dict[str, Comparison]:
     """Compare each cell with its reference, where both have test scores."""
     references = {c.name: str(c.reference) for c in plan.cells if c.name in tested and c.reference in tested}
-    comparisons = {}
-    differences = {}
+    comparisons = []
     for name, reference in references.items():
-        cell_runs = tested[name].runs
-        other = tested[reference].runs
-        comparisons[name] = Comparison(name, reference, cell_runs.mean - other.mean)
-        if cell_runs.testable and other.testable:
-            differences[name] = Difference.between(cell_runs, other)
-    # Comparisons still to come count too, so that a look in mid-run is no more generous than the last.
+        cell_runs, other = tested[name].runs, tested[reference].runs
+        difference = Difference.between(cell_runs, other) if cell_runs.testable and other.testable else None
+        comparisons.append(Comparison(name, reference, cell_runs.mean - other.mean, difference))
     planned = sum(cell.reference is not None for cell in plan.cells)
-    ps = [difference.p for difference in differences.values()]
+    return dict(zip(references, corrected(comparisons, planned), strict=True))
+
+
+def corrected(comparisons: Sequence[Comparison], planned: int) -> list[Comparison]:
+    """Give Holm's correction to each comparison that has a test.
+
+    All the `planned` comparisons count, so that a look in mid-run is no more generous than the last.
+    """
+    ps = [comparison.difference.p if comparison.difference else 1.0 for comparison in comparisons]
     adjusted = holm(ps + [1.0] * (planned - len(ps)))
-    resolved = sum(p < ALPHA for p in adjusted)
-    alpha = ALPHA / max(planned - resolved, 1)
-    for (name, difference), p in zip(differences.items(), adjusted, strict=False):
-        comparisons[name] = Comparison(name, references[name], difference.delta, difference, p, alpha)
-    return comparisons
+    alpha = ALPHA / max(planned - sum(p < ALPHA for p in adjusted), 1)
+    return [
+        replace(comparison, p_adjusted=p, alpha=alpha) if comparison.difference else comparison
+        for comparison, p in zip(comparisons, adjusted, strict=False)
+    ]
 
 
 def _ties(tested: dict[str, Tested], comparisons: dict[str, Comparison]) -> dict[str, bool]:
@@ -118,7 +132,7 @@ def _ties(tested: dict[str, Tested], comparisons: dict[str, Comparison]) -> dict
     # Holm's later steps resolve a little more, and a cell that the report calls worse than another is not the best.
     for comparison in comparisons.values():
         if comparison.resolved and {comparison.cell, comparison.reference} <= rivals.keys():
-            tied[comparison.reference if comparison.better else comparison.cell] = False
+            tied[comparison.worse_cell] = False
     return tied
 
 

@@ -4,9 +4,6 @@ from collections import Counter, defaultdict
 from statistics import fmean
 from typing import Any
 
-import jinja2
-import yaml
-
 from compalign_ray.report.abstaining import abstaining
 from compalign_ray.report.compute import compute_rows
 from compalign_ray.report.figures import search_scores, study_figures
@@ -14,12 +11,13 @@ from compalign_ray.report.findings import Findings
 from compalign_ray.report.intervals import IntervalPlot
 from compalign_ray.report.main_table import COMPARISON_COLUMNS, caption, main_table, spread_text
 from compalign_ray.report.mistakes import kind_of, shown_examples, slices
-from compalign_ray.report.numbers import interval_text, rate_text, score_text
+from compalign_ray.report.numbers import rate_text, score_text
 from compalign_ray.report.predictions import PREDICTIONS
 from compalign_ray.report.ranking import ranked_cells
 from compalign_ray.report.runs import read_texts
 from compalign_ray.report.status import describe_progress
 from compalign_ray.report.tables import cell_row
+from compalign_ray.report.templates import filled
 from compalign_ray.report.verdict import audit_verdict, tally, verdict
 from compalign_ray.store.records import Cell, Trial, cell_name, label
 from compalign_ray.store.snapshot import Snapshot
@@ -30,10 +28,9 @@ def render(study: Study, snapshot: Snapshot, findings: Findings) -> str:
     description = study.description() or {}
     ranked = ranked_cells(snapshot)
     figures = study_figures(study, snapshot, findings)
-    loader = jinja2.PackageLoader(__package__, ".")
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["interval"] = interval_text
-    return environment.get_template("page.html").render(
+    return filled(
+        "page.html",
+        metric=snapshot.plan.metric,
         plan=snapshot.plan,
         complete=snapshot.complete,
         progress=describe_progress(snapshot, 0).summary,
@@ -65,7 +62,6 @@ def render(study: Study, snapshot: Snapshot, findings: Findings) -> str:
         audit=audit_verdict(snapshot),
         looks=study.test_looks(snapshot),
         description=description,
-        space=yaml.safe_dump(description.get("space"), sort_keys=False, allow_unicode=True, default_flow_style=None),
     )
 
 

@@ -5,6 +5,7 @@ seeds, S, and the bootstrap variance over documents, V, both contain that third 
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -159,19 +160,30 @@ class Difference:
     interactions: tuple[float, ...] = ()
     borrowed: float = 0
     """The degrees of freedom that each seed variance has gained from other cells."""
-    folds: int = 1
-    tuning_variance: float = 0
-    """What the folds differ by beyond seeds and documents: the luck of each one's search and training rows."""
-    least_p: float = 0
-    """What a sign test would give if every document on which two fixed models differ favoured the same one."""
+    folds: float = 1
+    fold_excess: float = 0
+    """What the folds differ by beyond seeds and documents: the luck of each one's search. It can be below 0."""
+    tasks: int = 1
+    task_variance: float = 0
+    """What the tasks differ by beyond all that, where they are taken as a sample of tasks."""
+    differing: float = math.inf
+    """Between two fixed models, the documents on which they differ. No p is less than a sign test's on those."""
 
     @classmethod
     def between(cls, a: Runs, b: Runs) -> "Difference":
         """Compare two cells, both of which are testable."""
         difference = cls.of([(a, 1), (b, -1)])
-        if not (a.deterministic and b.deterministic):
-            return difference
-        return replace(difference, least_p=min(2 * 0.5 ** _differing_units(a, b), 1.0))
+        is_fixed = a.deterministic and b.deterministic
+        return replace(difference, differing=_differing_units(a, b)) if is_fixed else difference
+
+    @classmethod
+    def over_pairs(cls, pairs: Sequence[tuple[Runs, Runs]]) -> "Difference":
+        """Test the mean difference of some pairs of testable cells. A cell may be in several pairs."""
+        if len(pairs) == 1:
+            return cls.between(*pairs[0])
+        counts = Counter(first for first, _ in pairs)
+        counts.subtract(second for _, second in pairs)
+        return cls.of([(runs, count / len(pairs)) for runs, count in counts.items()])
 
     @classmethod
     def of(cls, contrast: Contrast) -> "Difference":
@@ -187,7 +199,7 @@ class Difference:
         if not contrast[0][0].fold_starts:
             return pooled
         by_fold = np.sum([weight * runs.fold_deviations for runs, weight in contrast], axis=0)
-        return replace(pooled, folds=len(by_fold), tuning_variance=max(float(by_fold @ by_fold) - pooled.error**2, 0))
+        return replace(pooled, folds=len(by_fold), fold_excess=float(by_fold @ by_fold) - pooled.error**2)
 
     def _over_seeds(self, variances: Sequence[float]) -> float:
         """Return the variance that is left once each cell is averaged over its seeds."""
@@ -202,16 +214,21 @@ class Difference:
     def _seed_variance(self) -> float:
         return max(self._over_seeds(self.seed_variances), LEAST_SEED_VARIANCE * self._over_seeds(self.interactions))
 
+    @property
+    def tuning_variance(self) -> float:
+        return max(self.fold_excess, 0)
+
     @cached_property
     def error(self) -> float:
         """The standard error."""
-        return math.sqrt(self._seed_variance + self.lasting_variance + self.tuning_variance)
+        return math.sqrt(self._seed_variance + self.lasting_variance + self.tuning_variance + self.task_variance)
 
     def _freedom(self, total: float) -> float:
         """Return Satterthwaite's degrees of freedom for a variance, which are lowered where seeds are few."""
         documents = min(self.document_variance / total, 1) ** 2 / max(self.documents - 1, 1)
-        # The folds' part is what is left of a variance from few folds, and is less sure than its size suggests.
-        others = documents + math.sqrt(self.tuning_variance / total) / max(self.folds - 1, 1)
+        # Each of these is what is left of a variance from few folds or tasks, and is less sure than its size suggests.
+        remainders = (self.tuning_variance, self.folds), (self.task_variance, self.tasks)
+        others = documents + sum(math.sqrt(variance / total) / max(count - 1, 1) for variance, count in remainders)
         cells = zip_longest(self.seed_variances, self.interactions, self.seeds, fillvalue=0)
         parts = [SeedPart(s / k, i / k, k - 1 + self.borrowed) for s, i, k in cells if s and k > 1]
         return 1 / (seed_uncertainty(parts, self._seed_variance / total) + others)
@@ -222,7 +239,7 @@ class Difference:
 
         The second takes S + V. That is too large but better known, which makes it the sharper far in the tail.
         """
-        totals = self.error**2, self._seed_variance + self.document_variance + self.tuning_variance
+        totals = self.error**2, self.error**2 - self.lasting_variance + self.document_variance
         return [(math.sqrt(total), self._freedom(total)) for total in totals]
 
     @property
@@ -240,12 +257,12 @@ class Difference:
         """The 95% interval, which is not corrected for multiple comparisons."""
         return self.delta - self.margin(), self.delta + self.margin()
 
-    @property
+    @cached_property
     def p(self) -> float:
         if self._exact:  # only a sign test is left
             return 1.0 if abs(self.delta) < 1e-12 else min(1.0, 2 * 0.5**self.documents)
         p = min(float(2 * special.stdtr(freedom, -abs(self.delta) / error)) for error, freedom in self._tests)
-        return max(p, self.least_p)
+        return max(p, min(2 * 0.5**self.differing, 1.0))
 
     def with_seeds(self, count: int) -> "Difference":
         """Return the test as it would be with `count` seeds a cell, if the difference and the variances held."""

@@ -53,7 +53,7 @@ _CELL_RESULTS = {
 }
 
 
-def _columns(params: dict[str, Any]) -> dict[str, Any]:
+def parameter_columns(params: dict[str, Any]) -> dict[str, Any]:
     """Return parameters as columns. Noise is text, so that `none` differs from the null of a model without noise."""
     return {name: label(value) if name in ("noise", "input_noise") else value for name, value in params.items()}
 
@@ -73,7 +73,7 @@ def trial_row(snapshot: Snapshot, trial: Trial) -> dict[str, Any]:
         "stage": trial.stage,
         "cell": trial.cell,
         "seed": trial.seed,
-        **_columns(trial.params),
+        **parameter_columns(trial.params),
         "outcome": outcome,
         "epochs": len(history.epochs),
         "best_epoch": best and best.epoch,
@@ -112,7 +112,7 @@ def cell_row(snapshot: Snapshot, cell: Cell, findings: Findings = NO_FINDINGS) -
     low, high = wilson(ended.count("collapsed"), len(ended)) if ended else (None, None)
     return {
         "cell": cell.name,
-        **_columns(cell.values),
+        **parameter_columns(cell.values),
         **_scales(winner),
         "views": cell.views or None,
         "winner_id": winner and winner.id,
@@ -133,7 +133,7 @@ def cell_row(snapshot: Snapshot, cell: Cell, findings: Findings = NO_FINDINGS) -
     }
 
 
-def _table(rows: list[dict[str, Any]], types: dict[str, str | None]) -> pa.Table:
+def typed_table(rows: list[dict[str, Any]], types: dict[str, str | None]) -> pa.Table:
     def column(name: str, kind: str | None) -> pa.Array:
         values = [row.get(name) for row in rows]
         kinds = {type(value) for value in values if value is not None}
@@ -148,7 +148,7 @@ def _table(rows: list[dict[str, Any]], types: dict[str, str | None]) -> pa.Table
 def trials_table(snapshot: Snapshot) -> pa.Table:
     trials = [trial for trial in snapshot.trials() if trial.stage != "audit"]
     params = {name: None for trial in trials for name in trial.params if name not in _TRIAL_KEYS}
-    table = _table([trial_row(snapshot, trial) for trial in trials], {**_TRIAL_KEYS, **params, **_TRIAL_RESULTS})
+    table = typed_table([trial_row(snapshot, trial) for trial in trials], {**_TRIAL_KEYS, **params, **_TRIAL_RESULTS})
     if len(snapshot.folds) == 1:
         return table
     folds = {trial.id: number for number, fold in enumerate(snapshot.folds, 1) for trial in fold.trials()}
@@ -174,7 +174,7 @@ def summary_table(snapshot: Snapshot, findings: Findings) -> pa.Table:
         for cell in snapshot.plan.cells
     ]
     types = {"cell": "string", **dict.fromkeys(snapshot.plan.grid), "views": "string", **_CELL_RESULTS}
-    return _table(rows, types | {name: "double" for row in rows for name in row if name not in types})
+    return typed_table(rows, types | {name: "double" for row in rows for name in row if name not in types})
 
 
 def write_parquet(files: Files, name: str, table: pa.Table) -> None:

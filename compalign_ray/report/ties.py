@@ -1,7 +1,7 @@
 """Which cells could be the best? This is Gupta's subset selection, with seed variances that the cells share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,28 +9,44 @@ from scipy import special
 
 from compalign_ray.report.statistics import ALPHA, Difference, Runs
 
+PairTest = Callable[[int, int], Difference]
+"""This compares two cells, given their places in a list."""
+
 
 def tied_for_best(cells: Sequence[Runs]) -> list[bool]:
-    """Say of each testable cell whether it could be the best. The true best is among these 95% of the time.
+    """Say of each testable cell whether it could be the best. The true best is among these 95% of the time."""
+    return unbeaten([runs.mean for runs in cells], moderated_test(cells))
 
-    A cell is ruled out if another beats it, after Bonferroni's correction for its rivals. The test is two-sided,
-    so that with two cells it agrees with the test of their difference.
+
+def unbeaten(means: Sequence[float], test: PairTest) -> list[bool]:
+    """Rule a cell out if another beats it, after Bonferroni's correction for its rivals.
+
+    The test is two-sided, so that with two cells it agrees with the test of their difference.
     """
-    level = ALPHA / max(len(cells) - 1, 1)
+    level = ALPHA / max(len(means) - 1, 1)
+    best_first = sorted(range(len(means)), key=lambda place: -means[place])
+    return [
+        not any(test(rival, place).p < level for rival in best_first if means[rival] > mean)
+        for place, mean in enumerate(means)
+    ]
+
+
+def moderated_test(cells: Sequence[Runs]) -> PairTest:
+    """Return the test of two of these cells, in which a low seed variance moves up towards the typical one."""
     typical, borrowed = _shared_variance([runs for runs in cells if runs.seed_variance])
 
     def moderated(runs: Runs) -> float:
-        """Move a cell's variance up towards the typical one. It never moves down, since the cell may be erratic."""
+        """A variance never moves down, since the cell may be erratic."""
         if not runs.seed_variance:
             return 0.0
         weight = borrowed / (borrowed + len(runs.scores) - 1)
         return runs.seed_variance + weight * max(typical - runs.seed_variance, 0)
 
-    def beats(rival: Runs, cell_runs: Runs) -> bool:
-        variances = moderated(rival), moderated(cell_runs)
-        return replace(Difference.between(rival, cell_runs), seed_variances=variances, borrowed=borrowed).p < level
+    def test(first: int, second: int) -> Difference:
+        pair = cells[first], cells[second]
+        return replace(Difference.between(*pair), seed_variances=tuple(map(moderated, pair)), borrowed=borrowed)
 
-    return [not any(beats(rival, cell_runs) for rival in cells if rival.mean > cell_runs.mean) for cell_runs in cells]
+    return test
 
 
 def _shared_variance(cells: Sequence[Runs]) -> tuple[float, float]:

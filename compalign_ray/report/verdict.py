@@ -95,9 +95,12 @@ def _collapse_remark(findings: Findings, comparison: Comparison) -> str:
 
 
 def _listed(cells: list[Cell]) -> str:
-    names = [cell.name for cell in cells]
+    return listed([cell.name for cell in cells])
+
+
+def listed(names: list[str]) -> str:
     if len(names) > MAX_NAMED + 1:
-        names[MAX_NAMED:] = [f"{len(names) - MAX_NAMED} more"]
+        names = [*names[:MAX_NAMED], f"{len(names) - MAX_NAMED} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
