@@ -1,5 +1,7 @@
 """Trace one trained network, and work out the settings by which the runtime feeds it."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,38 +22,40 @@ from compalign_ray.tasks.settings import WindowSettings
 from compalign_ray.tasks.tokens import RESERVED_WORDS
 
 
+@dataclass(frozen=True)
+class Feed:
+    """How the runtime feeds one kind of network."""
+
+    inputs: Inputs
+    settings: dict[str, Any]
+    logits: Callable[[Tensors], Tensor]
+    feature_rows: str = "texts"
+    """The name of the axis that has a row of features for each example."""
+
+
 def trace_network(model: TextClassifier) -> tuple[ir.Model, dict[str, Any]]:
     """Return the graph, whose `outputs` are logits or a regression's numbers, and the settings."""
     network = with_substitutes(model.network)
-    is_sparse = isinstance(network, NgramLinear | TfidfLinear)
-    is_student = isinstance(network, Student)
-    inputs, settings = (_sparse_inputs if is_sparse else _student_inputs if is_student else _padded_inputs)(model)
+    feed_of = next(feed_of for kind, feed_of in _FEEDS.items() if isinstance(network, kind))
+    feed = feed_of(model, network)
+    inputs = feed.inputs
+    settings = feed.settings | {"cutting": cutting(model.recipe), "vote": model.recipe.pick(WindowSettings).vote}
     if width := model.shape.feature_width:
-        is_siamese = model.shape.paired and not (is_sparse or _is_joined(model) or model.recipe.tuned_encoders)
-        inputs = {**inputs, "features": (torch.float32, ["pairs" if is_siamese else "texts", width])}
+        inputs = {**inputs, "features": (torch.float32, [feed.feature_rows, width])}
         settings["features"] = model.coder.stored()
 
     def run(given: Tensors) -> list[Tensor]:
-        if is_sparse:
-            rows = nn.functional.embedding(given["columns"], network.weight)
-            logits = (given["values"].unsqueeze(1) @ rows).squeeze(1) + network.bias
-            if width:
-                logits = logits + network.column_scale * given["features"] @ network.weight[-width:]
-        elif is_student:
-            logits = network.head(network.padded_roots(given["rows"], given["lengths"]), None, given.get("features"))
-        else:
-            logits = network.predict(_padded_batch(given, settings))
+        logits = feed.logits(given)
         return [network.rescaling(logits) if model.kind.rescaled else logits.double()]
 
-    graph = trace(f"the model {model.params['model']}", network, run, inputs, ["outputs"])
-    return graph, settings | {"cutting": cutting(model.recipe), "vote": model.recipe.pick(WindowSettings).vote}
+    return trace(f"the model {model.params['model']}", network, run, inputs, ["outputs"]), settings
 
 
 def _is_joined(model: TextClassifier) -> bool:
     return model.shape.paired and cutting(model.recipe)["pairing"] == "joined"
 
 
-def _padded_inputs(model: TextClassifier) -> tuple[Inputs, dict[str, Any]]:
+def _padded_feed(model: TextClassifier, network: Any) -> Feed:
     shape = model.shape
     views = model.recipe.frozen_views
     text_views = {f"text_view_{n}": view for n, view in enumerate(views) if view in shape.text_widths}
@@ -73,7 +77,9 @@ def _padded_inputs(model: TextClassifier) -> tuple[Inputs, dict[str, Any]]:
         sizes = {"word_ids": ["words"], "index": ["texts", "time"], "lengths": ["texts"]}
         inputs |= {name: (torch.int64, size) for name, size in sizes.items()}
         settings |= {"reads": "words", "words": list(model.ids) if by_word > len(token_views) else RESERVED_WORDS}
-    return inputs, settings
+    is_siamese = shape.paired and not (_is_joined(model) or model.recipe.tuned_encoders)
+    feature_rows = "pairs" if is_siamese else "texts"
+    return Feed(inputs, settings, lambda given: network.predict(_padded_batch(given, settings)), feature_rows)
 
 
 def _padded_batch(given: Tensors, settings: dict[str, Any]) -> PaddedBatch:
@@ -87,22 +93,46 @@ def _padded_batch(given: Tensors, settings: dict[str, Any]) -> PaddedBatch:
     return PaddedBatch(sequences, text_vectors, pieces, features=given.get("features"))
 
 
-def _student_inputs(model: TextClassifier) -> tuple[Inputs, dict[str, Any]]:
-    network: Any = model.network
+def _student_feed(model: TextClassifier, network: Student) -> Feed:
+    def logits(given: Tensors) -> Tensor:
+        return network.head(network.padded_roots(given["rows"], given["lengths"]), None, given.get("features"))
+
     inputs: Inputs = {"rows": (torch.int64, ["texts", "time"]), "lengths": (torch.int64, ["texts"])}
-    return inputs, {"reads": "pieces", "tokenizer": network.tokenizer_json, "pieces": network.pieces.tolist()}
+    settings = {"reads": "pieces", "tokenizer": network.tokenizer_json, "pieces": network.pieces.tolist()}
+    return Feed(inputs, settings, logits, "pairs" if model.shape.paired else "texts")
 
 
-def _sparse_inputs(model: TextClassifier) -> tuple[Inputs, dict[str, Any]]:
+def _ngram_feed(model: TextClassifier, network: NgramLinear) -> Feed:
+    settings: dict[str, Any] = {"reads": "n-grams", "terms": list(map(list, network.vocabularies.values()))}
+    settings["parts"] = {"count": network.text_parts, "read": list(map(int, list(network.vocabularies)[2:]))}
+    return _sparse_feed(model, network, settings)
+
+
+def _tfidf_feed(model: TextClassifier, network: TfidfLinear) -> Feed:
+    words = [word.lower() for word in model.ids]
+    pairs = zip(*np.divmod(network.terms.numpy(), 1 << 32), strict=True)
+    terms = [f"{words[first - 1]} {words[second]}" if first else words[second] for first, second in pairs]
+    return _sparse_feed(model, network, {"reads": "bigrams", "terms": [terms], "words": list(model.ids)})
+
+
+def _sparse_feed(model: TextClassifier, network: Any, settings: dict[str, Any]) -> Feed:
     """A linear model of terms reads the columns of its features that are not zero, and their values."""
-    network: Any = model.network
-    if isinstance(network, NgramLinear):
-        settings: dict[str, Any] = {"reads": "n-grams", "terms": list(map(list, network.vocabularies.values()))}
-        settings["parts"] = {"count": network.text_parts, "read": list(map(int, list(network.vocabularies)[2:]))}
-    else:
-        words = [word.lower() for word in model.ids]
-        pairs = zip(*np.divmod(network.terms.numpy(), 1 << 32), strict=True)
-        terms = [f"{words[first - 1]} {words[second]}" if first else words[second] for first, second in pairs]
-        settings = {"reads": "bigrams", "terms": [terms], "words": list(model.ids)}
+
+    def logits(given: Tensors) -> Tensor:
+        rows = nn.functional.embedding(given["columns"], network.weight)
+        summed = (given["values"].unsqueeze(1) @ rows).squeeze(1) + network.bias
+        if width := model.shape.feature_width:
+            return summed + network.column_scale * given["features"] @ network.weight[-width:]
+        return summed
+
     inputs: Inputs = {"columns": (torch.int64, ["texts", "terms"]), "values": (torch.float32, ["texts", "terms"])}
-    return inputs, settings | {"idf": network.idf.numpy()}
+    return Feed(inputs, settings | {"idf": network.idf.numpy()}, logits)
+
+
+_FEEDS: dict[type, Callable[[TextClassifier, Any], Feed]] = {
+    NgramLinear: _ngram_feed,
+    TfidfLinear: _tfidf_feed,
+    Student: _student_feed,
+    nn.Module: _padded_feed,
+}
+"""The first class that a network belongs to decides."""
