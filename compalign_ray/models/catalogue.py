@@ -177,8 +177,8 @@ CATALOGUE = {
     "sum-of-words": _composed(lambda width, _: SumOfWords(width), Settings, defaults={"lr": 5e-3, "phrases": False}),
     "paragraph-vector": _head_alone(DOC2VEC),
     "sentence-encoder": _head_alone(ENCODER),
-    "ngram-linear": Entry(_ngram_linear, (), inputs=RAW_TEXT, uses_gpu=False, **_CONVEX),
-    "bigram-linear": Entry(_bigram_linear, (), inputs=RAW_TEXT, uses_gpu=False, **_CONVEX),
+    "ngram-linear": Entry(_ngram_linear, (), revision=2, inputs=RAW_TEXT, uses_gpu=False, **_CONVEX),
+    "bigram-linear": Entry(_bigram_linear, (), revision=2, inputs=RAW_TEXT, uses_gpu=False, **_CONVEX),
     "linear-probe": Entry(_linear_probe, (), revision=2, inputs=FROZEN_VECTORS, **_CONVEX),
     "named-probe": Entry(_linear_probe, (), inputs=replace(text_vectors(ENCODER), label_names=True), **_CONVEX),
     "fine-tune": Entry(

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -36,6 +36,8 @@ USUAL_FITS = 3
 TIMED_EXAMPLES = 1000
 _OUT_OF_FOLD = "out-of-fold scores"
 """Their name in a checkpoint."""
+Solution = tuple[np.ndarray, np.ndarray]
+"""The weights and the biases."""
 
 
 def _check_c(value: Any) -> Any:
@@ -60,8 +62,9 @@ class Fit:
     """The factor that makes logits of its margins."""
     merit: float
     """What the search for C compares. Higher is better."""
-    solution: tuple[np.ndarray, np.ndarray] | None = None
-    """The weights and the biases."""
+    solution: Solution | None = None
+    is_stacked: bool = False
+    """Whether the solution has the second layer of `stacking` folded in."""
     out_of_fold: np.ndarray | None = None
     """If it was cross-validated, it has these scores for train in place of a solution."""
     least_gain: float = 0.0
@@ -95,22 +98,32 @@ class Convex(Learner):
 
     @torch.no_grad()
     def _fit_best(self) -> Epoch:
+        from compalign_ray.training.stacking import can_stack
+
         start = time.perf_counter()
         features = self._fit_features()
         problem = self._problem(features)
         if (folds := self._folds()) is None:
             dev = [self.model.inputs(batch) for batch in self.task.batches("dev", None)]
             best = self._search(partial(self._fit_on_dev, problem, dev))
+            if can_stack(problem) and best.solution:
+                second = self._judged_on_dev(problem, dev, best.c, self._stacked(problem, best.c, best.solution))
+                best = replace(second, is_stacked=True) if second.merit > best.merit else best
         else:
             validation = CrossValidation(features, folds, lambda rows: self._problem(features[rows], rows))
             best = self._search(partial(self._fit_in_folds, problem, validation))
             self.scores_out_of_fold = best.out_of_fold
         self._adopt(best.scale, *(best.solution or problem.solve(best.c)))
-        return Epoch({"fit/C": best.c, "fit/scale": best.scale}, time.perf_counter() - start, self.evaluate("dev"))
+        chosen = {"fit/C": best.c, "fit/scale": best.scale} | ({"fit/stacked": 1.0} if best.is_stacked else {})
+        return Epoch(chosen, time.perf_counter() - start, self.evaluate("dev"))
 
     @torch.no_grad()
     def repeat(self, epoch: int, chosen: Mapping[str, float]) -> bool:
-        self._adopt(chosen["fit/scale"], *self._problem(self._fit_features()).solve(chosen["fit/C"]))
+        problem = self._problem(self._fit_features())
+        solution = problem.solve(chosen["fit/C"])
+        if "fit/stacked" in chosen:
+            solution = self._stacked(problem, chosen["fit/C"], solution)
+        self._adopt(chosen["fit/scale"], *solution)
         return True
 
     def out_of_fold(self) -> dict[str, np.ndarray]:
@@ -183,7 +196,15 @@ class Convex(Learner):
         return best
 
     def _fit_on_dev(self, problem: "Problem", dev: list[Any], c: float) -> Fit:
-        weight, bias = problem.solve(c)
+        return self._judged_on_dev(problem, dev, c, problem.solve(c))
+
+    def _stacked(self, problem: "Problem", c: float, solution: Solution) -> Solution:
+        from compalign_ray.training.stacking import stacked
+
+        return stacked(problem, lambda rows: self._problem(problem.features[rows], rows), c, solution)
+
+    def _judged_on_dev(self, problem: "Problem", dev: list[Any], c: float, solution: Solution) -> Fit:
+        weight, bias = solution
         scores = [torch.from_numpy(np.asarray(features @ weight) + bias) for features in dev]
 
         def scaled(factor: float) -> Evaluation:
@@ -192,7 +213,7 @@ class Convex(Learner):
         # An SVM's margins are no logits. They are scaled to have the least loss on dev.
         scale = _best_scale(lambda factor: scaled(factor).loss) if problem.margins else 1.0
         result = scaled(scale)
-        return Fit(c, scale, -result.loss if problem.judged_by_loss else result.score, solution=(weight, bias))
+        return Fit(c, scale, -result.loss if problem.judged_by_loss else result.score, solution=solution)
 
     def _fit_in_folds(self, problem: "Problem", validation: CrossValidation, c: float) -> Fit:
         """Judge by the loss, since on so few rows the metric moves in steps that would stop the search early.

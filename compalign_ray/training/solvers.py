@@ -42,7 +42,9 @@ class Problem:
         self.features = features
         self.labels = targets
         self.shares = np.ones(len(targets))
-        if targets.ndim == 2:  # an example counts for each class by its share
+        self.has_one_class_each = targets.ndim == 1
+        self.class_weights = class_weights
+        if not self.has_one_class_each:  # an example counts for each class by its share
             rows, self.labels = targets.nonzero()
             self.features = features[rows]
             self.shares = targets[rows, self.labels].astype(float)

@@ -51,6 +51,33 @@ def test_ngram_linear_is_scikit_learns_svm(model, kinds, classes, weights, tmp_p
     np.testing.assert_allclose(scores / np.abs(scores).max(), expected / np.abs(expected).max(), atol=2e-3)
 
 
+def test_a_class_between_others_is_found_by_stacking_and_again_in_a_refit(tmp_path):
+    rng = np.random.default_rng(0)
+    drawn = rng.integers(40, size=(2100, 6))  # the word w7 is worth 7 points
+    labels = np.digitize(drawn.sum(1), np.quantile(drawn.sum(1), [0.25, 0.5]))
+    rows = [(" ".join(f"w{word}" for word in words), label) for words, label in zip(drawn, labels, strict=True)]
+    task = f"task={{format: table, train: {write_csv(tmp_path / 't.csv', [('text', 'label'), *rows[:1700]])}}}"
+    dev = f"task.dev={write_csv(tmp_path / 'dev.csv', [('text', 'label'), *rows[1700:]])}"
+    learner, epoch, prepared = fitted("bigram-linear", task, dev, "fixed.C=0.1", "fixed.class_weights=balanced")
+
+    train, dev = (prepared.corpus.splits[name].to_pydict() for name in ("train", "dev"))
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    x, x_dev = words.fit_transform(train["text"]), words.transform(dev["text"])
+    y, y_dev = np.array(train["label"], int), np.array(dev["label"], int)
+    shares = (len(y) / 3 / np.bincount(y))[y]
+    held = np.isin(np.arange(len(y)), np.argsort(y, kind="stable")[::5])
+    first = LinearSVC(C=0.1).fit(x[~held], y[~held], shares[~held])
+    second = LogisticRegression(C=10).fit(first.decision_function(x[held]), y[held], np.sqrt(shares[held]))
+    svm = LinearSVC(C=0.1).fit(x, y, shares)
+    expected = second.predict(svm.decision_function(x_dev))
+    assert (epoch.dev.examples["prediction"] == expected).mean() > 0.99
+    assert (expected == y_dev).mean() > svm.score(x_dev, y_dev)
+
+    weight = learner.model.weight.clone()
+    assert learner.repeat(1, epoch.measures)
+    torch.testing.assert_close(learner.model.weight, weight)
+
+
 def test_linear_probe_is_logistic_regression_on_mean_vectors():
     learner, epoch, prepared = fitted("linear-probe", "fixed.views=A", "fixed.C=0.7")
     variant = prepared.variants["plain"]
