@@ -108,7 +108,8 @@ def report(
     if to and to not in STDOUT:
         click.echo(f"Wrote {to}")
     if figures:
-        click.echo(f"Wrote to {figures}: {', '.join(outputs.save_figures(figures))}", err=True)
+        outputs.save_figures(figures)
+        click.echo(f"Wrote the figures to {figures}", err=True)
 
 
 def _check_folder(figures: str | None) -> None:

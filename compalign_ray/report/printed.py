@@ -57,7 +57,7 @@ class PrintedTable:
 
     def explained(self, mark: str = "Bold") -> str:
         """Return the caption, with the columns' notes, and with what bold means if anything is bold."""
-        notes = dict.fromkeys(column.note for column in self.columns)
+        notes = dict.fromkeys(column.note for column in self.columns if any(column.texts))
         has_bold = self.bold_means and any(column.bold for column in self.columns)
         return " ".join(filter(None, [self.caption, *notes, f"{mark} marks {self.bold_means}." if has_bold else ""]))
 

@@ -139,10 +139,11 @@ def _contrast_numbers(contrast: Contrast) -> dict[str, Any]:
 def _claim_columns(heading: str, short: str, claims: Sequence[Comparison]) -> list[Column]:
     resolved = {row for row, claim in enumerate(claims) if claim.resolved}
     ps = ["" if claim.p_adjusted is None else p_text(claim.p_adjusted) for claim in claims]
+    needed = [score_text(claim.needed) for claim in claims]
     return [
         Column(f"on {heading}", [interval_text(claim.interval) for claim in claims], bold=resolved),
-        Column(f"p {short}", ps, Role.DETAIL),
-        Column(f"needs {short}", [score_text(claim.needed) for claim in claims], Role.OPTIONAL),
+        Column(f"p {short}", ps, Role.DETAIL, note="p has Holm's correction over this table."),
+        Column(f"needs {short}", needed, Role.OPTIONAL, note="A difference that is not resolved needs the size shown."),
     ]
 
 
@@ -155,10 +156,7 @@ def _contrast_caption(across: Across, contrasts: Sequence[Contrast], subject: st
         )
         if any(contrast.like_these.difference for contrast in contrasts):
             sentences.append(f"That on {LIKE_THESE} also counts the choice of tasks.")
-        sentences.append(
-            "Intervals are not corrected. p has Holm's correction over this table, and a difference that is not "
-            "resolved needs the size shown."
-        )
+        sentences.append("Intervals are not corrected.")
     if not all(contrast.record for contrast in contrasts):
         sentences.append(f"A difference without an interval could not be tested, which takes {MIN_SEEDS} seeds.")
     if any(len(contrast.by_task) < MIN_TASKS for contrast in contrasts):
@@ -181,7 +179,8 @@ def _contrast_table(
     named = [row | {heading: texts[place] for heading, texts in names.items()} for place, row in enumerate(rows)]
     numbers = typed_table(named, {**dict.fromkeys(names, "string"), **_CONTRAST_RESULTS})
     caption = _contrast_caption(across, contrasts, subject)
-    return PrintedTable(f"{across.name} {name}", columns, caption, numbers, f"a claim that is resolved at {ALPHA:.0%}")
+    bold_means = f"a claim that is resolved at {ALPHA:.0%}, after Holm's correction"
+    return PrintedTable(f"{across.name} {name}", columns, caption, numbers, bold_means)
 
 
 def _cells_table(across: Across, name: str, contrasts: Sequence[Contrast], subject: str) -> PrintedTable:
