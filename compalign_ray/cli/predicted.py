@@ -61,7 +61,7 @@ def _spans(model: Tagger, request: PredictRequest, reporter: Reporter) -> Iterat
     if request.texts:
         questions = given_questions(model, request.texts, request.predicates)
     else:
-        questions = file_questions(model, request.path, request.options, request.lines)
+        questions = file_questions(model, request.path, request.options, request.lines, reporter)
     for record in tag_records(model, questions, request.abstain):
         # Another key of the user's may hold half of a surrogate pair, which this writes as JSON's own escape.
         yield json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace").decode() + "\n"

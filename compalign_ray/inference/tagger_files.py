@@ -29,6 +29,7 @@ from compalign_ray.inference.manifest import READING_KEYS
 from compalign_ray.inference.passages import Passage
 from compalign_ray.inference.streaming import CHUNK, is_table_file, open_stream, start_of
 from compalign_ray.inference.tagger import PREDICATE, Tagger
+from compalign_ray.progress import Reporter
 
 _BY_CONTENT = {".tsv", ".jsonl", ".ndjson", ".json", *PARQUET_SUFFIXES}
 """A file with such a table's suffix may hold tokens."""
@@ -90,10 +91,12 @@ def given_questions(tagger: Tagger, texts: Iterable[str], predicates: Iterable[s
     return (Question("--predicate", {"text": text, PREDICATE: word}, text, word) for text, word in pairs)
 
 
-def file_questions(tagger: Tagger, path: Path | None, options: TableOptions, lines: bool | None) -> Iterator[Question]:
+def file_questions(
+    tagger: Tagger, path: Path | None, options: TableOptions, lines: bool | None, reporter: Reporter
+) -> Iterator[Question]:
     """Unless `lines` says that it is plain lines or a table, the file's name and its start say what it is."""
     if path and is_table_file(path, lines) and (path.is_dir() or not _BY_CONTENT & {*map(str.lower, path.suffixes)}):
-        yield from _rows(tagger, open_with_columns(path, options, tagger.columns))
+        yield from _rows(tagger, open_with_columns(path, options, tagger.columns), reporter)
         return
     with open_stream(path) as (stream, place):
         start = first_lines(stream, options)
@@ -104,9 +107,9 @@ def file_questions(tagger: Tagger, path: Path | None, options: TableOptions, lin
         elif is_json(start) or place.lower().endswith(PARQUET_SUFFIXES):
             yield from _records(tagger, content, place)
         elif lines is None and (name := column_format(place, start)):
-            yield from _sentences(tagger, name, content, place)
+            yield from _sentences(tagger, name, content, place, reporter)
         elif lines is False or (path and is_table_file(path, lines)) or names_column(header, "text"):
-            yield from _rows(tagger, table_from_stream(stream, place, options))
+            yield from _rows(tagger, table_from_stream(stream, place, options), reporter)
         else:
             yield from _lines(tagger, whole_lines(content), place)
 
@@ -123,7 +126,7 @@ def _lines(tagger: Tagger, lines: Iterable[str], place: str) -> Iterator[Questio
         yield Question(where, dict(zip(tagger.columns, cells, strict=False)), *cells)
 
 
-def _rows(tagger: Tagger, table: Table) -> Iterator[Question]:
+def _rows(tagger: Tagger, table: Table, reporter: Reporter) -> Iterator[Question]:
     if tagger.tagging.predicates and not table.positions(PREDICATE):
         raise InputError(f"{table.place}: {_NAME_PREDICATE}")
     advice = "that name in the header, or pass --lines if each line is one text"
@@ -132,6 +135,8 @@ def _rows(tagger: Tagger, table: Table) -> Iterator[Question]:
         if len(row) == 1 or not is_empty(row):
             record = dict(zip(table.header, row, strict=True))
             yield Question(f"{table.place}, line {number}", record, *(row[position] for position in positions))
+    for note in table.notes:
+        reporter.note(note)
 
 
 def _records(tagger: Tagger, lines: Iterable[str], place: str) -> Iterator[Question]:
@@ -141,14 +146,15 @@ def _records(tagger: Tagger, lines: Iterable[str], place: str) -> Iterator[Quest
         text: str | list[str] | None = given_text(record, key)
         if text is None and (tokens := given_tokens(record, key)):
             text, record = tokens, {**record, "text": " ".join(tokens)}
-        if text is None and not {key, "text", "tokens"} & {key for key, value in record.items() if not value}:
+        is_missing = any(name in record and not record[name] for name in (key, "text", "tokens"))
+        if text is None and not is_missing:
             raise InputError(
                 f"{place}, line {number}: the record has no text. Give a string as `text`, or a list as `tokens`."
             )
         yield Question(f"{place}, line {number}", record, text or "", as_cells([record.get(PREDICATE)])[0])
 
 
-def _sentences(tagger: Tagger, name: str, lines: Iterable[str], place: str) -> Iterator[Question]:
+def _sentences(tagger: Tagger, name: str, lines: Iterable[str], place: str, reporter: Reporter) -> Iterator[Question]:
     """Keep the file's own tokens. For roles, a sentence is asked about once for each predicate in its column 11."""
     if tagger.tagging.predicates and name != "propositions":
         raise InputError(f"{place}: {_NAME_PREDICATE} In CoNLL-U, mark each predicate in an eleventh column.")
@@ -158,6 +164,8 @@ def _sentences(tagger: Tagger, name: str, lines: Iterable[str], place: str) -> I
         file = read_columns(lines, place, int(_own_text_key(tagger, name) or 0))
     else:
         file = read_parts_of_speech(lines, place, "upos")
+    for note in file.notes:
+        reporter.note(note)
     for sentence in file.sentences:
         passage = Passage.of_tokens(sentence.words)
         where, record = f"{place}, line {sentence.line}", {"text": passage.text, "tokens": sentence.words}

@@ -51,6 +51,13 @@ def propositions(count):
     return "\n".join(lines)
 
 
+def tweets(label_key, entities):
+    records = [
+        {"text": f"a tweet of day {n}", label_key: ["glad", "sad"][n % 2], "entities": entities} for n in range(30)
+    ]
+    return "\n".join(map(json.dumps, records))
+
+
 def printed(*arguments, **options):
     return [json.loads(line) for line in invoke("predict", *arguments, **options).stdout.split("\n")[:-1]]
 
@@ -195,8 +202,10 @@ def test_serve_answers_with_spans(folder):
         ("a.conllu", propositions(3), ["--target", "upos"], {"format": "conllu", "metric": "token-accuracy"}),
         ("a.jsonl", '{"tokens": ["a", "b"], "tags": ["D", "N"]}', [], {"format": "spans", "target": "tags"}),
         ("a.tsv", "word\tgrade\n" + "".join(f"w{n}\t{'OBI'[n % 3]}\n" for n in range(30)), [], {"format": "table"}),
+        ("a.jsonl", tweets("label", {"hashtags": [{"start": 0, "end": 1, "label": "X"}]}), [], {"format": "table"}),
+        ("a.jsonl", tweets("mood", {"hashtags": [{"start": 0, "end": 1, "tag": "a"}]}), [], {"format": "table"}),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_init_knows_a_file_by_its_content(tmp_path, name, content, options, task):
     (tmp_path / name).write_text(content)

@@ -49,12 +49,13 @@ def _training_files(path: Path) -> set[str]:
 
 
 def _keys_of(place: str, start: list[str], rest: Iterator[str], given: Mapping[str, Any]) -> dict[str, str] | None:
+    is_asked = given.get("target") in FORMATS["conll"].kinds
     if is_json(start):
         text, label = (keys[0] if isinstance(keys, list) else keys for keys in map(given.get, ("text", "label")))
-        return {"format": "spans"} if holds_spans(chain(start, rest), text, label) else None
+        return {"format": "spans"} if is_asked or holds_spans(chain(start, rest), text, label) else None
     name = column_format(place, start)
     if name is None:
-        return {"format": "conll"} if given.get("target") in FORMATS["conll"].kinds else None
+        return {"format": "conll"} if is_asked else None
     if name != "conll" and given.keys() & {"text", "label"}:
         return {"format": "conll"}
     if name == "conllu" or (name == "propositions" and given.get("target") in PARTS_OF_SPEECH):

@@ -51,10 +51,15 @@ def _are_columns(lines: list[str]) -> bool:
 
 
 def holds_spans(lines: Iterable[str], text_key: str | None, label_key: str | None) -> bool:
-    """Say whether some of a JSON file's first records have spans by character, or all have a tag for each token."""
+    """Say whether some of a JSON file's first records have spans by character, or all have a tag for each token.
+
+    Records that also have a `label` of their own are a table, unless `label_key` names something else.
+    """
     records: list[Record] = []
     with suppress(InputError):
         records.extend(record for _, record in islice(json_records(lines, ""), SAMPLED_LINES))
+    if not label_key and any(isinstance(record.get("label"), str | int) for record in records):
+        return False
     if any(_is_span(span) for record in records for span in given_spans(record, label_key)):
         return True
     pairs = [(given_tokens(record, text_key), given_tags(record, label_key)) for record in records]
@@ -63,7 +68,10 @@ def holds_spans(lines: Iterable[str], text_key: str | None, label_key: str | Non
 
 
 def _is_span(value: object) -> bool:
+    """An object needs a label too, since a tweet's hashtags and links also have offsets."""
     match value:
-        case {"start": int() | float()} | {"start_offset": int() | float()} | [int() | float(), _, str()]:
+        case {"start": int() | float()} | {"start_offset": int() | float()}:
+            return "label" in value or "labels" in value
+        case [int() | float(), _, str()]:
             return True
     return False
