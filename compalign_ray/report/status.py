@@ -1,6 +1,7 @@
 """How far a study is, and how long the rest will take."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
@@ -74,6 +75,16 @@ def leaderboard(snapshot: Snapshot) -> list[Leader]:
                 Leader(cell.title, standing[0], sum(bool(snapshot.outcome(searched)) for searched in cell.trials))
             )
     return leaders
+
+
+def describe_side_by_side(snapshots: Sequence[Snapshot], since: float) -> Progress:
+    """Say how far several tasks or folds are. Those that have not started give no pace, so no time is foretold."""
+    shares = [describe_progress(snapshot, since).share for snapshot in snapshots]
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for snapshot in snapshots:
+        for stage, states in snapshot.counts().items():
+            counts[stage] += states
+    return Progress(f"{shares.count(1)} of them ended, {_summary(counts)}", fmean(shares), None)
 
 
 def describe_progress(snapshot: Snapshot, since: float) -> Progress:

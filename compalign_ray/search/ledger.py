@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from statistics import fmean
 
 from compalign_ray.errors import StoreError
 from compalign_ray.progress import Reporter
-from compalign_ray.report.status import describe_progress, leaderboard
+from compalign_ray.report.status import describe_progress, describe_side_by_side, leaderboard
 from compalign_ray.search.messages import Decision, Report
 from compalign_ray.search.plan import Plan
 from compalign_ray.search.rungs import Rungs
@@ -266,9 +265,9 @@ def clerks_working(ledgers: Sequence[Ledger]) -> Iterator[None]:
 
 
 def show_all(ledgers: Sequence[Ledger], reporter: Reporter, since: float, doing: str = "") -> None:
-    """Report how far a run is, which may have several folds side by side."""
+    """Report how far a run is, which may have several tasks or folds side by side."""
     if len(ledgers) == 1:
         ledgers[0].show(reporter, since, doing)
         return
-    shares = [describe_progress(ledger.snapshot, since).share for ledger in ledgers]
-    reporter.trials(f"{shares.count(1)} of them ended{doing}", fmean(shares), None)
+    progress = describe_side_by_side([ledger.snapshot for ledger in ledgers], since)
+    reporter.trials(progress.summary + doing, progress.share, progress.seconds_left)
