@@ -43,8 +43,7 @@ def check_out(out: str) -> None:
     if isinstance(files, EarlierFiles):
         raise InputError(f"{out} holds the results of an earlier run, which do not change. Choose another --out.")
     for whole in possible_wholes(files.location):
-        description = Study(open_files(whole)).description()
-        if task_names(description) or fold_count(description):
+        if _has_parts(whole):
             part = "fold" if files.location.split("/")[-2] == FOLDS else "task"
             raise InputError(f"{out} is one {part} of a study, and changes only with the others. Run {whole} instead.")
     files.check_writable()
@@ -52,6 +51,14 @@ def check_out(out: str) -> None:
     # A run overwrites these, so they must be a study's own.
     if not names & {"study.json", "trials", TEST_TEXTS} and (foreign := names & {"plan.json", "index.json", PAGE}):
         raise InputError(f"{files.location} holds {min(foreign)} but no study. Choose another --out.")
+
+
+def _has_parts(location: str) -> bool:
+    """A folder may be called `tasks` by chance. What lies above it then need not be a study, or even be readable."""
+    with suppress(CompalignError, KeyError, TypeError):
+        description = Study(open_files(location)).description()
+        return bool(task_names(description) or fold_count(description))
+    return False
 
 
 class Revision:

@@ -175,10 +175,11 @@ def test_a_refused_new_study_leaves_no_folder():
 
 def test_a_study_of_one_task_can_be_moved_in_and_a_task_cannot_be_run_by_itself():
     changes = ("tasks.folded=null", "grid.model=[ngram-linear]")
-    run(*changes, "tasks=null", f"task={SPACE['tasks']['plain']}", out="alone")
+    Path("study.json").write_text("the user's own, above a folder that is called tasks by chance")
+    run(*changes, "tasks=null", f"task={SPACE['tasks']['plain']}", out="tasks/alone")
     with pytest.raises(InputError, match="first move its folder to tasks/NAME"):
-        run(*changes, out="alone")
-    shutil.move("alone", "new/tasks/plain")
+        run(*changes, out="tasks/alone")
+    shutil.move("tasks/alone", "new/tasks/plain")
     before = epochs("new")
     assert run(*changes, out="new")["plain"].complete
     assert epochs("new") == before
