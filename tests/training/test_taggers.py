@@ -87,6 +87,7 @@ def learner_of(model, kind, view=None, dev=None, count=24, **changes):
         ("bilstm-tagger", TAGS, {"lr": 0.03, "layers": 0}),
         ("bilstm-tagger", SPANS, {"lr": 0.03, "crf": True}),
         ("bilstm-tagger", ROLES, {"lr": 0.03}),
+        ("fine-tune", TAGS, {"lr": 0.005, "decay_epochs": 8, "count": 64}),
     ],
     ids=lambda value: getattr(value, "name", None),
 )
