@@ -40,6 +40,8 @@ class GridScores:
     study: str
     metric: str
     cells: Sequence[CellScore]
+    remarks: Sequence[str] = ()
+    """Sentences for the caption of any table of these scores."""
 
     @property
     def axes(self) -> list[str]:
@@ -88,6 +90,7 @@ def _averaged_axes(known: Sequence[str], entries: Sequence[Sequence[CellScore]])
 
 def _caption(scores: GridScores, axes: Sequence[str], averaged: Sequence[str], columns: Sequence[Column]) -> str:
     sentences = [f"Test {scores.metric} of {scores.study}, by {', '.join(axes[:-1])} (rows) and {axes[-1]} (columns)."]
+    sentences += scores.remarks
     if averaged:
         sentences.append(f"An entry is the mean of its cells, over {', '.join(averaged)}.")
     texts = "".join(text for column in columns for text in column.texts)

@@ -34,6 +34,8 @@ class Column:
     """The rows that are set in bold, counted from 0."""
     note: str = ""
     """A sentence that the caption has only if the column is shown."""
+    follows: bool = False
+    """Whether it belongs to the column before it, and stays beside that one if the table is split."""
 
 
 @dataclass(frozen=True)
@@ -93,10 +95,13 @@ def _constant_sentences(columns: Sequence[Column]) -> list[str]:
 
 def places_of(wanted: Sequence[str], headings: Sequence[str]) -> list[int]:
     """Return the place of each wanted column, or raise an InputError that names the nearest heading."""
+    places = {heading: place for place, heading in enumerate(headings)}
+    for place, heading in enumerate(headings):
+        places.setdefault(heading.partition(" (")[0], place)  # `clinc` will do for `clinc (macro-f1)`
     for name in wanted:
-        if name not in headings:
+        if name not in places:
             raise InputError(f"The table has no column {name!r}. {suggest(name, headings)}")
-    return [headings.index(name) for name in wanted]
+    return [places[name] for name in wanted]
 
 
 def slug(text: str) -> str:

@@ -7,8 +7,10 @@ import pytest
 from scipy import stats
 
 from compalign_ray import api
+from compalign_ray.report.across.tables import printed_tables
 from compalign_ray.report.across.verdict import answer, notes
 from compalign_ray.report.all_tasks import AllTasks, write_all_tasks
+from compalign_ray.report.latex.layout import fitted
 from compalign_ray.report.statistics import holm
 from compalign_ray.store.location import open_files
 from compalign_ray.store.opening import open_study
@@ -154,3 +156,22 @@ def test_a_study_with_nothing_to_compare_still_has_its_report(tasks, start, tmp_
     assert start in (tmp_path / "report.html").read_text()
     assert start in invoke("report", tmp_path, "--to", tmp_path / "page.html").output
     assert r"\end{tabular}" in invoke("report", tmp_path, "--format", "latex").output
+
+
+def test_a_table_says_by_itself_that_metrics_differ_and_seeds_are_few(tmp_path):
+    tasks = {"a": cells_of(0, plain=0.6, steady=0.8), "b": cells_of(1, seeds=2, plain=0.6, steady=0.8)}
+    write_tasks(tmp_path, tasks, metrics={"b": "macro-f1"})
+    tables = [api.table(tmp_path, "results"), api.table(tmp_path, "pairs"), api.pivot(tmp_path, "model", "task")]
+    assert all("accuracy on a; macro-f1 on b" in table.to_markdown() for table in tables)
+    results = invoke("report", tmp_path, "--format", "markdown", "--columns", "model,b").stdout
+    assert results.count("§") == 3
+    assert "§ has fewer than 3 seeds" in results
+
+
+@pytest.mark.parametrize("width", range(200, 400, 25))
+def test_a_split_table_keeps_a_p_value_beside_its_interval(six, width):
+    columns = printed_tables(six[1].across)["pairs"].columns
+    for panel in fitted(columns, width):
+        headings = [column.column.heading for column in panel]
+        assert "p (these)" not in headings or "on these tasks" in headings
+        assert "p (like these)" not in headings or "on tasks like these" in headings

@@ -45,6 +45,15 @@ class Across:
         names = set(self.metrics.values())
         return names.pop() if len(names) == 1 else "score"
 
+    @property
+    def on_metrics(self) -> list[str]:
+        """The sentence that goes with any mean over different metrics, if there are several."""
+        by_metric: dict[str, list[str]] = {}
+        for task, metric in self.metrics.items():
+            by_metric.setdefault(metric, []).append(task)
+        named = "; ".join(f"{metric} on {', '.join(tasks)}" for metric, tasks in by_metric.items())
+        return [f"The score is {named}. A mean counts a point of each alike."] if len(by_metric) > 1 else []
+
     @cached_property
     def cells(self) -> list[Cell]:
         """The cells of all tasks, in the grid's order. A cell's trials are those of one task only."""

@@ -29,7 +29,8 @@ class AllTasksOutputs(Outputs):
 
     def scores(self) -> GridScores:
         by_task = (cell_scores(it.snapshot, it.findings, task=name) for name, it in self.tasks.results.items())
-        return GridScores(self.across.name, self.across.metric, [score for scores in by_task for score in scores])
+        cells = [score for scores in by_task for score in scores]
+        return GridScores(self.across.name, self.across.metric, cells, self.across.on_metrics)
 
     def plots(self) -> "dict[str, Plot]":
         from compalign_ray.report.across.page import bars

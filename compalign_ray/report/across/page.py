@@ -40,7 +40,7 @@ def render(across: Across, space: dict[str, Any]) -> str:
         name=across.name,
         metric=across.metric,
         answer=verdict.answer(across),
-        notes=verdict.notes(across),
+        notes=[*verdict.notes(across), *verdict.task_notes(across)],
         tables=tables,
         has_scores=bool(across.tasks),
         sections={

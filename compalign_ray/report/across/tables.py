@@ -26,6 +26,7 @@ _CELL_RESULTS = {
     "tied_for_best": "bool",
     "tied_like_these": "bool",
 }
+_NEEDS = "A difference that is not resolved needs the size shown."
 _CLAIM_NUMBERS = ("low", "high", "p_adjusted", "needed")
 _CONTRAST_RESULTS = {
     "tasks": "int64",
@@ -73,7 +74,9 @@ def across_table(across: Across) -> pa.Table:
 def _score_text(tested: Tested | None) -> str:
     if tested is None:
         return ""
-    return " ± ".join(filter(None, map(score_text, (tested.runs.mean, _spread(tested))))) + "†" * tested.collapsed
+    has_few_seeds = not tested.runs.deterministic and len(tested.runs.scores) < MIN_SEEDS
+    marks = "†" * tested.collapsed + "§" * has_few_seeds
+    return " ± ".join(filter(None, map(score_text, (tested.runs.mean, _spread(tested))))) + marks
 
 
 def _task_column(across: Across, task: str) -> Column:
@@ -106,11 +109,13 @@ def results_table(across: Across) -> PrintedTable:
     legend = {
         "± is the s.d. over seeds.": any("±" in text for text in texts),
         "A blank has no test score, and its cell has no mean or rank.": "" in texts,
+        f"§ has fewer than {MIN_SEEDS} seeds.": any("§" in text for text in texts),
         "† collapsed to one answer.": any("†" in text for text in texts),
         f"‡ cannot be ruled out as the best on {LIKE_THESE}.": any(across.tied_like_these.values()),
     }
     sentences = [
         f"Test {across.metric} of {across.name} on each task, and the mean over the tasks.",
+        *across.on_metrics,
         *(sentence for sentence, applies in legend.items() if applies),
         *_unfinished(across),
     ]
@@ -142,13 +147,14 @@ def _claim_columns(heading: str, short: str, claims: Sequence[Comparison]) -> li
     needed = [score_text(claim.needed) for claim in claims]
     return [
         Column(f"on {heading}", [interval_text(claim.interval) for claim in claims], bold=resolved),
-        Column(f"p {short}", ps, Role.DETAIL, note="p has Holm's correction over this table."),
-        Column(f"needs {short}", needed, Role.OPTIONAL, note="A difference that is not resolved needs the size shown."),
+        Column(f"p {short}", ps, Role.DETAIL, note="p has Holm's correction over this table.", follows=True),
+        Column(f"needs {short}", needed, Role.OPTIONAL, note=_NEEDS, follows=True),
     ]
 
 
 def _contrast_caption(across: Across, contrasts: Sequence[Contrast], subject: str) -> str:
     sentences = [f"{subject} in {across.name}: the mean difference in test {across.metric} over the tasks."]
+    sentences += across.on_metrics
     if any(contrast.record for contrast in contrasts):
         sentences.append(
             "W/T/L counts the tasks on which it is resolved as better, not resolved, and resolved as worse. "
@@ -168,9 +174,10 @@ def _contrast_table(
     across: Across, name: str, contrasts: Sequence[Contrast], subject: str, names: dict[str, list[str]]
 ) -> PrintedTable:
     rows = [_contrast_numbers(contrast) for contrast in contrasts]
+    has_all_tasks = all(row["tasks"] == len(across.tasks) for row in rows)
     columns = [
         *(Column(heading, texts, Role.NAME) for heading, texts in names.items()),
-        Column("tasks", [str(row["tasks"]) for row in rows], Role.DETAIL),
+        Column("tasks", ["" if has_all_tasks else str(row["tasks"]) for row in rows], Role.DETAIL),
         Column("difference", [f"{row['delta']:+z.3f}" for row in rows]),
         Column("W/T/L", ["/".join(map(str, contrast.record or ())) for contrast in contrasts]),
         *_claim_columns(THESE, "(these)", [contrast.these for contrast in contrasts]),

@@ -67,13 +67,19 @@ def notes(across: Across) -> list[str]:
             f"The tasks have different metrics: {listed(list(metrics))}. A mean counts a point of each alike, so the "
             "metric that moves most weighs most. Wins, losses and ranks do not depend on that."
         )
+    return found
+
+
+def task_notes(across: Across) -> list[str]:
+    """Return the notes of each task's own report. One that is not true of all tasks names its own."""
     tasks_by_note = defaultdict(list)
     for name, results in across.started.items():
         for note in (*results.snapshot.plan.notes, *results.findings.notes):
             tasks_by_note[note].append(name)
-    for note, names in tasks_by_note.items():
-        found.append(note if len(names) == len(across.started) else f"{', '.join(names)}: {note}")
-    return found
+    everywhere = len(across.started)
+    return [
+        note if len(names) == everywhere else f"{', '.join(names)}: {note}" for note, names in tasks_by_note.items()
+    ]
 
 
 def _these(count: int) -> str:

@@ -91,7 +91,7 @@ def _row_runs(panel: Panel) -> Iterator[tuple[range, int]]:
 
 def _alignment(column: Column) -> str:
     """Scores with and without a spread line up at the left, as names do."""
-    is_ragged = any(mark in text for text in column.texts for mark in "±†‡")
+    is_ragged = any(mark in text for text in column.texts for mark in "±†‡§")
     return "l" if column.role is Role.NAME or is_ragged else "r"
 
 

@@ -119,11 +119,13 @@ def _narrowed(names: Sequence[Column], room: float) -> Panel:
 def _split(names: Panel, numbers: Panel, width: float) -> list[Panel]:
     """Deal the numbers into as few panels as will fit, each with the names, and as evenly as can be."""
     panels = [names]
-    for count in range(1, len(numbers) + 1):
-        bounds = [math.ceil(len(numbers) * part / count) for part in range(count + 1)]
-        panels = [names + numbers[start:stop] for start, stop in pairwise(bounds)]
-        if all(panel_width(panel) <= width for panel in panels):
-            break
+    together = [place for place, number in enumerate(numbers) if not (place and number.column.follows)]
+    for starts in (together, range(len(numbers))):
+        for count in range(1, len(starts) + 1):
+            bounds = [*(starts[math.ceil(len(starts) * part / count)] for part in range(count)), len(numbers)]
+            panels = [names + numbers[start:stop] for start, stop in pairwise(bounds)]
+            if all(panel_width(panel) <= width for panel in panels):
+                return panels
     return panels
 
 
@@ -155,7 +157,11 @@ def fitted(columns: Sequence[Column], width: float) -> list[Panel]:
         for low_headings in (True, False):
             if panel_width(panel := _panel(choice, width, low_headings=low_headings)) <= width:
                 return [panel]
-    return min(
-        _tight_layouts(choices[-1], needed, width),
-        key=lambda panels: (max(map(panel_width, panels)) > width, len(panels), sum(map(_height, panels))),
-    )
+    return min(_tight_layouts(choices[-1], needed, width), key=lambda panels: _faults(panels, width))
+
+
+def _faults(panels: Sequence[Panel], width: float) -> tuple[int, ...]:
+    """Rate a layout, the worst fault first: too wide, a column parted from its own, many panels, many lines."""
+    firsts = (next((it.column for it in panel if it.column.role is not Role.NAME), None) for panel in panels[1:])
+    is_parted = any(column and column.follows for column in firsts)
+    return max(map(panel_width, panels)) > width, is_parted, len(panels), sum(map(_height, panels))

@@ -24,6 +24,7 @@ _ESCAPES = {
     "↓": r"$\downarrow$",
     "†": r"$^\dagger$",
     "‡": r"$^\ddagger$",
+    "§": r"$^\S$",
 }
 _NEED_T1 = {
     "ĄąĘęĮįŲųǪǫ˛": r"{\k}[1]{#1}",
