@@ -1,7 +1,7 @@
 """The errors that reach a user as a message, and never as a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class CompalignError(Exception):
@@ -22,6 +22,11 @@ class StoreError(CompalignError):
 
 class StudyDeleted(StoreError):
     """A study was deleted while it was running, so there is nothing to resume."""
+
+
+def first_few(names: Sequence[str], most: int = 8, separator: str = ", ") -> str:
+    """List the first of the names, and say how many others there are."""
+    return separator.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def suggest(name: object, known: Iterable[str]) -> str:

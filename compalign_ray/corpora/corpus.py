@@ -15,7 +15,7 @@ from compalign_ray.corpora.rows import COPY, read_rows
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.corpora.tracing import place_of
 from compalign_ray.corpora.unlabelled import read_unlabelled
-from compalign_ray.errors import InputError, suggest
+from compalign_ray.errors import InputError, first_few, suggest
 from compalign_ray.inputs.fetch import fetch
 from compalign_ray.progress import Reporter
 
@@ -133,10 +133,6 @@ def check_classes(train: pa.Table, task: TaskSpec) -> None:
         raise InputError(f"{source} has {count:,} labels and the limit is {MAX_CLASSES:,}. Check task.label{advice}.")
 
 
-def _few(names: list[str]) -> str:
-    return ", ".join(names[:8])
-
-
 def _warnings(corpus: Corpus, task: TaskSpec) -> list[str]:
     notes = [
         f"{count:,} of the {len(corpus.splits[name]):,} {name} examples also stand in train, which flatters that score."
@@ -153,9 +149,10 @@ def _warnings(corpus: Corpus, task: TaskSpec) -> list[str]:
             )
         elif counts and (absent := sorted(set(corpus.labels) - counts.keys())):
             split = f"{name} split of fold {task.fold}" if task.fold else f"{name} split"
-            notes.append(f"The {split} has no example of {len(absent)} of the classes: {_few(absent)}.")
+            notes.append(f"The {split} has no example of {len(absent)} of the classes: {first_few(absent)}.")
         if strangers := sorted(counts.keys() - set(corpus.labels)):
-            notes.append(f"Train lacks these tags of the {name} split, so they count as missed: {_few(strangers)}.")
+            listed = first_few(strangers)
+            notes.append(f"Train lacks these tags of the {name} split, so they count as missed: {listed}.")
     if not task.reader.own_tokens:
         notes += language_notes(task.language, corpus.splits["train"]["text"])
     return notes + spellings.notes_on(_class_counts(corpus.splits["train"], task))

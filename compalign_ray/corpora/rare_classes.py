@@ -7,13 +7,12 @@ import pyarrow.compute as pc
 
 from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.corpora.tracing import place_of
-from compalign_ray.errors import InputError
+from compalign_ray.errors import InputError, first_few
 
 MIN_CLASS_SIZE = 3
 """By default, a class needs as many rows as there are splits."""
 STRAYS = 0.1
 """If smaller classes hold more than this share of the rows, they are the task itself, and by default they stay."""
-_MOST_LISTED = 8
 
 
 def without_rare_classes(rows: pa.Table, task: TaskSpec) -> tuple[pa.Table, list[str]]:
@@ -40,8 +39,7 @@ def without_rare_classes(rows: pa.Table, task: TaskSpec) -> tuple[pa.Table, list
     else:
         kept = pa.array([[name for name in label if name not in rare] for label in labels], rows["label"].type)
         rows = rows.set_column(rows.column_names.index("label"), "label", kept)
-    listed = ", ".join(map(repr, list(rare)[:_MOST_LISTED]))
-    listed += f" and {len(rare) - _MOST_LISTED:,} more" if len(rare) > _MOST_LISTED else ""
+    listed = first_few(list(map(repr, rare)))
     count = "1 row" if sum(affected) == 1 else f"{sum(affected):,} rows, such as the row"
     return rows, [
         f"Classes with fewer than {least} training rows are left out: {listed}. "

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from decimal import Decimal
 
 from compalign_ray.corpora.tables.labels import NUMBER
-from compalign_ray.errors import InputError
+from compalign_ray.errors import InputError, first_few
 
 _WHOLE = re.compile(r"([-+]?\d+)[.,]0+")
 
@@ -47,7 +47,7 @@ def notes_on(counts: Counter[str]) -> list[str]:
     groups = _alike(counts, _loose)
     if not groups:
         return []
-    listed = "; ".join(" and ".join(map(repr, group)) for group in groups[:4])
+    listed = first_few([" and ".join(map(repr, group)) for group in groups], 4, "; ")
     commonest = {label: max(group, key=counts.__getitem__) for group in groups[:4] for label in group}
     example = json.dumps({label: name for label, name in commonest.items() if label != name}, ensure_ascii=False)
     return [

@@ -9,7 +9,7 @@ import numpy as np
 
 from compalign_ray.corpora.splitting import related
 from compalign_ray.corpora.tables.table import Table
-from compalign_ray.errors import InputError, suggest
+from compalign_ray.errors import InputError, first_few, suggest
 from compalign_ray.evaluation.labelled import LabelledRows, Models, common_spellings, read_labelled, target_of
 from compalign_ray.evaluation.results import ALL_LABELS, SHARED_LABELS, ModelScores
 from compalign_ray.evaluation.scoring import ANSWER_ARRAYS, Sheet
@@ -134,9 +134,8 @@ def _answers(name: str, model: TextClassifier, columns: list[list[str]], reporte
 
 
 def _strangers_note(name: str, strangers: list[str], support: Counter[str], known: list[str]) -> str:
-    listed = ", ".join(f"{label[:60]!r} ({support[label]:,} rows)" for label in strangers[:_NAMED_LABELS])
-    more = f" and {len(strangers) - _NAMED_LABELS:,} more" if len(strangers) > _NAMED_LABELS else ""
-    note = f"{name} does not know the label {listed}{more}, and so gets those wrong."
+    listed = first_few([f"{label[:60]!r} ({support[label]:,} rows)" for label in strangers], _NAMED_LABELS)
+    note = f"{name} does not know the label {listed}, and so gets those wrong."
     if len(strangers) == len(support):
         note += f" It knows none of the file's labels. Its own are like {known[0]!r}, so check --label."
     return note

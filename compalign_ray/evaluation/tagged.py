@@ -17,7 +17,7 @@ from compalign_ray.corpora.readers.tagging.records import PARQUET_SUFFIXES, file
 from compalign_ray.corpora.readers.tagging.sentences import TaggedFile, TaggedSentence
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.corpora.task_keys import TaskKeys
-from compalign_ray.errors import InputError
+from compalign_ray.errors import InputError, first_few
 from compalign_ray.evaluation.evaluating import checked_metric, scored_rows
 from compalign_ray.evaluation.labelled import LabelledRows
 from compalign_ray.evaluation.results import ALL_LABELS, ModelScores
@@ -73,7 +73,7 @@ def evaluate_taggers(
         support = Counter({label: counts[1] for label, counts in sheet.class_counts(name).items() if counts[1]})
         strangers = [label for label, _ in support.most_common() if label not in known]
         if strangers:
-            listed = ", ".join(f"{label[:60]!r} ({support[label]:,} times)" for label in strangers[:_NAMED_LABELS])
+            listed = first_few([f"{label[:60]!r} ({support[label]:,} times)" for label in strangers], _NAMED_LABELS)
             notes.append(f"{name} does not know {len(strangers):,} of the file's labels, and so misses them: {listed}.")
         scores.append(
             {

@@ -1,9 +1,8 @@
 """Find a model by its name: in the catalogue, or as `package.module:entry` in a user's own code."""
 
-from compalign_ray.errors import suggest
 from compalign_ray.models.catalogue import CATALOGUE, RETIRED
 from compalign_ray.models.entry import Entry
-from compalign_ray.models.own.importing import find_own, is_own
+from compalign_ray.models.own.importing import find_own, is_own, suggest_or_own
 from compalign_ray.models.student import entry as student
 
 
@@ -16,7 +15,7 @@ def find_model(name: str) -> Entry:
     if name == student.NAME:
         return student.ENTRY
     if not is_own(name):
-        raise ValueError(suggest(name, CATALOGUE))
+        raise ValueError(suggest_or_own(name, CATALOGUE))
     return find_own(name, Entry, "model", "own_model(YourModule)")
 
 

@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from compalign_ray.errors import suggest
 from compalign_ray.models.base import Loss
 from compalign_ray.models.fusion.noise import FAMILIES, refuse_searched_scale
-from compalign_ray.models.own.importing import is_own
+from compalign_ray.models.own.importing import built_in, is_own
 from compalign_ray.models.own.parts import OwnNoise
 from compalign_ray.models.own.probing import described
 from compalign_ray.models.padded_batch import AnyTexts, PaddedTexts
-from compalign_ray.models.settings import Params, Settings, choice, number, setting
+from compalign_ray.models.settings import Params, Settings, number, setting
 
 ADVERSARIAL = "adversarial"
 DEFAULT_SCALE = 0.3
@@ -33,7 +33,7 @@ def check_input_noise(value: Any) -> dict[str, Any] | None:
     if "kind" not in given:
         raise ValueError("Name its kind, as in {kind: gumbel, scale: 0.3}.")
     refuse_searched_scale(given, "input_noise_scale")
-    kind = choice(*FAMILIES, ADVERSARIAL, "none")(given["kind"])
+    kind = built_in(given["kind"], [*FAMILIES, ADVERSARIAL, "none"])
     if kind != "none":
         return {"kind": kind, "scale": number(1e-6, 100)(given.get("scale", DEFAULT_SCALE))}
     if "scale" in given:

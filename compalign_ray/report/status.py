@@ -66,14 +66,13 @@ def survival(trials: int, reduction_factor: float, *, in_rounds: bool) -> float:
 
 
 def leaderboard(snapshot: Snapshot) -> list[Leader]:
-    """Return the cells that are best on dev so far."""
+    """Return the cells that are best on dev so far, each with its best trial's score, averaged over any folds."""
     leaders = []
     for cell in ranked_cells(snapshot)[:LEADERS]:
-        trial = snapshot.leader(cell)
-        if standing := trial and snapshot.history(trial).standing:
-            leaders.append(
-                Leader(cell.title, standing[0], sum(bool(snapshot.outcome(searched)) for searched in cell.trials))
-            )
+        best = filter(None, (fold.leader(fold.cells[cell.name]) for fold in snapshot.folds))
+        if scores := [standing[0] for trial in best if (standing := snapshot.history(trial).standing)]:
+            ended = sum(bool(snapshot.outcome(trial)) for trial in cell.trials)
+            leaders.append(Leader(cell.title, fmean(scores), ended))
     return leaders
 
 

@@ -47,6 +47,8 @@ class Setting:
     """How long the executor takes to start on an idle machine."""
     reserved_seconds: float = 0.0
     """The time to leave for the student. The controls, the promising cells and confirm runs may use it."""
+    tunes: bool = True
+    """Whether a cell may get further search trials."""
 
     @property
     def is_later_fold(self) -> bool:
@@ -202,7 +204,7 @@ class BudgetPlan(RoundsPlan):
             seats=self.seats,
             cells=cells,
             waiting=self._unblocked(self.waiting),
-            upcoming=self._growing(),
+            upcoming=self._growing() if self.setting.tunes else {},
             ranks=self.ranks,
             secured=self.secured,
             dev_examples=self.setting.examples["dev"],

@@ -33,6 +33,7 @@ from compalign_ray.search.student.teacher import Teacher, TeacherFailed
 from compalign_ray.search.student.timing import StudentTime
 from compalign_ray.search.study_precision import with_study_precision
 from compalign_ray.search.study_rules import with_study_rules
+from compalign_ray.search.turns import Turn
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.space.task_set import TaskSet, in_task
 from compalign_ray.store.folds import FoldedStudy
@@ -79,18 +80,19 @@ def _run(
     tasks = with_study_precision(tasks, session, executor, reporter)
     parts, together = parts_of(tasks), _together(list(tasks.values()))
     if budget := together.space.budget:
-        executor = executor_within(executor, together, (budget - elapsed()) / len(parts), elapsed)
+        turns = len(parts) * (2 if len(tasks) > 1 else 1)  # one to fill a task's cells, and one to tune them
+        executor = executor_within(executor, together, (budget - elapsed()) / turns, elapsed)
     if parts == [Part("", 0)]:
-        run = _Run(tasks[""], parts[0], session, executor, reporter, elapsed)
+        run = _Run(tasks[""], parts[0], Turn(), session, executor, reporter, elapsed)
         _search([run], session, executor, reporter)
         results = session.publish(session.study, run.close(), reporter)
         run.stop_clock()
         return results
 
-    def run_some(spaces: Mapping[Part, Expansion], shown: PartReporter) -> list[Results]:
+    def run_some(spaces: Mapping[Part, Expansion], turn: Turn, shown: PartReporter) -> list[Results]:
         start = elapsed()
         runs = [
-            _Run(space, part, session, executor, shown.about(part.task), lambda: elapsed() - start)
+            _Run(space, part, turn, session, executor, shown.about(part.task), lambda: elapsed() - start)
             for part, space in spaces.items()
         ]
         _search(runs, session, executor, shown)
@@ -132,6 +134,7 @@ class _Run:
         self,
         expansion: Expansion,
         part: Part,
+        turn: Turn,
         session: Session,
         executor: Executor,
         reporter: Reporter,
@@ -144,6 +147,7 @@ class _Run:
             if study is not session.study:
                 study.files.check_guard()
 
+        self.turn = turn
         self.reporter = reporter
         self.clock = Clock(elapsed, study)
         before = session.last_description(study)
@@ -152,7 +156,7 @@ class _Run:
         prepared = session.prepare(self.expansion, study, part.task, reporter)
         whole = make_plan(expansion, prepared)
         ids = TrialIds(expansion, prepared)
-        plan = choose_plan(whole, prepared, past, ids, self.clock, executor.start_seconds)
+        plan = choose_plan(whole, prepared, past, ids, self.clock, executor.start_seconds, turn)
         _begin(session, part, study, describe(expansion, prepared, before), plan.record, prepared, reporter)
         shown = session.revision.searched(part.task)
         self.shown = {trial.id: cell.name for cell in plan.record.cells for trial in cell.trials if trial.id in shown}
@@ -194,7 +198,7 @@ class _Run:
                     notes.append(f"The ensemble is {min(members)} alone, since no other cell improved it on dev.")
             else:
                 notes.append("There is no ensemble, since fewer than two cells are confirmed.")
-        if space.confirm.student:
+        if space.confirm.student and self.turn.tunes:
             notes += self._add_student()
         record = ledger.snapshot.plan
         ledger.adopt(replace(record, notes=[*record.notes, *search_advice(ledger.snapshot), *notes]))
@@ -253,7 +257,8 @@ def _begin(
     """Write what this run is about into the study, and tell the user what differs from the last run."""
     before = session.last_description(study)
     revision = session.revision
-    results = revision.results.get(part.task) if part.fold <= 1 else None
+    is_first_turn = all(ledger.study.files.location != study.files.location for ledger in session.ledgers)
+    results = revision.results.get(part.task) if part.fold <= 1 and is_first_turn else None
     revision.begin()
     for note in record.notes:
         reporter.note(note)

@@ -20,6 +20,8 @@ from compalign_ray.search.part_reporter import PartReporter
 from compalign_ray.search.plans import BudgetTooSmall
 from compalign_ray.search.session import Session
 from compalign_ray.search.shares import Shares, task_weights, training_bytes, with_budget
+from compalign_ray.search.task_turns import TaskTurns
+from compalign_ray.search.turns import Tuning, Turn
 from compalign_ray.space.expansion import Expansion
 from compalign_ray.space.task_set import resolved_tasks
 from compalign_ray.store.folds import FoldedStudy
@@ -39,7 +41,7 @@ class Part:
     """The number of its fold, or 0 if its task has none."""
 
 
-RunSome = Callable[[Mapping[Part, Expansion], PartReporter], list[Results]]
+RunSome = Callable[[Mapping[Part, Expansion], Turn, PartReporter], list[Results]]
 """Runs parts side by side, given the space of each."""
 
 
@@ -77,18 +79,44 @@ class PartsRun:
         """Run every part, and return the results of each named task."""
         sizes = self._prepare()
         self.session.revision.begin()
+        weights = task_weights({name: size.text for name, size in sizes.items()})
         shares = None
         if self.budget:
-            weights = task_weights({name: size.text for name, size in sizes.items()})
             shares = Shares(self.budget, self._common_seconds(elapsed), [weights[part.task] for part in self.parts])
         self._declare()
         # A budget's plan fills every worker by itself.
         batches = _batches(self.parts, sizes, 1 if shares else self.executor.searches_at_once)
         held = max(_held_bytes([sizes[part.task] for part in batch]) for batch in batches)
         with self.executor.kept_running(held) if len(batches) > 1 else nullcontext():
-            for batch in batches:
-                self._run_batch(batch, run_some, shares)
+            if shares and len(self.tasks) > 1:
+                self._take_turns(run_some, shares, weights, elapsed)
+            else:
+                for batch in batches:
+                    self._run_batch(batch, run_some, shares, Turn())
         return {name: self.results[name] for name in self.tasks if name}
+
+    def _take_turns(self, run_some: RunSome, whole: Shares, weights: Mapping[str, float], elapsed: Stopwatch) -> None:
+        given = {part.task: self.tasks[part.task] for part in self.parts}
+        parts = {name: parts_of({name: task}) for name, task in given.items()}
+
+        def run_task(name: str, shares: Shares, turn: Turn) -> None:
+            self.tasks[name] = given[name]  # with the cells that a fold had no time for in its last turn
+            for part in parts[name]:
+                self._run_batch([part], run_some, shares, turn)
+
+        revision = self.session.revision
+        has_ended = revision.results and not revision.unfinished
+        last_budget = self.before["space"].get("budget") if self.before and has_ended else None
+        TaskTurns(
+            tasks=given,
+            parts={name: [self.session.part(name, part.fold) for part in parts[name]] for name in given},
+            weights=weights,
+            budget=whole.budget,
+            common_seconds=whole.common_seconds,
+            turn_seconds=slowness(elapsed) * (self.executor.start_seconds + CLOSING_SECONDS),
+            elapsed=elapsed,
+            run_task=run_task,
+        ).run(has_new_time=whole.budget > (last_budget or 0))
 
     def _prepare(self) -> dict[str, _Size]:
         """Prepare the first part of each task, which refuses bad input before anything in the study changes."""
@@ -135,11 +163,11 @@ class PartsRun:
         expansion = one_fold(task, part.fold) if part.fold else task
         return with_budget(expansion, shares.seconds()) if shares else expansion
 
-    def _run_batch(self, batch: Sequence[Part], run_some: RunSome, shares: Shares | None) -> None:
+    def _run_batch(self, batch: Sequence[Part], run_some: RunSome, shares: Shares | None, turn: Turn) -> None:
         self.session.check_lease()
-        self.reporter.running = self._label(batch)
+        self.reporter.running = ("tuning " if isinstance(turn, Tuning) else "") + self._label(batch)
         try:
-            results = run_some({part: self._space(part, shares) for part in batch}, self.reporter)
+            results = run_some({part: self._space(part, shares) for part in batch}, turn, self.reporter)
         except BudgetTooSmall as error:
             name = batch[0].task
             folds = f" in {folds_to_run(self.tasks[name])} folds" if batch[0].fold else ""

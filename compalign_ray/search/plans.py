@@ -15,11 +15,18 @@ from compalign_ray.search.in_process import as_a_worker
 from compalign_ray.search.plan import GridPlan, Plan
 from compalign_ray.search.rounds import RoundsPlan
 from compalign_ray.search.student.effort import reserved_seconds
+from compalign_ray.search.turns import Turn
 from compalign_ray.store.records import DERIVED, PlanRecord, Trial
 
 
 def choose_plan(
-    whole: PlanRecord, prepared: Prepared, past: EarlierTrials, ids: TrialIds, clock: Clock, start_seconds: float
+    whole: PlanRecord,
+    prepared: Prepared,
+    past: EarlierTrials,
+    ids: TrialIds,
+    clock: Clock,
+    start_seconds: float,
+    turn: Turn,
 ) -> Plan:
     """`whole` has every cell of the space. `start_seconds` is how long the executor takes to start."""
     space = past.expansion.space
@@ -41,15 +48,14 @@ def choose_plan(
     else:
         earlier = {}
     last = study.last_plan()
-    if last and earlier and _spent_on_the_same(last, whole, latest):
+    if last and earlier and _ended_the_same_work(last, whole, latest) and not turn.extends(last, space.budget):
         trials = {cell.name: cell.trials for cell in last.cells}
         cells = [replace(cell, trials=trials[cell.name]) for cell in whole.cells if cell.name in latest]
         return GridPlan(replace(whole, cells=cells, left_out=_left_out(last), unconfirmed=last.unconfirmed))
     examples = {name: len(rows) for name, rows in prepared.corpus.splits.items()}
     finished = {trial.id for trials in ended.values() for trial in trials}
-    setting = Setting(
-        clock, examples, study.histories, finished, space.task.fold, start_seconds, reserved_seconds(space)
-    )
+    reserved = reserved_seconds(space) if turn.tunes else 0.0
+    setting = Setting(clock, examples, study.histories, finished, space.task.fold, start_seconds, reserved, turn.tunes)
     plan = BudgetPlan(whole, draws, earlier, setting)
     if not earlier:
         _admit_first_control(plan, prepared)
@@ -77,8 +83,8 @@ def _left_out(record: PlanRecord) -> dict[str, float | None]:
     return {name: seconds for name, seconds in record.left_out.items() if name not in DERIVED}
 
 
-def _spent_on_the_same(last: PlanRecord, whole: PlanRecord, latest: ByCell) -> bool:
-    """Say whether the last run ended, having had at least this budget for the same work.
+def _ended_the_same_work(last: PlanRecord, whole: PlanRecord, latest: ByCell) -> bool:
+    """Say whether the last run ended, and had the same work to do.
 
     `latest` has those of its trials that this run's space, data and code leave as they were.
     """
@@ -89,7 +95,6 @@ def _spent_on_the_same(last: PlanRecord, whole: PlanRecord, latest: ByCell) -> b
     before = {cell.name: [trial.id for trial in cell.trials] for cell in last.cells if cell.name not in DERIVED}
     return (
         not last.growing
-        and (last.budget or 0) >= (whole.budget or 0)
         and settings(last) == settings(whole)
         and before == {name: [trial.id for trial in trials] for name, trials in latest.items()}
         and {cell.name for cell in whole.cells} == before.keys() | _left_out(last).keys()

@@ -33,25 +33,35 @@ def with_budget(expansion: Expansion, seconds: float) -> Expansion:
 class Shares:
     """The parts run in turn. Each gets its share of what the earlier ones have left."""
 
-    def __init__(self, budget: float, common_seconds: float, weights: Sequence[float]) -> None:
-        """`common_seconds` is the time that no part gets."""
+    def __init__(
+        self, budget: float, common_seconds: float, weights: Sequence[float], earlier: Sequence[float] = ()
+    ) -> None:
+        """`common_seconds` is the time that is not shared out. It includes what each part keeps from `earlier`."""
         self.budget = budget
         self.common_seconds = common_seconds
         self.weights = weights
+        self.earlier = earlier or [0.0] * len(weights)
         self.turn = 0
         self.used = common_seconds
 
     def seconds(self) -> float:
         """Return the budget of the part whose turn it is."""
+        return self.earlier[self.turn] + self.new_seconds()
+
+    def new_seconds(self) -> float:
         return max((self.budget - self.used) / self._multiple(self.turn), 1)
 
     def spend(self, seconds: float) -> None:
         """End the turn of a part that has taken so long, over all the study's runs."""
-        self.used += seconds
+        self.used += seconds - self.earlier[self.turn]
         self.turn += 1
+
+    def skip(self, parts: int) -> None:
+        self.turn += parts
 
     def budget_for(self, seconds: float) -> float:
         """Return a budget that would give so many seconds to the part whose turn it is."""
+        seconds = max(seconds - self.earlier[self.turn], 0.0)
         return max(self.common_seconds + seconds * self._multiple(0), self.used + seconds * self._multiple(self.turn))
 
     def _multiple(self, first: int) -> float:

@@ -19,7 +19,7 @@ from compalign_ray.space.changes import PARAMETER_SECTIONS, apply_changes
 from compalign_ray.space.document import parse
 from compalign_ray.space.expansion import Expansion, expand
 from compalign_ray.space.schema import Space
-from compalign_ray.space.task_set import TaskSet, resolved_tasks, task_spaces
+from compalign_ray.space.task_set import TaskSet, check_one_task, resolved_tasks, task_spaces
 from compalign_ray.space.view_spec import ENCODER_KEYS
 from compalign_ray.store.location import is_s3
 
@@ -45,6 +45,7 @@ def load_space(
     allow_own_code(own_names_in([data.get(name) for name in (*PARAMETER_SECTIONS, "overrides")]), path.parent)
     try:
         data.setdefault("name", path.stem)
+        check_one_task(data)
         for where, section in locations(data):
             base = Path.cwd() if was_set(where) or path.parent == SHIPPED else path.parent
             section[where[-1]] = _resolve(where, str(section[where[-1]]), base)

@@ -41,7 +41,9 @@ def task_spaces(data: dict[str, Any], validate: Callable[[dict[str, Any]], Space
     """Return the space of each task of a document that has `tasks`. Raises SpaceFault."""
     tasks = data["tasks"]
     if data.get("task") is not None:
-        raise SpaceFault(("task",), "A space has `task` or `tasks`, and not both. A task's keys go in tasks.NAME.")
+        key = next(iter(data["task"]), "KEY") if isinstance(data["task"], dict) else "KEY"
+        advice = f"A task's keys go in tasks.NAME, and --set 'tasks.*.{key}=...' changes every task."
+        raise SpaceFault(("task",), f"A space has `task` or `tasks`, and not both. {advice}")
     if not isinstance(tasks, dict) or not tasks or isinstance(tasks.get("format"), str):
         raise SpaceFault(("tasks",), "Give each task under its name, as in `tasks: {reviews: {format: imdb}}`.")
     tasks = {str(name): keys for name, keys in tasks.items()}
@@ -50,6 +52,15 @@ def task_spaces(data: dict[str, Any], validate: Callable[[dict[str, Any]], Space
     spaces = _checked_for_each(tasks, lambda name: validate(shared | {"task": tasks[name], "task_name": name}))
     _check_overrides(next(iter(spaces.values())), list(spaces))
     return spaces
+
+
+def check_one_task(data: dict[str, Any]) -> None:
+    """Refuse a `task` that holds named tasks, or a list of them. Raises SpaceFault."""
+    task = data.get("task")
+    items = task if isinstance(task, list) else task.values() if isinstance(task, dict) and "format" not in task else ()
+    if any(isinstance(item, dict) and "format" in item for item in items):
+        advice = "For several, write `tasks`, as in `tasks: {reviews: {format: imdb}}`."
+        raise SpaceFault(("task",), f"`task` holds the keys of one task. {advice}")
 
 
 def resolved_tasks(spaces: Mapping[str, Space]) -> dict[str, Any]:

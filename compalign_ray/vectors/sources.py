@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from compalign_ray.errors import InputError
+from compalign_ray.errors import InputError, first_few
 from compalign_ray.inputs.archives import Member, explained, is_about_data, members
 from compalign_ray.progress import SILENT, Reporter
 from compalign_ray.vectors.formats import MAX_DIM, open_stream
@@ -65,7 +65,7 @@ def _vector_member(path: Path, reporter: Reporter) -> Iterator[Member]:
             names = [name for name in names if name.lower().endswith((".bin", ".vec", ".txt"))]
         if len({Path(name).with_suffix("") for name in names}) != 1:
             raise InputError(
-                f"{path} holds {len(names)} vector files{': ' if names else ''}{', '.join(names[:8])}. "
+                f"{path} holds {len(names)} vector files{': ' if names else ''}{first_few(names)}. "
                 "Unpack it and give the path of the one that you want."
             )
         with reporter.stage(f"Reading {path.name}", path.stat().st_size) as done:

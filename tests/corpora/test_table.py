@@ -184,6 +184,13 @@ def test_what_is_left_out_or_doubtful_is_counted(tmp_path):
     ]
 
 
+def test_a_long_list_of_absent_classes_says_how_many_it_leaves_out(tmp_path):
+    rows = [(f"text {n}", "abcdefghijkl"[n % 12]) for n in range(120)]
+    test = write_csv(tmp_path / "test.csv", [HEADER, ("y", "a"), ("z", "b")])
+    notes = corpus(tmp_path / "t.csv", rows, test=str(test)).notes
+    assert "The test split has no example of 10 of the classes: c, d, e, f, g, h, i, j and 2 more." in notes
+
+
 def test_labels_that_cannot_be_learned_are_refused(tmp_path):
     with pytest.raises(InputError, match="every training row has the label 'a'"):
         corpus(tmp_path / "t.csv", [(f"text {n}", "a") for n in range(20)])

@@ -14,10 +14,12 @@ from compalign_ray import api
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.demo import generate
 from compalign_ray.report import page
+from compalign_ray.report.status import leaderboard
 from compalign_ray.search.driver import run_study
 from compalign_ray.search.in_process import InProcess
 from compalign_ray.search.shares import Shares, task_weights
 from compalign_ray.space.loading import load_space
+from compalign_ray.training.convex import Convex
 from compalign_ray.training.trainer import Trainer
 from compalign_ray.vectors import views
 from tests.search.test_any_history import HISTORIES, is_killed
@@ -229,6 +231,41 @@ def test_tasks_share_one_budget_however_they_are_ordered(monkeypatch):
     with pytest.raises(InputError, match=r"sum-of-words on fourth. Give --budget \d+"):
         seconds_taken(spent + 5, added)
     assert 0 < seconds_taken(190, added) <= 190 - spent
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+def test_no_task_is_tuned_while_the_time_could_fill_the_cells_of_another(monkeypatch, at_once):
+    """The network costs more in each fold than that fold's share, and the other task could be tuned for ever."""
+    clock = Simulated(monkeypatch, "new")
+    clock.price = lambda learner: 10 if isinstance(learner, Convex) else 200 if learner.settings.weight_decay else 50
+    changes = ("sampler=sobol", "overrides=[{where: {task: folded, model: sum-of-words}, set: {weight_decay: 0.1}}]")
+
+    def trials(budget, **options):
+        start = clock.now
+        tasks = run(*changes, f"budget={budget}", out="new", elapsed=lambda: clock.now - start, **options)
+        return {name: [len(cell.trials) for cell in snapshot.plan.cells] for name, snapshot in tasks.items()}
+
+    budget = 760
+    if not at_once:
+        short = trials(400)
+        assert short["folded"] == [2] and short["plain"][1] > 1  # what could fill no cell goes to tuning
+        spent = clock.now
+        assert (trials(400), clock.now) == (short, spent)
+        budget = spent + 680
+        trials(budget, steps=1)
+        assert clock.now == spent + 200
+    assert trials(budget)["folded"] == [2, 2]
+    assert clock.now <= budget
+    assert None not in api.read("new").across["test_mean"].to_pylist()
+
+
+def test_the_line_of_a_task_with_folds_has_the_dev_score_of_all_of_them():
+    rows = api.read("out", task="folded").summary.to_pylist()
+    folds = [api.read(f"out/tasks/folded/folds/{n}").summary["dev_score"].to_pylist() for n in (1, 2)]
+    assert folds[0][1] != folds[1][1]
+    leaders = leaderboard(read_study("out").snapshots()["folded"])
+    assert sorted(leader.dev_score for leader in leaders) == sorted(row["dev_score"] for row in rows)
+    assert f"{leaders[0].dev_score:.3f} macro-f1" in invoke("status", "out").stdout
 
 
 def test_a_larger_corpus_gets_more_of_the_budget_and_what_is_left_passes_on():

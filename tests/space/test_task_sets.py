@@ -80,7 +80,10 @@ def test_set_changes_one_task_or_all_and_adds_and_removes_them(load):
         ("tasks.pairs.format=null", "tasks.pairs.format: This key is required"),
         ("tasks.reviews.train=b.csv", "^--set: tasks.reviews.train: There is no file"),
         ("tasks.pair.metric=r2", "there is no task 'pair'. Did you mean 'pairs'"),
-        ("task.limit.train=9", "`task` or `tasks`, and not both"),
+        ("task.metric=accuracy", r"`task` or `tasks`, and not both.*--set 'tasks\.\*\.metric=\.\.\.'"),
+        ("fixed.input_noise=my_noise", "Choose from: .* as in my_noise:entry"),
+        ("fixed.fusion=gated.py", "as in gated:entry"),
+        ("grid.model=[my.pooling]", "as in my.pooling:entry"),
         ("tasks={format: imdb}", "Give each task under its name"),
         ("tasks={}", "Give each task under its name"),
         ("tasks={'../up': {format: imdb}}", "Name a task with"),
@@ -96,3 +99,9 @@ def test_set_changes_one_task_or_all_and_adds_and_removes_them(load):
 def test_a_fault_names_its_task_and_its_place(load, change, message):
     with pytest.raises(InputError, match=message):
         load(change)
+
+
+@pytest.mark.parametrize("task", ["{a: {format: imdb}, b: {format: snli}}", "[{format: imdb}]"])
+def test_several_tasks_under_task_are_sent_to_tasks(load, task):
+    with pytest.raises(InputError, match=r"task: `task` holds the keys of one task. For several, write `tasks`"):
+        load("tasks=null", f"task={task}")

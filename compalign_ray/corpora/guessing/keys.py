@@ -18,9 +18,7 @@ from compalign_ray.corpora.tables.labels import HIDDEN
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.corpora.tables.table import Table, is_empty
 from compalign_ray.corpora.tables.titles import open_with_columns
-from compalign_ray.errors import InputError
-
-_MOST_LISTED = 8
+from compalign_ray.errors import InputError, first_few
 
 
 def guess_keys(
@@ -53,7 +51,7 @@ def _listed(names: str | list[str]) -> list[str]:
 
 
 def _names(columns: list[Column]) -> str:
-    return ", ".join(repr(column.name) for column in columns[:_MOST_LISTED])
+    return first_few([repr(column.name) for column in columns])
 
 
 class _Guesser:

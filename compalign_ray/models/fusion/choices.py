@@ -8,9 +8,9 @@ from compalign_ray.models.fusion.consensus import ConsensusSettings
 from compalign_ray.models.fusion.deep_cca import DeepCCA
 from compalign_ray.models.fusion.fusions import RIDGE, Average, Concatenate, DynamicMeta, Fusion, Project, Reduce
 from compalign_ray.models.fusion.kernel_cca import KernelCCA
-from compalign_ray.models.own.importing import is_own
+from compalign_ray.models.own.importing import built_in, is_own
 from compalign_ray.models.own.parts import OwnFusion
-from compalign_ray.models.settings import Params, Settings, choice, number, setting, whole
+from compalign_ray.models.settings import Params, Settings, number, setting, whole
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def _read(name: str) -> Callable[[Params], bool]:
 
 def _check_fusion(value: Any) -> str:
     if not is_own(value):
-        return choice(*FUSIONS)(value)
+        return built_in(value, list(FUSIONS))
     OwnFusion.find(value)
     return value
 

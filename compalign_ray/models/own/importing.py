@@ -2,13 +2,31 @@
 
 import importlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
+
+from compalign_ray.errors import suggest
 
 
 def is_own(name: Any) -> bool:
     return isinstance(name, str) and ":" in name
+
+
+def suggest_or_own(name: Any, known: Iterable[str]) -> str:
+    """Act as `suggest`, for a key that also takes a user's own code. The name may be that of its file."""
+    module = name.removesuffix(".py") if isinstance(name, str) else ""
+    if not all(part.isidentifier() for part in module.split(".")):
+        return suggest(name, known)
+    return f"{suggest(name, known)} For your own code, name the module and its variable, as in {module}:entry."
+
+
+def built_in(name: Any, known: Sequence[str]) -> str:
+    """Return the name, or raise ValueError unless it is `known`. YAML's null counts as "none"."""
+    name = "none" if name is None else name
+    if name not in known:
+        raise ValueError(suggest_or_own(name, known))
+    return str(name)
 
 
 def own_names_in(value: Any) -> list[str]:
