@@ -17,8 +17,8 @@ from compalign_ray.report.across.claims import Claim, on_tasks_like_these, on_th
 from compalign_ray.report.statistics import ALPHA, Difference
 
 POOL = 600
-STUDIES = 5000
-SEED = 1
+STUDIES = 3000
+SEED = 2
 Pool = list[Difference]
 Effects = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]
 """This draws the true difference on each task of each study. Their mean over all tasks is 0."""
@@ -69,7 +69,7 @@ def _mixed(pools: dict[str, Pool], tasks: int) -> list[Pool]:
 
 
 def these_tasks(pools: dict[str, Pool]) -> None:
-    counts = (2, 3, 6, 12)
+    counts = (2, 3, 6, 10)
     kinds = {name: [[pool] * count for count in counts] for name, pool in pools.items()}
     kinds["Both sizes"] = [_mixed(pools, count) for count in counts]
     kinds["Erratic on one task"] = [
@@ -80,7 +80,7 @@ def these_tasks(pools: dict[str, Pool]) -> None:
 
 
 def tasks_like_these(pools: dict[str, Pool]) -> None:
-    columns = {f"{count} tasks": _mixed(pools, count) for count in (6, 10, 20)}
+    columns = {f"{count} tasks": _mixed(pools, count) for count in (6, 15)}
     columns["6 large"] = [pools["2,000 documents"]] * 6
     columns["6, erratic cell"] = [pools["One cell is erratic"]] * 6
     rows = [
@@ -93,7 +93,7 @@ def tasks_like_these(pools: dict[str, Pool]) -> None:
 def power(pools: dict[str, Pool]) -> None:
     """The difference has a mean of 2 points, and an s.d. of 1 or 3 points over tasks of 2,000 documents."""
     rows = []
-    for count in (2, 6, 10, 20):
+    for count in (2, 6, 15):
         tasks = [pools["2,000 documents"]] * count
         these = found(on_these_tasks, tasks, gain=0.02, studies=1000)
         varied = (EFFECTS[name] for name in ("Normal, 1 point", "Normal") if count >= 6)
@@ -115,8 +115,8 @@ def ties() -> None:
     claims = {"These tasks": (on_these_tasks, 0.0), "Tasks like these": (on_tasks_like_these, 0.1)}
     for (name, (claim, task_noise)), cells in itertools.product(claims.items(), (2, 5, 15)):
         worlds = World(300, 3, 0.05), World(300, 3, 0.06, erratic=cells // 2)
-        shares = [coverage(claim, world, np.zeros(cells), task_noise, 1500 // cells).mean() for world in worlds]
-        spread = coverage(claim, worlds[0], np.linspace(0, -0.45, cells), task_noise, 300 // cells).sum()
+        shares = [coverage(claim, world, np.zeros(cells), task_noise, 900 // cells).mean() for world in worlds]
+        spread = coverage(claim, worlds[0], np.linspace(0, -0.45, cells), task_noise, 150 // cells).sum()
         rows.append([name, cells, *(f"{share:.1%}" for share in shares), f"{spread:.1f}"])
     header = ["Claim", "Cells", "All equally good", "Half are erratic", "Cells tied, of those spread over 10 points"]
     show("How often the true best is tied for best over six tasks", header, rows)

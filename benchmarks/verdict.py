@@ -52,6 +52,7 @@ class World:
         labels = np.ones(self.documents, bool)
         ease = rng.standard_normal(self.documents, np.float32)
         starts = tuple(self.documents * fold // self.folds for fold in range(1, self.folds))
+        fold_sizes = np.diff([0, *starts, self.documents])
         cells = []
         for number, edge in enumerate(edges):
             seeds = 1 if number < steady else self.seeds
@@ -59,12 +60,12 @@ class World:
             noise = 0.5 * rng.standard_normal((seeds, self.documents), np.float32)
             if number < steady:
                 spread = 0
-            noise += rng.normal(0, spread, (seeds, 1))
+            noise += rng.normal(0, spread, (seeds, self.folds)).repeat(fold_sizes, 1)  # each fold trains anew
             # Noise lowers the accuracy, and this makes up for it, so that cells with equal edges are equally good.
             level = (1.2 + edge) * math.sqrt((1.25 + self.luck**2 + spread**2) / (1.25 + self.luck**2))
             skill = ease + level + self.luck * rng.standard_normal(groups[-1] + 1, np.float32)[groups]
             if starts:
-                skill += rng.normal(0, self.tuning_noise, self.folds).repeat(np.diff([0, *starts, self.documents]))
+                skill += rng.normal(0, self.tuning_noise, self.folds).repeat(fold_sizes)
             cells.append(Runs(labels, skill + noise > 0, "accuracy", number < steady, groups, starts))
         return cells
 

@@ -35,11 +35,16 @@ def seed_uncertainty(parts: Sequence[SeedPart], share: float) -> float:
     largest = max(parts)
     if largest.variance <= MOVED * largest.interaction:  # the documents bear the seeds out
         return share ** min(sum(part.freedom for part in parts) / 2, 2) / _pooled_freedom(parts)
-    is_erratic = largest.variance > ERRATIC**2 * (sum(part.variance for part in parts) - largest.variance)
+    others = sum(part.variance for part in parts) - largest.variance
+    is_erratic = largest.variance > ERRATIC**2 * others
     freedom = largest.freedom if is_erratic else _pooled_freedom(parts)
-    if is_erratic and freedom <= 2:
-        share = min(UNDERSTATED * share, 1)
-    return share ** min(max(freedom / 4, 1), 2) / freedom
+    assumed = min(UNDERSTATED * share, 1) if is_erratic and freedom <= 2 else share
+    uncertainty = assumed ** min(max(freedom / 4, 1), 2) / freedom
+    if len(parts) <= 2:
+        return uncertainty
+    # Many steady cells would outvote one erratic cell. What it has beyond their mean keeps its own freedom.
+    beyond = (largest.variance - others / (len(parts) - 1)) / (largest.variance + others)
+    return max(uncertainty, share * beyond / largest.freedom)
 
 
 def _pooled_freedom(parts: Sequence[SeedPart]) -> float:

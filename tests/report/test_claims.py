@@ -57,6 +57,16 @@ def test_the_claim_on_tasks_like_these_is_never_the_surer():
 
 
 @pytest.mark.slow
+def test_many_steady_tasks_do_not_lend_their_freedom_to_one_erratic_cell():
+    """Given the variances that the seeds show, the chance that a normal difference passes the margin is known."""
+    true = np.array([[40, 3], *[[1.5, 1.5]] * 5])
+    shown = true * np.random.default_rng(0).chisquare(2, (1500, 6, 2)) / 2
+    studies = ([Difference(0, tuple(pair), (3, 3), 0.5, 1000) for pair in tasks.tolist()] for tasks in shown)
+    margins = [on_these_tasks(tasks).margin() for tasks in studies]
+    assert 0.03 <= 2 * stats.norm.sf(margins, scale=np.sqrt(true.sum() / 3 + 6 * 0.5) / 6).mean() <= 0.06
+
+
+@pytest.mark.slow
 def test_both_claims_are_false_about_one_time_in_twenty_with_an_erratic_cell():
     tasks = [pool_of(World(100, 3, 0.06, erratic=SIDE), 200)] * 6
     assert 0.03 <= found(on_these_tasks, tasks, studies=2000) <= 0.065
