@@ -106,6 +106,8 @@ def test_both_tables_have_every_task_and_each_task_has_its_own():
         assert [row for row in tables.summary.to_pylist() if row.pop("task") == name] == own
         assert [row["cell"] for row in own] == ["ngram-linear", "sum-of-words"]
         assert api.read("out", task=name).summary.to_pylist() == own
+        assert tables.across[f"test_mean_{name}"].to_pylist() == pytest.approx([row["test_mean"] for row in own])
+    assert tables.across == pq.read_table("out/across.parquet")
 
 
 def test_adding_reordering_and_removing_tasks_trains_only_what_is_new():

@@ -140,7 +140,7 @@ def _claim(claim: Comparison) -> str:
 
 
 def _sentence(contrast: Contrast) -> str:
-    wins, ties, losses = contrast.record or ()
+    wins, ties, losses = contrast.record or (0, 0, 0)
     like_these = f"A claim on tasks like these takes {MIN_TASKS} or more."
     if contrast.like_these.difference:
         like_these = f"On tasks like these it is {_claim(contrast.like_these)}."
