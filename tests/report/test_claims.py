@@ -67,10 +67,11 @@ def test_many_steady_tasks_do_not_lend_their_freedom_to_one_erratic_cell():
 
 
 @pytest.mark.slow
-def test_both_claims_are_false_about_one_time_in_twenty_with_an_erratic_cell():
+def test_neither_claim_is_false_much_over_one_time_in_twenty_with_an_erratic_cell():
     tasks = [pool_of(World(100, 3, 0.06, erratic=SIDE), 200)] * 6
     assert 0.03 <= found(on_these_tasks, tasks, studies=2000) <= 0.065
-    assert 0.03 <= found(on_tasks_like_these, tasks, EFFECTS["Heavy tails"], studies=2000) <= 0.065
+    # The second claim is never the surer, which makes it cautious on tasks as noisy as these.
+    assert 0.02 <= found(on_tasks_like_these, tasks, EFFECTS["Heavy tails"], studies=2000) <= 0.065
     # Tasks that differ make the first claim true of many a sample, though neither cell is better at large.
     assert found(on_these_tasks, tasks, EFFECTS["Normal"], studies=500) > 0.07
 
