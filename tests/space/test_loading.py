@@ -118,7 +118,7 @@ def test_set_moves_a_parameter_removes_a_key_and_owns_its_faults(write):
 def test_shipped_spaces_load_by_name(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # Some spaces read the user's own copy of a corpus.
-    for folder in ("sick", "semeval2010-task8", "sst", "trec", "cr", "mpqa", "tweeteval-emotion"):
+    for folder in ("sick", "semeval2010-task8", "sst", "trec", "cr", "mpqa", "tweeteval-emotion", "wnut17", "up-ewt"):
         (tmp_path / folder).mkdir()
         for file in ("train.csv", "dev.csv", "test.csv", "all.csv.gz"):
             (tmp_path / file).touch()

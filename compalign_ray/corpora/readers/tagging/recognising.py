@@ -70,8 +70,8 @@ def holds_spans(lines: Iterable[str], text_key: str | None, label_key: str | Non
 def _is_span(value: object) -> bool:
     """An object needs a label too, since a tweet's hashtags and links also have offsets."""
     match value:
-        case {"start": int() | float()} | {"start_offset": int() | float()}:
-            return "label" in value or "labels" in value
+        case {"start": int() | float(), **others} | {"start_offset": int() | float(), **others}:
+            return "label" in others or "labels" in others
         case [int() | float(), _, str()]:
             return True
     return False
