@@ -21,7 +21,9 @@ def test_every_option_of_one_value_is_refused_when_it_is_given_twice():
     for path, option in options_of(main):
         name = option.opts[0]
         if option.secondary_opts or not option.is_flag:
-            words = [name, *option.secondary_opts] if option.is_flag else [name, "1", "x", f"{name}=2"]
+            more = ["3"] * (option.nargs - 1)
+            twice = [name, "1", *more, "x", f"{name}=2", *more]
+            words = [name, *option.secondary_opts] if option.is_flag else twice
             assert "is given 2 times, and it takes one value" in invoke(*path, *words, code=2).stderr
             checked += 1
     assert checked > 30

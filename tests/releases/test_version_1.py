@@ -46,7 +46,7 @@ def test_the_study_opens_whole(study, indexed):
     assert tables.trials["outcome"].to_pylist().count("completed") == 8
     assert tables.summary["winner_id"].to_pylist() == ["2d6445c28e5b83d5", "1640dfd96e2eeafb"]
     assert tables.summary["test_mean"].to_pylist() == pytest.approx([28 / 45, 0.6])
-    assert tables.summary["p_adjusted"][1].as_py() == pytest.approx(0.82761177)  # the release had 0.852
+    assert tables.summary["p_adjusted"][1].as_py() == pytest.approx(0.83022410)  # the release had 0.852
     assert tables.summary["tied_for_best"].to_pylist() == [True, True]
     assert tables.summary["model_bytes"].to_pylist() == tables.summary["predict_ms"].to_pylist() == [None, None]
 

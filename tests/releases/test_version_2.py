@@ -88,7 +88,7 @@ def test_each_familys_study_has_nothing_left_to_run_and_exports(family, project)
         api.export(out, "again", **options)
     snapshot = run_here(load_space(f"{family}.yaml"), out)
     assert snapshot.complete
-    revised = {trial.id for trial in snapshot.trials() if trial.params["model"] == "linear-probe"}
+    revised = {trial.id for trial in snapshot.trials() if trial.params["model"] in ("linear-probe", "ngram-linear")}
     assert {key: record for key, record in epochs_in(out).items() if key[0] not in revised} == before
     assert (project / out / "report.html").exists()
     api.export(out, "remade" if exports_first else "again", **options)

@@ -42,7 +42,8 @@ def failing(number):
 
 def test_a_study_deleted_in_mid_run_stops_it_and_is_not_made_again(out):
     class Deleting(Notes):
-        started = staticmethod(delete)
+        def started(self, logdir):
+            delete(out)
 
     with pytest.raises(StudyDeleted, match="was deleted, moved or emptied"):
         run_here(tiny_space("grid.model=[sum-of-words]"), out, reporter=Deleting())
