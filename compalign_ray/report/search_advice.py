@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from typing import Any
 
+from compalign_ray.errors import first_few
 from compalign_ray.report.status import duration
 from compalign_ray.store.records import PARTS, Cell, label
 from compalign_ray.store.snapshot import Snapshot
@@ -22,8 +23,7 @@ def search_advice(snapshot: Snapshot) -> list[str]:
 
 
 def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
-    return "; ".join(names[:MAX_NAMED]) + more
+    return first_few(names, MAX_NAMED, "; ")
 
 
 def _left_out(snapshot: Snapshot) -> list[str]:
