@@ -172,6 +172,10 @@ class Command:
 
         return wait_for(check)
 
+    def workers(self):
+        """Its trial actors, as soon as it has any."""
+        return self.until(lambda: workers(self.family()))
+
     def finish(self, seconds=300):
         wait_for(lambda: self.family() is None or self.process.poll() is not None, seconds)
         return self.process.returncode
@@ -190,13 +194,19 @@ def alive(process):
         return False
 
 
+_known_workers = set()
+
+
 def workers(processes):
-    """The trial actors, which `tune.with_parameters` names."""
-    found = []
+    """The trial actors, which `tune.with_parameters` names.
+
+    Ray rewrites a worker's title at each call, so one look may miss it. A worker that was seen once stays known.
+    """
     for process in processes:
         with suppress(psutil.Error):
-            found += [process] * any(word.startswith("ray::_Inner") for word in process.cmdline())
-    return found
+            if any(word.startswith("ray::_Inner") for word in process.cmdline()):
+                _known_workers.add(process)
+    return [process for process in processes if process in _known_workers]
 
 
 @contextmanager

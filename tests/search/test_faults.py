@@ -21,7 +21,6 @@ from tests.support import (
     started,
     tiny_space,
     wait_for,
-    workers,
 )
 
 pytestmark = pytest.mark.slow
@@ -67,7 +66,7 @@ def test_signals_a_second_driver_a_killed_driver_and_a_killed_worker(tmp_path, u
     with started(arguments, tmp_path) as command:
         more_epochs(command, out)
         seen.append(committed(out))
-        workers(command.family())[0].kill()
+        command.workers()[0].kill()
         more_epochs(command, out, 3)
         command.process.suspend()
         assert "Another run is using" in invoke(*arguments, code=2).stderr
@@ -114,8 +113,8 @@ def test_a_worker_that_outlives_its_driver_harms_nothing(tmp_path, unbroken_numb
     with started(arguments, tmp_path) as first:
         more_epochs(first, out)
         time.sleep(0.15)
+        orphans = first.workers()
         frozen = first.family()
-        orphans = workers(frozen)
         for process in (first.process, *frozen):
             process.suspend()
         (out / ".lock").unlink()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.search.test_faults import SLOW, assert_unbroken, more_epochs
-from tests.support import ACCESS_KEY, SECRET_KEY, committed, read_study, run_arguments, started, workers
+from tests.support import ACCESS_KEY, SECRET_KEY, committed, read_study, run_arguments, started
 
 NEW_KEYS = ("renewed-access-key", "renewed-secret-41c7be90d2")
 
@@ -39,14 +39,14 @@ def test_a_run_waits_for_renewed_credentials_and_loses_nothing(
     try:
         with started(run_arguments(out, *SLOW), tmp_path, env=env) as command:
             more_epochs(command, out)
-            before, first_workers = committed(out), workers(command.family())
+            before, first_workers = committed(out), command.workers()
             restart_with_new_keys(minio, tmp_path)
             command.until(lambda: "InvalidAccessKeyId" in command.stderr)
             write_keys(*NEW_KEYS)
             monkeypatch.setenv("AWS_ACCESS_KEY_ID", NEW_KEYS[0])
             monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", NEW_KEYS[1])
             more_epochs(command, out)
-            assert workers(command.family()) == first_workers
+            assert command.workers() == first_workers
             raylet = next(process for process in command.family() if process.name() == "raylet")
             logs = [path.read_bytes() for path in Path(raylet.environ()["HOME"]).rglob("*") if path.is_file()]
             brake.release()
