@@ -66,6 +66,7 @@ class Encoder:
         tokens: Sequence[Sequence[str]] | None = None,
         prefix: str | None = None,
         max_length: int | None = None,
+        keep_end: float = 0.0,
         reporter: Reporter = SILENT,
     ) -> list[np.ndarray]:
         """Return a matrix for each request. A request for tokens needs `tokens`, a list for each text.
@@ -74,7 +75,7 @@ class Encoder:
         """
         wanted = [(request.kind, self._layers_of(request)) for request in requests]
         layout = self.files.layout
-        split = partial(self.tokenizer.split, prefix=prefix, max_length=max_length)
+        split = partial(self.tokenizer.split, prefix=prefix, max_length=max_length, keep_end=keep_end)
         special = self.tokenizer.opening, self.tokenizer.closing
         settings = WindowReader(self.transformer, layout, wanted).settings
         work = EncoderPass(wanted, texts, tokens, split, special, settings)

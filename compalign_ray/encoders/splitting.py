@@ -30,13 +30,20 @@ def special_pieces(backend: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.array(probe.ids[: of_text[0]], np.int32), np.array(probe.ids[of_text[-1] + 1 :], np.int32)
 
 
-def split_texts(backend: Any, texts: Sequence[str], prefix: str, max_length: int | None) -> SplitTexts:
-    """Split texts of any length. `max_length` cuts them, and counts the special pieces and the prefix."""
-    kept = None if max_length is None else max_length - sum(map(len, special_pieces(backend)))
+def split_texts(
+    backend: Any, texts: Sequence[str], prefix: str, max_length: int | None, keep_end: float = 0.0
+) -> SplitTexts:
+    """Split texts of any length. `max_length` cuts them, and counts the special pieces and the prefix.
+
+    Of the pieces that a text then keeps, the share `keep_end` is from its end, and the others are from its start.
+    """
+    room = None if max_length is None else max_length - sum(map(len, special_pieces(backend)))
     ids, spans, lengths = [], [], []
     for encoding in _encode(backend, [valid_text(prefix + text) for text in texts], add_special_tokens=False):
-        ids.append(np.array(encoding.ids[:kept], np.int32))
-        spans.append(np.fromiter(chain.from_iterable(encoding.offsets[:kept]), np.int32))
+        offsets = _offsets(encoding)
+        kept = _kept(offsets, len(prefix), room, keep_end)
+        ids.append(np.array(encoding.ids, np.int32)[kept])
+        spans.append(offsets[kept].ravel())
         lengths.append(len(ids[-1]))
     all_spans = _joined(spans).reshape(-1, 2) - len(prefix)
     text_of_piece = np.repeat(np.arange(len(texts)), lengths)
@@ -46,22 +53,60 @@ def split_texts(backend: Any, texts: Sequence[str], prefix: str, max_length: int
 
 
 def cut_texts(
-    backend: Any, texts: Sequence[str], second_texts: Sequence[str] | None, prefix: str, limit: int
+    backend: Any,
+    texts: Sequence[str],
+    second_texts: Sequence[str] | None,
+    prefix: str,
+    limit: int,
+    keep_end: float = 0.0,
 ) -> Pieces:
-    """Make a network's inputs of at most `limit` pieces. A pair loses from its longer text."""
+    """Make a network's inputs of at most `limit` pieces. A pair loses from its longer text.
+
+    `keep_end` is as in `split_texts`.
+    """
     inputs: list[Any] = [valid_text(prefix + text) for text in texts]
     if second_texts is not None:
         inputs = list(zip(inputs, map(valid_text, second_texts), strict=True))
-    ids, type_ids = [], []
+    ids, type_ids, sides = [], [], []
     backend.enable_truncation(limit)
     try:
         for encoding in _encode(backend, inputs, add_special_tokens=True):
             # GPT-2 has no special pieces, and a network cannot read an empty text.
             ids.append(np.array(encoding.ids or [0], np.int32))
             type_ids.append(np.array(encoding.type_ids or [0], np.int32))
+            if keep_end:
+                sides.append(np.array(encoding.sequence_ids))
     finally:
         backend.no_truncation()
+    if keep_end:
+        _put_in_ends(backend, ids, [row == 0 for row in sides], texts, prefix, keep_end)
+        if second_texts is not None:
+            _put_in_ends(backend, ids, [row == 1 for row in sides], second_texts, "", keep_end)
     return Pieces(_joined(ids), _joined(type_ids), np.array([len(row) for row in ids], np.int32))
+
+
+def _put_in_ends(
+    backend: Any, rows: list[np.ndarray], places: list[np.ndarray], texts: Sequence[str], prefix: str, keep_end: float
+) -> None:
+    """Fill each text's places in its row anew, with pieces from both of its ends."""
+    encodings = _encode(backend, [valid_text(prefix + text) for text in texts], add_special_tokens=False)
+    for row, of_text, encoding in zip(rows, places, encodings, strict=True):
+        kept = _kept(_offsets(encoding), len(prefix), int(of_text.sum()), keep_end)
+        row[np.flatnonzero(of_text)] = np.array(encoding.ids, np.int32)[kept]
+
+
+def _offsets(encoding: Any) -> np.ndarray:
+    return np.fromiter(chain.from_iterable(encoding.offsets), np.int32).reshape(-1, 2)
+
+
+def _kept(offsets: np.ndarray, prefix_size: int, room: int | None, keep_end: float) -> np.ndarray:
+    """Return the places of the pieces that a text keeps. Those of the prefix come first, and always stay."""
+    places = np.arange(len(offsets))
+    if room is None or len(places) <= room:
+        return places
+    in_prefix = np.count_nonzero((offsets[:, 0] < prefix_size) & (offsets[:, 1] <= prefix_size))
+    from_end = round(keep_end * max(room - in_prefix, 0))
+    return np.concatenate([places[: room - from_end], places[len(places) - from_end :]])
 
 
 def valid_text(text: str) -> str:

@@ -25,10 +25,12 @@ class Tokenizer:
             self._backend.normalizer = normalizers.Sequence([step for step in steps if step is not None])
         self.opening, self.closing = special_pieces(self._backend)
 
-    def split(self, texts: Sequence[str], prefix: str | None = None, max_length: int | None = None) -> SplitTexts:
-        """Split texts of any length. `max_length` cuts them, and counts the special pieces and the prefix."""
+    def split(
+        self, texts: Sequence[str], prefix: str | None = None, max_length: int | None = None, keep_end: float = 0.0
+    ) -> SplitTexts:
+        """Split texts of any length, as `split_texts` does."""
         prefix = self._checked_prefix(prefix, max_length, is_pair=False)
-        return split_texts(self._backend, texts, prefix, max_length)
+        return split_texts(self._backend, texts, prefix, max_length, keep_end)
 
     def pieces(
         self,
@@ -36,11 +38,13 @@ class Tokenizer:
         second_texts: Sequence[str] | None = None,
         prefix: str | None = None,
         max_length: int | None = None,
+        keep_end: float = 0.0,
     ) -> Pieces:
         """Make a network's inputs, cut at `max_length` or at the encoder's limit. A pair loses from its longer text."""
         prefix = self._checked_prefix(prefix, max_length, is_pair=second_texts is not None)
         layout = self.files.layout
-        pieces = cut_texts(self._backend, texts, second_texts, prefix, min(max_length or layout.limit, layout.limit))
+        limit = min(max_length or layout.limit, layout.limit)
+        pieces = cut_texts(self._backend, texts, second_texts, prefix, limit, keep_end)
         return pieces if layout.uses_type_ids else replace(pieces, type_ids=None)
 
     def words(self, count: int) -> list[str]:

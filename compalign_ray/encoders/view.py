@@ -24,6 +24,7 @@ class EncoderView:
     layers: tuple[int, ...]
     prefix: str
     max_length: int | None
+    keep_end: float = 0.0
     precision: str = "float32"
     may_use_card: bool = True
     """False under `resources.gpu: 0`."""
@@ -37,9 +38,10 @@ class EncoderView:
         return np.dtype(np.float16 if self.kind == TOKENS else np.float32)
 
     @property
-    def reading(self) -> tuple[str, str, int, str]:
+    def reading(self) -> tuple[Any, ...]:
         """How the encoder reads a text. Views that agree in this come from one pass."""
-        return self.files.identity, self.prefix, self.max_length or 0, self.precision
+        reading = (self.files.identity, self.prefix, self.max_length or 0, self.precision)
+        return (*reading, self.keep_end) if self.keep_end else reading  # stored trials' ids have no zero here
 
     @property
     def request(self) -> Request:
@@ -52,7 +54,7 @@ class EncoderView:
 
     def options(self) -> dict[str, Any]:
         """Return what an exported model has to store beside the encoder's files."""
-        return {"kind": self.kind, "layers": self.layers, "prefix": self.prefix, "max_length": self.max_length}
+        return {name: getattr(self, name) for name in ("kind", "layers", "prefix", "max_length", "keep_end")}
 
     def encoder(self, device: str = "auto") -> Encoder:
         """Load the frozen encoder."""
@@ -72,12 +74,14 @@ class EncoderView:
         if tagged is not None:
             return token_pieces(tokenizer, texts, tagged, self.prefix)
         if paired:
-            return tokenizer.pieces(texts[0::2], texts[1::2], self.prefix, self.max_length)
-        return tokenizer.pieces(texts, None, self.prefix, self.max_length)
+            return tokenizer.pieces(texts[0::2], texts[1::2], self.prefix, self.max_length, self.keep_end)
+        return tokenizer.pieces(texts, None, self.prefix, self.max_length, self.keep_end)
 
 
 def encode_views(
     encoder: Encoder, views: Sequence[EncoderView], texts: Sequence[str], tokens: Sequence[Sequence[str]] | None
 ) -> list[np.ndarray]:
     """Compute pooled and token views of one `reading` in one pass."""
-    return encoder.encode(texts, [view.request for view in views], tokens, views[0].prefix, views[0].max_length)
+    first = views[0]
+    requests = [view.request for view in views]
+    return encoder.encode(texts, requests, tokens, first.prefix, first.max_length, first.keep_end)

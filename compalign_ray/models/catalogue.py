@@ -67,6 +67,11 @@ def _composed(composer: Callable[[int, Any], Composer], settings: type[Settings]
     return Entry(build, (*_WORDS, FusionSettings, settings, HeadSettings), **declared)
 
 
+def _mv_rnn(context: Context) -> Model:
+    settings = MatrixSettings.pick(context.params)
+    return context.classifier(partial(MVRNN, settings=settings, train_words=context.train_words))
+
+
 def _text_level(context: Context) -> Model:
     return TextLevel(context.head(0), context.input_noise())
 
@@ -81,6 +86,12 @@ def _bigram_linear(context: Context) -> Model:
     from compalign_ray.models.controls.ngrams import BigramLinear  # it needs scikit-learn
 
     return BigramLinear(context.classes, siamese=context.siamese, text_parts=context.text_parts)
+
+
+def _nb_linear(context: Context) -> Model:
+    from compalign_ray.models.controls.naive_bayes import NaiveBayesLinear  # it needs scikit-learn
+
+    return NaiveBayesLinear(context.classes, siamese=context.siamese, text_parts=context.text_parts)
 
 
 def _linear_probe(context: Context) -> Model:
@@ -163,7 +174,12 @@ CATALOGUE = {
     "align-attention-separate": Entry(partial(_align_attention, shared=False), _ALIGN_ATTENTION, defaults=_THESIS),
     "tree-rnn": _composed(TreeRNN, StartSettings, trees="binary", defaults=_LECTURE | {"hidden": 64}),
     "su-rnn": _composed(SURNN, ComposerSettings, trees="categorised", defaults=_LECTURE | {"hidden": 32}),
-    "mv-rnn": _composed(MVRNN, MatrixSettings, trees="binary", defaults=_LECTURE | {"hidden": 24}),
+    "mv-rnn": Entry(
+        _mv_rnn,
+        (*_WORDS, FusionSettings, MatrixSettings, HeadSettings),
+        trees="binary",
+        defaults=_LECTURE | {"hidden": 24},
+    ),
     "rntn": _composed(RNTN, StartSettings, trees="binary", defaults=_LECTURE | {"hidden": 32}),
     "deep-tree-rnn": _composed(
         DeepTreeRNN, DeepSettings, trees="binary", defaults=_LECTURE | {"hidden": 96, "layers": 3}
@@ -179,6 +195,10 @@ CATALOGUE = {
     "sentence-encoder": _head_alone(ENCODER),
     "ngram-linear": Entry(_ngram_linear, (), revision=2, inputs=RAW_TEXT, uses_gpu=False, **_CONVEX),
     "bigram-linear": Entry(_bigram_linear, (), revision=2, inputs=RAW_TEXT, uses_gpu=False, **_CONVEX),
+    # Its features have seen the labels, so scores in folds of train would flatter it.
+    "nb-linear": Entry(
+        _nb_linear, (), inputs=RAW_TEXT, uses_gpu=False, needs_classes=True, learner="convex-on-dev", deterministic=True
+    ),
     "linear-probe": Entry(_linear_probe, (), revision=2, inputs=FROZEN_VECTORS, **_CONVEX),
     "named-probe": Entry(_linear_probe, (), inputs=replace(text_vectors(ENCODER), label_names=True), **_CONVEX),
     "fine-tune": Entry(

@@ -52,6 +52,8 @@ class Context:
     """The width of `Batch.features`."""
     text_parts: int = 1
     """The number of columns from which each text, or a pair's first, was joined."""
+    train_words: int = 0
+    """The number of training words, which have the lowest ids."""
     tagging: Tagging = field(default_factory=Tagging)
     """What the tags are, in a task of tagging."""
 

@@ -66,6 +66,7 @@ class EncoderSources:
             layers=files.layer_numbers(spec.layer),
             prefix=files.prefix if spec.prefix is None else spec.prefix,
             max_length=spec.max_length,
+            keep_end=spec.keep_end,
             precision=self.precision,
             may_use_card=self.may_use_card,
         )

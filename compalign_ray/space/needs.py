@@ -35,7 +35,8 @@ def check_model(space: Space, model: str) -> None:
         fault = "learns from the labels' names, so it needs a task that labels single texts. Use linear-probe."
         raise fault_at(space, "model", f"{model} {fault}")
     if entry.needs_classes and wanted == LOGITS and not space.task.kind.has_classes:
-        raise fault_at(space, "model", f"{model} needs a task with one class for each example. Use quick-tune.")
+        other = "quick-tune" if entry.inputs.fine_tunes else "ngram-linear"
+        raise fault_at(space, "model", f"{model} needs a task with one class for each example. Use {other}.")
     if wanted in entry.builds:
         return
     formats = [

@@ -18,8 +18,8 @@ _OPTIONS = {
     "spacy": (),
     "train": ("dim", "epochs", "window", "min_count", "unlabelled"),
     "learn": (),
-    "encoder": (*_ENCODER_OPTIONS, "max_length"),
-    "tokens": (*_ENCODER_OPTIONS, "max_length"),
+    "encoder": (*_ENCODER_OPTIONS, "max_length", "keep_end"),
+    "tokens": (*_ENCODER_OPTIONS, "max_length", "keep_end"),
     "words": _ENCODER_OPTIONS,
 }
 
@@ -53,6 +53,8 @@ class ViewSpec(Section):
     prefix: str | None = None
     revision: str | None = None
     max_length: Count | None = None
+    keep_end: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The share of a cut text's pieces that comes from its end."""
 
     @property
     def kind(self) -> str:
@@ -86,6 +88,8 @@ class ViewSpec(Section):
             raise ValueError(SpaceFault((min(strays),), f"It does not go with `{kinds[0]}`. Remove it."))
         if isinstance(self.layer, tuple) and self.encoder is None:
             raise ValueError(SpaceFault(("layer",), f"`{kinds[0]}` takes one layer. Give each layer its own view."))
+        if self.keep_end and self.max_length is None:
+            raise ValueError(SpaceFault(("keep_end",), "It says where a text is cut, so give `max_length` too."))
         if self.catalogue is not None and self.catalogue not in VECTORS:
             raise ValueError(
                 f"{self.catalogue!r} is not in the catalogue. {suggest(self.catalogue, VECTORS)} "

@@ -61,4 +61,4 @@ def _suited(space: Space, inputs: Inputs, names: list[str]) -> list[str]:
 
 def _reading(view: ViewSpec) -> tuple[object, ...]:
     """Return all that fine-tuning takes from a view."""
-    return view.encoder_name, view.revision, view.prefix, view.max_length
+    return view.encoder_name, view.revision, view.prefix, view.max_length, view.keep_end

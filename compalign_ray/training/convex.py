@@ -227,6 +227,12 @@ class Convex(Learner):
         return Fit(c, scale, -loss, out_of_fold=scale * scores, least_gain=least_gain)
 
 
+class ConvexOnDev(Convex):
+    """C is chosen on dev, even if train has folds."""
+
+    cross_validates = False
+
+
 def _best_scale(loss_at: Callable[[float], float]) -> float:
     from compalign_ray.training.solvers import minimum
 

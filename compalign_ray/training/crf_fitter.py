@@ -10,7 +10,7 @@ import torch
 
 from compalign_ray.models.taggers.feature_crf import FeatureCrf
 from compalign_ray.models.taggers.frames import Frames
-from compalign_ray.training.convex import AUTO, TIMED_EXAMPLES, USUAL_FITS, Convex, Fit
+from compalign_ray.training.convex import AUTO, TIMED_EXAMPLES, USUAL_FITS, ConvexOnDev, Fit
 from compalign_ray.training.learner import Epoch
 
 PASSES = 8
@@ -74,10 +74,9 @@ def passes_for(frames: int) -> int:
     return min(max(PASSES, LEAST_FRAMES // frames), MOST_PASSES)
 
 
-class CrfFitter(Convex):
-    """C is chosen by the score on dev."""
+class CrfFitter(ConvexOnDev):
+    """Fits the weights of the features and of the moves between tags."""
 
-    cross_validates = False
     model: FeatureCrf  # type: ignore[assignment]
 
     def _fit_best(self) -> Epoch:

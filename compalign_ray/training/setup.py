@@ -30,7 +30,7 @@ from compalign_ray.tasks.examples import Examples
 from compalign_ray.tasks.kinds import KINDS
 from compalign_ray.tasks.settings import PairSettings
 from compalign_ray.tasks.shape import Shape
-from compalign_ray.training.convex import Convex
+from compalign_ray.training.convex import Convex, ConvexOnDev
 from compalign_ray.training.crf_fitter import CrfFitter
 from compalign_ray.training.distiller import Distiller
 from compalign_ray.training.fine_tuner import FineTuner
@@ -42,6 +42,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "trainer": Trainer,
     "fine-tuner": FineTuner,
     "convex": Convex,
+    "convex-on-dev": ConvexOnDev,
     "crf-fitter": CrfFitter,
     "distiller": Distiller,
 }
@@ -79,6 +80,7 @@ def build_model(
         encoders=[encoders[name] for name in recipe.tuned_encoders],
         feature_width=shape.feature_width,
         text_parts=shape.text_parts,
+        train_words=shape.train_words,
         tagging=kind.tagging or Tagging(),
     )
     model = recipe.entry.builds.get(kind.output, recipe.entry.build)(context)

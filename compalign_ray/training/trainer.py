@@ -16,12 +16,14 @@ from torch import Tensor
 
 from compalign_ray.models.base import Model
 from compalign_ray.models.recipe import Recipe
-from compalign_ray.models.settings import Settings, choice, number, or_none, setting
+from compalign_ray.models.settings import Settings, choice, flag, number, or_none, setting
 from compalign_ray.tasks.settings import BatchSettings
 from compalign_ray.tasks.task import Evaluation, Task
+from compalign_ray.training.averaging import WeightAverage
 from compalign_ray.training.captured import DEVICE_TYPES, CapturedSteps, Step
 from compalign_ray.training.lane import Work, finish, seed_generators, until_idle
 from compalign_ray.training.learner import Epoch, Learner
+from compalign_ray.training.optimizer import OPTIMIZERS
 from compalign_ray.training.pace import Pace
 from compalign_ray.training.update import Measures, Update
 
@@ -42,6 +44,8 @@ class TrainerSettings(Settings):
     weight_decay: float = setting(0.0, number(0, 10))
     clip: float | None = setting(None, or_none(number(1e-6, 1e6)), revision=2)
     select: str = setting("score", choice("score", "loss"))
+    optimizer: str = setting("adamw", choice(*OPTIMIZERS), added=True)
+    average_weights: bool = setting(False, flag, added=True)
 
 
 class Trainer(Learner):
@@ -52,7 +56,9 @@ class Trainer(Learner):
         self.settings = settings
         self.seed = seed
         self.phases = model.phases()
-        self.update = Update(self.phases, settings.weight_decay, settings.clip)
+        self.update = Update(self.phases, settings.weight_decay, settings.clip, settings.optimizer)
+        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self.average = WeightAverage(trained if settings.average_weights else [])
         self.captured: CapturedSteps | None = None
         self.lr = settings.lr
         self.divided = False
@@ -69,12 +75,14 @@ class Trainer(Learner):
         seed_generators(int(rng.integers(2**63)), self.task.device)
         torch.set_flush_denormal(True)
         self.model.train()
+        self.average.start(epoch)
         log: dict[str, list[Tensor]] = defaultdict(list)
         pace = Pace(self.task.device, STEPS_AHEAD)
         finite: Tensor | bool = True
         for count, step in enumerate(self._steps(rng), start=1):
             self.lr = self.rate(epoch, count)
             latest = step(self.lr)
+            self.average.add(count)
             for name, value in latest.items():
                 log[name].append(value)
             if count % CHECK_EVERY == 0 and latest:
@@ -83,6 +91,7 @@ class Trainer(Learner):
             # The answer is read once it has surely arrived.
             if count % CHECK_EVERY == pace.ahead and not finite:
                 break
+        self.average.swap()
         yield from until_idle(self.task.device)
         measures = {name: torch.stack(values).mean().item() for name, values in log.items()}
         seconds = time.perf_counter() - start
@@ -136,7 +145,7 @@ class Trainer(Learner):
         return super().improves(dev, best_score, best_loss)
 
     def state(self) -> dict[str, Tensor]:
-        return super().state() | self.update.state()
+        return super().state() | self.update.state() | self.average.state()
 
     def time_epoch(self) -> float:
         least, most = TIMED_STEPS

@@ -7,16 +7,18 @@ from torch import Tensor
 
 from compalign_ray.models.base import Phase
 from compalign_ray.training.accumulation import backward, backward_in_parts
-from compalign_ray.training.optimizer import AdamW
+from compalign_ray.training.optimizer import OPTIMIZERS
 
 Measures = dict[str, Tensor]
 """Scalars to log, by their TensorBoard tag. They are still on the device."""
 
 
 class Update:
-    def __init__(self, phases: Sequence[Phase], weight_decay: float, clip: float | None) -> None:
+    def __init__(
+        self, phases: Sequence[Phase], weight_decay: float, clip: float | None, optimizer: str = "adamw"
+    ) -> None:
         self.phases = phases
-        self.optimizers = [AdamW(phase.parameters, weight_decay) for phase in phases]
+        self.optimizers = [OPTIMIZERS[optimizer](phase.parameters, weight_decay) for phase in phases]
         self.clip = clip
 
     def rates(self, lr: float) -> list[float]:

@@ -163,6 +163,19 @@ def test_max_length_cuts_as_sentence_transformers_does(encoder):
     assert tokens.any(axis=1).tolist() == [True] * 30 + [False] * 70
 
 
+@pytest.mark.parametrize(("keep_end", "from_start"), [(0.75, 2), (1, 0)])
+def test_keep_end_reads_a_text_as_if_its_middle_were_not_there(encoder, keep_end, from_start):
+    words = LONG.split()
+    ends = words[:from_start] + words[from_start - 8 :]
+    options = {"prefix": "query: ", "max_length": 12}
+    texts = [LONG, "good", ""]
+    pooled, tokens = encoder.encode(texts, POOLED + TOKENS, [words, ["good"], []], keep_end=keep_end, **options)
+    expected = encoder.encode([" ".join(ends), *texts[1:]], POOLED + TOKENS, [ends, ["good"], []], **options)
+    assert_allclose(pooled, expected[0], atol=1e-5)
+    assert_close_in_float16(tokens[tokens.any(axis=1)], expected[1])
+    assert not tokens[from_start : len(words) + from_start - 8].any()
+
+
 def test_a_word_table_reads_each_word_alone(encoder):
     table = encoder.word_table(["good", "plays", " "], layer=1)
     assert table.dtype == np.float32

@@ -176,9 +176,10 @@ def test_an_id_follows_the_options_and_the_precision_and_not_the_folder(encoder,
         others = [
             one(model, ", prefix: 'query: '"),
             one(model, ", max_length: 9"),
+            one(model, ", max_length: 9, keep_end: 0.5"),
             one(model, "", "precision=bfloat16"),
         ]
-        assert len({one(model), *others}) == 4
+        assert len({one(model), *others}) == 5
     assert one("cnn", ", layer: 1") != one("cnn") == one("cnn", ", layer: -1")
     assert one("cnn", folder=shutil.copytree(encoder, tmp_path / "moved")) == one("cnn")
 
@@ -248,6 +249,7 @@ def test_plan_prices_the_encoding_without_doing_it(encoder, monkeypatch, tmp_pat
         ("{tokens: ENCODER, layer: [1, 2]}", "takes one layer"),
         ("{tokens: ENCODER, layer: last}", "Give a layer's number"),
         ("{words: ENCODER, max_length: 9}", "does not go with `words`"),
+        ("{tokens: ENCODER, keep_end: 0.5}", "give `max_length` too"),
         ("{tokens: ENCODER, max_length: 2}", "no room for text"),
     ],
 )

@@ -37,6 +37,17 @@ def test_the_pieces_of_pairs_are_those_of_transformers(tmp_path):
     assert pieces.type_ids.tolist() == np.concatenate(expected["token_type_ids"]).tolist()
 
 
+def test_keep_end_takes_pieces_from_both_ends_of_each_text_of_a_pair(tmp_path):
+    tokenizer = Tokenizer(locate(str(tiny_encoder(tmp_path))))
+    long = "good good " + "the " * 20 + "a word"
+    cut = tokenizer.pieces([long, "", long], [long, long, ""], "", 11, keep_end=0.5)
+    short, longer = "good good a word", "good good the the the the a word"
+    expected = tokenizer.pieces([short, "", longer], [short, longer, ""], "", 11)
+    assert (cut.ids.tolist(), cut.type_ids.tolist()) == (expected.ids.tolist(), expected.type_ids.tolist())
+    alone = tokenizer.pieces([long, ""], None, "query: ", 6, keep_end=1)
+    assert alone.ids.tolist() == tokenizer.pieces(["a word", ""], None, "query: ").ids.tolist()
+
+
 @pytest.mark.parametrize("family", ["bert", "distilbert", "electra", "gpt2", "mpnet", "roberta", "t5"])
 @pytest.mark.slow
 def test_a_network_starts_as_the_encoder_trains_and_is_restored_from_a_copy(tmp_path, family):

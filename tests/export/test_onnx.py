@@ -56,7 +56,8 @@ def views(tmp_path_factory):
     encoder = tiny_encoder(tmp_path_factory.mktemp("encoder"))
     return (
         "embeddings={A: {path: 'generated:a.vec'}, L: {learn: 5}, "
-        f"P: {{encoder: {encoder}, layer: [1, 2]}}, Q: {{encoder: {encoder}, prefix: 'query: ', max_length: 12}}, "
+        f"P: {{encoder: {encoder}, layer: [1, 2]}}, "
+        f"Q: {{encoder: {encoder}, prefix: 'query: ', max_length: 12, keep_end: 0.5}}, "
         f"T: {{tokens: {encoder}}}, U: {{tokens: {encoder}, layer: 1}}, S: {{words: {encoder}}}}}"
     )
 
@@ -96,7 +97,7 @@ SMALL_CCA = ("fixed.kcca_landmarks=16", "fixed.dcca_steps=2", "fixed.latent=4")
         ["grid={model: [sum-of-words], views: [A+L], fusion: [average, dme, kcca, dcca]}", *SMALL_CCA],
         ["grid={model: [cnn], views: [A+T+Q]}", PAIRS, "fixed.pairing=joined", "fixed.head_hidden=4"],
         ["grid={model: [cnn], views: [U+P]}", "fixed.window=6", "fixed.window_step=4", "fixed.vote=majority"],
-        ["grid={model: [ngram-linear, bigram-linear, linear-probe], views: [A]}", PAIRS],
+        ["grid={model: [ngram-linear, bigram-linear, nb-linear, linear-probe], views: [A]}", PAIRS],
         ["grid={model: [sentence-encoder, quick-tune, contrastive-tune], views: [Q]}", PAIRS],
     ],
     ids=" ".join,

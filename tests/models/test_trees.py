@@ -37,6 +37,8 @@ def su_rnn(m, node):
 def mv_rnn(m, node):
     if not node.children:
         factors = 0.1 * m.factors(node.x).view(-1, m.width)
+        if m.changes and node.word < len(m.changes.weight):
+            factors = factors + m.changes.weight[node.word].view(-1, m.width)
         U, V, s = factors[: m.rank].T, factors[m.rank : -1], factors[-1]
         return tanh(m.leaf(node.x)), torch.eye(m.width) + U @ V + torch.diag(s)
     (a, A), (b, B) = (mv_rnn(m, child) for child in node.children)
@@ -153,6 +155,20 @@ def test_every_node_and_every_gradient_follows_the_equations(equations, binary, 
     if "lstm" in equations.__name__:
         gates = composer.forget_gates(vectors, texts, levels)[levels.read]
         assert_close(gates, torch.stack([node.forget for node in nodes]), equal_nan=True)
+
+
+def test_mv_rnn_can_learn_a_matrix_for_each_training_word():
+    composer = composer_of("mv-rnn", own_matrices=True)
+    last = len(composer.changes.weight) - 1
+    words = np.array([3, last, last + 1, 3, 5])
+    texts = Texts.of(words, np.array([5]), torch.device("cpu"))
+    vectors = torch.randn(len(texts.words), WIDTH, dtype=torch.double, requires_grad=True)
+    nodes, parents = random_tree([vectors[place] for place in texts.index], np.random.default_rng(0), binary=True)
+    for node, word in zip(nodes, words, strict=False):
+        node.word = word
+    levels = Levels.of(Forest.of(texts.lengths, [len(nodes)], np.array(parents)))
+    ours = composer(vectors, replace(texts, trees=levels)).root[0]
+    assert_same_with_gradients(ours, mv_rnn(composer, nodes[-1])[0], [vectors, *composer.parameters()])
 
 
 def lstm(m, xs):

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import torch
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.svm import LinearSVC
 
 from compalign_ray import api
@@ -49,6 +49,34 @@ def test_ngram_linear_is_scikit_learns_svm(model, kinds, classes, weights, tmp_p
     (batch,) = learner.task.batches("dev", None)
     scores = learner.model.predict(batch).numpy()[:, -expected.shape[1] :]
     np.testing.assert_allclose(scores / np.abs(scores).max(), expected / np.abs(expected).max(), atol=2e-3)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_nb_linear_is_an_svm_on_log_count_ratios(classes, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = [
+        (f"{rng.choice(ODD)} It isn't c{(label + (rng.random() < 0.2)) % classes}, w{n % 17} w{n % 17} n{n}!", label)
+        for n, label in enumerate(rng.integers(classes, size=200))
+    ]
+    task = f"task={{format: table, train: {write_csv(tmp_path / 't.csv', [('text', 'label'), *rows])}}}"
+    learner, _, prepared = fitted("nb-linear", task, "fixed.C=0.5")
+    train, dev = (prepared.corpus.splits[name].to_pydict() for name in ("train", "dev"))
+    terms = CountVectorizer(ngram_range=(1, 3), token_pattern=r"\w+'t|\w+|[^\w\s]", min_df=2, binary=True)
+    x, y = terms.fit_transform(train["text"]).toarray(), np.array(train["label"], int)
+    ratios = []
+    for label in range(classes):
+        p, q = 1 + x[y == label].sum(0), 1 + x[y != label].sum(0)
+        ratios.append(np.log((p / p.sum()) / (q / q.sum())))
+    r = ratios[1] if classes == 2 else np.abs(ratios).max(0)
+    svm = LinearSVC(C=0.5).fit(normalize(x * r), y)
+    expected = svm.decision_function(normalize(terms.transform(dev["text"]).toarray() * r))
+    expected = expected.reshape(len(dev["text"]), -1)
+    (batch,) = learner.task.batches("dev", None)
+    scores = learner.model.predict(batch).numpy()[:, -expected.shape[1] :]
+    np.testing.assert_allclose(scores / np.abs(scores).max(), expected / np.abs(expected).max(), atol=2e-3)
+    # Train has folds, and scores out of those would come from ratios that have seen every label.
+    assert learner.task.splits["train"].folds is not None
+    assert not learner.out_of_fold()
 
 
 def test_a_class_between_others_is_found_by_stacking_and_again_in_a_refit(tmp_path):

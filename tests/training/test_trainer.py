@@ -1,12 +1,16 @@
 """The trainer, on a model and a task that it has never heard of: trees with a label at every node."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import parameters_to_vector
 
 from compalign_ray.models.base import Loss, Model, Phase
 from compalign_ray.tasks.task import Evaluation
+from compalign_ray.training.learner import model_weights
 from compalign_ray.training.trainer import Trainer, TrainerSettings
 
 
@@ -78,8 +82,9 @@ def test_it_trains_a_node_labelled_tree_model():
     assert epochs[-1].measures.keys() == {"loss/nodes", "nodes"}
 
 
-def test_a_resumed_trainer_ends_with_the_same_bytes():
-    unbroken, resumed = trainer(lr_decay=0.5, clip=1.0), trainer(lr_decay=0.5, clip=1.0)
+@pytest.mark.parametrize("settings", [{}, {"optimizer": "adagrad", "average_weights": True}], ids=str)
+def test_a_resumed_trainer_ends_with_the_same_bytes(settings):
+    unbroken, resumed = (trainer(lr_decay=0.5, clip=1.0, **settings) for _ in range(2))
     unbroken.advance(1)
     resumed.restore(unbroken.dump())
     for learner in (unbroken, resumed):
@@ -88,9 +93,10 @@ def test_a_resumed_trainer_ends_with_the_same_bytes():
     assert resumed.lr == 0.025
 
 
-def test_the_optimiser_is_torchs_adamw():
-    ours, theirs = trainer(weight_decay=0.1), trainer()
-    optimizer = torch.optim.AdamW(theirs.model.parameters(), lr=0.05, weight_decay=0.1)
+@pytest.mark.parametrize(("name", "torchs"), [("adamw", torch.optim.AdamW), ("adagrad", torch.optim.Adagrad)])
+def test_the_optimiser_is_torchs(name, torchs):
+    ours, theirs = trainer(weight_decay=0.1, optimizer=name), trainer()
+    optimizer = torchs(theirs.model.parameters(), lr=0.05, weight_decay=0.1)
     for model in (ours.model, theirs.model):
         model.eval()
     for batch in ours.task.batches("train", None):
@@ -99,6 +105,26 @@ def test_the_optimiser_is_torchs_adamw():
         theirs.phases[0].loss(batch).value.backward()
         optimizer.step()
     torch.testing.assert_close(ours.model.state_dict(), theirs.model.state_dict())
+
+
+def test_averaged_weights_are_scored_and_stored_while_training_goes_on_from_the_latest():
+    averaged, plain = trainer(average_weights=True), trainer()
+    for epoch in (1, 2):
+        steps = []
+        take_step = plain.update.optimizers[0].step
+
+        def noting_step(lr, take_step=take_step, steps=steps):
+            take_step(lr)
+            steps.append(parameters_to_vector(plain.model.parameters()).detach())
+
+        with mock.patch.object(plain.update.optimizers[0], "step", noting_step):
+            plain.advance(epoch)
+        expected = sum(number * weights for number, weights in enumerate(steps, 1)) / sum(range(len(steps) + 1))
+        dev = averaged.advance(epoch).dev
+        exported = trainer()
+        exported.model.load_state_dict(model_weights(averaged.dump()))
+        torch.testing.assert_close(parameters_to_vector(exported.model.parameters()), expected)
+        assert dev.loss == exported.evaluate("dev").loss != plain.evaluate("dev").loss
 
 
 def test_the_seed_decides_the_numbers():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from compalign_ray.export.onnx.substitutes import with_substitutes
 from compalign_ray.export.onnx.tracing import Inputs, Tensors, trace
 from compalign_ray.inference.classifier import TextClassifier
+from compalign_ray.models.controls.naive_bayes import NaiveBayesLinear
 from compalign_ray.models.controls.ngrams import NgramLinear
 from compalign_ray.models.controls.tfidf import TfidfLinear
 from compalign_ray.models.padded_batch import PaddedBatch, PaddedPieces, PaddedTexts
@@ -70,7 +72,7 @@ def _padded_feed(model: TextClassifier, network: Any) -> Feed:
     for number, name in enumerate(model.recipe.tuned_encoders):
         view = model.tuned.views[name]
         limit = min(view.max_length or view.files.layout.limit, view.files.layout.limit)
-        settings["encoders"].append({"prefix": view.prefix, "limit": limit})
+        settings["encoders"].append({"prefix": view.prefix, "limit": limit, "keep_end": view.keep_end})
         for field, dtype in zip(PaddedPieces._fields, (torch.int64, torch.int64, torch.bool), strict=True):
             inputs[f"{field}_{number}"] = dtype, ["texts", f"pieces_{number}"]
     if by_word := len(model.recipe.views) - len(text_views) - len(settings["encoders"]):
@@ -102,8 +104,8 @@ def _student_feed(model: TextClassifier, network: Student) -> Feed:
     return Feed(inputs, settings, logits, "pairs" if model.shape.paired else "texts")
 
 
-def _ngram_feed(model: TextClassifier, network: NgramLinear) -> Feed:
-    settings: dict[str, Any] = {"reads": "n-grams", "terms": list(map(list, network.vocabularies.values()))}
+def _ngram_feed(model: TextClassifier, network: NgramLinear, reads: str = "n-grams") -> Feed:
+    settings: dict[str, Any] = {"reads": reads, "terms": list(map(list, network.vocabularies.values()))}
     settings["parts"] = {"count": network.text_parts, "read": list(map(int, list(network.vocabularies)[2:]))}
     return _sparse_feed(model, network, settings)
 
@@ -130,6 +132,7 @@ def _sparse_feed(model: TextClassifier, network: Any, settings: dict[str, Any]) 
 
 
 _FEEDS: dict[type, Callable[[TextClassifier, Any], Feed]] = {
+    NaiveBayesLinear: partial(_ngram_feed, reads="trigrams"),
     NgramLinear: _ngram_feed,
     TfidfLinear: _tfidf_feed,
     Student: _student_feed,

@@ -48,6 +48,9 @@ class NgramLinear(LinearModel):
 
     loss = "hinge"
     term_limit = MAX_TERMS
+    least_texts = 0
+    """A term that fewer training texts have is left out."""
+    word_terms = staticmethod(word_ngrams)
     usual_c = 1.0
     column_scale = 0.5
     terms: Tensor
@@ -68,6 +71,7 @@ class NgramLinear(LinearModel):
         return {kind: {term: column for column, term in enumerate(terms)} for kind, terms in listed.items()}
 
     def fit_features(self, batches: Iterable[Batch]) -> sparse.csr_matrix:
+        batches = list(batches)
         texts = [text for batch in batches for text in batch.raw]
         listed = {}
         blocks = []
@@ -76,13 +80,19 @@ class NgramLinear(LinearModel):
             vocabulary = {"": 0}  # no text has this term, and so no block is empty
             counts = self._term_counts(kind, texts, vocabulary, grow=True)
             frequency = np.bincount(counts.indices, minlength=len(vocabulary))
-            kept = np.sort(np.argsort(-frequency, kind="stable")[: self.most_terms])
+            count = np.clip(np.count_nonzero(frequency >= self.least_texts), 1, self.most_terms)
+            kept = np.sort(np.argsort(-frequency, kind="stable")[:count])
             listed[kind] = np.array(list(vocabulary), object)[kept].tolist()
             blocks.append(counts[:, kept] if len(kept) < len(vocabulary) else counts)
-            idf.append(np.log((1 + len(texts)) / (1 + frequency[kept])) + 1)
+            idf.append(self.term_weights(blocks[-1], batches))
         self.terms = torch.frombuffer(bytearray(json.dumps(listed).encode()), dtype=torch.uint8)
         self.idf = torch.from_numpy(np.concatenate(idf)).float()
         return self._weighted(blocks)
+
+    def term_weights(self, counts: sparse.csr_matrix, batches: Sequence[Batch]) -> np.ndarray:
+        """Return each term's factor, given its counts in the texts of the training batches. Here it is the idf."""
+        frequency = np.bincount(counts.indices, minlength=counts.shape[1])
+        return np.log((1 + counts.shape[0]) / (1 + frequency)) + 1
 
     def features(self, batch: Batch) -> sparse.csr_matrix:
         vocabularies = self.vocabularies.items()
@@ -102,7 +112,7 @@ class NgramLinear(LinearModel):
             return by_word @ _count(map(character_ngrams, words), vocabulary, grow=grow)
         if kind != "words":
             texts = [split_text(text, self.text_parts)[int(kind)] for text in texts]
-        return _count(map(word_ngrams, texts), vocabulary, grow=grow)
+        return _count(map(self.word_terms, texts), vocabulary, grow=grow)
 
     def _weighted(self, blocks: list[sparse.csr_matrix]) -> sparse.csr_matrix:
         """Turn each kind's counts into (1 + log tf) · idf, at unit length."""

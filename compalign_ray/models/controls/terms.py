@@ -1,4 +1,4 @@
-"""The terms of `ngram-linear`, as scikit-learn's analyzers `word` and `char_wb` find them."""
+"""The terms of the linear baselines. `ngram-linear`'s are those of scikit-learn's analyzers `word` and `char_wb`."""
 
 import re
 from itertools import pairwise
@@ -8,6 +8,7 @@ PART_BREAK = "\n\n"
 PART_WEIGHT = 0.5
 """The length of the block of words that a title has to itself, beside the whole text's two blocks of length 1."""
 _WORD = re.compile(r"\b\w\w+\b")
+_WORD_OR_MARK = re.compile(r"\w+(?:'\w+)?|[^\w\s]")
 _SHORTEST, _LONGEST = 2, 5
 
 
@@ -23,6 +24,13 @@ def with_bigrams(words: list[str]) -> list[str]:
 
 def word_ngrams(text: str) -> list[str]:
     return with_bigrams(_WORD.findall(text.lower()))
+
+
+def distinct_trigrams(text: str) -> list[str]:
+    """Return each 1-3-gram once. Here single letters and punctuation are words too, and so is "isn't"."""
+    words = _WORD_OR_MARK.findall(text.lower().replace("’", "'"))
+    trigrams = map(" ".join, zip(words, words[1:], words[2:], strict=False))
+    return list(dict.fromkeys([*with_bigrams(words), *trigrams]))
 
 
 def character_ngrams(word: str) -> list[str]:

@@ -87,7 +87,8 @@ def kept_pooled_key(
     """
     files = view.files
     options = (view.layers, view.precision, view.prefix, view.max_length or files.layout.limit)
-    if _MARK not in record or options != ((files.layout.layers,), "float32", files.saved_prompt, files.layout.limit):
+    released = ((files.layout.layers,), "float32", files.saved_prompt, files.layout.limit)
+    if _MARK not in record or options != released or view.keep_end:
         return None
 
     def identity() -> pa.Table:

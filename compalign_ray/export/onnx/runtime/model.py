@@ -88,16 +88,16 @@ class FrozenEncoder:
         self._tokenizer = graphs.tokenizer(name)
         self._session = graphs.session(name)
         self._head: Any = settings["has_head"] and graphs.session(f"{name}-head")
-        self._passes: dict[tuple[str, int | None], dict[str, Any]] = defaultdict(dict)
+        self._passes: dict[tuple[str, int | None, float], dict[str, Any]] = defaultdict(dict)
         for view, options in settings["views"].items():
-            self._passes[options["prefix"], options["max_length"]][view] = options["wanted"]
+            self._passes[options["prefix"], options["max_length"], options["keep_end"]][view] = options["wanted"]
 
     def views(self, texts: NewTexts) -> Arrays:
         """Compute each of the encoder's views. Those that read a text alike come from one pass."""
         matrices: Arrays = {}
         special = special_pieces(self._tokenizer)
-        for (prefix, max_length), views in self._passes.items():
-            split = partial(split_texts, self._tokenizer, prefix=prefix, max_length=max_length)
+        for (prefix, max_length, keep_end), views in self._passes.items():
+            split = partial(split_texts, self._tokenizer, prefix=prefix, max_length=max_length, keep_end=keep_end)
             work = EncoderPass(list(views.values()), texts.raw, texts.tokens, split, special, self._settings)
             gathered = work.gather(lambda inputs: self._session(inputs._asdict()), BATCH_PIECES)
             matrices.update(zip(views, work.matrices(gathered, self._finish), strict=True))

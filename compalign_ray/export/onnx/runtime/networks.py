@@ -14,7 +14,14 @@ from compalign_ray.corpora.row_layout import Columns
 from compalign_ray.encoders.gathering import Arrays
 from compalign_ray.encoders.splitting import cut_texts
 from compalign_ray.export.onnx.runtime.sessions import Graphs
-from compalign_ray.models.controls.terms import PART_WEIGHT, character_ngrams, split_text, with_bigrams, word_ngrams
+from compalign_ray.models.controls.terms import (
+    PART_WEIGHT,
+    character_ngrams,
+    distinct_trigrams,
+    split_text,
+    with_bigrams,
+    word_ngrams,
+)
 from compalign_ray.models.student.cutting import Cutter
 from compalign_ray.tasks.items import Items, tokens_at
 from compalign_ray.tasks.tokens import Tokens
@@ -134,6 +141,8 @@ class Pieces(Network):
 class Ngrams(Network):
     """Reads the raw text. Each kind of term has a block of columns, with (1 + log tf) · idf at unit length."""
 
+    word_terms = staticmethod(word_ngrams)
+
     def __init__(self, graphs: Graphs, settings: dict[str, Any]) -> None:
         super().__init__(graphs, settings)
         self._idf = np.load(graphs.folder / f"{settings['graph']}.idf.npy")
@@ -155,7 +164,7 @@ class Ngrams(Network):
         features = []
         for text in texts.raw:
             characters = chain.from_iterable(map(self._within_word, text.lower().split()))
-            whole = map(self._weighted, (map(self._blocks[0].get, word_ngrams(text)), characters))
+            whole = map(self._weighted, (map(self._blocks[0].get, self.word_terms(text)), characters))
             features.append(_joined(chain(whole, self._of_parts(text))))
         if texts.sides == 2:
             features = list(map(self._compared, features[0::2], features[1::2]))
@@ -166,7 +175,7 @@ class Ngrams(Network):
         for number, block in enumerate(self._blocks[2:]):
             parts = self.settings["parts"]
             cell = split_text(text, parts["count"])[parts["read"][number]]
-            columns, values = self._weighted(map(block.get, word_ngrams(cell)))
+            columns, values = self._weighted(map(block.get, self.word_terms(cell)))
             yield columns, PART_WEIGHT * values
 
     def _weighted(self, found: Iterable[int | None]) -> Features:
@@ -186,6 +195,12 @@ class Ngrams(Network):
         u[np.searchsorted(columns, first[0])] = first[1]
         v[np.searchsorted(columns, second[0])] = second[1]
         return self._side_by_side([first, second, (columns, abs(u - v)), (columns, u * v)])
+
+
+class Trigrams(Ngrams):
+    """Counts each of a text's 1-3-grams once."""
+
+    word_terms = staticmethod(distinct_trigrams)
 
 
 class Bigrams(Ngrams):
@@ -211,6 +226,7 @@ NETWORKS: dict[str, type[Network]] = {
     "texts": Network,
     "words": Words,
     "n-grams": Ngrams,
+    "trigrams": Trigrams,
     "bigrams": Bigrams,
     "pieces": Pieces,
 }
