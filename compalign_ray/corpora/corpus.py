@@ -87,6 +87,11 @@ def _class_counts(rows: pa.Table, task: TaskSpec) -> Counter[str]:
     return Counter(task.kind.classes_in(rows["label"].to_pylist()))
 
 
+def _named_counts(rows: pa.Table, task: TaskSpec) -> Counter[str]:
+    """Count the classes as a user names them. A span's label is one class here, and not its two tags."""
+    return task.kind.tally(rows["label"].to_pylist()) if task.kind.tagging else _class_counts(rows, task)
+
+
 def check_labels(splits: dict[str, pa.Table], labels: list[str], task: TaskSpec) -> None:
     """Refuse a label of dev or test that no model could predict."""
     if task.kind.tagging:  # such a tag is one among a sentence's many, and counts as a miss
@@ -139,20 +144,22 @@ def _warnings(corpus: Corpus, task: TaskSpec) -> list[str]:
         for name, count in corpus.overlap().items()
         if count
     ]
+    in_train = _named_counts(corpus.splits["train"], task)
+    known = set(in_train if task.kind.tagging else corpus.labels)
     for name in ("dev",) if isinstance(task.folds, int) else ("dev", "test"):
-        counts = _class_counts(corpus.splits[name], task)
+        counts = _named_counts(corpus.splits[name], task)
         labels = corpus.splits[name]["label"].to_pylist()
         if getattr(task, name) and len(labels) > 1 and all(label == labels[0] for label in labels):
             notes.append(
                 f"Every {name} row has the label {labels[0]!r}. If that only stands in for hidden labels, the {name} "
                 f"score means nothing: remove task.{name}."
             )
-        elif counts and (absent := sorted(set(corpus.labels) - counts.keys())):
+        elif counts and (absent := sorted(known - counts.keys())):
             split = f"{name} split of fold {task.fold}" if task.fold else f"{name} split"
             notes.append(f"The {split} has no example of {len(absent)} of the classes: {first_few(absent)}.")
-        if strangers := sorted(counts.keys() - set(corpus.labels)):
+        if strangers := sorted(counts.keys() - known):
             listed = first_few(strangers)
-            notes.append(f"Train lacks these tags of the {name} split, so they count as missed: {listed}.")
+            notes.append(f"Train lacks these labels of the {name} split, so they count as missed: {listed}.")
     if not task.reader.own_tokens:
         notes += language_notes(task.language, corpus.splits["train"]["text"])
-    return notes + spellings.notes_on(_class_counts(corpus.splits["train"], task))
+    return notes + spellings.notes_on(in_train)

@@ -57,7 +57,7 @@ def results(space, out):
 def test_roles_are_resampled_by_sentence_and_one_that_train_lacks_is_missed(tmp_path, monkeypatch):
     weigh_ensembles(monkeypatch)
     snapshot, findings, errors, table = results(space_in(tmp_path), tmp_path / "out")
-    assert "Train lacks these tags of the test split, so they count as missed: B-ARGA, I-ARGA." in snapshot.plan.notes
+    assert "Train lacks these labels of the test split, so they count as missed: ARGA." in snapshot.plan.notes
     for name in ("feature-crf", "ensemble"):
         runs = findings.tested[name].runs
         assert runs.mean == pytest.approx(8 / 9)
