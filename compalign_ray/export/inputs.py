@@ -13,7 +13,8 @@ from compalign_ray.preparation.prepare import prepare
 from compalign_ray.preparation.trial_ids import changed_inputs
 from compalign_ray.preparation.variant import Variant
 from compalign_ray.progress import Reporter
-from compalign_ray.space.expansion import CellDraft, Expansion
+from compalign_ray.space.cell_draft import CellDraft
+from compalign_ray.space.expansion import Expansion
 from compalign_ray.space.schema import Space
 from compalign_ray.store.records import Trial
 from compalign_ray.store.vectors import VectorStore

@@ -16,7 +16,8 @@ from compalign_ray.models.recipe import Recipe
 from compalign_ray.models.settings import Parameter, Params
 from compalign_ray.preparation.prepare import Prepared
 from compalign_ray.preparation.variant import FEATURES, FOLDS, RAW
-from compalign_ray.space.expansion import CellDraft, Expansion
+from compalign_ray.space.cell_draft import CellDraft
+from compalign_ray.space.expansion import Expansion
 from compalign_ray.space.parameters import declared
 from compalign_ray.store.records import Cell, PlanRecord, Trial
 from compalign_ray.tasks.examples import LABEL_NAMES, UNLABELLED

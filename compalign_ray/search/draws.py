@@ -4,7 +4,7 @@ from typing import Any
 
 from compalign_ray.identity import seed_for, view_names
 from compalign_ray.preparation.trial_ids import TrialIds
-from compalign_ray.space.expansion import CellDraft, Params
+from compalign_ray.space.cell_draft import CellDraft, Params
 from compalign_ray.space.samplers import SAMPLERS
 from compalign_ray.space.tpe import Observation
 from compalign_ray.store.records import Trial

@@ -12,7 +12,8 @@ from functools import cache
 
 from compalign_ray.preparation.trial_ids import TrialIds
 from compalign_ray.section import SpaceFault
-from compalign_ray.space.expansion import CellDraft, Expansion, Params, expand
+from compalign_ray.space.cell_draft import CellDraft, Params
+from compalign_ray.space.expansion import Expansion, expand
 from compalign_ray.store.records import DERIVED, Cell, PlanRecord, Trial
 from compalign_ray.store.study import Study
 

@@ -37,7 +37,8 @@ from compalign_ray.search.forecast import (
 from compalign_ray.search.in_process import as_a_worker
 from compalign_ray.search.memory import card_bytes, size_key
 from compalign_ray.search.student.effort import expected_seconds, reserved_seconds
-from compalign_ray.space.expansion import CellDraft, Expansion
+from compalign_ray.space.cell_draft import CellDraft
+from compalign_ray.space.expansion import Expansion
 from compalign_ray.training import cards
 from compalign_ray.training.precision import computing_in
 from compalign_ray.training.setup import LEARNERS

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import count, islice, product
@@ -10,44 +10,23 @@ from typing import Any
 
 from compalign_ray.models.finding import find_model
 from compalign_ray.models.own.importing import is_own
-from compalign_ray.models.recipe import COMMON, Recipe
+from compalign_ray.models.recipe import Recipe
 from compalign_ray.section import SpaceFault
-from compalign_ray.space.checks import Choices, check_choices
+from compalign_ray.space.cell_draft import CellDraft, Params
+from compalign_ray.space.checks import check_choices
 from compalign_ray.space.left_out import LeftOut, Misfit
 from compalign_ray.space.needs import check_ensemble, check_model, check_student, check_trial, fault_at, lacks_views
+from compalign_ray.space.notes import notes_on
 from compalign_ray.space.parameters import SpaceParameters, named_parts
 from compalign_ray.space.ranges import default_ranges
 from compalign_ray.space.samplers import SAMPLERS
 from compalign_ray.space.sampling import Distribution
 from compalign_ray.space.schema import Space
 from compalign_ray.space.views import only_choice, views_read, with_own_views
-from compalign_ray.store.records import ENSEMBLE, STUDENT, cell_name, views_of
+from compalign_ray.store.records import ENSEMBLE, STUDENT, cell_name
 
 MAX_TRIALS = 100_000
-MAX_FINE_TUNING_LR = 5e-4
 PREVIEW = 32
-Params = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class CellDraft:
-    name: str
-    values: Params
-    """Its value of each grid key that any of its trials has."""
-    trials: list[Params]
-    """Each has just the parameters that apply to it."""
-    ranges: dict[str, Distribution] = field(default_factory=dict)
-    """The distributions that its trials are drawn from."""
-    draw: Callable[[int, Params], Params | None] = field(default=lambda place, chosen: None, compare=False)
-    """Gives the trial at any place of the cell's endless sequence, with those chosen values that the space allows."""
-    preview: list[Params] = field(default_factory=list)
-    """In a study that grows, some of the trials that may follow. Their inputs are prepared too."""
-    combinations: int = 1
-    """The number of places in its sequence that each draw takes, one for each combination of `search`'s lists."""
-
-    @property
-    def views(self) -> str:
-        return views_of(self.trials)
 
 
 @dataclass(frozen=True)
@@ -289,7 +268,7 @@ def expand(space: Space) -> Expansion:
     grid = left_out.suiting(choices.grid, [cell.values for cell in cells])
     reference = {name: value for name, value in choices.reference.items() if value in grid[name]}
     notes = left_out.notes({trial["model"] for cell in cells for trial in cell.trials})
-    notes += _notes(space, choices, cells, used)
+    notes += notes_on(space, choices, cells, used)
     return Expansion(expander.space, cells, reference or _default_reference(grid, used), notes, dict(left_out.misfits))
 
 
@@ -299,37 +278,3 @@ def _default_reference(grid: dict[str, list[Any]], used: set[str]) -> Params:
         if name in used and len(grid.get(name, ())) > 1:
             return {name: grid[name][0]}
     return {}
-
-
-def _notes(space: Space, choices: Choices, cells: list[CellDraft], used: set[str]) -> list[str]:
-    notes = []
-    # A deterministic model tunes itself within one trial.
-    tuned = [cell for cell in cells if not Recipe(cell.trials[0]).entry.deterministic]
-    sizes = sorted({len(cell.trials) for cell in tuned})
-    if len(sizes) > 1 and space.budget is None:
-        notes.append(
-            f"Budgets are unequal: cells have {sizes[0]} to {sizes[-1]} trials, which favours the larger ones. "
-            "A distribution in `search` for a parameter that every cell has, such as lr, would even them out."
-        )
-    searches = choices.sampled or any(cell.ranges for cell in cells)
-    if space.samples > 1 and space.budget is None and tuned and not searches:
-        notes.append(
-            "`samples` has no effect, because `search` holds no distribution. "
-            "With `sampler: sobol`, each model's default ranges are searched."
-        )
-    if idle := [name for name in (*space.grid, *space.search, *space.fixed) if name not in used]:
-        notes.append(f"No trial of this space uses {', '.join(idle)}.")
-    tuning = [trial for cell in cells for trial in (*cell.trials, *cell.preview) if Recipe(trial).tuned_encoders]
-    rate, model = max(((trial["lr"] or 0, trial["model"]) for trial in tuning), default=(0, ""))
-    if rate > MAX_FINE_TUNING_LR:
-        notes.append(
-            f"{model} has an lr of up to {rate:g}, which can undo an encoder's pretraining. To give it the rate that "
-            f"suits its encoder, add `overrides: [{{where: {{model: {model}}}, set: {{lr: none}}}}]`."
-        )
-    for model in filter(is_own, choices.models):
-        if shared := sorted(find_model(model).parameters().keys() & COMMON):
-            notes.append(
-                f"{model} declares {', '.join(shared)}, which the trainer reads too. "
-                "If it means something else there, rename it."
-            )
-    return notes

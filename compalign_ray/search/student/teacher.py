@@ -18,7 +18,8 @@ from compalign_ray.report.calibration import Answers
 from compalign_ray.report.ranking import recommended_cell
 from compalign_ray.search.clock import OutOfTime
 from compalign_ray.search.outputs import outputs
-from compalign_ray.space.expansion import CellDraft, Expansion
+from compalign_ray.space.cell_draft import CellDraft
+from compalign_ray.space.expansion import Expansion
 from compalign_ray.space.schema import Space
 from compalign_ray.store.records import PARTS, TestRecord, Trial
 from compalign_ray.store.snapshot import Snapshot
