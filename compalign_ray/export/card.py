@@ -11,7 +11,7 @@ from compalign_ray.store.records import label
 from compalign_ray.tasks.kinds import KINDS
 
 REFITTED = (
-    "**These weights were refitted** on {splits} ({examples:,} examples). {test} The dev score and the temperature "
+    "**These weights were refitted** on {splits} ({examples:,} examples). {test} The dev score and any calibration "
     "come from the study's model, which has the same parameters and was trained on train alone."
 )
 POOLED = (

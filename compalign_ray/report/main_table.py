@@ -2,7 +2,7 @@
 
 from compalign_ray.report.findings import Comparison, Findings
 from compalign_ray.report.numbers import beside_text, interval_text, p_text, score_text, size_text, time_text
-from compalign_ray.report.ranking import dev_score, has_collapsed, scored_runs
+from compalign_ray.report.ranking import dev_score, has_collapsed, scored_runs, seed_counts
 from compalign_ray.report.tables import cell_row, scores_beside
 from compalign_ray.store.records import Cell, label
 from compalign_ray.store.snapshot import Snapshot
@@ -68,11 +68,14 @@ def caption(snapshot: Snapshot, findings: Findings) -> str:
     plan = snapshot.plan
     sentences = [f"Results of {plan.name}."]
     steady = [cell.trials[0].deterministic for cell in plan.cells]
-    if plan.seeds and not all(steady):
-        seeds = f"the mean of {plan.seeds} seeds, on test with their s.d" if plan.seeds > 1 else "of one seed"
+    counts = seed_counts(snapshot) or {plan.seeds}
+    fewest, most = min(counts), max(counts)
+    if most and not all(steady):
+        some = str(most) if fewest == most else f"{fewest} to {most}"
+        seeds = f"the mean of {some} seeds, on test with their s.d" if most > 1 else "of one seed"
         sentences.append(f"Scores are {seeds}.")
-    if plan.seeds > 1 and any(steady):
-        sentences.append("A score without ± is of a model that no seed changes.")
+    if most > 1 and any(steady):
+        sentences.append(f"A score without ± is of {'one seed, or of ' * (fewest == 1)}a model that no seed changes.")
     if len(snapshot.folds) > 1:
         sentences.append(f"Test scores are of the pooled predictions of {len(snapshot.folds)} folds.")
     if majority := findings.majority:

@@ -33,6 +33,12 @@ def tested(snapshot: Snapshot, cell: Cell) -> list[Trial]:
     return [trial for trials in seed_runs(snapshot, cell) for trial in trials]
 
 
+def seed_counts(snapshot: Snapshot) -> set[int]:
+    """Return how many seeds have a test score, for each cell that has some and that a seed changes."""
+    cells = (cell for cell in snapshot.plan.cells if not cell.trials[0].deterministic)
+    return {len(seed_runs(snapshot, cell)) for cell in cells} - {0}
+
+
 def _test_records(snapshot: Snapshot, cell: Cell) -> list[TestRecord]:
     return [test for trial in snapshot.confirmations(cell) if (test := snapshot.history(trial).test)]
 

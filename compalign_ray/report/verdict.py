@@ -2,10 +2,20 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from compalign_ray import bio
 from compalign_ray.metrics import METRICS
 from compalign_ray.report.findings import Comparison, Findings, fastest_tied
 from compalign_ray.report.numbers import p_text, points, rate_text, score_text, size_text, time_text
-from compalign_ray.report.ranking import cost_of, ensemble_members, has_collapsed, ranked_cells, recommended_cell
+from compalign_ray.report.ranking import (
+    cost_of,
+    ensemble_members,
+    has_collapsed,
+    ranked_cells,
+    recommended_cell,
+    seed_counts,
+)
 from compalign_ray.report.statistics import ALPHA, MAX_SEEDS, MIN_SEEDS, Difference
 from compalign_ray.store.records import ENSEMBLE, STUDENT, Cell
 from compalign_ray.store.snapshot import Snapshot
@@ -70,9 +80,15 @@ def _recommendation(snapshot: Snapshot, findings: Findings, best: Cell) -> str:
         sentence += ", the best on dev"
     if best.name in findings.tested:
         runs = findings.tested[best.name].runs
-        size = f"{len(runs.labels):,} {'tokens' if METRICS[runs.metric].scores_tokens else 'examples'}"
+        size = _test_size(runs.labels, runs.metric)
         sentence += f", with a test {snapshot.plan.metric} of {score_text(runs.mean)} on {size}"
     return f"{sentence}."
+
+
+def _test_size(labels: np.ndarray, metric: str) -> str:
+    if METRICS[metric].compares == "spans":
+        return f"{len(bio.spans_of(labels)[0]):,} spans"
+    return f"{len(labels):,} {'tokens' if METRICS[metric].scores_tokens else 'examples'}"
 
 
 def _all_collapsed(snapshot: Snapshot, findings: Findings) -> str:
@@ -114,6 +130,8 @@ def _ties(snapshot: Snapshot, findings: Findings, best: Cell) -> str:
     if best.name not in findings.tied or findings.tied.keys() <= itself:
         if plan.seeds < MIN_SEEDS:
             return f"To learn which differences are real, set confirm.seeds to {MIN_SEEDS} or more."
+        if plan.budget and snapshot.complete and min(seed_counts(snapshot), default=MIN_SEEDS) < MIN_SEEDS:
+            return f"To learn which differences are real, raise the budget until each cell has {MIN_SEEDS} seeds."
         return "It cannot be compared with another cell" + ("." if snapshot.complete else " yet.")
     others = [cell for cell in findings.tied_cells if cell.name not in itself]
     if all(each.collapsed for name, each in findings.tested.items() if name != best.name):

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compalign_ray.corpora.corpus import load_corpus
+from compalign_ray.corpora.guessing.tagged import tagged_keys
 from compalign_ray.corpora.readers.tagging.character_spans import read_records
 from compalign_ray.corpora.readers.tagging.columns import read_columns
 from compalign_ray.corpora.readers.tagging.schemes import convert_to_bio
@@ -20,11 +21,15 @@ from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
 from compalign_ray.space.loading import load_space
-from tests.support import DATA, needs_data
+from tests.support import DATA, needs_data, write_csv
 
 CONLL = 'Ada\tB-PER\nKing\tI-PER\nleft\tO\nOslo\tB-LOC\n\n#\tO\n#Rome\tB-CITY\n"\tO\n'
 WORDS = [["Ada", "King", "left", "Oslo"], ["#", "#Rome", '"']]
 TAGS = [["B-PER", "I-PER", "O", "B-LOC"], ["O", "B-CITY", "O"]]
+LABEL_STUDIO = {
+    "ground_truth": True,
+    "result": [{"type": "labels", "value": {"start": 3, "end": 11, "text": "New York", "labels": ["LOC"]}}],
+}
 CONLL_2003 = "-DOCSTART- -X- -X- O\n\nEU NNP B-NP I-ORG\nrejects VBZ B-VP O\n\n# # B-NP O\n5 CD I-NP O\n"
 
 
@@ -77,6 +82,7 @@ def labelled_words(words, tags):
         re.sub(r"[^\t\n]+", r'"\g<0>"', CONLL.replace('"', '""')),
         CONLL.replace("B-", "b-").replace("I-PER", "PER-I").replace("\tO\n", "\to\n"),
         "token\tner_tag\n" + CONLL,
+        "# text = a label\nword  tag\n" + CONLL,
         "# id 7\tdomain=en\n# newdoc\n" + CONLL.replace("\n\n", "\n\n# text = # #Rome\n"),
         "-DOCSTART-\tO\n" + CONLL.replace("\n\n", "\n-DOCSTART-\n"),
         '1\tAda\tB-PER\n2\tKing\tE-PER\n3\tleft\tO\n4\tOslo\tS-LOC\n\n1\t#\tO\n2\t#Rome\tU-CITY\n3\t"\tO\n',
@@ -86,6 +92,48 @@ def test_conll_as_people_save_it(read, content):
     task, rows, notes = read(content)
     assert (rows["words"], rows["label"], notes) == (WORDS, TAGS, [])
     assert (task.target, task.metric, rows["text"][0]) == ("spans", "span-f1", "Ada King left Oslo")
+
+
+TOKEN_ROWS = [(1, "Ada", "B-PER"), (1, ",", "O"), (1, "1,000", "O"), (1, '"', "O"), (2, "Oslo", "B-LOC"), (2, "#", "O")]
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("sentence_id", "words", "labels"), *TOKEN_ROWS],
+        [("sentence_id", "word", "tag"), *TOKEN_ROWS[:4], ("", "", ""), *TOKEN_ROWS[4:]],
+        [("", "sent", "token", "ner"), *((n, *row) for n, row in enumerate(TOKEN_ROWS))],
+        [("Sentence #", "Word", "POS", "Tag"), *((f"No. {n}" * (w[0] in "AO"), w, "X", t) for n, w, t in TOKEN_ROWS)],
+        [("token", "tag"), *(row[1:] for row in TOKEN_ROWS[:4]), ("", ""), *(row[1:] for row in TOKEN_ROWS[4:])],
+    ],
+    ids=range(5),
+)
+def test_a_table_with_a_row_for_each_token_is_read_as_sentences(read, rows, delimiter, tmp_path):
+    path = write_csv(tmp_path / "tokens.csv", rows, delimiter=delimiter)
+    assert tagged_keys(path, {}) == {"format": "conll"}
+    _, found, notes = read(path.read_bytes())
+    assert (found["words"], notes) == ([["Ada", ",", "1,000", '"'], ["Oslo", "#"]], [])
+    assert found["label"] == [["B-PER", "O", "O", "O"], ["B-LOC", "O"]]
+
+
+@pytest.mark.parametrize("between", ["", "\n"])
+def test_a_sentences_id_is_no_token_also_without_a_header(read, between):
+    content = f'doc1\tAda\tB-PER\ndoc1\t","\tO\ndoc1\tyes\tO\n{between}doc2\tto\tO\ndoc2\tOslo\tB-LOC\n'
+    assert read(content)[1]["words"] == [["Ada", ",", "yes"], ["to", "Oslo"]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_tagged"),
+    [
+        ([("sentence_id", "word", "pos"), *((n // 4, f"w{n}", "NV"[n % 2]) for n in range(12))], True),
+        ([("word", "label"), *((f"w{n}", "NV"[n % 2]) for n in range(12))], False),
+        ([("user", "word", "label"), *((n // 4, f"w{n}", "NV"[n % 2]) for n in range(12))], False),
+        ([("sent", "text", "label"), *((n // 4, f"a w{n}", ["O", "B-X"][n % 2]) for n in range(12))], False),
+    ],
+)
+def test_a_table_to_classify_is_not_taken_for_tagged_tokens(rows, is_tagged, tmp_path):
+    assert bool(tagged_keys(write_csv(tmp_path / "a.csv", rows), {})) is is_tagged
 
 
 def test_conll_may_be_compressed_or_in_another_encoding(read):
@@ -107,7 +155,7 @@ def test_a_column_is_chosen_by_its_number_and_its_tags_choose_the_score(read):
 def test_labels_without_a_scheme_are_spans_among_many_o_and_otherwise_plain_tags(read):
     _, rows, notes = read("a O\nb PER\nc PER\nd O\ne O\n")
     assert rows["label"] == [["O", "B-PER", "I-PER", "O", "O"]]
-    assert "each of the 1 runs" in notes[0]
+    assert "each run of one label" in notes[0]
     assert read("a B\nb I\nc O\n")[1]["label"] == [["B-SPAN", "I-SPAN", "O"]]
     assert read("I O\nsee V\nit's L\nAda's S\ndog N\n")[0].target == "tags"
 
@@ -116,8 +164,8 @@ def test_a_span_without_its_opening_and_a_token_that_is_a_space_are_counted(read
     _, rows, notes = read(CONLL + "\na\tO\n \tO\nb\tI-PER\n")
     assert (rows["words"][2], rows["label"][2]) == (["a", "b"], ["O", "B-PER"])
     assert notes == [
-        "train.txt: 1 tokens are only a space, and are left out (line 11).",
-        "train.txt: 1 spans open without a B- tag (line 12). Each counts as a span of its own.",
+        "train.txt: Tokens that are only a space are left out (line 11).",
+        "train.txt: Spans that open without a B- tag each count as a span of their own (line 12).",
     ]
 
 
@@ -131,10 +179,12 @@ def test_a_span_without_its_opening_and_a_token_that_is_a_space_are_counted(read
         ("a\nb\n", {}, "holds no tagged sentence"),
         ("", {}, "holds no tagged sentence"),
         ("a O\n" * 10_001, {}, "line 1: .* 10,001 tokens. Put a blank line"),
+        ("a O\n" * 201, {}, "line 1: the whole file is one sentence"),
+        ('{"text": "To Oslo", "label": [[3, 7, "LOC"]]}', {}, "line 1: this file is read as CoNLL"),
         ("a 0\nb 0\nc 1\n", {}, "the tags are numbers.*labels: {0: O"),
         ("é O\n".encode("cp1252"), {}, "line 1: this is not text in utf-8"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_faulty_conll_is_refused_by_its_line(read, content, keys, message):
     with pytest.raises(InputError, match=f"train.txt.*{message}"):
@@ -190,7 +240,8 @@ def test_propositions_give_each_predicate_its_roles(read):
     assert rows["label"] == [
         [{"predicate": 1, "tags": ["B-ARG0", "O", "B-A"]}, {"predicate": 2, "tags": ["B-ARG0", "O", "O"]}]
     ]
-    assert notes == ["train.txt: 1 sentences are marked no-up. They have no annotation, and are left out."]
+    (note,) = notes
+    assert note.startswith("train.txt: Sentences that are marked no-up have no annotation, and are left out (line")
     with pytest.raises(InputError, match=r"line 1: .* 2 predicates in column 11, and its word 2 has 1 columns"):
         read(two.replace("try.01\tV\t_", "try.01\tV"), "propositions")
 
@@ -206,6 +257,8 @@ def test_propositions_give_each_predicate_its_roles(read):
         json_lines(["To New York.", {"entities": [[3, 11, "LOC"]]}]),
         json.dumps([["To New York.", {"entities": [[3, 11, "LOC"]]}]], indent=1),
         json.dumps([{"text": "To New York.", "label": [{"start": 3, "end": 11, "labels": ["LOC"]}]}]),
+        json_lines({"text": "To New York.", "label": [[3.0, 11.0, "LOC"]]}),
+        json.dumps([{"data": {"text": "To New York."}, "annotations": [{"result": []}, LABEL_STUDIO]}]),
         json_lines({"tokens": ["To", "New", "York", "."], "ner_tags": ["O", "B-LOC", "L-LOC", "O"]}),
     ],
 )
@@ -235,11 +288,12 @@ def test_no_span_is_lost_or_moved_in_silence(read):
     _, rows, notes = read(content, "spans")
     assert rows["words"] == [["anti", "NATO", "talks"], [*"我在北京"]]
     assert rows["label"] == [["O", "B-ORG", "O"], [*"OOOO"]]
-    assert [note.removeprefix("train.txt: ").partition(",")[0] for note in notes] == [
-        "1 records that Prodigy marked reject or ignore are left out (line 2).",
-        "1 records have an empty text",
-        "1 spans start or end with a space",
-        "1 spans start or end inside a token",
+    assert [note.removeprefix("train.txt: ").partition(")")[0] for note in notes] == [
+        "Records that were rejected, ignored or never annotated are left out (line 2",
+        "Records with an empty text are left out (line 3",
+        "Records with no key for spans count as texts that have none (line 4",
+        "Spans that start or end with a space are read without it (line 1",
+        "Where a span starts or ends inside a token, that is cut there to keep it (line 1",
     ]
 
 
@@ -253,6 +307,7 @@ def test_no_span_is_lost_or_moved_in_silence(read):
         ({"text": "😀 Oslo !", "spans": [{"start": 3, "end": 7, "label": "A", "text": "Oslo"}]}, "an emoji as Python"),
         ({"text": "Oslo", "spans": [{"start": 0, "end": 4}]}, "is no span. Write a span as"),
         ({"tokens": ["a", "b"], "tags": ["O"]}, "2 tokens and 1 tags"),
+        ({"text": "Oslo", "marks": [[0, 4, "A"]]}, "its spans are under the key 'marks'"),
         ({"body": "Oslo"}, "neither a text nor tokens .* Its keys are body"),
         ("Oslo", "not one whole JSON object"),
     ],
@@ -260,6 +315,12 @@ def test_no_span_is_lost_or_moved_in_silence(read):
 def test_a_faulty_record_is_refused_by_its_line(read, record, message):
     with pytest.raises(InputError, match=f"train.txt, line 2: .*{message}"):
         read(json_lines({"tokens": ["a"], "tags": ["B-A"]}, record), "spans")
+
+
+@pytest.mark.slow
+def test_records_none_of_which_has_a_key_for_spans_are_refused(read):
+    with pytest.raises(InputError, match="line 1: no record has spans or tags"):
+        read(json_lines({"text": "Oslo"}, {"text": "Rome", "label": None}), "spans")
 
 
 PIECES = st.sampled_from(

@@ -117,7 +117,7 @@ def test_every_kind_of_file_gives_the_same_spans_and_keeps_its_other_columns(fol
 
 def test_what_predict_prints_can_be_trained_on(folder):
     Path("found.jsonl").write_text(invoke("predict", "crf", "--text", "Eve flew to New York.").stdout)
-    assert "1 sentences, 6 tokens, 2 spans" in invoke("init", "found.jsonl", "--no-encoder").stdout
+    assert "1 sentence, 6 tokens, 2 spans" in invoke("init", "found.jsonl", "--no-encoder").stdout
 
 
 def test_plain_tags_give_a_span_for_each_token(folder):

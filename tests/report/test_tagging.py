@@ -63,7 +63,7 @@ def test_roles_are_resampled_by_sentence_and_one_that_train_lacks_is_missed(tmp_
         assert runs.mean == pytest.approx(8 / 9)
         assert runs.units.tolist() == np.arange(3).repeat(10).tolist()
     assert findings.comparisons["bilstm-tagger"].difference.documents == 3
-    assert "on 30 tokens" in answer(snapshot, findings)
+    assert "on 9 spans" in answer(snapshot, findings)
 
     (worst,) = errors.worst
     expected = {"missed": "Ada: (not in train)", "added": "Ada: ARG0", "predicate": "saw", "sentence": 2}

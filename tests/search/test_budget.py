@@ -8,6 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from compalign_ray.errors import InputError
+from compalign_ray.report.findings import find
+from compalign_ray.report.main_table import caption
+from compalign_ray.report.verdict import answer
 from compalign_ray.search import attempt, clock, estimate, executors, parts
 from compalign_ray.search.in_process import InProcess
 from compalign_ray.search.on_ray.executor import OnRay
@@ -175,6 +178,10 @@ def test_a_machine_slower_than_its_timing_still_ends_with_a_confirmed_table(simu
     assert sum(len(snapshot.confirmations(cell)) for cell in snapshot.plan.cells[1:]) == seeds
     assert any(("Time ran out" if seeds else "did not fit") in note for note in snapshot.plan.notes)
     assert read_study(simulated.out).seconds_spent() == spent
+    if seeds:
+        findings = find(read_study(simulated.out), snapshot)
+        assert ("Scores are of one seed" if seeds == 1 else "the mean of 2 seeds") in caption(snapshot, findings)
+        assert seeds > 1 or "raise the budget until each cell has" in answer(snapshot, findings)
 
 
 @pytest.mark.parametrize(

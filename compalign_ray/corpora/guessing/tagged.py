@@ -94,7 +94,8 @@ class TaggedSummary:
         what = f"{len(self.labels)} tags"
         if tagging.spans:
             what = f"{self.labels.total():,} {'roles' if tagging.predicates else 'spans'} of {len(self.labels)} kinds"
+        sentences = f"{self.sentences:,} sentence{'s' * (self.sentences > 1)}"
         return (
-            f"The task is to tag tokens: {self.sentences:,} sentences, {self.words:,} tokens, {what} ({listed}). "
+            f"The task is to tag tokens: {sentences}, {self.words:,} tokens, {what} ({listed}). "
             f"The score is {self.task.metric}."
         )

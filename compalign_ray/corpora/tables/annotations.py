@@ -26,6 +26,18 @@ def flattened(record: Record, *, by_majority: bool) -> Record:
     return record["data"] | {question: _majority(given) for question, given in _answers(counted).items()}
 
 
+def with_spans(task: Record) -> Record:
+    """Return a task of Label Studio as its data and the `spans` of its ground truth, or else of its first annotation.
+
+    A task that nobody has annotated gets Prodigy's verdict `ignore`.
+    """
+    kept = sorted(_annotations(task), key=lambda annotation: not annotation.get("ground_truth"))
+    if not kept:
+        return task["data"] | {VERDICT_COLUMN: "ignore"}
+    results = _objects(kept[0].get("result"))
+    return task["data"] | {"spans": [result.get("value") for result in results if result.get("type") == "labels"]}
+
+
 def is_disputed(record: Record) -> bool:
     """Tell whether a record is a task of Label Studio whose annotations differ."""
     answers = _answers(_annotations(record)).values() if _is_task(record) else ()

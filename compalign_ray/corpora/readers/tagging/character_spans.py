@@ -7,12 +7,14 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from compalign_ray.corpora.readers.tagging.records import (
+    SPAN_KEYS,
     TOKEN_KEYS,
     Record,
     given_spans,
     given_tags,
     given_text,
     given_tokens,
+    is_span,
     json_records,
 )
 from compalign_ray.corpora.readers.tagging.schemes import OUTSIDE
@@ -22,6 +24,7 @@ from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.corpora.tokens.cutting import Cutter
 
 _SPAN_FORM = 'Write a span as {"start": 0, "end": 5, "label": "CITY"} or as [0, 5, "CITY"].'
+_SPAN_KEY = "Put them under `spans` in every record, or name their key with `label` (or --label)."
 
 
 class _Span(NamedTuple):
@@ -54,13 +57,16 @@ def read_records(
             file.sentences.append(sentence)
         else:
             empty.append(number)
-    file.note(unaccepted, "{} records that Prodigy marked reject or ignore are left out ({}).")
-    file.note(empty, "{} records have an empty text, and are left out ({}).")
-    file.note(reader.trimmed, "{} spans start or end with a space, and are read without it ({}).")
+    file.note(unaccepted, "Records that were rejected, ignored or never annotated are left out ({}).")
+    file.note(empty, "Records with an empty text are left out ({}).")
+    if reader.keyless and len(reader.keyless) == len(file.sentences):
+        raise file.fault(reader.keyless[0], f"no record has spans or tags. {_SPAN_KEY}")
+    file.note(reader.keyless, "Records with no key for spans count as texts that have none ({}).")
+    file.note(reader.trimmed, "Spans that start or end with a space are read without it ({}).")
     file.note(
         reader.inside_tokens,
-        "{} spans start or end inside a token, which is cut there to keep them ({}). A new text has no such help, so "
-        "these flatter the scores. Check their offsets: `end` is the first character after a span.",
+        "Where a span starts or ends inside a token, that is cut there to keep it ({}). A new text has no such help, "
+        "so such spans flatter the scores. Check their offsets: `end` is the first character after a span.",
     )
     return file
 
@@ -74,6 +80,7 @@ class _RecordReader:
         self.label_key = label_key
         self.trimmed: list[int] = []
         self.inside_tokens: list[int] = []
+        self.keyless: list[int] = []
 
     def sentence(self, line: int, record: Record) -> TaggedSentence:
         tokens, tags = given_tokens(record, self.text_key), given_tags(record, self.label_key)
@@ -84,6 +91,8 @@ class _RecordReader:
             return TaggedSentence(line, [tokens[number] for number in kept], [tags[number] for number in kept])
         text = given_text(record, self.text_key)
         if text is not None:
+            if text.strip():
+                self._check_key(line, record)
             return self._cut(line, text, [_checked(span, text) for span in given_spans(record, self.label_key)])
         if [] in map(record.get, [self.text_key] if self.text_key else TOKEN_KEYS):
             return TaggedSentence(line, [], [])
@@ -92,6 +101,14 @@ class _RecordReader:
             "Name the key of the text or the tokens with `text` (or --text), and that of the spans or the tags with "
             "`label` (or --label)."
         )
+
+    def _check_key(self, line: int, record: Record) -> None:
+        """Prodigy leaves the key out where a text has no spans. But they may also be under a key that is not read."""
+        if any(record.get(key) is not None for key in ([self.label_key] if self.label_key else SPAN_KEYS)):
+            return
+        if not self.label_key and (keys := [key for key in record if any(map(is_span, given_spans(record, key)))]):
+            raise _Fault(f"its spans are under the key {keys[0][:40]!r}. {_SPAN_KEY}")
+        self.keyless.append(line)
 
     def _cut(self, line: int, text: str, given: list[_Span]) -> TaggedSentence:
         spans = sorted({_trimmed(span, text) for span in given})

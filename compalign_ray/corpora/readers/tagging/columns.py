@@ -1,12 +1,12 @@
 """CoNLL columns: a token and its tags on each line, and a blank line after each sentence."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
 from compalign_ray.corpora.readers.conllu import COLUMNS, NO_WORD
+from compalign_ray.corpora.readers.tagging.headings import AS_ABOVE, Header, mostly_repeats
 from compalign_ray.corpora.readers.tagging.schemes import OUTSIDE, place_and_label
 from compalign_ray.corpora.readers.tagging.sentences import TaggedFile, TaggedSentence
 from compalign_ray.corpora.readers.text import QUOTED, unquoted
@@ -15,8 +15,6 @@ MAX_WORDS = 10_000
 """A longer sentence is surely a file that has lost its blank lines."""
 _DOCUMENT_START = "-DOCSTART-"
 _UPOS_COLUMN = 4
-_TOKEN_HEADINGS = {"token", "tokens", "word", "words", "form", "text"}
-_TAG_HEADINGS = re.compile(r"(.*[-_ ])?(tags?|labels?|ner|u?pos|entity)")
 
 
 @dataclass(frozen=True)
@@ -24,6 +22,10 @@ class _Line:
     number: int
     fields: list[str]
     is_indented: bool
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.fields).replace(AS_ABOVE, "").strip()
 
     @property
     def may_be_comment(self) -> bool:
@@ -35,21 +37,29 @@ def read_columns(
 ) -> TaggedFile:
     """Read a file's sentences, with their tags as it has them. Columns count from 1.
 
-    By default the token is the first column, or the second if the first numbers the tokens. The tag is the last,
-    but in CoNLL-U it is UPOS.
+    By default the token is the column that a header names so. Without a header it is the first, or the second if the
+    first numbers the tokens or the sentences. The tag is the last, but in CoNLL-U it is UPOS.
     """
     file = TaggedFile(place)
+    header, lines = without_header(lines)
     blocks = _blocks(lines)
     plain = [line for block in blocks for line in block if not line.may_be_comment]
     if not plain:
         return file
-    ((width, _),) = Counter(len(line.fields) for line in plain).most_common(1)
-    _drop_headings(blocks, width)
+    ((width, count),) = Counter(len(line.fields) for line in plain).most_common(1)
+    if 2 * count < len(plain) or plain[0].fields[0].startswith(('{"', '[{"')):
+        raise file.fault(
+            plain[0].number,
+            "this file is read as CoNLL, and does not have its form. Give a token, a tab and its tag on each line.",
+        )
+    _drop_comments(blocks, width)
     blocks = _full_lines(blocks, width, file)
     is_numbered = width > 1 and _is_numbered(blocks)
     if is_numbered:
         blocks = [[line for line in block if not NO_WORD.fullmatch(line.fields[0])] for block in blocks]
-    token_column = token_column or 1 + is_numbered
+    if not token_column:
+        has_ids = is_numbered or (width > 2 and _is_id(blocks, 0))
+        token_column = 1 + (header.token_place if header else has_ids)
     tag_column = tag_column or (_UPOS_COLUMN if is_numbered and width == COLUMNS else width)
     if max(token_column, tag_column) > width:
         raise file.fault(
@@ -57,16 +67,54 @@ def read_columns(
             f"the lines have {width} columns, so there is no column {max(token_column, tag_column)}. Name the "
             "token's with `text` (or --text) and the tag's with `label` (or --label), counting from 1.",
         )
+    if len(blocks) == 1:
+        places = [place for place in range(token_column - 1) if place != tag_column - 1 and _is_id(blocks, place)]
+        blocks = _parted_by_ids(blocks[0], places)
     for block in filter(None, blocks):
         if len(block) > MAX_WORDS:
             raise file.fault(
                 block[0].number,
                 f"the sentence that starts here has {len(block):,} tokens. Put a blank line after each sentence.",
             )
-        words = [unquoted(line.fields[token_column - 1]) for line in block]
-        tags = [unquoted(line.fields[tag_column - 1]) for line in block] if tag_column != token_column else []
+        words = [_token(line.fields[token_column - 1]) for line in block]
+        tags = [_token(line.fields[tag_column - 1]) for line in block] if tag_column != token_column else []
         file.sentences.append(TaggedSentence(block[0].number, words, tags, [line.number for line in block]))
     return file
+
+
+def without_header(lines: Iterable[str]) -> tuple[Header | None, list[str]]:
+    """Return the file's header, if it has one, and its lines as CoNLL has them, with a blank one for the header."""
+    lines = list(lines)
+    for number, line in enumerate(lines):
+        if line.strip() and not line.startswith("#"):
+            if header := Header.of(line):
+                return header, [""] * (number + 1) + [header.with_tabs(row) for row in lines[number + 1 :]]
+            break
+    return None, lines
+
+
+def _token(cell: str) -> str:
+    """A spreadsheet also puts quotes round a cell that holds a comma or a semicolon."""
+    if '""' not in cell and QUOTED.fullmatch(cell) and set(",;") & set(cell):
+        return cell[1:-1]
+    return unquoted(cell)
+
+
+def _is_id(blocks: list[list[_Line]], place: int) -> bool:
+    return mostly_repeats([[line.fields[place] for line in block] for block in blocks])
+
+
+def _parted_by_ids(lines: list[_Line], places: list[int]) -> list[list[_Line]]:
+    """Start a sentence wherever one of these columns changes."""
+    blocks: list[list[_Line]] = [[]]
+    ids: dict[int, str] = {}
+    for line in lines:
+        named = {place: line.fields[place] for place in places if line.fields[place] != AS_ABOVE}
+        if not named.items() <= ids.items():
+            blocks.append([])
+        ids |= named
+        blocks[-1].append(line)
+    return blocks
 
 
 def _blocks(lines: Iterable[str]) -> list[list[_Line]]:
@@ -84,8 +132,8 @@ def _blocks(lines: Iterable[str]) -> list[list[_Line]]:
     return list(filter(None, blocks))
 
 
-def _drop_headings(blocks: list[list[_Line]], width: int) -> None:
-    """Take out the comments above each sentence, and a first line that names the columns.
+def _drop_comments(blocks: list[list[_Line]], width: int) -> None:
+    """Take out the comments above each sentence.
 
     A line that starts with # is a token if it is as wide as the others and ends in a tag.
     """
@@ -100,10 +148,6 @@ def _drop_headings(blocks: list[list[_Line]], width: int) -> None:
     for block in blocks:
         while block and is_comment(block[0]):
             del block[0]
-    first = next(filter(None, blocks))
-    *before, last = (field.lower() for field in first[0].fields)
-    if _TOKEN_HEADINGS & set(before) and _TAG_HEADINGS.fullmatch(last):
-        del first[0]
 
 
 def _full_lines(blocks: list[list[_Line]], width: int, file: TaggedFile) -> list[list[_Line]]:
@@ -113,11 +157,11 @@ def _full_lines(blocks: list[list[_Line]], width: int, file: TaggedFile) -> list
         if not (line.is_indented and len(line.fields) == width - 1):
             raise file.fault(
                 line.number,
-                f"{' '.join(line.fields)[:60]!r} has {len(line.fields)} of these columns, and most lines have {width}. "
+                f"{line.text[:60]!r} has {len(line.fields)} of these columns, and most lines have {width}. "
                 "Give each token a line with all its columns. If a token holds a space, put tabs between them.",
             )
         spaces.append(line.number)
-    file.note(spaces, "{} tokens are only a space, and are left out ({}).")
+    file.note(spaces, "Tokens that are only a space are left out ({}).")
     return [[line for line in block if len(line.fields) == width] for block in blocks]
 
 

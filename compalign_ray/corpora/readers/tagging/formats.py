@@ -33,8 +33,10 @@ from compalign_ray.tasks.kind import TaskKind
 from compalign_ray.tasks.tagging import ROLES, SPANS, TAGS
 
 CONLL_SUFFIXES = (".conll", ".bio", ".iob", ".iob2", ".bioes", ".bmes", ".testa", ".testb")
-_REVISION = 1
+_REVISION = 2
 """Raise it when a reader would give other rows for the same files, which the cache holds."""
+_LONE_SENTENCE = 200
+"""The most tokens in a labelled file's only sentence."""
 _NOTES = b"notes"
 _FILE_KEYS = ("path", "train", "dev", "test", "encoding")
 
@@ -156,7 +158,7 @@ class _SpansOrTags(TaggedFormat):
 
 class Conll(_SpansOrTags):
     name = "conll"
-    suffixes = (*CONLL_SUFFIXES, ".txt", ".tsv", ".annotated", ".train", ".dev", ".test", "")
+    suffixes = (*CONLL_SUFFIXES, ".txt", ".tsv", ".csv", ".annotated", ".train", ".dev", ".test", "")
     expected = (
         "Give a token, a tab and its tag on each line, and a blank line after each sentence. If the tag is not the "
         "last column, give its number as `label` (or --label)."
@@ -169,7 +171,13 @@ class Conll(_SpansOrTags):
                 raise ValueError(SpaceFault((key,), "CoNLL's columns have no names. Give one number, from 1."))
 
     def read_file(self, lines: Iterable[str], place: str, task: TaskKeys) -> TaggedFile:
-        return read_columns(lines, place, *(int(column) if column else None for column in _named(task)))
+        file = read_columns(lines, place, *(int(column) if column else None for column in _named(task)))
+        if len(file.sentences) == 1 and len(file.sentences[0].words) > _LONE_SENTENCE:
+            raise file.fault(
+                file.sentences[0].line,
+                "the whole file is one sentence. Put a blank line after each sentence, or its id in a first column.",
+            )
+        return file
 
 
 class CharacterSpans(_SpansOrTags):

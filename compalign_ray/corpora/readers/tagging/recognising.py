@@ -7,8 +7,17 @@ from contextlib import suppress
 from itertools import groupby, islice
 
 from compalign_ray.corpora.readers.conllu import COLUMNS
+from compalign_ray.corpora.readers.tagging.columns import without_header
 from compalign_ray.corpora.readers.tagging.formats import CONLL_SUFFIXES
-from compalign_ray.corpora.readers.tagging.records import Record, given_spans, given_tags, given_tokens, json_records
+from compalign_ray.corpora.readers.tagging.headings import Header, mostly_repeats
+from compalign_ray.corpora.readers.tagging.records import (
+    Record,
+    given_spans,
+    given_tags,
+    given_tokens,
+    is_span,
+    json_records,
+)
 from compalign_ray.corpora.readers.tagging.schemes import OUTSIDE, are_marked, place_and_label
 from compalign_ray.errors import InputError
 
@@ -28,21 +37,28 @@ def is_json(lines: Sequence[str]) -> bool:
 
 def column_format(place: str, lines: Sequence[str]) -> str | None:
     """Return `conll`, `conllu` or `propositions` if a file with these first lines is that."""
+    header, lines = without_header(lines)
     lines = [line.strip(" \t\r\n") for line in lines if not line.startswith("#")]
     words = [line.split("\t") for line in lines if _CONLLU_WORD.match(line)]
     if 2 * len(words) > len(list(filter(None, lines))) and len(words[0]) >= COLUMNS and words[0][0] == "1":
         return "propositions" if any(len(word) > COLUMNS for word in words) else "conllu"
-    return "conll" if _CONLL_NAME.search(place.lower()) or _are_columns(lines) else None
+    return "conll" if _CONLL_NAME.search(place.lower()) or _are_columns(lines, header) else None
 
 
-def _are_columns(lines: list[str]) -> bool:
-    """A table has no blank lines between runs of one-word texts, and no labels such as B-PER beside O."""
+def _are_columns(lines: list[str], header: Header | None) -> bool:
+    """A table to classify has no blank lines or sentences' ids round runs of one-word texts, and no B-PER beside O."""
     rows = [line.split("\t") if "\t" in line else line.split() for line in lines if line]
     if not rows:
         return False
     ((width, count),) = Counter(map(len, rows)).most_common(1)
-    if width < 2 or count < _MOST * len(rows) or sum(" " not in row[0].strip() for row in rows) < _MOST * len(rows):
+    place = header.token_place if header else 0
+    words = sum(" " not in row[place].strip() for row in rows if len(row) == width > place)
+    if width < 2 or min(count, words) < _MOST * len(rows):
         return False
+    if header and header.names_sentences:
+        ids = [[[row[column] for row in rows if len(row) == width]] for column in range(place)]
+        if any(map(mostly_repeats, ids)):
+            return True
     tags = Counter(row[-1] for row in rows)
     if OUTSIDE in tags and are_marked(tags) and any(tag[1:] and place_and_label(tag) for tag in tags):
         return True
@@ -60,18 +76,8 @@ def holds_spans(lines: Iterable[str], text_key: str | None, label_key: str | Non
         records.extend(record for _, record in islice(json_records(lines, ""), SAMPLED_LINES))
     if not label_key and any(isinstance(record.get("label"), str | int) for record in records):
         return False
-    if any(_is_span(span) for record in records for span in given_spans(record, label_key)):
+    if any(is_span(span) for record in records for span in given_spans(record, label_key)):
         return True
     pairs = [(given_tokens(record, text_key), given_tags(record, label_key)) for record in records]
     fitting = [len(tokens) == len(tags or ()) for tokens, tags in pairs if tokens]
     return bool(fitting) and sum(fitting) >= _MOST * len(fitting)
-
-
-def _is_span(value: object) -> bool:
-    """An object needs a label too, since a tweet's hashtags and links also have offsets."""
-    match value:
-        case {"start": int() | float(), **others} | {"start_offset": int() | float(), **others}:
-            return "label" in others or "labels" in others
-        case [int() | float(), _, str()]:
-            return True
-    return False

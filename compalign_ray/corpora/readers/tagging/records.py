@@ -1,4 +1,4 @@
-"""JSON records as Prodigy, doccano, spaCy and Hugging Face write them, and where each keeps its parts."""
+"""JSON records as Prodigy, doccano, Label Studio, spaCy and Hugging Face write them, and where each keeps its parts."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -7,6 +7,7 @@ from typing import IO, Any, cast
 
 from compalign_ray.corpora.readers.text import text_lines
 from compalign_ray.corpora.tables import json_documents, parquet
+from compalign_ray.corpora.tables.annotations import with_spans
 from compalign_ray.corpora.tables.cells import as_cells
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.corpora.tables.table import Keys
@@ -49,6 +50,8 @@ def json_records(lines: Iterable[str], place: str) -> Iterator[tuple[int, Record
         values = ((number, _parsed(line)) for number, line in chain([(number, first)] if first else [], filled))
     for number, value in values:
         match value:
+            case {"data": dict(), "annotations": list()}:
+                yield number, with_spans(value)
             case dict():
                 yield number, value
             case [str(text), dict(annotations)]:
@@ -92,3 +95,13 @@ def given_spans(record: Record, key: str | None = None) -> list[Any]:
         if any(isinstance(span, dict | list) for span in spans):
             return spans
     return []
+
+
+def is_span(value: object) -> bool:
+    """An object needs a label too, since a tweet's hashtags and links also have offsets."""
+    match value:
+        case {"start": int() | float(), **others} | {"start_offset": int() | float(), **others}:
+            return "label" in others or "labels" in others
+        case [int() | float(), _, str()]:
+            return True
+    return False

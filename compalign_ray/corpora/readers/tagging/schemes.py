@@ -96,6 +96,6 @@ def convert_to_bio(file: TaggedFile) -> None:
         unopened += [sentence.line_of(word) for word, (place, _) in openings if place not in _OPENING]
         spans += len(openings)
     if not has_scheme:
-        file.note(unopened, "the tags have no B- or I-, so each of the {} runs of one label is read as a span.")
+        file.note(unopened, "The tags have no B- or I-, so each run of one label is read as a span ({}).")
     elif 2 * len(unopened) < spans:  # in IOB1, that is how nearly every span opens
-        file.note(unopened, "{} spans open without a B- tag ({}). Each counts as a span of its own.")
+        file.note(unopened, "Spans that open without a B- tag each count as a span of their own ({}).")

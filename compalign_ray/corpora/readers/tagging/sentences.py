@@ -32,7 +32,8 @@ class TaggedFile:
     def note(self, lines: list[int], what: str) -> None:
         """Tell the user of some lines, if there are any. `what` has {} for their count and their first few."""
         if lines:
-            self.notes.append(f"{PurePath(self.place).name}: {what.format(f'{len(lines):,}', lines_text(lines))}")
+            count = f"{len(lines):,}, on " if len(lines) > 1 else ""
+            self.notes.append(f"{PurePath(self.place).name}: {what.format(count + lines_text(sorted(set(lines))))}")
 
     def fault(self, line: int, message: str) -> InputError:
         return InputError(f"{self.place}, line {line}: {message}")

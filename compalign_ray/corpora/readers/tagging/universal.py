@@ -55,7 +55,7 @@ def read_propositions(lines: Iterable[str], place: str, *, with_roles: bool = Tr
         ]
         if frames:
             file.sentences.append(TaggedSentence(sentence.line, sentence.words, frames))
-    file.note(unannotated, "{} sentences are marked no-up. They have no annotation, and are left out.")
+    file.note(unannotated, "Sentences that are marked no-up have no annotation, and are left out ({}).")
     return file
 
 
