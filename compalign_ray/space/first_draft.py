@@ -10,6 +10,7 @@ from compalign_ray.corpora.guessing.keys import guess_keys
 from compalign_ray.corpora.guessing.summary import summarise
 from compalign_ray.corpora.guessing.tagged import TaggedSummary, tagged_keys
 from compalign_ray.corpora.languages import ENGLISH
+from compalign_ray.corpora.readers.tagging.recognising import are_tags_of_tokens
 from compalign_ray.corpora.tables.options import TableOptions
 from compalign_ray.errors import InputError
 from compalign_ray.inputs.archives import is_collection
@@ -39,6 +40,12 @@ def draft_space(files: Files, paths: Sequence[Path], saving: TableOptions, given
     check_task({**files, **{key: given[key] for key in ("language", "target") if key in given}})
     table_keys, remarks = guess_keys(paths[0], saving, given, paths[1:])
     summary = summarise(check_task({**files, **table_keys}), SILENT)
+    if "target" not in given and are_tags_of_tokens(summary.classes):
+        raise InputError(
+            f"{paths[0]}: its labels are tags of tokens, such as B-PER beside O, but its sentences were not found. "
+            "Make its first line a header such as sentence_id,word,tag, and give each row one token. To label each "
+            "row by itself, pass --target label."
+        )
     return Draft(
         summary.task.language,
         [summary.sentence(), *summary.tracing(), *remarks, *summary.remarks, *summary.notes],

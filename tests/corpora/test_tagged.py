@@ -21,7 +21,7 @@ from compalign_ray.corpora.task import TaskSpec
 from compalign_ray.errors import InputError
 from compalign_ray.progress import SILENT
 from compalign_ray.space.loading import load_space
-from tests.support import DATA, needs_data, write_csv
+from tests.support import DATA, invoke, needs_data, write_csv
 
 CONLL = 'Ada\tB-PER\nKing\tI-PER\nleft\tO\nOslo\tB-LOC\n\n#\tO\n#Rome\tB-CITY\n"\tO\n'
 WORDS = [["Ada", "King", "left", "Oslo"], ["#", "#Rome", '"']]
@@ -106,8 +106,12 @@ TOKEN_ROWS = [(1, "Ada", "B-PER"), (1, ",", "O"), (1, "1,000", "O"), (1, '"', "O
         [("", "sent", "token", "ner"), *((n, *row) for n, row in enumerate(TOKEN_ROWS))],
         [("Sentence #", "Word", "POS", "Tag"), *((f"No. {n}" * (w[0] in "AO"), w, "X", t) for n, w, t in TOKEN_ROWS)],
         [("token", "tag"), *(row[1:] for row in TOKEN_ROWS[:4]), ("", ""), *(row[1:] for row in TOKEN_ROWS[4:])],
+        [
+            ("tag", "word", "sentence_id", "Remarks", ""),
+            *((*row[::-1], "ok" * (row[1] == ","), "") for row in TOKEN_ROWS),
+        ],
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_table_with_a_row_for_each_token_is_read_as_sentences(read, rows, delimiter, tmp_path):
     path = write_csv(tmp_path / "tokens.csv", rows, delimiter=delimiter)
@@ -134,6 +138,14 @@ def test_a_sentences_id_is_no_token_also_without_a_header(read, between):
 )
 def test_a_table_to_classify_is_not_taken_for_tagged_tokens(rows, is_tagged, tmp_path):
     assert bool(tagged_keys(write_csv(tmp_path / "a.csv", rows), {})) is is_tagged
+
+
+def test_init_does_not_take_tags_for_classes_when_it_finds_no_sentences(tmp_path):
+    rows = [(f"word{n}", ["O", "B-PER", "O", "I-PER"][n % 4]) for n in range(80)]
+    path = write_csv(tmp_path / "a.csv", [("Wort", "Klasse"), *rows])
+    arguments = ("init", path, "--no-encoder", "--text", "Wort", "--label", "Klasse", "--out", tmp_path / "a.yaml")
+    assert "its labels are tags of tokens" in invoke(*arguments, code=2).stderr
+    invoke(*arguments, "--target", "label")
 
 
 def test_conll_may_be_compressed_or_in_another_encoding(read):

@@ -37,8 +37,8 @@ def read_columns(
 ) -> TaggedFile:
     """Read a file's sentences, with their tags as it has them. Columns count from 1.
 
-    By default the token is the column that a header names so. Without a header it is the first, or the second if the
-    first numbers the tokens or the sentences. The tag is the last, but in CoNLL-U it is UPOS.
+    By default a header says which they are. Without one, the token is the first column, or the second if the first
+    numbers the tokens or the sentences. The tag is then the last, but in CoNLL-U it is UPOS.
     """
     file = TaggedFile(place)
     header, lines = without_header(lines)
@@ -60,6 +60,8 @@ def read_columns(
     if not token_column:
         has_ids = is_numbered or (width > 2 and _is_id(blocks, 0))
         token_column = 1 + (header.token_place if header else has_ids)
+    if header and not tag_column:
+        tag_column = 1 + header.tag_place
     tag_column = tag_column or (_UPOS_COLUMN if is_numbered and width == COLUMNS else width)
     if max(token_column, tag_column) > width:
         raise file.fault(
@@ -68,7 +70,8 @@ def read_columns(
             "token's with `text` (or --text) and the tag's with `label` (or --label), counting from 1.",
         )
     if len(blocks) == 1:
-        places = [place for place in range(token_column - 1) if place != tag_column - 1 and _is_id(blocks, place)]
+        places = (header and header.sentence_places) or list(range(token_column - 1))
+        places = [place for place in places if place != tag_column - 1 and place < width and _is_id(blocks, place)]
         blocks = _parted_by_ids(blocks[0], places)
     for block in filter(None, blocks):
         if len(block) > MAX_WORDS:

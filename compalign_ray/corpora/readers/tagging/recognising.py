@@ -51,19 +51,22 @@ def _are_columns(lines: list[str], header: Header | None) -> bool:
     if not rows:
         return False
     ((width, count),) = Counter(map(len, rows)).most_common(1)
-    place = header.token_place if header else 0
-    words = sum(" " not in row[place].strip() for row in rows if len(row) == width > place)
-    if width < 2 or min(count, words) < _MOST * len(rows):
+    if width < 2 or count < _MOST * len(rows) or (header and len(header.names) != width):
         return False
-    if header and header.names_sentences:
-        ids = [[[row[column] for row in rows if len(row) == width]] for column in range(place)]
-        if any(map(mostly_repeats, ids)):
-            return True
-    tags = Counter(row[-1] for row in rows)
-    if OUTSIDE in tags and are_marked(tags) and any(tag[1:] and place_and_label(tag) for tag in tags):
+    columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
+    if sum(" " not in word.strip() for word in columns[header.token_place if header else 0]) < _MOST * count:
+        return False
+    if header and any(mostly_repeats([columns[place]]) for place in header.sentence_places):
+        return True
+    if are_tags_of_tokens(Counter(columns[header.tag_place if header else -1])):
         return True
     sentences = sum(is_filled for is_filled, _ in groupby(map(bool, lines)))
     return sentences >= _LEAST_SENTENCES and len(rows) >= _LEAST_WORDS * sentences
+
+
+def are_tags_of_tokens(labels: Counter[str]) -> bool:
+    """Say whether some labels are such as B-PER beside O, which no task of whole texts has."""
+    return OUTSIDE in labels and are_marked(labels) and any(label[1:] and place_and_label(label) for label in labels)
 
 
 def holds_spans(lines: Iterable[str], text_key: str | None, label_key: str | None) -> bool:
