@@ -103,7 +103,7 @@ def _lines_with_encoder(
     text, tokens, words = (unused_name(name, given_views) for name in ("text", "tokens", "words"))
     source = quoted(encoder.source)
     views = {text: f"{{encoder: {source}}}  # a vector for each text"}
-    models = ["ngram-linear", "linear-probe", *(["named-probe"] if summary.names_can_help else [])]
+    models = [_first_baseline(summary), "linear-probe", *(["named-probe"] if summary.names_can_help else [])]
     models += _further_baselines(summary)
     tuner = _tuner(summary, size) if encoder.layers else None
     # An LSTM starts from nothing, and with few examples it stays behind the probe.
@@ -150,8 +150,16 @@ def _lines_with_encoder(
     ]
 
 
+def _first_baseline(summary: Summary) -> str:
+    """Return the model that even the shortest budget runs. On a large corpus, n-grams of characters are slow."""
+    is_binary = summary.task.kind.has_classes and len(summary.classes) == 2
+    return "nb-linear" if is_binary and summary.words > LONG_WORDS else "ngram-linear"
+
+
 def _further_baselines(summary: Summary) -> list[str]:
-    return ["bigram-linear"] if summary.words > LONG_WORDS else []
+    if summary.words <= LONG_WORDS:
+        return []
+    return [model for model in ("bigram-linear", "ngram-linear") if model != _first_baseline(summary)]
 
 
 def _tuner(summary: Summary, size: Size) -> str:
@@ -162,7 +170,7 @@ def _tuner(summary: Summary, size: Size) -> str:
 
 
 def _offline_lines(summary: Summary, size: Size, given_views: dict[str, str], *, balanced: bool) -> list[str]:
-    models = ["ngram-linear", "sum-of-words", "bilstm-max", *_further_baselines(summary)]
+    models = [_first_baseline(summary), "sum-of-words", "bilstm-max", *_further_baselines(summary)]
     if len(given_views) > 1:
         models.append("align-embed-separate")
     lines = offline_embeddings(given_views)

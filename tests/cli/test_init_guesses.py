@@ -42,6 +42,15 @@ def test_a_clean_table_gets_no_remarks():
     assert said.splitlines()[1].startswith("Wrote")
 
 
+@pytest.mark.parametrize(("classes", "first"), [(2, "nb-linear"), (3, "ngram-linear")])
+def test_a_large_corpus_gets_further_baselines(classes, first, monkeypatch):
+    monkeypatch.setattr("compalign_ray.space.first_space.LONG_WORDS", 10)
+    init(table({"text": TEXTS, "label": [f"kind {n % classes}" for n in range(len(TEXTS))]}))
+    models = load_space("s.yaml").models
+    assert models[0] == first
+    assert {"bigram-linear", "ngram-linear"} <= set(models)
+
+
 def test_a_small_table_gets_folds_unless_it_has_a_test_file_or_will_grow():
     data = table({"text": TEXTS, "label": LABELS, "ref": IDS})
     more = table({"text": TEXTS, "label": LABELS, "ref": IDS}, name="more.csv")
