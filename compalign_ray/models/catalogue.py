@@ -149,7 +149,8 @@ _THESIS = {"lr": 2e-3, "input_dropout": 0.3}
 _LECTURE = {**_THESIS, "lr_decay": 0.8, "batch_size": 32}
 _PARSING = {"lr": 2e-3, "lr_decay": 0.8, "batch_size": 32, "input_dropout": 0.2}
 """Defaults, chosen on the dev splits of IMDB, of SST and of UD English EWT."""
-_TAGGING = {"lr": 2e-3, "lr_decay": 0.75, "batch_size": 16, "input_dropout": 0.25, "dropout": 0.2}
+_TAGGING = {"lr": 2e-3, "lr_decay": 0.9, "average_weights": True, "batch_size": 16}
+_TAGGING |= {"input_dropout": 0.25, "dropout": 0.2}
 _CONVEX: dict[str, Any] = {"learner": "convex", "deterministic": True}
 _UNTRAINED: dict[str, Any] = {"inputs": WORD_IDS, "output": SPANS, "ranges": {}, "uses_gpu": False}
 _TUNES_ENCODERS: dict[str, Any] = {"inputs": ENCODERS, "learner": "fine-tuner"}
