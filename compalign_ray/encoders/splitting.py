@@ -104,7 +104,7 @@ def _kept(offsets: np.ndarray, prefix_size: int, room: int | None, keep_end: flo
     places = np.arange(len(offsets))
     if room is None or len(places) <= room:
         return places
-    in_prefix = np.count_nonzero((offsets[:, 0] < prefix_size) & (offsets[:, 1] <= prefix_size))
+    in_prefix = int(np.count_nonzero((offsets[:, 0] < prefix_size) & (offsets[:, 1] <= prefix_size)))
     from_end = round(keep_end * max(room - in_prefix, 0))
     return np.concatenate([places[: room - from_end], places[len(places) - from_end :]])
 
