@@ -125,4 +125,5 @@ def test_shipped_spaces_load_by_name(name, tmp_path, monkeypatch):
             (tmp_path / folder / file).touch()
     for expansion in load_space(name).tasks.values():
         assert expansion.space.name == name
-        assert len({len(cell.trials) for cell in expansion.cells if cell.values["model"] != "ngram-linear"}) == 1
+        tuned = [cell for cell in expansion.cells if cell.values["model"] not in ("ngram-linear", "feature-crf")]
+        assert len({len(cell.trials) for cell in tuned}) == 1

@@ -122,9 +122,10 @@ def test_a_study_learns_reports_and_exports_what_predict_repeats(tmp_path, targe
 def test_every_classifier_takes_the_target(tmp_path, target):
     encoder = tiny_encoder(tmp_path / "encoder")
     models = [name for name, entry in CATALOGUE.items() if entry.output == "logits" and name != "su-rnn"]
-    with pytest.raises(InputError, match="contrastive-tune needs a task with one class for each example"):
-        space_of(tmp_path, target, "grid={model: [contrastive-tune]}")
-    models.remove("contrastive-tune")
+    for model in ("contrastive-tune", "nb-linear"):
+        with pytest.raises(InputError, match=f"{model} needs a task with one class for each example"):
+            space_of(tmp_path, target, f"grid={{model: [{model}]}}")
+        models.remove(model)
     if target == "score":
         models.remove("named-probe")
     views = f"embeddings={{A: {{words: {encoder}}}, B: {{learn: 8}}, P: {{encoder: {encoder}}}, D: {{train: doc2vec}}}}"
