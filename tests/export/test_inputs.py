@@ -13,6 +13,8 @@ from compalign_ray.inputs.demo import generate
 from compalign_ray.models.catalogue import CATALOGUE
 from tests.support import invoke, run_here, tiny_space
 
+pytestmark = pytest.mark.slow
+
 ONE_TRIAL = ("grid={model: [sum-of-words]}", "samples=1", "asha.max_epochs=1", "confirm.seeds=0")
 
 
@@ -96,7 +98,6 @@ def test_a_pickle_is_never_looked_for(tmp_path):
     assert "with --set embeddings.V.path=PATH" in invoke("export", out, tmp_path / "model", code=2).stderr
 
 
-@pytest.mark.slow
 def test_an_incomplete_study_says_so_and_one_without_its_description_is_explained(tmp_path):
     out = tmp_path / "out"
     space = tiny_space(*ONE_TRIAL, "asha.max_epochs=2")

@@ -8,6 +8,8 @@ from compalign_ray.inputs.demo import generate
 from compalign_ray.training.trainer import Trainer
 from tests.support import invoke, read_study, run_here, tiny_space, write_csv
 
+pytestmark = pytest.mark.slow
+
 ROWS = [line.rsplit(",", 1) for line in generate("train.csv").read_text().splitlines()[:241]]
 
 
@@ -75,7 +77,6 @@ def test_an_ensemble_of_several_labels_keeps_its_weights_temperatures_and_thresh
     )
 
 
-@pytest.mark.slow
 def test_the_studys_weights_stay_if_a_refit_would_take_long_or_diverges(tmp_path, monkeypatch):
     study(tmp_path, 20, "grid={model: [sum-of-words]}", "embeddings={L: {learn: 4}}", "fixed.lr=0.05")
     out, folder = tmp_path / "out", tmp_path / "model"

@@ -14,6 +14,8 @@ from compalign_ray.space.loading import load_space
 from tests.releases.pinned import FIXTURES, GENERAL_DEFAULTS, NOT_RESUMED, assert_curves, assert_keeps_flags, unpacked
 from tests.support import committed, invoke, read_study, run_here
 
+pytestmark = pytest.mark.slow
+
 V2 = FIXTURES / "v2"
 EXPECTED = json.loads((V2 / "expected.json").read_text())
 FAMILIES = list(EXPECTED["predictions"])
@@ -53,7 +55,6 @@ def test_each_familys_export_predicts_as_it_did(family, project):
     assert_predicts_as_released(f"models/{family}", family)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("family", EXPECTED["onnx"])
 def test_an_onnx_exports_script_prints_as_it_did(family, project):
     command = [sys.executable, f"models/{family}/predict.py"]
@@ -78,7 +79,6 @@ def epochs_in(out):
     return {key: record for key, record in records.items() if record.seconds or record.measures}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name not in NOT_RESUMED])
 def test_each_familys_study_has_nothing_left_to_run_and_exports(family, project):
     out = f"studies/{family}"
@@ -96,7 +96,6 @@ def test_each_familys_study_has_nothing_left_to_run_and_exports(family, project)
         assert_predicts_as_released("again", family)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("family", NOT_RESUMED)
 def test_a_study_that_cannot_be_resumed_still_exports(family, project):
     api.export(f"studies/{family}", "again", refit=False)
@@ -110,7 +109,6 @@ def test_the_stopped_study_goes_on_and_ends_as_the_release_would_have(project):
     assert before.items() <= committed("studies/stopped").items()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["words", "fusion", "tokens", "fine-tuned", "multi-label", "score"])
 def test_a_new_study_trains_to_the_released_curves(name, project):
     assert_curves(run_here(load_space(f"{name}.yaml", [GENERAL_DEFAULTS]), "out"), EXPECTED["curves"][name])

@@ -25,6 +25,8 @@ from tests.encoders.tiny import tiny_encoder
 from tests.search.test_budget import Simulated
 from tests.support import committed, invoke, read_study, run_here, tiny_space, weigh_ensembles, write_csv
 
+pytestmark = pytest.mark.slow
+
 ROWS = 120
 SPACE = (
     "grid={model: [ngram-linear, sum-of-words], views: [A]}",
@@ -121,7 +123,6 @@ def test_an_export_has_the_pooled_score_and_a_refit_has_every_row(out, tmp_path)
     assert len(api.load_model(tmp_path / "refitted").predict(["good1 word7"]).labels) == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--no-refit"]])
 def test_an_exported_ensemble_has_the_members_of_all_folds_and_the_pooled_score(options, table, monkeypatch, tmp_path):
     weigh_ensembles(monkeypatch, [1.0, 0.0], [0.4, 0.6], [0.1, 0.9])
@@ -140,7 +141,6 @@ def test_an_exported_ensemble_has_the_members_of_all_folds_and_the_pooled_score(
     assert f"test {pooled:.3f}, pooled over 3 folds" in printed
 
 
-@pytest.mark.slow
 def test_an_exports_settings_epochs_and_temperature_come_from_all_folds(table, tmp_path):
     changes = ("grid={model: [sum-of-words], views: [A]}", "samples=4", "asha={max_epochs: 4, grace_epochs: 4}")
     snapshot = run_here(tiny_space(task(table), *changes, "task.rules.splitting=like-copies"), tmp_path / "out")
@@ -162,7 +162,6 @@ def test_an_exports_settings_epochs_and_temperature_come_from_all_folds(table, t
     assert model["temperature"] == pytest.approx(best_temperature(Mixing(), *dev), rel=1e-3)
 
 
-@pytest.mark.slow
 def test_an_interrupted_study_reports_the_folds_that_ended_and_resumes_to_the_same(space, out, tmp_path):
     copy = shutil.copytree(out, tmp_path / "out")
     shutil.rmtree(copy / "folds/3")
@@ -210,7 +209,6 @@ def test_auto_takes_folds_where_the_budget_allows_and_a_study_keeps_its_choice(t
     assert folds(study=read_study(out)) == 3
 
 
-@pytest.mark.slow
 def test_all_folds_share_one_encoding(table, tmp_path):
     views = f"embeddings={{T: {{tokens: {tiny_encoder(tmp_path)}}}}}"
     space = tiny_space(task(table), views, "grid={model: [cnn], views: [T]}")

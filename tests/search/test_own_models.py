@@ -19,6 +19,8 @@ from compalign_ray.training.trainer import Trainer
 from tests.search.own_files import forget
 from tests.support import TINY, Notes, committed, invoke, numbers, read_study, run_arguments, run_here, tiny_space
 
+pytestmark = pytest.mark.slow
+
 MODULE = """
 from torch import nn
 from compalign_ray.plugin import own_model
@@ -142,7 +144,6 @@ def test_a_description_cannot_point_at_code_in_its_own_folder(folder):
     assert not (folder / "ran").exists()
 
 
-@pytest.mark.slow
 def test_a_debugger_reaches_it_and_quitting_stops_the_run(folder):
     (folder / "mine.py").write_text(
         MODULE.replace("        return SCALE", "        breakpoint()\n        return SCALE")
@@ -154,7 +155,6 @@ def test_a_debugger_reaches_it_and_quitting_stops_the_run(folder):
     assert "--in-process" in result.stderr
 
 
-@pytest.mark.slow
 def test_ray_gets_the_file_beside_it_and_gives_the_numbers_of_this_process(folder, tmp_path, ray_cpus):
     """The space lies beside the model, and the run starts elsewhere."""
     ray_cpus(1)
