@@ -47,8 +47,7 @@ def split_texts(
         lengths.append(len(ids[-1]))
     all_spans = _joined(spans).reshape(-1, 2) - len(prefix)
     text_of_piece = np.repeat(np.arange(len(texts)), lengths)
-    in_prefix = (all_spans[:, 0] < 0) & (all_spans[:, 1] <= 0)
-    prefix_lengths = np.bincount(text_of_piece[in_prefix], minlength=len(texts))
+    prefix_lengths = np.bincount(text_of_piece[_in_prefix(all_spans)], minlength=len(texts))
     return SplitTexts(_joined(ids), all_spans, np.array(lengths, np.int64), prefix_lengths)
 
 
@@ -99,12 +98,17 @@ def _offsets(encoding: Any) -> np.ndarray:
     return np.fromiter(chain.from_iterable(encoding.offsets), np.int32).reshape(-1, 2)
 
 
+def _in_prefix(spans: np.ndarray) -> np.ndarray:
+    """Mark the pieces of the prefix, given spans that count from the text's own start."""
+    return (spans[:, 0] < 0) & (spans[:, 1] <= 0)
+
+
 def _kept(offsets: np.ndarray, prefix_size: int, room: int | None, keep_end: float) -> np.ndarray:
     """Return the places of the pieces that a text keeps. Those of the prefix come first, and always stay."""
     places = np.arange(len(offsets))
     if room is None or len(places) <= room:
         return places
-    in_prefix = int(np.count_nonzero((offsets[:, 0] < prefix_size) & (offsets[:, 1] <= prefix_size)))
+    in_prefix = int(_in_prefix(offsets - prefix_size).sum())
     from_end = round(keep_end * max(room - in_prefix, 0))
     return np.concatenate([places[: room - from_end], places[len(places) - from_end :]])
 

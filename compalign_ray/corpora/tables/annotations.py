@@ -29,8 +29,10 @@ def flattened(record: Record, *, by_majority: bool) -> Record:
 def with_spans(task: Record) -> Record:
     """Return a task of Label Studio as its data and the `spans` of its ground truth, or else of its first annotation.
 
-    A task that nobody has annotated gets Prodigy's verdict `ignore`.
+    A task that nobody has annotated gets Prodigy's verdict `ignore`. Any other record is returned as it is.
     """
+    if not _is_task(task):
+        return task
     kept = sorted(_annotations(task), key=lambda annotation: not annotation.get("ground_truth"))
     if not kept:
         return task["data"] | {VERDICT_COLUMN: "ignore"}

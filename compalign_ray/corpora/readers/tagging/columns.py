@@ -57,11 +57,10 @@ def read_columns(
     is_numbered = width > 1 and _is_numbered(blocks)
     if is_numbered:
         blocks = [[line for line in block if not NO_WORD.fullmatch(line.fields[0])] for block in blocks]
-    if not token_column:
-        has_ids = is_numbered or (width > 2 and _is_id(blocks, 0))
-        token_column = 1 + (header.token_place if header else has_ids)
-    if header and not tag_column:
-        tag_column = 1 + header.tag_place
+    if header:
+        token_column = token_column or 1 + header.token_place
+        tag_column = tag_column or 1 + header.tag_place
+    token_column = token_column or 1 + (is_numbered or (width > 2 and _is_id(blocks, 0)))
     tag_column = tag_column or (_UPOS_COLUMN if is_numbered and width == COLUMNS else width)
     if max(token_column, tag_column) > width:
         raise file.fault(

@@ -50,10 +50,8 @@ def json_records(lines: Iterable[str], place: str) -> Iterator[tuple[int, Record
         values = ((number, _parsed(line)) for number, line in chain([(number, first)] if first else [], filled))
     for number, value in values:
         match value:
-            case {"data": dict(), "annotations": list()}:
-                yield number, with_spans(value)
             case dict():
-                yield number, value
+                yield number, with_spans(value)
             case [str(text), dict(annotations)]:
                 yield number, {"text": text, **annotations}
             case _:
